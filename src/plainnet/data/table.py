@@ -1,0 +1,43 @@
+"""The typed table: what every kind of input becomes before features are made from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+# Text cells, with None for a gap. A few rows come as a list, which is quicker to make than a series.
+Strings = pl.Series | list[str | None]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The values of a schema's columns, by type, each type in the schema's order.
+
+    Arrays may be read-only views of the caller's data.
+    """
+
+    length: int
+    numbers: Sequence[np.ndarray] | np.ndarray = ()  # (columns, rows), float32 or float64; NaN for a gap
+    dates: Sequence[np.ndarray] = ()  # (columns, rows), float64 Unix seconds; NaN for a gap
+    categories: Sequence[Strings] = ()
+    texts: Sequence[Strings] = ()
+    sparse: csr_array | None = None  # (rows, columns), when the input was a sparse matrix
+    images: np.ndarray | None = None  # (rows, height, width, channels), uint8
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The table of the given row numbers."""
+
+        def gather(cells: Strings) -> Strings:
+            return [cells[row] for row in rows] if isinstance(cells, list) else cells.gather(rows)
+
+        return Table(
+            length=len(rows),
+            numbers=[column[rows] for column in self.numbers],
+            dates=[column[rows] for column in self.dates],
+            categories=[gather(cells) for cells in self.categories],
+            texts=[gather(cells) for cells in self.texts],
+            sparse=None if self.sparse is None else self.sparse[rows],
+            images=None if self.images is None else self.images[rows],
+        )

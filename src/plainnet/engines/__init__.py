@@ -1,0 +1,1 @@
+"""The arithmetic of training, behind one small interface."""

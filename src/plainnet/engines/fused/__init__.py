@@ -1,0 +1,1 @@
+"""The CPU engine: Numba kernels that run many training steps in one call."""

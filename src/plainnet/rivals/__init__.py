@@ -1,0 +1,1 @@
+"""The models that an MLP is weighed against."""

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: errors, notices, files, cores and compiled kernels."""

@@ -1,0 +1,18 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from plainnet.support.errors import InputError
+
+
+class MissingExtraError(InputError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Name the install command if one of `modules`, which the extra provides, is absent."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise MissingExtraError(
+                f'{module} is not installed. In a clone of plainnet, run: pip install ".[{extra}]"'
+            )

@@ -1,0 +1,1 @@
+"""Recipes, initialisation, schedules, the epoch loop, members, and least squares."""

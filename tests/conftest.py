@@ -1,0 +1,34 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+def present_or_skip(folder, reason):
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    return present_or_skip(SHARED_DATA, "needs the data sets in ../shared/data")
+
+
+@pytest.fixture(scope="session")
+def manifest(shared_data):
+    entries = json.loads((shared_data / "manifest.json").read_text(encoding="utf-8"))
+    return {entry["name"]: entry for entry in entries}
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    return present_or_skip(FASHION_MNIST, "needs Debian's dataset-fashion-mnist")
