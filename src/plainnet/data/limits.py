@@ -1,0 +1,47 @@
+"""Sizes past which input is refused, before it can use up memory or time."""
+
+import polars as pl
+
+from plainnet.support.errors import require
+
+MAX_COLUMNS = 20_000  # files and frames
+MAX_ARRAY_COLUMNS = 1_000_000
+MAX_CELL_BYTES = 1_000_000
+
+# A file may always unpack to this size, and to more if it stays within the ratio.
+FREE_UNPACKED_BYTES = 256 * 2**20
+MAX_UNPACKING_RATIO = 100
+
+# A table may always have this many cells, and more if its file has a byte for every few of them.
+FREE_CELLS = 20_000_000
+MAX_CELLS_PER_BYTE = 20
+
+
+def check_columns(count: int, limit: int = MAX_COLUMNS) -> None:
+    require(count <= limit, f"The data has {count:,} columns, and the limit is {limit:,}.")
+
+
+def check_cell_length(name: str, cells: pl.Series) -> None:
+    longest = cells.str.len_bytes().max()
+    if isinstance(longest, int):
+        require(
+            longest <= MAX_CELL_BYTES,
+            f"Column {name!r} has a cell of {longest:,} bytes, and the limit is {MAX_CELL_BYTES:,}.",
+        )
+
+
+def check_unpacked_size(unpacked: int, packed: int) -> None:
+    require(
+        unpacked <= max(FREE_UNPACKED_BYTES, MAX_UNPACKING_RATIO * packed),
+        f"The file unpacks to over {FREE_UNPACKED_BYTES >> 20} MiB and over {MAX_UNPACKING_RATIO} times "
+        "its own size, which is the limit.",
+    )
+
+
+def check_table_size(rows: int, columns: int, file_bytes: int) -> None:
+    check_columns(columns)
+    require(
+        rows * columns <= max(FREE_CELLS, MAX_CELLS_PER_BYTE * file_bytes),
+        f"A file of {file_bytes:,} bytes spans {rows:,} rows and {columns:,} columns. The limit is "
+        f"{FREE_CELLS:,} cells, or {MAX_CELLS_PER_BYTE} for each byte of the file.",
+    )

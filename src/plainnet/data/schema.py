@@ -1,0 +1,77 @@
+"""What a model expects of its input: the columns, their types, and how their cells were written."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+
+from plainnet.support.errors import require
+
+ColumnType = Literal["number", "category", "date", "text", "ignored"]
+SchemaKind = Literal["frame", "array", "strings", "sparse", "images"]
+DecimalMark = Literal[".", ","]
+
+COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
+WIDEST_CODE = 40
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column. The formats let a single later cell be read as the whole column was in training."""
+
+    name: str
+    type: ColumnType
+    decimal: DecimalMark = "."  # numbers
+    unit: str = ""  # numbers: the currency sign, percent sign or unit that cells carried
+    date_format: str = ""  # dates, in strftime's notation; empty if they did not come as text
+    code_width: int = 0  # categories made of digits: 3 for 007, 1 if unpadded; 0 for any other category
+    boolean: bool = False  # categories that held only true and false
+
+    def __post_init__(self) -> None:
+        require(self.type in COLUMN_TYPES, f"Column {self.name!r} has the unknown type {self.type!r}.")
+        require(self.decimal in (".", ","), f"Column {self.name!r} has an unknown decimal mark.")
+        require(0 <= self.code_width <= WIDEST_CODE, f"Column {self.name!r} has an impossible code width.")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A "frame" is matched by name and an "array" by position; "strings" is one text column."""
+
+    kind: SchemaKind
+    columns: tuple[Column, ...] = ()
+    width: int = 0  # sparse only
+    image_shape: tuple[int, int, int] | None = None  # height, width, channels
+
+    def __post_init__(self) -> None:
+        require(self.kind in get_args(SchemaKind), f"Unknown kind of input {self.kind!r}.")
+        require(
+            len({column.name for column in self.columns}) == len(self.columns), "Column names must differ."
+        )
+        require(
+            bool(self.columns) == (self.kind in ("frame", "array", "strings")),
+            f"The columns do not suit {self.kind} input.",
+        )
+        require(
+            self.width > 0 if self.kind == "sparse" else self.width == 0,
+            f"The width does not suit {self.kind} input.",
+        )
+        require(
+            (self.image_shape is not None) == (self.kind == "images"),
+            f"The image shape does not suit {self.kind} input.",
+        )
+        if self.image_shape is not None:
+            require(min(self.image_shape) > 0 and self.image_shape[2] in (1, 3), "Impossible image shape.")
+        if self.kind == "strings":
+            require([column.type for column in self.columns] == ["text"], "Strings are one text column.")
+
+    def names(self, type: ColumnType) -> list[str]:
+        """The columns of one type, in the order in which a table holds them."""
+        return [column.name for column in self.columns if column.type == type]
+
+    @cached_property
+    def used(self) -> tuple[Column, ...]:
+        """The columns that a prediction needs."""
+        return tuple(column for column in self.columns if column.type != "ignored")
+
+    @cached_property
+    def all_numbers(self) -> bool:
+        return all(column.type == "number" for column in self.columns)
