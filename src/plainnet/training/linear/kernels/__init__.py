@@ -1,0 +1,1 @@
+"""The two compiled loops of the linear solvers."""

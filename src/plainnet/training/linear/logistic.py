@@ -1,0 +1,162 @@
+"""The optimum of logistic and softmax regression, by Newton's method with conjugate gradients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax
+
+from plainnet.support.errors import warn
+from plainnet.training.linear.problem import Problem
+from plainnet.training.linear.scaling import Scaled, standardise
+
+_MOST_STEPS = 100
+_MOST_INNER_STEPS = 250
+_MOST_BLOCK_COLUMNS = 2_000
+_MOST_ERROR_COEFFICIENTS, _MOST_ERROR_WORK = 1_000, 3e10
+# Stop when a step promises less than this share of the objective. Small problems can afford every digit.
+_SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    theta: np.ndarray  # (columns, outputs), in the user's units
+    errors: np.ndarray | None  # θ's standard errors; None if there are too many to compute
+    losses: list[float]  # the mean log loss after each step
+
+
+def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
+    """Softmax across classes that exclude each other; otherwise one sigmoid for each output."""
+    return softmax(logits, axis=1) if exclusive else expit(logits)
+
+
+def log_losses(logits: np.ndarray, targets: np.ndarray, exclusive: bool) -> np.ndarray:
+    """Each row's cross-entropy, from logits so that nothing overflows."""
+    if exclusive:
+        return -(targets * log_softmax(logits, axis=1)).sum(axis=1)
+    return np.logaddexp(0, (1 - 2 * targets) * logits).sum(axis=1)
+
+
+def logistic_optimum(problem: Problem, C: float, exclusive: bool) -> Optimum:
+    """Minimise C·Σ w·(log loss) + ½‖θ‖², as scikit-learn does. The targets are 0 or 1, one column an output."""
+    total, targets = problem.weights.sum(), problem.targets
+    shares = problem.weights / total
+    X = standardise(problem, 0.5 / (C * total))
+    ridge = 2 * X.penalty[:, None]  # the penalty's curvature
+    work = (X.dense.size + X.sparse.nnz) * targets.shape[1]
+    tolerance = _SMALL_TOLERANCE if work <= _SMALL_WORK else _LARGE_TOLERANCE
+
+    def objective(theta: np.ndarray, logits: np.ndarray) -> float:
+        return float(shares @ log_losses(logits, targets, exclusive) + 0.5 * np.vdot(theta, ridge * theta))
+
+    theta, logits = np.zeros((len(ridge), targets.shape[1])), np.zeros(targets.shape)
+    value, losses, converged = objective(theta, logits), [], False
+    first_value = value
+    while not converged and len(losses) < _MOST_STEPS:
+        p = probabilities(logits, exclusive)
+        gradient = X.transposed_times(shares[:, None] * (p - targets)) + ridge * theta  # δ = p − y
+        hessian, precondition = _curvature(X, shares, p, exclusive)
+        step = _conjugate_gradients(hessian, precondition, -gradient, value)
+        promised, moved = -np.vdot(gradient, step), X.times(step)
+        converged = promised <= tolerance * value or value < 1e-12 * first_value
+        for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
+            trial = objective(theta + length * step, logits + length * moved)
+            if trial <= value - 1e-4 * length * promised + 1e-14 * value:
+                theta, logits, value = theta + length * step, logits + length * moved, trial
+                break
+        losses.append(float(shares @ log_losses(logits, targets, exclusive)))
+
+    # With no penalty, a class that the features mark off perfectly has its optimum at infinity.
+    p = probabilities(logits, exclusive)
+    if np.isinf(C) and np.abs(moved).max() > 0.5:
+        warn(
+            "The features separate some rows' classes perfectly, so without a penalty the coefficients grow "
+            "without limit and their sizes mean nothing. Use a finite C."
+        )
+        return Optimum(X.in_users_units(theta), None, losses)
+    if not converged:
+        warn(f"Logistic regression has not converged after {_MOST_STEPS} Newton steps. Try a smaller C.")
+    return Optimum(X.in_users_units(theta), _standard_errors(X, problem.weights, p, exclusive), losses)
+
+
+def _curvature(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) -> tuple[Operator, Operator]:
+    """Multiplication by the Hessian, and by a rough inverse of it."""
+    ridge, weighted = 2 * X.penalty[:, None], shares[:, None] * p
+
+    def hessian(direction: np.ndarray) -> np.ndarray:
+        moved = X.times(direction)
+        moved -= (p * moved).sum(axis=1, keepdims=True) if exclusive else p * moved
+        product = X.transposed_times(weighted * moved)
+        product += ridge * direction
+        return product
+
+    # All outputs share one inverse, exact among the dense columns and diagonal among the others.
+    # For two classes on a table, that makes this plain Newton.
+    curvature = (weighted * (1 - p)).mean(axis=1)
+    split = X.dense.shape[1] if X.dense.shape[1] <= _MOST_BLOCK_COLUMNS else 0
+    rooted = X.dense[:, :split] * np.sqrt(curvature)[:, None]
+    inverse = np.linalg.pinv(rooted.T @ rooted + np.diag(ridge[:split, 0]), rtol=1e-14, hermitian=True)
+    rest = X.dense[:, split:]
+    diagonal = np.append(np.einsum("i,ij,ij->j", curvature, rest, rest), curvature @ X.sparse.power(2))
+    diagonal = diagonal[:, None] + ridge[split:]
+    reciprocal = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+
+    def precondition(residual: np.ndarray) -> np.ndarray:
+        result = np.empty(residual.shape)
+        result[:split] = inverse @ residual[:split]
+        if exclusive:  # adding one number to every class's logit changes nothing, so never move that way
+            result[:split] -= result[:split].mean(axis=1, keepdims=True)
+        np.multiply(reciprocal, residual[split:], out=result[split:])
+        return result
+
+    return hessian, precondition
+
+
+def _conjugate_gradients(
+    hessian: Operator, precondition: Operator, right: np.ndarray, scale: float
+) -> np.ndarray:
+    """Solve hessian(step) = right: roughly while the optimum is far, finely once it is near."""
+    step, residual = np.zeros(right.shape), np.ascontiguousarray(right)
+    direction = precondition(residual)
+    size = np.vdot(residual, direction)
+    enough = size * np.clip(np.sqrt(max(size, 0) / scale), 1e-8, 0.03)
+    for _ in range(_MOST_INNER_STEPS):
+        product = hessian(direction)
+        bend = np.vdot(direction, product)
+        if bend <= 0:
+            break
+        step += size / bend * direction
+        product *= size / bend
+        residual -= product
+        preconditioned = precondition(residual)
+        last_size, size = size, np.vdot(residual, preconditioned)
+        if size <= enough:
+            break
+        direction *= size / last_size
+        direction += preconditioned
+    return step
+
+
+def _standard_errors(X: Scaled, weights: np.ndarray, p: np.ndarray, exclusive: bool) -> np.ndarray | None:
+    """From the inverse Hessian of the summed objective. NaN where collinearity leaves θ undetermined."""
+    (rows, columns), outputs = X.dense.shape, p.shape[1]
+    size = columns * outputs
+    if X.sparse.shape[1] or size > _MOST_ERROR_COEFFICIENTS or rows * size**2 > _MOST_ERROR_WORK:
+        return None
+    hessian = np.zeros((outputs, columns, outputs, columns))
+    for a in range(outputs):
+        for b in range(a + 1) if exclusive else [a]:
+            curvature = weights * p[:, a] * ((a == b) - p[:, b])
+            hessian[a, :, b] = hessian[b, :, a] = (X.dense.T * curvature) @ X.dense
+    flat = hessian.reshape(size, size) + np.diag(np.tile(2 * X.penalty * weights.sum(), outputs))
+    eigenvalues, vectors = np.linalg.eigh(flat)
+    kept = eigenvalues > 1e-12 * eigenvalues[-1]
+
+    # Each row of `reading` turns the scaled θ into one coefficient. Softmax's sum to 0 across classes.
+    across = np.eye(outputs) - (1 / outputs if exclusive else 0)
+    reading = np.kron(across, X.in_users_units(np.eye(columns))) @ vectors
+    errors = np.linalg.norm(reading[:, kept] / np.sqrt(eigenvalues[kept]), axis=1)
+    errors[np.linalg.norm(reading[:, ~kept], axis=1) > 1e-5 * np.linalg.norm(reading, axis=1)] = np.nan
+    return errors.reshape(outputs, columns).T

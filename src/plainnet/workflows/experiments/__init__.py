@@ -1,0 +1,1 @@
+"""The reference experiments. Each module has `run(data: Path | None) -> Reproduction`."""
