@@ -1,1 +1,24 @@
-"""The command line: one file a command, parsing and printing only."""
+"""The command line: one file a command, parsing and printing only.
+
+Commands import the library inside their bodies, so that `--help` does not wait for it.
+"""
+
+import sys
+from collections.abc import Sequence
+
+from plainnet.cli.app import app
+from plainnet.cli.output import messages_to_stderr, tell
+from plainnet.support.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0, or with 2 and a message if the input was at fault."""
+    with messages_to_stderr():
+        try:
+            app(args=arguments, prog_name="plainnet")
+        except InputError as error:
+            tell(f"Error: {error}")
+            sys.exit(2)
+        except MemoryError:
+            tell("Error: there is not enough memory for this data and these settings.")
+            sys.exit(2)

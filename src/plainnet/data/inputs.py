@@ -142,11 +142,12 @@ def type_frame(
     cells = {}
     for position, name in enumerate(frame.names):
         try:
-            cells[name] = pl.Series() if types.get(name) == "ignored" else _column(frame, position)
+            cells[name] = _column(frame, position)
         except CellTypeError as error:
-            if not frame.named or name in types:
-                raise
-            warn(f"{error} It is ignored.")
+            if types.get(name) != "ignored":
+                if not frame.named or name in types:
+                    raise
+                warn(f"{error} It is ignored.")
             cells[name], types[name] = pl.Series(), "ignored"
     typed = infer_columns(cells, types, formats)
     for name, (column, values) in typed.items():
@@ -163,7 +164,7 @@ def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Format
     typed = type_frame(frame, column_types, formats)
     schema = Schema("frame" if frame.named else "array", tuple(column for column, _ in typed.values()))
     require(schema.used, f"No column is left to learn from: {listed(frame.names)} would all be ignored.")
-    return schema, _assemble(frame.length, schema.used, [typed[column.name][1] for column in schema.used])
+    return schema, assemble(frame.length, schema.used, [typed[column.name][1] for column in schema.used])
 
 
 def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Formats) -> Table:
@@ -178,7 +179,7 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
         check_width(len(frame.names), len(schema.columns), model_name)
         positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
     cells = [_column(frame, position) for position in positions]
-    return _assemble(frame.length, schema.used, conform_columns(schema.used, cells, formats))
+    return assemble(frame.length, schema.used, conform_columns(schema.used, cells, formats))
 
 
 def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
@@ -197,7 +198,7 @@ def _column(frame: Frame, position: int) -> pl.Series:
         raise CellTypeError(f"Column {frame.names[position]!r} cannot be used: {error}.") from error
 
 
-def _assemble(length: int, columns: Sequence[Column], values: Sequence[pl.Series]) -> Table:
+def assemble(length: int, columns: Sequence[Column], values: Sequence[pl.Series]) -> Table:
     by_type: dict[str, list[Any]] = {kind: [] for kind in COLUMN_TYPES}
     for column, cells in zip(columns, values, strict=True):
         if column.type in ("number", "date"):

@@ -7,6 +7,7 @@ from plainnet.support.errors import require
 MAX_COLUMNS = 20_000  # files and frames
 MAX_ARRAY_COLUMNS = 1_000_000
 MAX_CELL_BYTES = 1_000_000
+MAX_ROW_BYTES = 16_000_000
 
 # A file may always unpack to this size, and to more if it stays within the ratio.
 FREE_UNPACKED_BYTES = 256 * 2**20

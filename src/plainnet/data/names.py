@@ -9,7 +9,9 @@ from collections.abc import Iterable, Sequence
 from plainnet.support.errors import InputError
 
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
-_ID_NAMES = re.compile(r"#|no\.?|nr\.?|key|index|idx|row(num|no|number)?|(sl?|serial)\.?no\.?|unnamed:?\d+")
+_ID_NAMES = re.compile(
+    r"#|no\.?|nr\.?|key|index|idx|row(num|no|number)?|(sl?|serial)\.?no\.?|(unnamed:?|indexlevel)\d+"
+)
 _WORDS_ENDING_IN_ID = re.compile(
     r".*(aid|oid|uid|acid|valid)|bid|grid|humid|hybrid|kid|lipid|mid|rapid|solid|covid"
 )

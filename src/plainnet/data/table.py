@@ -1,11 +1,11 @@
 """The typed table: what every kind of input becomes before features are made from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 # Text cells, with None for a gap. A few rows come as a list, which is quicker to make than a series.
 Strings = pl.Series | list[str | None]
@@ -40,4 +40,24 @@ class Table:
             texts=[gather(cells) for cells in self.texts],
             sparse=None if self.sparse is None else self.sparse[rows],
             images=None if self.images is None else self.images[rows],
+        )
+
+    def followed_by(self, other: "Table") -> "Table":
+        """These rows, then those of another table of the same schema."""
+
+        def floats(first: Iterable[np.ndarray], second: Iterable[np.ndarray]) -> list[np.ndarray]:
+            return [np.concatenate(pair) for pair in zip(first, second, strict=True)]
+
+        def strings(first: Sequence[Strings], second: Sequence[Strings]) -> list[Strings]:
+            pairs = zip(first, second, strict=True)
+            return [pl.concat([pl.Series(cells, dtype=pl.String) for cells in pair]) for pair in pairs]
+
+        return Table(
+            length=self.length + other.length,
+            numbers=floats(self.numbers, other.numbers),
+            dates=floats(self.dates, other.dates),
+            categories=strings(self.categories, other.categories),
+            texts=strings(self.texts, other.texts),
+            sparse=None if self.sparse is None else vstack([self.sparse, other.sparse], format="csr"),
+            images=None if self.images is None else np.concatenate([self.images, other.images]),
         )

@@ -1,0 +1,43 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from plainnet.cli.demo import demo
+from plainnet.cli.evaluate import evaluate
+from plainnet.cli.fit import fit
+from plainnet.cli.inspect import inspect
+from plainnet.cli.predict import predict
+from plainnet.support.version import __version__
+
+# Help is plain text: loading Rich to draw it would take longer than all the rest of `--help`.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"plainnet {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _plainnet(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Multilayer perceptrons and linear models for tables, text and images."""
+
+
+app.command()(fit)
+app.command()(predict)
+app.command()(evaluate)
+app.command()(inspect)
+app.command()(demo)

@@ -1,0 +1,39 @@
+"""`plainnet evaluate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from plainnet.cli.options import AsJson, Data, Model, reading_flags, with_flags
+from plainnet.cli.output import show, show_json, show_scores
+from plainnet.data.options import ReadOptions
+
+
+@with_flags(reading=reading_flags)
+def evaluate(
+    model: Model,
+    data: Data,
+    *,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL", help="The column of true values, if not the one named in training. Repeatable."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    reading: ReadOptions,
+) -> None:
+    """Score a saved model on labelled data."""
+    from plainnet import load
+    from plainnet.data.names import counted
+    from plainnet.workflows.fitting import score_estimator
+    from plainnet.workflows.labelled import load_for_model
+
+    estimator = load(model)
+    labelled = load_for_model(data, target or (), reading, estimator)
+    task, metrics = score_estimator(estimator, labelled)
+    if as_json:
+        show_json({"task": task, "rows": len(labelled.y), "metrics": metrics})
+        return
+    show(f"Predicting {labelled.target!r} ({task}) on {counted(len(labelled.y), 'row')}:\n")
+    show_scores({type(estimator).__name__: metrics})

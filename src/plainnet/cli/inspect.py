@@ -1,0 +1,139 @@
+"""`plainnet inspect`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from plainnet.cli.columns import describe_columns, show_columns, show_image_shape, written_as
+from plainnet.cli.options import AsJson, column_flags, reading_flags, with_flags
+from plainnet.cli.output import figure, show, show_json, show_table
+from plainnet.data.options import ColumnChoices, ReadOptions
+
+
+@with_flags(choices=column_flags, reading=reading_flags)
+def inspect(
+    path: Annotated[
+        Path, Argument(metavar="DATA_OR_MODEL", help="Data in any form that fit takes, or a model.")
+    ],
+    *,
+    as_json: AsJson = False,
+    choices: ColumnChoices,
+    reading: ReadOptions,
+) -> None:
+    """Show how data is read and typed, or what a model expects."""
+    from plainnet.data.images import is_image_source
+
+    if _is_model(path):
+        _inspect_model(path, as_json)
+    elif is_image_source(path):
+        _inspect_images(path, as_json)
+    else:
+        _inspect_table(path, choices, reading, as_json)
+
+
+def _is_model(path: Path) -> bool:
+    if path.suffix.lower() == ".plainnet":
+        return True
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(9)[4:] == b"\0\0\0\0{"  # safetensors: a 64-bit length, then JSON
+    except OSError:
+        return False  # the reader will say what is wrong
+
+
+def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_json: bool) -> None:
+    from plainnet.data.inputs import TypedRows, assemble, type_frame
+    from plainnet.data.names import counted
+    from plainnet.data.reading import read_cells
+    from plainnet.data.schema import Schema
+    from plainnet.workflows.labelled import chosen_types
+
+    cells = read_cells(path, reading)
+    length = cells.frame.length
+    typed = type_frame(cells.frame, chosen_types(choices, cells.frame.names), cells.formats)
+    schema = Schema("frame", tuple(column for column, _ in typed.values()))
+    table = assemble(length, schema.used, [typed[column.name][1] for column in schema.used])
+    columns = describe_columns(TypedRows(schema, table))
+    for column in columns:
+        if column["missing"] is None:
+            values = typed[column["name"]][1]
+            column["missing"] = (values.fill_nan(None) if values.dtype.is_float() else values).null_count()
+    if as_json:
+        show_json(
+            {"rows": length, "columns": [{k: c[k] for k in ("name", "type", "missing")} for c in columns]}
+        )
+        return
+    show(f"{counted(length, 'row')} and {counted(len(columns), 'column')}: {cells.layout}.\n")
+    show_columns(columns)
+
+
+def _inspect_images(path: Path, as_json: bool) -> None:
+    from collections import Counter
+
+    from plainnet.data.images import read_images
+    from plainnet.data.inputs import infer_table
+    from plainnet.data.names import counted
+
+    found = read_images(path)
+    if as_json:
+        show_json({"rows": len(found.images), "columns": []})
+        return
+    show_image_shape(infer_table(found.images)[0])
+    show(f"{counted(len(found.images), 'image')}. {found.why_unlabelled}".strip())
+    if found.labels is not None:
+        show()
+        show_table(["class", "images"], sorted(Counter(found.labels.tolist()).items()), right=[1])
+
+
+def _inspect_model(path: Path, as_json: bool) -> None:
+    from plainnet import load
+    from plainnet.data.names import listed
+
+    estimator = load(path)
+    schema, target = estimator.model_.plan.schema, estimator.model_.target
+    classes = None if target.task == "regression" else estimator.classes_.tolist()
+    settings = _settings(estimator)
+    if as_json:
+        columns = [{"name": column.name, "type": column.type} for column in schema.columns]
+        about = {"model": type(estimator).__name__, "task": target.task, "targets": list(target.names)}
+        show_json({**about, "classes": classes, "columns": columns, "settings": settings})
+        return
+    show(
+        f"{type(estimator).__name__} ({target.task})"
+        + (f" for {listed(target.names)}" if target.names else "")
+    )
+    if classes is not None:
+        show(f"Classes: {listed(classes, 20)}")
+    show()
+    if schema.kind == "images":
+        show_image_shape(schema)
+    elif schema.kind == "sparse":
+        show(f"A sparse matrix of {schema.width:,} columns")
+    else:
+        rows = [[column.name, column.type, "; ".join(written_as(column))] for column in schema.columns]
+        show_table(["column", "type", "format"], rows)
+    show()
+    show_table(["setting", "value"], settings.items())
+    history = {name: values for name, values in getattr(estimator, "history_", {}).items() if len(values)}
+    if history:
+        show()
+        rows = [[name, figure(values[0]), figure(values[-1])] for name, values in history.items()]
+        last = max(map(len, history.values()))
+        show_table(["history", "epoch 1", f"epoch {last}"], rows, right=[1, 2])
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    """What training used: the user's parameters, and over them whatever a recipe filled in."""
+    settings = {name: value for name, value in estimator.get_params().items() if value is not None}
+    recipe = getattr(estimator.model_, "recipe", None)
+    if dataclasses.is_dataclass(recipe) and not isinstance(recipe, type):
+        for name, value in dataclasses.asdict(recipe).items():
+            settings |= (
+                {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
+            )
+    settings.pop("verbose", None)
+    return settings

@@ -1,0 +1,95 @@
+"""Arguments and groups of flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from plainnet.data.options import ColumnChoices, ReadOptions
+
+Command = Callable[..., None]
+
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA", help="A CSV, TSV, XLSX, Parquet or JSON Lines file, an image folder or an IDX file."
+    ),
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as written by fit --out.")]
+Target = Annotated[str | None, Option(metavar="COL", help="The column to predict. Images need none.")]
+Task = Annotated[
+    Literal["regression", "classification", "binary", "multiclass"] | None,
+    Option(metavar="TASK", help="regression, classification, binary or multiclass. Found from the target."),
+]
+Test = Annotated[Path | None, Option(metavar="FILE", help="Score on this data, and train on all of DATA.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the split and the training.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def with_flags(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Give a command the flags of each group. The group's result arrives under the keyword given here."""
+
+    def decorate(command: Command) -> Command:
+        flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            gathered = {
+                name: groups[name](**{flag: given.pop(flag) for flag in flags[name]}) for name in groups
+            }
+            command(**given, **gathered)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
+        every = [
+            p.replace(kind=p.KEYWORD_ONLY) for p in own + [p for g in flags.values() for p in g.values()]
+        ]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
+        return run
+
+    return decorate
+
+
+def reading_flags(
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The workbook's sheet, by name or number.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
+    separator: Annotated[
+        str | None, Option(metavar="CHAR", help="The character between cells, or tab.")
+    ] = None,
+    header_row: Annotated[int | None, Option(metavar="N", help="The line of column names, from 1.")] = None,
+    no_header: Annotated[
+        bool, Option("--no-header", help="Name the columns column_1, column_2, ...")
+    ] = False,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, if 1,234 is unclear.")
+    ] = None,
+    date_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="Such as %d/%m/%Y, if 03/04/2024 is unclear.")
+    ] = None,
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Leave out ragged rows, repeated headers and totals.")
+    ] = False,
+) -> ReadOptions:
+    return ReadOptions(sheet, encoding, separator, header_row, no_header, decimal, date_format, skip_bad_rows)
+
+
+def column_flags(
+    drop: Annotated[list[str] | None, Option(metavar="COL", help="Ignore a column. Repeatable.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COL", help="Read a column as categories. Repeatable.")
+    ] = None,
+    numeric: Annotated[
+        list[str] | None, Option(metavar="COL", help="Read a column as numbers. Repeatable.")
+    ] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="COL", help="Read a column as free text. Repeatable.")
+    ] = None,
+) -> ColumnChoices:
+    return ColumnChoices(tuple(drop or ()), tuple(categorical or ()), tuple(numeric or ()), tuple(text or ()))

@@ -1,0 +1,98 @@
+"""Printing. Results go to standard output, messages to standard error, and users' text stays text."""
+
+import io
+import json
+import logging
+import re
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from plainnet.support.errors import PlainnetWarning, logger
+
+# What a terminal would obey: control characters, and the marks that reverse the direction of text.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    """Text with its control characters spelled out, as in \\x1b. Newlines and tabs stay."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def show(text: str = "") -> None:
+    print(inert(text))
+
+
+def tell(text: str) -> None:
+    print(inert(text), file=sys.stderr)
+
+
+def show_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(result, allow_nan=False))
+
+
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()
+) -> None:
+    """Aligned columns, with those at the positions in `right` set flush right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: object) -> Text:
+        return Text(inert(str(value)).replace("\n", "\\n").replace("\t", "\\t"))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, heading in enumerate(headings):
+        table.add_column(cell(heading), justify="right" if position in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(cell, row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def show_scores(scores: Mapping[str, Mapping[str, float | None]]) -> None:
+    """A row for each metric, and a column for each of `scores`."""
+    metrics = next(iter(scores.values()))
+    rows = [[name, *(figure(column[name]) for column in scores.values())] for name in metrics]
+    show_table(["metric", *scores], rows, right=range(1, len(scores) + 1))
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    if 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.4f}" if 0.001 <= abs(value) < 1 or value == 0 else f"{value:#.4g}"
+
+
+@contextmanager
+def messages_to_stderr() -> Iterator[None]:
+    """Print each notice and warning once, as a plain line."""
+    told = set()
+
+    def once(text: str) -> None:
+        if text not in told:
+            told.add(text)
+            tell(text)
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            once(record.getMessage())
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    handler, level = Notices(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", PlainnetWarning)
+            warnings.showwarning = lambda message, *_, **__: once(f"Warning: {message}")
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,64 @@
+"""`plainnet predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from plainnet.cli.options import Data, Model, reading_flags, with_flags
+from plainnet.cli.output import inert, tell
+from plainnet.data.options import ReadOptions
+from plainnet.support.errors import require
+from plainnet.support.files import check_output
+
+
+@with_flags(reading=reading_flags)
+def predict(
+    model: Model,
+    data: Data,
+    *,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv, .tsv or .parquet file. Without it, CSV is printed.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Copy a column, such as an id, to the output. Repeatable."),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that --threshold is for.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the --positive class from this probability up.")
+    ] = None,
+    reading: ReadOptions,
+) -> None:
+    """Write a prediction for each row, in order."""
+    require(threshold is None or positive is not None, "--threshold needs --positive to name its class.")
+    require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
+
+    from plainnet import load
+    from plainnet.data.names import counted
+    from plainnet.data.writing import check_table_name, csv_text, write_table
+    from plainnet.workflows.predicting import (
+        load_unlabelled,
+        positive_position,
+        prediction_columns,
+        side_by_side,
+    )
+
+    if out is not None:
+        check_output(out, [model, data])
+        check_table_name(out)
+    estimator = load(model)
+    position = None if positive is None else positive_position(estimator, positive)
+    rows, kept = load_unlabelled(data, reading, estimator.model_.plan.schema, keep or ())
+    predicted = prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
+    table = side_by_side(kept, predicted)
+    if out is not None:
+        write_table(table, out)
+        tell(f"Wrote {counted(table.height, 'prediction')} to {out}.")
+    elif sys.stdout.isatty():
+        sys.stdout.write(inert(csv_text(table)))
+    else:
+        sys.stdout.buffer.write(csv_text(table).encode())

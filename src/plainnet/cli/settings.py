@@ -1,0 +1,62 @@
+"""The estimators' main parameters as flags. The estimators check the values."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Option
+
+from plainnet.support.errors import InputError
+
+
+def _flag(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help)
+
+
+def model_flags(
+    recipe: Annotated[str | None, _flag("NAME", "auto or textbook: fills in what is left unset.")] = None,
+    hidden_layer_sizes: Annotated[
+        str | None, _flag("N,N", "The hidden layers' widths, as in 128,64.")
+    ] = None,
+    activation: Annotated[
+        str | None, _flag("NAME", "relu, leaky_relu, silu, sigmoid, tanh or identity.")
+    ] = None,
+    dropout: Annotated[str | None, _flag("P[,P]", "One rate, or one for each hidden layer.")] = None,
+    optimizer: Annotated[str | None, _flag("NAME", "sgd, adam or adamw.")] = None,
+    learning_rate: Annotated[float | None, _flag("RATE", "The optimiser's step size.")] = None,
+    momentum: Annotated[float | None, _flag("M", "For sgd.")] = None,
+    weight_decay: Annotated[float | None, _flag("RATE", "How hard weights are pulled towards zero.")] = None,
+    schedule: Annotated[str | None, _flag("NAME", "How the learning rate changes.")] = None,
+    batch_size: Annotated[int | None, _flag("N", "Rows in a step.")] = None,
+    epochs: Annotated[int | None, _flag("N", "Passes over the rows.")] = None,
+    patience: Annotated[int | None, _flag("N", "Stop after this many epochs with no gain.")] = None,
+    validation_fraction: Annotated[
+        float | None, _flag("SHARE", "The share of training rows that picks the best epoch.")
+    ] = None,
+    members: Annotated[int | None, _flag("N", "Networks to average.")] = None,
+    numeric_encoding: Annotated[str | None, _flag("NAME", "How numbers enter the network.")] = None,
+    categorical_encoding: Annotated[str | None, _flag("NAME", "How categories enter the network.")] = None,
+    text_encoding: Annotated[str | None, _flag("NAME", "counts, tfidf or subword.")] = None,
+    engine: Annotated[str | None, _flag("NAME", "auto, fused or torch.")] = None,
+    device: Annotated[str | None, _flag("NAME", "Where to train, such as cpu or cuda.")] = None,
+    n_jobs: Annotated[int | None, _flag("N", "Threads. By default, one for each core.")] = None,
+    solver: Annotated[
+        str | None, _flag("NAME", "Linear regression: auto, normal, batch_gd, minibatch_gd or sgd.")
+    ] = None,
+    alpha: Annotated[float | None, _flag("A", "Linear regression: the ridge penalty.")] = None,
+    C: Annotated[float | None, _flag("C", "Linear classifiers: the inverse of the penalty.", "--C")] = None,
+) -> dict[str, Any]:
+    """The parameters that were given, under their Python names."""
+    settings = {name: value for name, value in locals().items() if value is not None}
+    if hidden_layer_sizes is not None:
+        settings["hidden_layer_sizes"] = _numbers("--hidden-layer-sizes", hidden_layer_sizes, int, "128,64")
+    if dropout is not None:
+        rates = _numbers("--dropout", dropout, float, "0.2,0.1")
+        settings["dropout"] = rates[0] if len(rates) == 1 else rates
+    return settings
+
+
+def _numbers(flag: str, text: str, kind: Callable[[str], float], example: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(kind, text.strip("()[] ").replace(",", " ").split()))
+    except ValueError as error:
+        raise InputError(f"{flag} takes numbers, as in {example}, not {text!r}.") from error

@@ -1,0 +1,191 @@
+"""From a grid to named columns: every row is data, or is counted as empty, or is reported as bad."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import polars as pl
+
+from plainnet.data.cells import PADDING, trimmed
+from plainnet.data.grid import TOP_ROWS, Grid
+from plainnet.data.header import figure_columns, find_header, header_at, is_word, words_among
+from plainnet.data.names import counted, listed, plain, usable_names
+from plainnet.data.numbers import read_numbers
+from plainnet.data.options import ReadOptions
+from plainnet.support.errors import InputError, notice, warn
+
+_TOTAL = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|average|mean|итого|tổng( cộng)?|合计|合計)\W*",
+    re.IGNORECASE,
+)
+_LAST_ROWS = 5
+
+BadRow = tuple[int, str]  # its place in the grid, and what is wrong with it
+
+
+def tabulate(grid: Grid, options: ReadOptions) -> tuple[pl.DataFrame, str]:
+    """The data rows under their names, and a few words on where the names were."""
+    empty = _empty_rows(grid)
+    if empty.all():
+        raise InputError("The file is empty.")
+    if options.no_header:
+        start = int(np.argmin(empty))
+        width = int(np.bincount(grid.widths[~empty][:TOP_ROWS]).argmax())
+        given, where = [""] * grid.cells.width, "no header"
+    else:
+        header = find_header(grid) if options.header_row is None else header_at(grid, options.header_row)
+        start, width = header + 1, int(grid.widths[header])
+        given, where = grid.rows(header, 1)[0], f"header on {grid.place(header)}"
+        if options.header_row is None and (titles := np.flatnonzero(~empty[:header])).size:
+            notice(
+                f"The column names are on {grid.place(header)}; {counted(len(titles), grid.line_word)} above "
+                f"them ({listed([next(filter(None, grid.rows(int(titles[0]), 1)[0]))])}) passed over. "
+                "--header-row changes that."
+            )
+    keep = ~empty
+    keep[:start] = False
+    if keep.any():
+        last = len(keep) - int(np.argmax(keep[::-1]))
+        if width == 1:  # an empty line is this column's gap, and still gets its prediction
+            keep[start:last] = True
+        elif gaps := int(empty[start:last].sum()):
+            notice(f"{counted(gaps, 'empty row')} passed over.")
+        bad = dict(_ragged_rows(grid, keep, given, width, options.no_header))
+        bad |= dict(_headers_and_totals(grid, keep, given))
+        report_bad_rows({grid.place(row): bad[row] for row in sorted(bad)}, options.skip_bad_rows)
+        keep[list(bad)] = False
+    rows = np.flatnonzero(keep)
+    unbroken = len(rows) > 0 and rows[-1] - rows[0] == len(rows) - 1
+    cells = grid.cells.slice(int(rows[0]), len(rows)) if unbroken else grid.cells.filter(keep)
+    used = [at for at in range(width) if given[at] or not _is_blank(cells.to_series(at)).all()]
+    names = (
+        [f"column_{n}" for n in range(1, len(used) + 1)] if options.no_header else [given[at] for at in used]
+    )
+    columns = {name: cells.to_series(at) for name, at in zip(usable_names(names), used, strict=True)}
+    return pl.DataFrame(columns), where
+
+
+def report_bad_rows(bad: Mapping[str, str], skip: bool) -> None:
+    """Stop at rows that are not data or, if told to, count them out."""
+    if not bad:
+        return
+    shown = [f"{place} {problem}" for place, problem in list(bad.items())[:5]]
+    listing = "".join(f"\n  {line}" for line in shown) + ("\n  ..." if len(bad) > len(shown) else "")
+    if skip:
+        warn(f"{counted(len(bad), 'bad row')} skipped:{listing}")
+        return
+    raise InputError(
+        f"{counted(len(bad), 'row')} cannot be read as data:{listing}\n"
+        f"Correct the file, or pass --skip-bad-rows to leave {'it' if len(bad) == 1 else 'them'} out."
+    )
+
+
+def _is_blank(cells: pl.Series) -> pl.Series:
+    return trimmed(cells).fill_null("") == ""
+
+
+def _empty_rows(grid: Grid) -> np.ndarray:
+    rows = _is_blank(grid.cells.to_series(0)).arg_true()
+    for column in grid.cells.get_columns()[1:]:
+        if rows.is_empty():
+            break
+        rows = rows.filter(_is_blank(column.gather(rows)))
+    empty = np.zeros(grid.cells.height, dtype=bool)
+    empty[rows.to_numpy()] = True
+    return empty
+
+
+def _ragged_rows(
+    grid: Grid, keep: np.ndarray, names: list[str], width: int, no_header: bool
+) -> Iterator[BadRow]:
+    ragged = keep & (grid.widths != width)
+    if not ragged.any():
+        return
+    # Most rows may have an empty cell too many or too few: after a trailing separator, or where Excel has
+    # stopped writing a last column that is empty throughout. No value can have shifted in either case.
+    usual = int(np.bincount(grid.widths[keep]).argmax())
+    alike = grid.widths == usual
+    if width < usual <= grid.cells.width:
+        for position in range(width, usual):
+            alike &= _is_blank(grid.cells.to_series(position)).to_numpy()
+        ragged &= ~alike
+    elif usual < width and (not any(names[usual:]) or (keep & ~ragged).any()):
+        if all(_is_blank(grid.cells.to_series(at).filter(keep)).all() for at in range(usual, width)):
+            ragged &= ~alike
+    rest = "the other rows have" if no_header else "the header has"
+    doubt = " (is --separator or --header-row needed?)" if 2 * ragged.sum() > keep.sum() else ""
+    for row in np.flatnonzero(ragged).tolist():
+        yield row, f"has {counted(int(grid.widths[row]), 'cell')} where {rest} {width}{doubt}"
+
+
+def _headers_and_totals(grid: Grid, keep: np.ndarray, names: list[str]) -> Iterator[BadRow]:
+    rows = np.flatnonzero(keep)
+    if grid.cells.width == 1:
+        return
+    top = [[(cell or "").strip(PADDING) for cell in row] for row in grid.cells[rows[:20]].rows()]
+    figures = figure_columns(top)
+    if len(top) > 2 and any(names) and _is_second_header(top, figures):
+        yield (
+            int(rows[0]),
+            f"looks like a second header or a row of units (or is --header-row {grid.lines[rows[0]]})",
+        )
+
+    lead = next((at for at, name in enumerate(names) if name), 0)
+    labels = trimmed(grid.cells.to_series(lead))
+    for row in (labels.eq_missing(names[lead]) | labels.eq_missing("Subtotal")).arg_true().to_list():
+        cells = grid.rows(row, 1)[0] if keep[row] else []
+        same = sum(
+            bool(name) and plain(name) == plain(cell) for name, cell in zip(names, cells, strict=False)
+        )
+        if same > 1 and 2 * same > sum(map(bool, names)):
+            yield row, "repeats the header"
+        elif cells[lead:][:1] == ["Subtotal"] and _only_figures(cells, lead):
+            yield row, "looks like a totals row"
+
+    for row in rows[2:][-_LAST_ROWS:].tolist():
+        cells = grid.rows(row, 1)[0]
+        filled = [at for at, cell in enumerate(cells) if cell]
+        alone = len(filled) == 1 and is_word(cells[filled[0]])
+        if alone and filled[0] <= lead and (filled[0] in figures or (figures and not keep[row - 1])):
+            yield row, f"looks like a note under the table ({listed([cells[filled[0]]])})"
+        elif filled and _is_total(grid, rows[rows < row], cells, figures):
+            yield row, "looks like a totals row"
+
+
+def _is_second_header(top: list[list[str]], figures: list[int]) -> bool:
+    """Words over every column of figures, where the rows below have none."""
+    filled = [position for position in figures if top[0][position]]
+    words = words_among(top[0], figures)
+    return (
+        words >= 2
+        and 3 * words >= 2 * len(filled)
+        and not any(words_among(row, figures) > 1 for row in top[1:])
+    )
+
+
+def _only_figures(cells: list[str], label: int) -> bool:
+    return not any(is_word(cell) for at, cell in enumerate(cells) if at != label)
+
+
+def _is_total(grid: Grid, above: np.ndarray, cells: list[str], figures: list[int]) -> bool:
+    """A row labelled as a total that holds only figures, or one whose figures are the sums of those above."""
+    words = [at for at, cell in enumerate(cells) if is_word(cell)]
+    summed = [at for at in figures if cells[at] and at not in words]
+    if len(words) > 1 or not summed:
+        return False
+    labelled = bool(words) and _TOTAL.fullmatch(cells[words[0]]) is not None
+    if labelled and cells[words[0]] not in grid.cells.to_series(words[0]).gather(above):
+        return True
+    # With no label, it takes a blank cell and two sums to rule out chance.
+    if len(summed) < 2 or len(above) < 3 or (not words and all(cells[: max(figures)])):
+        return False
+    for at in summed:
+        top = read_numbers(grid.cells.to_series(at).gather(above[:TOP_ROWS])).values
+        claimed = read_numbers(pl.Series([cells[at]])).values[0]
+        if not claimed or (len(above) > TOP_ROWS and abs(claimed) <= abs(top.sum())):
+            return False
+        values = read_numbers(grid.cells.to_series(at).gather(above)).values
+        if (values != 0).sum() < 3 or not math.isclose(values.sum(), claimed, rel_tol=1e-4):
+            return False
+    return True

@@ -1,0 +1,34 @@
+"""What a user can say about a file. This module imports nothing heavy, so the command line starts at once."""
+
+from dataclasses import dataclass
+
+from plainnet.support.errors import require
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Overrides for what is otherwise found from the file. See `read_table`."""
+
+    sheet: str | int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header_row: int | None = None
+    no_header: bool = False
+    decimal: str | None = None
+    date_format: str | None = None
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.header_row is None or self.header_row >= 1, "--header-row counts lines from 1.")
+        require(not (self.no_header and self.header_row), "Give --header-row or --no-header, not both.")
+        require(self.decimal in (None, ".", ","), "--decimal must be . or ,")
+
+
+@dataclass(frozen=True)
+class ColumnChoices:
+    """Columns whose type the user has named."""
+
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()

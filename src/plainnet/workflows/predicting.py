@@ -1,0 +1,83 @@
+"""The job behind `predict`: one row out for each row in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.data.cells import trimmed
+from plainnet.data.images import read_images
+from plainnet.data.inputs import TypedRows
+from plainnet.data.names import find_name, listed
+from plainnet.data.options import ReadOptions
+from plainnet.data.schema import Schema
+from plainnet.data.table import Table
+from plainnet.support.errors import require
+from plainnet.workflows.labelled import conform_cells, read_table_cells, require_images
+
+
+def load_unlabelled(
+    path: Path, reading: ReadOptions, schema: Schema, keep: Sequence[str]
+) -> tuple[TypedRows, list[pl.Series]]:
+    """The rows to predict, and the columns that go out beside the predictions, as they were written."""
+    if schema.kind == "images":
+        require(not keep, "Images have no columns to --keep. Their file names are written in any case.")
+        found = read_images(require_images(path), schema.image_shape)
+        names = [] if found.file_names is None else [pl.Series("file", found.file_names)]
+        return TypedRows(schema, Table(len(found.images), images=found.images)), names
+    cells = read_table_cells(path, reading)
+    kept = []
+    for name in dict.fromkeys(find_name(wanted, cells.frame.names) for wanted in keep):
+        column = cells.frame.column(cells.frame.names.index(name)).alias(name)
+        kept.append(trimmed(column) if cells.all_text else column)
+    return TypedRows(schema, conform_cells(cells, schema)), kept
+
+
+def positive_position(estimator: Any, positive: str) -> int:
+    require(
+        estimator.model_.target.task == "binary", "--positive and --threshold need a model of two classes."
+    )
+    labels = [str(label) for label in estimator.classes_.tolist()]
+    matches = [label for label in labels if label == positive] or [
+        label for label in labels if label.casefold() == positive.strip().casefold()
+    ]
+    require(
+        len(matches) == 1, f"--positive {positive!r} is not one of the model's classes, {listed(labels)}."
+    )
+    return labels.index(matches[0])
+
+
+def prediction_columns(
+    estimator: Any, rows: TypedRows, positive: int | None = None, threshold: float = 0.5
+) -> list[pl.Series]:
+    """`prediction` and, for a classifier, `probability_<class>`. Several outputs each get their own."""
+    target = estimator.model_.target
+    if target.task == "regression":
+        values = estimator.predict(rows)
+        if values.ndim == 1 or values.shape[1] == 1:
+            return [pl.Series("prediction", values.ravel())]
+        return _named("prediction", target.names or range(values.shape[1]), values)
+    probabilities = estimator.predict_proba(rows)
+    if target.task == "multilabel":
+        names = target.names or range(probabilities.shape[1])
+        return _named("prediction", names, estimator.predict(rows)) + _named(
+            "probability", names, probabilities
+        )
+    if positive is None:
+        chosen = probabilities.argmax(axis=1)
+    else:
+        chosen = np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+    classes = estimator.classes_.tolist()
+    return [pl.Series("prediction", classes).gather(chosen), *_named("probability", classes, probabilities)]
+
+
+def side_by_side(kept: list[pl.Series], predicted: list[pl.Series]) -> pl.DataFrame:
+    clashes = sorted({column.name for column in kept} & {column.name for column in predicted})
+    require(not clashes, f"Cannot --keep {listed(clashes)}: the output has a column of that name.")
+    return pl.DataFrame([*kept, *predicted])
+
+
+def _named(prefix: str, names: Sequence[object], values: np.ndarray) -> list[pl.Series]:
+    return [pl.Series(f"{prefix}_{name}", column) for name, column in zip(names, values.T, strict=True)]
