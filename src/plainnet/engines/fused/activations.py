@@ -1,0 +1,73 @@
+"""Activations and dropout: each value beside its slope."""
+
+from plainnet.engines.fused.memory import floats, shift
+from plainnet.engines.fused.noise import draw_vector
+from plainnet.engines.fused.records import LEAKY_RELU, RELU, SIGMOID, SILU, TANH, Record, Registers
+from plainnet.engines.fused.vector import LANES, fma, load, shift_into_exponent, store, where_above, zero
+from plainnet.network.spec import LEAKY_SLOPE
+from plainnet.support.jit import helper, inlined
+
+# Adding this leaves round(x) + 127, a float32's exponent field, in the low bits of the mantissa.
+_ROUNDER = 1.5 * 2**23 + 127
+_LOG2_E = 1.4426950408889634
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the high part has few bits: n times it is exact
+
+
+@inlined
+def _exp_parts(x: Registers) -> tuple[Registers, Registers]:
+    """2ⁿ and eʳ - 1, where x = n·ln 2 + r. The argument is held to ±87, within float32's range."""
+    x = where_above(x, 87.0, 87.0, where_above(-87.0, x, -87.0, x))
+    rounded = fma(x, _LOG2_E, _ROUNDER)
+    n = rounded - _ROUNDER
+    r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+    series = fma(fma(fma(fma(fma(r, 1 / 5040, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5)
+    return shift_into_exponent(rounded), fma(series * r, r, r)
+
+
+@inlined
+def exp(x: Registers) -> Registers:
+    power, rest = _exp_parts(x)
+    return fma(power, rest, power)
+
+
+@inlined
+def _value_and_slope(activation: int, z: Registers) -> tuple[Registers, Registers]:
+    if activation == RELU or activation == LEAKY_RELU:
+        slope = where_above(z, 0.0, 1.0, LEAKY_SLOPE if activation == LEAKY_RELU else 0.0)
+        return z * slope, slope
+    if activation == SIGMOID or activation == SILU:
+        sigmoid = 1.0 / (1.0 + exp(0.0 - z))
+        if activation == SIGMOID:
+            return sigmoid, sigmoid * (1.0 - sigmoid)
+        silu = z * sigmoid
+        return silu, fma(silu, 1.0 - sigmoid, sigmoid)
+    if activation == TANH:
+        power, rest = _exp_parts(z + z)
+        exp_minus_one = fma(power, rest, power - 1.0)  # keeps its digits near zero
+        tanh = exp_minus_one / (exp_minus_one + 2.0)
+        return tanh, 1.0 - tanh * tanh
+    return z, zero() + 1.0
+
+
+@helper
+def activate(layer: Record, first: int, end: int, dropout: float, counter: int) -> None:
+    """Turn the sums of rows first..end into activations and slopes, with inverted dropout."""
+    activation, rectified, columns, stride = layer.activation, layer.rectified, layer.columns, layer.stride
+    units, gain = layer.units, 1.0 / (1.0 - dropout)
+    for row in range(first, end):
+        sums = shift(floats(layer.sums), row * stride)
+        activations = shift(floats(layer.activations), row * stride)
+        slopes = shift(floats(layer.slopes), row * stride)
+        row_counter = counter + row * units
+        if rectified:  # only dropout is left to do, and a positive activation marks a slope of `gain`
+            for unit in range(0, columns, LANES):
+                kept = load(activations, unit) * gain
+                store(activations, unit, where_above(dropout, draw_vector(row_counter + unit), 0.0, kept))
+            continue
+        for unit in range(0, columns, LANES):
+            value, slope = _value_and_slope(activation, load(sums, unit))
+            if dropout > 0:
+                mask = where_above(dropout, draw_vector(row_counter + unit), 0.0, gain)
+                value, slope = value * mask, slope * mask
+            store(activations, unit, value)
+            store(slopes, unit, slope)

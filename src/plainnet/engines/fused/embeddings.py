@@ -1,0 +1,172 @@
+"""The first layer's dense input: plain numbers, pixels, and the embeddings with their gradients."""
+
+from numba import float32, int64
+
+from plainnet.engines.fused.memory import floats, ints, octets, prefetch, shift
+from plainnet.engines.fused.noise import draw
+from plainnet.engines.fused.optimizers import Update, apply_update, clear
+from plainnet.engines.fused.records import LINE, Pointer, Record, Records
+from plainnet.engines.fused.vector import QUAD, fma, load_quad, store, zero_quad
+from plainnet.support.jit import helper
+
+_ROWS_AHEAD = 8  # shuffled rows miss the cache, so they are asked for early
+
+
+@helper
+def gather(work: Record, layer: Record, chunk: Record, batch: Pointer, first: int, end: int) -> None:
+    """Copy the batch's rows first..end: plain values to the input, and those to embed to their columns."""
+    numbers, embedded, categories, pixels = work.numbers, work.embedded_numbers, work.categories, work.pixels
+    values, entries, column_stride = floats(work.values), ints(work.entries), work.column_stride
+    pixel_values = floats(work.pixel_values)
+    plain_start = (embedded + categories) * work.embedding_width
+    for row in range(first, end):
+        ahead = batch[min(row + _ROWS_AHEAD, end - 1)]
+        prefetch(floats(chunk.numbers), ahead * numbers)
+        prefetch(ints(chunk.codes), ahead * categories)
+        prefetch(floats(chunk.targets), ahead * work.target_width)
+        for pixel in range(0, pixels, 4 * LINE):
+            prefetch(octets(chunk.pixels), batch[min(row + 2, end - 1)] * pixels + pixel)
+
+        row_numbers = shift(floats(chunk.numbers), batch[row] * numbers)
+        row_codes = shift(ints(chunk.codes), batch[row] * categories)
+        row_pixels = shift(octets(chunk.pixels), batch[row] * pixels)
+        plain = shift(floats(layer.input), row * layer.input_stride + plain_start)
+        for column in range(embedded):
+            values[column * column_stride + row] = row_numbers[column]
+        for column in range(categories):
+            entries[(embedded + column) * column_stride + row] = row_codes[column]
+        whole = (numbers - embedded) // QUAD * QUAD
+        for column in range(0, whole, QUAD):
+            store(plain, column, load_quad(row_numbers, embedded + column))
+        for column in range(whole, numbers - embedded):
+            plain[column] = row_numbers[embedded + column]
+        for pixel in range(pixels):
+            plain[numbers - embedded + pixel] = pixel_values[row_pixels[pixel]]
+
+
+@helper
+def embed_numbers(
+    work: Record, layer: Record, columns: Records, parameters: Pointer, first: int, end: int
+) -> None:
+    """x·slope + (the sum of the bins below x) + fraction·(x's own bin)."""
+    width, input_stride = work.embedding_width, layer.input_stride
+    for index in range(work.embedded_numbers):
+        column, start = columns[index], index * work.column_stride
+        values, fractions = shift(floats(work.values), start), shift(floats(work.fractions), start)
+        bins, knots, inverse_widths = (
+            shift(ints(work.entries), start),
+            floats(column.knots),
+            floats(column.inverse_widths),
+        )
+        # A binary search without branches, one level at a time for all rows.
+        for row in range(first, end):
+            bins[row] = 0
+        jump = column.first_jump
+        while jump:
+            for row in range(first, end):
+                bins[row] += jump * (knots[bins[row] + jump] <= values[row])
+            jump >>= 1
+        last_bin = column.entries - 1
+        for row in range(first, end):
+            found = bins[row] = min(bins[row], last_bin)  # even infinity stays inside the table
+            fraction = (values[row] - knots[found]) * inverse_widths[found]
+            fractions[row] = min(max(fraction, float32(0)), float32(1))
+        table, running = shift(parameters, column.table_at), shift(parameters, column.running_at)
+        out = shift(floats(layer.input), index * width)
+        for lane in range(0, width, QUAD):
+            slope = load_quad(parameters, column.slope_at + lane)
+            for row in range(first, end):
+                at = bins[row] * width + lane
+                piecewise = fma(load_quad(table, at), fractions[row], load_quad(running, at))
+                store(out, row * input_stride + lane, fma(slope, values[row], piecewise))
+
+
+@helper
+def step_number(
+    work: Record,
+    layer: Record,
+    column: Record,
+    index: int,
+    parameters: Pointer,
+    slope_update: Update,
+    bin_update: Update,
+    scratch: Pointer,
+    rows: int,
+) -> None:
+    """A bin's gradient is fraction·δ from the rows inside it, plus δ from every row above it."""
+    width, input_stride, start = work.embedding_width, layer.input_stride, index * work.column_stride
+    values, fractions = shift(floats(work.values), start), shift(floats(work.fractions), start)
+    bins, deltas = shift(ints(work.entries), start), shift(floats(layer.input_deltas), index * width)
+    entries = column.entries
+    size = (entries * width + LINE - 1) // LINE * LINE
+    bin_gradients, inside, slope_gradients = scratch, shift(scratch, size), shift(scratch, 2 * size)
+    clear(scratch, 2 * size + width)
+    for lane in range(0, width, QUAD):
+        slope_gradient = zero_quad()
+        for row in range(rows):
+            delta, at = load_quad(deltas, row * input_stride + lane), bins[row] * width + lane
+            slope_gradient = fma(delta, values[row], slope_gradient)
+            store(bin_gradients, at, fma(delta, fractions[row], load_quad(bin_gradients, at)))
+            store(inside, at, load_quad(inside, at) + delta)
+        store(slope_gradients, lane, slope_gradient)
+        above = zero_quad()
+        for entry in range(entries - 1, -1, -1):
+            at = entry * width + lane
+            store(bin_gradients, at, load_quad(bin_gradients, at) + above)
+            above = above + load_quad(inside, at)
+    table, running = shift(parameters, column.table_at), shift(parameters, column.running_at)
+    apply_update(slope_update, shift(parameters, column.slope_at), slope_gradients, int64(1), width, width)
+    apply_update(bin_update, table, bin_gradients, entries, width, width)
+    for lane in range(0, width, QUAD):
+        below = zero_quad()
+        for entry in range(entries):
+            store(running, entry * width + lane, below)
+            below = below + load_quad(table, entry * width + lane)
+
+
+@helper
+def embed_categories(
+    work: Record,
+    layer: Record,
+    columns: Records,
+    parameters: Pointer,
+    first: int,
+    end: int,
+    dropout: float,
+    counter: int,
+) -> None:
+    """Each code picks a row of its column's table."""
+    width, input_stride, categories = work.embedding_width, layer.input_stride, work.categories
+    for category in range(categories):
+        index = work.embedded_numbers + category
+        codes = shift(ints(work.entries), index * work.column_stride)
+        table, out = shift(parameters, columns[index].table_at), shift(floats(layer.input), index * width)
+        if dropout > 0:
+            for row in range(first, end):
+                codes[row] *= draw(counter + row * categories + category) >= float32(dropout)
+        for lane in range(0, width, QUAD):
+            for row in range(first, end):
+                store(out, row * input_stride + lane, load_quad(table, codes[row] * width + lane))
+
+
+@helper
+def step_category(
+    work: Record,
+    layer: Record,
+    column: Record,
+    index: int,
+    parameters: Pointer,
+    update: Update,
+    gradients: Pointer,
+    rows: int,
+) -> None:
+    """A level's gradient is the sum of δ over the rows that have it."""
+    width, input_stride = work.embedding_width, layer.input_stride
+    codes = shift(ints(work.entries), index * work.column_stride)
+    deltas = shift(floats(layer.input_deltas), index * width)
+    clear(gradients, column.entries * width)
+    for lane in range(0, width, QUAD):
+        for row in range(rows):
+            at = codes[row] * width + lane
+            store(gradients, at, load_quad(gradients, at) + load_quad(deltas, row * input_stride + lane))
+    apply_update(update, shift(parameters, column.table_at), gradients, column.entries, width, width)

@@ -1,0 +1,128 @@
+"""Each loss beside its δ = ∂loss/∂z at the last layer, for one row.
+
+Each returns the row's loss and metric, and writes δ times `share`: the row's weight over the batch's rows.
+"""
+
+import math
+
+from numba import float32
+
+from plainnet.engines.fused.activations import exp
+from plainnet.engines.fused.memory import doubles, floats, shift
+from plainnet.engines.fused.records import (
+    BINARY_CROSS_ENTROPY,
+    LOSS_TOTAL,
+    METRIC_TOTAL,
+    SQUARED_ERROR,
+    WEIGHT_TOTAL,
+    Pointer,
+    Record,
+)
+from plainnet.engines.fused.vector import LANES, load, store
+from plainnet.support.jit import helper, inlined
+
+
+@inlined
+def _squared_error(
+    z: Pointer, y: Pointer, deltas: Pointer, targets: int, share: float, units: Pointer
+) -> tuple[float, float]:
+    """mean (z - y)², so δ = 2(z - y) / targets. The metric is the absolute error."""
+    loss = metric = 0.0
+    each = 1.0 / targets
+    for target in range(targets):
+        error = float(z[target]) - y[target]
+        deltas[target] = 2.0 * error * share * each
+        loss += error * error
+        metric += abs(error) * units[target]
+    return loss * each, metric * each
+
+
+@inlined
+def _pinball(z: Pointer, y: float, deltas: Pointer, count: int, share: float, quantiles: Pointer) -> float:
+    """The mean over quantiles q of (z - y)(1[z > y] - q), whose slope is the second factor."""
+    loss = 0.0
+    for index in range(count):
+        slope = ((z[index] > y) - quantiles[index]) / count
+        deltas[index] = slope * share
+        loss += (z[index] - y) * slope
+    return loss
+
+
+@inlined
+def _binary_cross_entropy(
+    z: Pointer, y: Pointer, deltas: Pointer, labels: int, share: float
+) -> tuple[float, float]:
+    """mean log(1 + eᶻ) - y·z, so δ = (sigmoid(z) - y) / labels. The metric is the share of right labels."""
+    loss = metric = 0.0
+    for label in range(labels):
+        logit = z[label]
+        small = math.exp(-abs(logit))
+        probability = (1.0 if logit > 0 else small) / (1.0 + small)
+        deltas[label] = (probability - y[label]) * share / labels
+        loss += (logit if logit > 0 else 0.0) - y[label] * logit + math.log(1.0 + small)
+        metric += (logit > 0) == (y[label] > 0.5)
+    return loss / labels, metric / labels
+
+
+@inlined
+def _softmax_cross_entropy(
+    z: Pointer, answer: int, deltas: Pointer, classes: int, share: float, smoothing: float
+) -> tuple[float, float]:
+    """log Σeᶻ - Σ y·z, so δ = softmax(z) - y. y is one-hot, less `smoothing` spread over every class."""
+    best, top, sum_of_logits = 0, z[0], 0.0
+    for index in range(classes):
+        if z[index] > top:
+            best, top = index, z[index]
+        sum_of_logits += z[index]
+    for index in range(0, classes, LANES):
+        store(deltas, index, exp(load(z, index) - top))
+    normaliser = 0.0
+    for index in range(classes):
+        normaliser += deltas[index]
+    scale, spread = float32(share / normaliser), float32(share * smoothing / classes)
+    for index in range(0, classes, LANES):
+        store(deltas, index, load(deltas, index) * scale - spread)
+    for index in range(classes, (classes + LANES - 1) // LANES * LANES):
+        deltas[index] = 0.0  # the padding must get no gradient
+    deltas[answer] -= share * (1.0 - smoothing)
+    expected_logit = (1.0 - smoothing) * z[answer] + smoothing * sum_of_logits / classes
+    return top + math.log(normaliser) - expected_logit, 1.0 if best == answer else 0.0
+
+
+@helper
+def score(
+    work: Record,
+    layer: Record,
+    chunk: Record,
+    batch: Pointer,
+    first: int,
+    end: int,
+    rows: int,
+    smoothing: float,
+    totals: Pointer,
+) -> None:
+    """Write δ for rows first..end of a batch of `rows`, and add them to the totals."""
+    kind, outputs, target_width, stride = work.loss, layer.units, work.target_width, layer.stride
+    weight_total = loss_total = metric_total = 0.0
+    each = 1.0 / rows
+    for row in range(first, end):
+        z, deltas = shift(floats(layer.sums), row * stride), shift(floats(layer.deltas), row * stride)
+        y = shift(floats(chunk.targets), batch[row] * target_width)
+        weight = floats(chunk.weights)[batch[row]] if chunk.weights else 1.0
+        share = weight * each
+        if kind == SQUARED_ERROR:
+            loss, metric = _squared_error(z, y, deltas, target_width, share, doubles(chunk.target_units))
+            if outputs > target_width:
+                loss += _pinball(
+                    shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, doubles(work.quantiles)
+                )
+        elif kind == BINARY_CROSS_ENTROPY:
+            loss, metric = _binary_cross_entropy(z, y, deltas, outputs, share)
+        else:
+            loss, metric = _softmax_cross_entropy(z, int(y[0]), deltas, outputs, share, smoothing)
+        weight_total += weight
+        loss_total += weight * loss
+        metric_total += weight * metric
+    totals[WEIGHT_TOTAL] += weight_total
+    totals[LOSS_TOTAL] += loss_total
+    totals[METRIC_TOTAL] += metric_total

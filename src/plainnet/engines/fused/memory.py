@@ -1,0 +1,105 @@
+"""Raw pointers, and the few processor instructions that Numba does not offer."""
+
+import ctypes
+import sys
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from plainnet.support.jit import helper
+
+# The processor that Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can change.
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+IS_X86 = _TRIPLE.startswith("x86_64")
+FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswith("+"))
+
+_INT32 = ir.IntType(32)
+_BYTE_POINTER = ir.IntType(8).as_pointer()
+_FLUSH_DENORMALS = 0x8040  # the flush-to-zero and denormals-are-zero bits of x86's MXCSR
+
+# Registered by name, since cached machine code cannot hold an address.
+_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+binding.add_symbol("plainnet_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
+yield_core = types.ExternalFunction("plainnet_yield", types.int32())
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to one of LLVM's built-in functions."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _pointer_to(element: Any) -> Any:
+    @intrinsic
+    def from_address(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), emit
+
+    return from_address
+
+
+floats = _pointer_to(types.float32)
+doubles = _pointer_to(types.float64)
+ints = _pointer_to(types.int32)
+longs = _pointer_to(types.int64)
+octets = _pointer_to(types.uint8)
+
+
+@intrinsic
+def shift(_: Any, pointer: Any, elements: Any) -> Any:
+    """C's `pointer + elements`."""
+    return pointer(pointer, types.int64), lambda _, builder, __, given: builder.gep(given[0], [given[1]])
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, elements: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), _BYTE_POINTER)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+
+    return types.void(pointer, types.int64), emit
+
+
+@intrinsic
+def read_shared(_: Any, pointer: Any) -> Any:
+    """Read a counter, and see everything that its writer wrote before it."""
+    return types.int64(pointer), lambda _, builder, __, given: builder.load_atomic(
+        given[0], "acquire", 8, typ=ir.IntType(64)
+    )
+
+
+@intrinsic
+def write_shared(_: Any, pointer: Any, value: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        builder.atomic_rmw("xchg", arguments[0], arguments[1], "release")
+
+    return types.void(pointer, types.int64), emit
+
+
+@intrinsic
+def swap_float_mode(_: Any, keep: Any, add: Any) -> Any:
+    """Set x86's floating-point mode to `(mode & keep) | add`, and return what it was."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        if not IS_X86:  # other processors take denormals at full speed
+            return _INT32(0)
+        slot = cgutils.alloca_once(builder, _INT32)
+        call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(slot, _BYTE_POINTER))
+        before = builder.load(slot)
+        builder.store(builder.or_(builder.and_(before, arguments[0]), arguments[1]), slot)
+        call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(slot, _BYTE_POINTER))
+        return before
+
+    return types.int32(types.int32, types.int32), emit
+
+
+@helper
+def flush_denormals() -> int:
+    """A dead unit's moments decay into denormals, which are many times slower. Returns the mode to restore."""
+    return swap_float_mode(-1, _FLUSH_DENORMALS)

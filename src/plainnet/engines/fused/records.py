@@ -1,0 +1,127 @@
+"""The NumPy records through which Python describes a job to the kernels, which so need one signature only.
+
+A field that ends in `_at` is an offset, in floats, into a member's parameters. The other arrays are given by
+address, and `layout.py` and `workspace.py` keep them alive. Matrices are row-major.
+"""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from plainnet.network.spec import Activation, Loss
+
+# In kernels: one of the records below, an array of them, a raw pointer, and a `Tile`.
+Record = Records = Pointer = Registers = Any
+
+ACTIVATIONS, LOSSES = get_args(Activation), get_args(Loss)
+RELU, LEAKY_RELU, SILU, SIGMOID, TANH, IDENTITY = range(len(ACTIVATIONS))
+SQUARED_ERROR, BINARY_CROSS_ENTROPY, SOFTMAX_CROSS_ENTROPY = range(len(LOSSES))
+
+LINE = 16  # floats in a cache line
+
+# A worker's totals. Each layer's squared gradient norm follows them.
+WEIGHT_TOTAL, LOSS_TOTAL, METRIC_TOTAL, GRADIENT_TOTALS = range(4)
+
+
+def _record(integers: list[str], reals: tuple[str, ...] = ()) -> np.dtype:
+    return np.dtype([(name, np.int64) for name in integers] + [(name, np.float64) for name in reals])
+
+
+LAYER = _record(
+    [
+        "inputs",
+        "units",
+        "columns",  # the units, rounded up to whole vectors
+        "stride",  # between rows of the weights, sums, activations, slopes and deltas
+        "activation",
+        "rectified",  # ReLU is applied as sums leave the registers, and `slopes` is not used
+        "weights_at",  # (inputs, units)
+        "bias_at",
+        "transposed_at",  # (units, back_columns) with the stride `input_stride`
+        "back_columns",  # the leading inputs that need a gradient
+        "input_stride",
+        "input",  # (batch, inputs): the layer below's activations
+        "input_deltas",
+        "sums",  # (batch, units): z, overwritten by the activations unless a step is being traced
+        "activations",  # a, after dropout
+        "slopes",  # da/dz, dropout included
+        "deltas",  # ∂loss/∂z
+        "unit_gradients",  # (units,): see `Totals`
+    ],
+    ("dropout",),
+)
+
+# An embedded column: the numbers first, then the categories.
+COLUMN = _record(
+    [
+        "table_at",  # (entries, embedding_width): bins or levels
+        "entries",
+        "slope_at",  # numbers only, like the rest
+        "running_at",  # row b holds the sum of the bins before b
+        "knots",  # the bins' lower knots, then +inf up to a power of two
+        "inverse_widths",
+        "first_jump",  # half of that power of two
+    ]
+)
+
+WORK = _record(
+    [
+        "batch_size",
+        "numbers",
+        "embedded_numbers",
+        "categories",
+        "pixels",
+        "sparse",
+        "embedding_width",
+        "sparse_at",  # (sparse, first layer's units)
+        "sparse_stride",
+        "moment_distance",  # from a parameter to its first moment, and from that to its second
+        "pixel_values",
+        "loss",
+        "target_width",
+        "quantiles",
+        "zeros",  # as long as any row
+        "column_stride",  # between columns in the next three
+        "values",  # (embedded columns, batch)
+        "entries",  # int32: the bin or level
+        "fractions",
+        "scratch",  # for gradients: `scratch_size` floats a worker
+        "scratch_size",
+        "nonzeros",  # the room for the batch's sparse entries, in the next five
+        "entry_columns",  # int32; -1 if dropped
+        "entry_rows",
+        "entry_values",
+        "entry_links",  # the previous entry of the same column
+        "touched",  # `nonzeros` column numbers a worker
+        "last_entries",  # int32 (sparse,): where each column's chain starts, or -1
+        "arrivals",  # a counter a worker, for barriers
+    ]
+)
+
+RULE = _record(
+    ["adam", "decoupled", "lazy_sparse"],
+    (
+        "momentum",
+        "beta2",
+        "weight_decay",
+        "sparse_dropout",
+        "category_dropout",
+        "label_smoothing",
+        "bin_rate",
+        "level_rate",
+    ),
+)
+
+CHUNK = _record(
+    [
+        "numbers",
+        "codes",
+        "pixels",
+        "sparse_starts",  # int64
+        "sparse_columns",  # int32
+        "sparse_values",
+        "targets",  # 0 when there are none
+        "weights",  # 0 for equal weights
+        "target_units",  # float64
+    ]
+)

@@ -1,0 +1,171 @@
+"""The kernel that Python calls: many whole training steps, or forward passes alone, without the GIL.
+
+A team of workers can share one network. Each takes its rows of the batch forward and backward; after a
+barrier, each steps its rows of the weights. No sum is split, so the weights do not depend on the team's size.
+"""
+
+import numpy as np
+from numba import int64
+
+from plainnet.engines.fused import dense, embeddings, losses, sparse
+from plainnet.engines.fused.activations import activate
+from plainnet.engines.fused.matrix import ROW_GROUP
+from plainnet.engines.fused.memory import (
+    doubles,
+    floats,
+    flush_denormals,
+    longs,
+    read_shared,
+    shift,
+    swap_float_mode,
+    write_shared,
+    yield_core,
+)
+from plainnet.engines.fused.noise import CATEGORY_STREAM, SPARSE_STREAM, first_counter
+from plainnet.engines.fused.optimizers import plan_update
+from plainnet.engines.fused.records import GRADIENT_TOTALS, LINE, Pointer, Record, Records
+from plainnet.support.jit import inlined, kernel
+
+_SPINS_BEFORE_YIELDING = 20_000
+
+
+@inlined
+def _share(count: int, worker: int, workers: int) -> tuple[int, int]:
+    groups = (count + ROW_GROUP - 1) // ROW_GROUP
+    return min(count, groups * worker // workers * ROW_GROUP), min(
+        count, groups * (worker + 1) // workers * ROW_GROUP
+    )
+
+
+@inlined
+def _barrier(arrivals: Pointer, stop: Pointer, worker: int, workers: int, number: int) -> None:
+    """Wait until every worker has reached its barrier of this number, or the job is stopped."""
+    if workers == 1:
+        return
+    write_shared(shift(arrivals, worker * LINE), number)
+    for other in range(workers):
+        spins = 0
+        while read_shared(shift(arrivals, other * LINE)) < number and not read_shared(stop):
+            spins += 1
+            if spins > _SPINS_BEFORE_YIELDING:
+                yield_core()
+
+
+@kernel
+def run_batches(
+    works: Records,
+    layers: Records,
+    columns: Records,
+    rules: Records,
+    chunks: Records,
+    parameter_address: int,
+    order: np.ndarray,
+    rates: np.ndarray,
+    seed: int,
+    first_step: int,
+    output_address: int,
+    totals: np.ndarray,
+    stop_flag: np.ndarray,
+    worker: int,
+    workers: int,
+) -> None:
+    """Take the rows in `order` through the network a batch at a time, with a step at each of `rates`.
+
+    With no rates nothing is trained or dropped, and the last layer is copied to `output_address`, if given.
+    """
+    work: Record = works[0]
+    rule, chunk, bottom, top = rules[0], chunks[0], layers[0], layers[len(layers) - 1]
+    parameters, zeros, sums = floats(parameter_address), floats(work.zeros), doubles(totals.ctypes.data)
+    scratch = shift(floats(work.scratch), worker * work.scratch_size)
+    arrivals, stop = longs(work.arrivals), longs(stop_flag.ctypes.data)
+    training = len(rates) > 0
+    noise = 1.0 if training else 0.0
+    float_mode = flush_denormals()
+
+    for number in range((len(order) + work.batch_size - 1) // work.batch_size):
+        if read_shared(stop):
+            break
+        start, step = number * work.batch_size, first_step + number
+        batch, rows = shift(longs(order.ctypes.data), start), min(work.batch_size, len(order) - start)
+        first, end = _share(rows, worker, workers)
+
+        # Forward: the input, then z = a·W + b and a = f(z) for each layer, then the loss and its δ.
+        embeddings.gather(work, bottom, chunk, batch, first, end)
+        if work.embedded_numbers:
+            embeddings.embed_numbers(work, bottom, columns, parameters, first, end)
+        if work.categories:
+            counter = first_counter(seed, step, CATEGORY_STREAM)
+            embeddings.embed_categories(
+                work, bottom, columns, parameters, first, end, noise * rule.category_dropout, counter
+            )
+        if work.sparse:
+            counter = first_counter(seed, step, SPARSE_STREAM)
+            sparse.forward(
+                work, bottom, chunk, parameters, batch, first, end, noise * rule.sparse_dropout, counter
+            )
+        for index in range(len(layers)):
+            layer = layers[index]
+            dense.forward(layer, parameters, first, end, index == 0 and work.sparse > 0)
+            if index < len(layers) - 1 and (noise * layer.dropout > 0 or not layer.rectified):
+                activate(layer, first, end, noise * layer.dropout, first_counter(seed, step, index))
+        if chunk.targets:
+            losses.score(work, top, chunk, batch, first, end, rows, noise * rule.label_smoothing, sums)
+        if output_address:
+            for row in range(first, end):
+                for unit in range(top.units):
+                    floats(output_address)[(start + row) * top.units + unit] = floats(top.sums)[
+                        row * top.stride + unit
+                    ]
+        if not training:
+            continue
+
+        # Backward: every δ is found before any weight moves.
+        for index in range(len(layers) - 1, -1, -1):
+            if layers[index].back_columns:
+                dense.backward(layers, index, parameters, zeros, first, end)
+        _barrier(arrivals, stop, worker, workers, 2 * number + 1)
+        if read_shared(stop):  # a team-mate may not have written its rows
+            break
+
+        # The step: each gradient is applied as soon as it is made.
+        rate = rates[number]
+        update = plan_update(rule, work.moment_distance, rate, step)
+        for index in range(len(layers)):
+            layer = layers[index]
+            first_input, end_input = _share(layer.inputs, worker, workers)
+            squares = dense.step_weights(
+                layer, parameters, update, zeros, scratch, rows, first_input, end_input
+            )
+            if index % workers == worker:
+                squares += dense.step_bias(layer, parameters, update, scratch, rows)
+            sums[GRADIENT_TOTALS + index] += squares
+        if work.sparse:
+            sums[GRADIENT_TOTALS] += sparse.step(
+                work,
+                bottom,
+                chunk,
+                parameters,
+                update,
+                rule.lazy_sparse,
+                scratch,
+                batch,
+                rows,
+                worker,
+                workers,
+            )
+        if len(columns):
+            bin_update = plan_update(rule, work.moment_distance, rate * rule.bin_rate, step)
+            level_update = plan_update(rule, work.moment_distance, rate * rule.level_rate, step)
+            for index in range(worker, len(columns), workers):
+                column = columns[index]
+                if index < work.embedded_numbers:
+                    embeddings.step_number(
+                        work, bottom, column, index, parameters, update, bin_update, scratch, rows
+                    )
+                else:
+                    embeddings.step_category(
+                        work, bottom, column, index, parameters, level_update, scratch, rows
+                    )
+        _barrier(arrivals, stop, worker, workers, 2 * number + 2)
+
+    swap_float_mode(int64(0), float_mode)

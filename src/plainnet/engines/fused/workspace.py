@@ -1,0 +1,195 @@
+"""The buffers that a batch passes through, allocated once, and the call into the kernel."""
+
+import numpy as np
+
+from plainnet.engines.fused.dense import PANEL
+from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_stride
+from plainnet.engines.fused.matrix import ROW_GROUP
+from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, LOSSES, RELU, RULE, WORK
+from plainnet.engines.fused.steps import run_batches
+from plainnet.engines.interface import StepRule
+from plainnet.network.rows import Examples, Rows
+from plainnet.support.errors import require
+
+MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
+
+_NO_RATES = np.empty(0)
+
+
+class Chunk:
+    """Checked rows, and perhaps their targets, as the kernels address them."""
+
+    def __init__(self, rows: Rows, examples: Examples | None = None) -> None:
+        self.length = rows.length
+        sparse = rows.sparse
+        self.row_nonzeros = np.zeros(0, np.int64) if sparse is None else np.diff(sparse.indptr)
+        self.nonzeros = 0 if sparse is None else sparse.nnz
+        self._arrays = [  # in the order of CHUNK's fields
+            _contiguous(rows.numbers, np.float32),
+            _contiguous(rows.codes, np.int32),
+            _contiguous(rows.pixels, np.uint8),
+            _contiguous(None if sparse is None else sparse.indptr, np.int64),
+            _contiguous(None if sparse is None else sparse.indices, np.int32),
+            _contiguous(None if sparse is None else sparse.data, np.float32),
+            None,
+            None,
+            None,
+        ]
+        if examples is not None:
+            units = (
+                np.ones(examples.targets.shape[1]) if examples.target_units is None else examples.target_units
+            )
+            self._arrays[-3:] = (
+                _contiguous(examples.targets, np.float32),
+                _contiguous(examples.weights, np.float32),
+                _contiguous(units, np.float64),
+            )
+        self.record = np.array(
+            [tuple(0 if array is None else array.ctypes.data for array in self._arrays)], CHUNK
+        )
+
+
+def _contiguous(array: np.ndarray | None, dtype: type) -> np.ndarray | None:
+    return None if array is None else np.ascontiguousarray(array, dtype)
+
+
+class Workspace:
+    """Scratch memory for one batch at a time, shared by at most `workers` threads. It holds no weights."""
+
+    def __init__(self, layout: Layout, rule: StepRule, workers: int = 1, keep_sums: bool = False) -> None:
+        self.layout, self.workers = layout, workers
+        self._arrays: dict[object, np.ndarray] = {}  # keeps alive what the records point to
+        self._rows = round_up(rule.batch_size, ROW_GROUP)
+        widths = int(layout.layers["stride"].sum() + layout.layers[0]["input_stride"])
+        require(
+            self._rows * widths <= MAX_BATCH_VALUES,
+            f"A batch of {rule.batch_size:,} rows is too large for this network. Lower batch_size.",
+        )
+        self._layers = self._allocate_layers(rule, keep_sums)
+        self._work = self._allocate_work(rule.batch_size)
+        self._rule = np.zeros(1, RULE)
+        self._rule["adam"], self._rule["decoupled"] = rule.optimizer != "sgd", rule.optimizer == "adamw"
+        for name in RULE.names[2:]:  # type: ignore[index]
+            self._rule[name] = getattr(rule, name)
+
+    def _allocate(self, key: object, count: int, dtype: type = np.float32) -> int:
+        self._arrays[key] = aligned_zeros(count, dtype)
+        return self._arrays[key].ctypes.data
+
+    def _allocate_layers(self, rule: StepRule, keep_sums: bool) -> np.ndarray:
+        layers = self.layout.layers.copy()
+        layers["dropout"][: len(rule.dropout)] = rule.dropout
+        layers["rectified"] = (layers["activation"] == RELU) & (not keep_sums)
+        size = self._rows * int(layers[0]["input_stride"])
+        below = self._allocate("input", size)
+        below_deltas = self._allocate("input_deltas", size if layers[0]["back_columns"] else 0)
+        for index, layer in enumerate(layers):
+            size = self._rows * int(layer["stride"])
+            layer["input"], layer["input_deltas"] = below, below_deltas
+            below = layer["sums"] = self._allocate(("sums", index), size)
+            if keep_sums:
+                below = self._allocate(("activations", index), size)
+            layer["activations"] = below
+            below_deltas = layer["deltas"] = self._allocate(("deltas", index), size)
+            layer["slopes"] = self._allocate(("slopes", index), 0 if layer["rectified"] else size)
+            layer["unit_gradients"] = self._allocate(("unit_gradients", index), int(layer["stride"]))
+        return layers
+
+    def _allocate_work(self, batch_size: int) -> np.ndarray:
+        layout, network, inputs = self.layout, self.layout.network, self.layout.network.inputs
+        widest = int(max(layout.layers["stride"].max(), layout.layers["input_stride"].max()))
+        longest_table = round_up(int(layout.columns["entries"].max(initial=0)) * inputs.embedding_width, LINE)
+        scratch_size = max(PANEL * int(layout.layers["stride"].max()), 3 * longest_table) + 2 * LINE
+        column_stride = row_stride(batch_size)
+        self._arrays["quantiles"] = np.array(network.quantiles, np.float64)
+        self._arrays["pixel_values"] = np.array(
+            [] if inputs.pixel_values is None else inputs.pixel_values, np.float32
+        )
+        fields = {
+            "batch_size": batch_size,
+            "numbers": inputs.numbers,
+            "embedded_numbers": len(inputs.knots),
+            "categories": len(inputs.levels),
+            "pixels": inputs.pixels,
+            "sparse": inputs.sparse,
+            "embedding_width": inputs.embedding_width,
+            "sparse_at": layout.sparse_at,
+            "sparse_stride": layout.sparse_stride,
+            "moment_distance": layout.size,
+            "pixel_values": self._arrays["pixel_values"].ctypes.data,
+            "loss": LOSSES.index(network.loss),
+            "target_width": network.target_width,
+            "quantiles": self._arrays["quantiles"].ctypes.data,
+            "zeros": self._allocate("zeros", widest),
+            "column_stride": column_stride,
+            "values": self._allocate("values", len(inputs.knots) * column_stride),
+            "entries": self._allocate("entries", len(layout.columns) * column_stride, np.int32),
+            "fractions": self._allocate("fractions", len(inputs.knots) * column_stride),
+            "scratch": self._allocate("scratch", self.workers * scratch_size),
+            "scratch_size": scratch_size,
+            "last_entries": self._allocate("last_entries", inputs.sparse, np.int32),
+            "arrivals": self._allocate("arrivals", self.workers * LINE, np.int64),
+        }
+        self._arrays["last_entries"][:] = -1
+        return np.array([tuple(fields.get(name, 0) for name in WORK.names)], WORK)  # type: ignore[union-attr]
+
+    def prepare(self, chunk: Chunk, order: np.ndarray) -> None:
+        """Call before each job, and before any of its workers starts."""
+        if self.workers > 1:
+            self._arrays["arrivals"][:] = 0
+        if self.layout.network.inputs.sparse and len(order):
+            batch_starts = np.arange(0, len(order), self._work["batch_size"][0])
+            nonzeros = int(np.add.reduceat(chunk.row_nonzeros[order], batch_starts, dtype=np.int64).max()) + 1
+            if nonzeros > self._work["nonzeros"][0]:
+                require(nonzeros < 2**31, "A batch has too many non-zero values. Lower batch_size.")
+                self._work["nonzeros"] = nonzeros
+                for name in ("entry_columns", "entry_rows", "entry_values", "entry_links"):
+                    self._work[name] = self._allocate(name, nonzeros)
+                self._work["touched"] = self._allocate("touched", self.workers * nonzeros)
+
+    def run(
+        self,
+        chunk: Chunk,
+        parameters: int,
+        order: np.ndarray,
+        stop: np.ndarray,
+        *,
+        rates: np.ndarray = _NO_RATES,
+        seed: int = 0,
+        first_step: int = 0,
+        outputs: np.ndarray | None = None,
+        worker: int = 0,
+        workers: int = 1,
+    ) -> np.ndarray:
+        """Run the kernel on the parameters at this address, for int64 row numbers. Returns the totals."""
+        totals = np.zeros(GRADIENT_TOTALS + len(self._layers) + LINE)  # padded away from other workers'
+        run_batches(
+            self._work,
+            self._layers,
+            self.layout.columns,
+            self._rule,
+            chunk.record,
+            parameters,
+            order,
+            rates,
+            seed,
+            first_step,
+            0 if outputs is None else outputs.ctypes.data,
+            totals,
+            stop,
+            worker,
+            workers,
+        )
+        return totals[:-LINE]
+
+    def take_unit_gradients(self) -> np.ndarray:
+        """The hidden units' totals since the last call."""
+        parts = [np.empty(0, np.float32)]
+        for index, units in enumerate(self.layout.network.hidden):
+            parts.append(self._arrays["unit_gradients", index][:units].copy())
+            self._arrays["unit_gradients", index][:] = 0
+        return np.concatenate(parts)
+
+    def batch_values(self, key: str | tuple[str, int], rows: int, columns: int) -> np.ndarray:
+        """What the last batch left in "input", or in a layer's "sums", "activations" or "deltas"."""
+        return self._arrays[key].reshape(self._rows, -1)[:rows, :columns].copy()

@@ -1,0 +1,98 @@
+"""What the training loop asks of an engine: train on these batches, score, predict, get and set state."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from plainnet.network.rows import Examples
+from plainnet.network.spec import Weights
+
+Optimizer = Literal["sgd", "adam", "adamw"]
+
+ADAM_EPSILON = 1e-8
+
+
+@dataclass(frozen=True)
+class StepRule:
+    """Everything about a training step except its rate. The optimisers are PyTorch's.
+
+    A batch's loss is the sum of its rows' weighted losses over its number of rows.
+    """
+
+    batch_size: int
+    optimizer: Optimizer = "adam"
+    momentum: float = 0.9  # SGD's momentum, or Adam's β₁
+    beta2: float = 0.999
+    weight_decay: float = 0.0  # on every weight and bias
+    dropout: tuple[float, ...] = ()  # after each hidden layer; empty for none
+    sparse_dropout: float = 0.0  # of the sparse input's entries, the rest scaled up
+    category_dropout: float = 0.0  # the chance that a category is read as "unknown"
+    label_smoothing: float = 0.0  # softmax only
+    bin_rate: float = 1.0  # the rate of the "bins" weights, as a multiple of the step's
+    level_rate: float = 1.0  # likewise for "levels"
+    # Lazy: a row of the "sparse" weights, its moments and its decay move only in a step whose batch has that
+    # column (not dropped, not zero). Adam's bias correction still counts every step.
+    lazy_sparse: bool = False
+
+
+@dataclass(frozen=True)
+class MemberState:
+    """One network in training. Moments are None before the first step; SGD has no second moment."""
+
+    weights: Weights
+    seed: int  # of its dropout
+    steps: int = 0
+    first_moments: Weights | None = None
+    second_moments: Weights | None = None
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One member's work on a chunk: consecutive batches of `order`, the last one short if need be."""
+
+    order: np.ndarray  # (rows,) row numbers
+    rates: np.ndarray  # (batches,) the learning rate of each step
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over rows or steps, so that chunks add up."""
+
+    weight: float  # of the rows
+    loss: float  # weighted
+    metric: float  # weighted: absolute error in the user's units, or correct answers; a mean over targets
+    steps: int = 0
+    # Training only. Per dense layer, the squared norms of its weight and bias gradients, before any decay.
+    squared_gradients: np.ndarray | None = None
+    # Training only. Per hidden unit, one layer after another: the magnitudes of its bias gradients.
+    unit_gradients: np.ndarray | None = None
+
+
+class Engine(Protocol):
+    """Trains members of one shape side by side. Mappings are keyed by the member's index."""
+
+    def load(self, examples: Examples) -> Any:
+        """Check a chunk and put it where the arithmetic happens; the other methods take the result."""
+
+    def train(self, chunk: Any, passes: Mapping[int, Pass]) -> dict[int, Totals]: ...
+
+    def score(self, chunk: Any, rows: Mapping[int, np.ndarray]) -> dict[int, Totals]:
+        """The loss and metric of each member on its rows, without dropout or label smoothing."""
+
+    def outputs(self, chunk: Any, rows: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+        """Each member's last layer on its rows: (rows, outputs) float32, before any sigmoid or softmax."""
+
+    def remember(self, members: Sequence[int]) -> None:
+        """Keep a copy of these members' present weights."""
+
+    def recall(self) -> None:
+        """Return each member that has a remembered copy to it."""
+
+    def weights(self, member: int) -> Weights: ...
+
+    def state(self, member: int) -> MemberState:
+        """All that a new engine needs to carry on from here."""
+
+    def close(self) -> None: ...
