@@ -59,7 +59,8 @@ def random_examples(network, length, rng, weighted=False):
 
 
 class Oracle:
-    def __init__(self, network, rule, weights, seed=0):
+    def __init__(self, network, rule, weights, seed=0, sparse_rates=None):
+        self.sparse_rates = sparse_rates
         self.network, self.rule, self.seed, self.steps = network, rule, seed, 0
         self.parameters = {
             name: torch.tensor(array, dtype=torch.float64, requires_grad=True)
@@ -144,6 +145,10 @@ class Oracle:
                 squares[index] += sum(self.parameters[name].grad.square().sum().item() for name in names)
             for group in self.optimizer.param_groups:
                 group["lr"] = float(rate) * group["scale"]
+            if self.sparse_rates is not None:
+                sparse = self.parameters["sparse"]
+                sparse.data -= float(rate) * torch.tensor(self.sparse_rates[:, None]) * sparse.grad
+                sparse.grad = None  # which the optimiser passes over
             self._step()
             self.steps += 1
         return total, squares

@@ -14,11 +14,11 @@ from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.network.spec import Inputs, Network
 
 
-def follow_torch(network, rule, length, epochs, weighted):
+def follow_torch(network, rule, length, epochs, weighted, sparse_rates=None):
     rng = np.random.default_rng(0)
     start, examples = random_weights(network, rng), random_examples(network, length, rng, weighted)
-    oracle = Oracle(network, rule, start, seed=7)
-    engine = FusedEngine(network, rule, [MemberState(start, seed=7)])
+    oracle = Oracle(network, rule, start, seed=7, sparse_rates=sparse_rates)
+    engine = FusedEngine(network, rule, [MemberState(start, seed=7, sparse_rates=sparse_rates)])
     chunk = engine.load(examples)
     for _ in range(epochs):
         order, rates = rng.permutation(length), rng.uniform(0.001, 0.005, -(-length // rule.batch_size))
@@ -47,6 +47,13 @@ def test_many_steps(case, weighted):
     follow_torch(
         network, rule, 401 if case == "long sums" else 97, 2 if rule.batch_size == 1 else 6, weighted
     )
+
+
+@pytest.mark.parametrize("case", ["sparse, lazy rule", "sparse, lazy momentum", "everything"])
+def test_sparse_columns_with_rates_of_their_own(case):
+    network, rule = CASES[case]
+    rates = np.random.default_rng(2).uniform(0, 30, network.inputs.sparse).astype(np.float32)
+    follow_torch(network, rule, 97, 6, weighted=True, sparse_rates=rates)
 
 
 @given(

@@ -46,6 +46,9 @@ class MemberState:
     steps: int = 0
     first_moments: Weights | None = None
     second_moments: Weights | None = None
+    # (sparse,) float32. If given, the "sparse" weights leave the optimiser: each row takes a plain gradient
+    # step, with no moments and no decay, at its multiple of the step's rate.
+    sparse_rates: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

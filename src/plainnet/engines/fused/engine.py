@@ -28,6 +28,12 @@ class _Member:
         )  # weights, moments
         self.address = self.buffer.ctypes.data
         self.remembered: np.ndarray | None = None
+        rates = state.sparse_rates
+        self.sparse_rates = None if rates is None else np.array(rates, np.float32)
+        require(
+            rates is None or rates.shape == (layout.network.inputs.sparse,),
+            "Each sparse column needs one rate.",
+        )
         layout.write_weights(self.buffer[0], state.weights)
         for buffer, moments in zip(
             self.buffer[1:], (state.first_moments, state.second_moments), strict=False
@@ -89,7 +95,7 @@ class FusedEngine:
     ) -> list[Callable[[], np.ndarray]]:
         order, rates = _checked_rows(work.order, chunk), np.array(work.rates, np.float64)
         require(len(rates) == -(-len(order) // self._rule.batch_size), "Each batch needs one learning rate.")
-        space.prepare(chunk, order)
+        space.prepare(chunk, order, member.sparse_rates)
         run = partial(
             space.run, chunk, member.address, order, self._threads.stop, rates=rates, seed=member.seed
         )
@@ -156,7 +162,10 @@ class FusedEngine:
     def state(self, member: int) -> MemberState:
         chosen = self._members[member]
         weights, *moments = map(self._layout.read, chosen.buffer)
-        return MemberState(weights, chosen.seed, chosen.steps, *moments)
+        second_moments = moments[1] if len(moments) > 1 else None
+        return MemberState(
+            weights, chosen.seed, chosen.steps, moments[0], second_moments, chosen.sparse_rates
+        )
 
     def close(self) -> None:
         self._threads.close()

@@ -75,6 +75,7 @@ WORK = _record(
         "embedding_width",
         "sparse_at",  # (sparse, first layer's units)
         "sparse_stride",
+        "sparse_rates",  # the member's, or 0
         "moment_distance",  # from a parameter to its first moment, and from that to its second
         "pixel_values",
         "loss",

@@ -75,6 +75,7 @@ def step(
     chunk: Record,
     parameters: Pointer,
     update: Update,
+    rate: float,
     lazy: int,
     gradients: Pointer,
     batch: Pointer,
@@ -103,12 +104,14 @@ def step(
             count += links[entry] < 0
 
     squares = zero()
-    for index in range(count if lazy else work.sparse):
+    plain = work.sparse_rates != 0
+    copies = 1 if plain else 3 if update.adam else 2  # the weights and their moments
+    for index in range(count if lazy or plain else work.sparse):
         column = index
-        if lazy:
+        if lazy or plain:
             column, coming = touched[index], touched[min(index + _AHEAD, count - 1)] * stride
             for unit in range(0, units, LINE):
-                for copy in range(3 if update.adam else 2):  # the weights and their moments
+                for copy in range(copies):
                     prefetch(weights, coming + copy * update.moment_distance + unit)
         elif (column >> _RUN_BITS) % workers != worker:
             continue
@@ -119,7 +122,13 @@ def step(
             for unit in range(0, units, LANES):
                 store(gradients, unit, fma(load(row_deltas, unit), value, load(gradients, unit)))
             entry = links[entry]
-        squares = squares + apply_update(
-            update, shift(weights, column * stride), gradients, int64(1), units, units
-        )
+        column_weights = shift(weights, column * stride)
+        if plain:
+            size = -rate * floats(work.sparse_rates)[column]
+            for unit in range(0, units, LANES):
+                gradient = load(gradients, unit)
+                squares = fma(gradient, gradient, squares)
+                store(column_weights, unit, fma(gradient, size, load(column_weights, unit)))
+        else:
+            squares = squares + apply_update(update, column_weights, gradients, int64(1), units, units)
     return total(squares)

@@ -146,6 +146,7 @@ def run_batches(
                 chunk,
                 parameters,
                 update,
+                rate,
                 rule.lazy_sparse,
                 scratch,
                 batch,

@@ -133,11 +133,12 @@ class Workspace:
         self._arrays["last_entries"][:] = -1
         return np.array([tuple(fields.get(name, 0) for name in WORK.names)], WORK)  # type: ignore[union-attr]
 
-    def prepare(self, chunk: Chunk, order: np.ndarray) -> None:
+    def prepare(self, chunk: Chunk, order: np.ndarray, sparse_rates: np.ndarray | None = None) -> None:
         """Call before each job, and before any of its workers starts."""
         if self.workers > 1:
             self._arrays["arrivals"][:] = 0
         if self.layout.network.inputs.sparse and len(order):
+            self._work["sparse_rates"] = 0 if sparse_rates is None else sparse_rates.ctypes.data
             batch_starts = np.arange(0, len(order), self._work["batch_size"][0])
             nonzeros = int(np.add.reduceat(chunk.row_nonzeros[order], batch_starts, dtype=np.int64).max()) + 1
             if nonzeros > self._work["nonzeros"][0]:
