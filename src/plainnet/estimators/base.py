@@ -1,0 +1,100 @@
+"""What every estimator shares: reading its input, predicting, and saving."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from plainnet.data.inputs import conform_table, infer_table
+from plainnet.data.schema import Schema
+from plainnet.data.table import Table
+from plainnet.storage.model_file import write_model
+from plainnet.support.cores import thread_count
+from plainnet.training.dataset import Dataset, line_up
+from plainnet.training.history import History
+from plainnet.training.model import FittedModel
+
+
+class Estimator(BaseEstimator):
+    """`fit` sets `model_`, which is plain data. Every other fitted attribute is read from it."""
+
+    _model_type: ClassVar[type]
+    model_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _model(self) -> FittedModel:
+        if "model_" not in self.__dict__:
+            check_is_fitted(self)
+        return self.model_
+
+    @property
+    def n_features_in_(self) -> int:
+        plan = self._model.plan
+        return len(plan.schema.columns) or plan.schema.width or plan.inputs.pixels
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        schema = self._model.plan.schema
+        if schema.kind != "frame":
+            raise AttributeError("feature_names_in_ exists only after fitting on named columns.")
+        return np.array([column.name for column in schema.columns], dtype=object)
+
+    @property
+    def history_(self) -> History:
+        return self._model.history
+
+    def _read_training(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> tuple[Schema, Dataset]:
+        schema, table = infer_table(X, getattr(self, "column_types", None))
+        return schema, line_up(table, y, is_classifier(self), sample_weight, groups)
+
+    def _read(self, X: Any) -> Table:
+        return conform_table(X, self._model.plan.schema, type(self).__name__)
+
+    def _predict_values(self, X: Any) -> np.ndarray:
+        return self._model.predict(self._read(X), thread_count(getattr(self, "n_jobs", None)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict a value or a class for each row, shaped and typed as `y` was in `fit`.
+
+        Parameters
+        ----------
+        X : the kind of input given to `fit`, or a list of dicts, or one dict
+            Named columns are matched by name, and others are ignored.
+        """
+        return self._model.target.point_predictions(self._predict_values(X))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file, which `plainnet.load` opens. It holds no pickle and no training rows."""
+        model = self._model
+        # A user's subclass is saved as the plainnet class that it extends.
+        own_class = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("plainnet."))
+        names = own_class._get_param_names()  # type: ignore[attr-defined]
+        write_model(Path(path), own_class.__name__, {name: getattr(self, name) for name in names}, model)
+
+
+class Regressor(RegressorMixin, Estimator):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._model.target.classes
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): the probability of each class in `classes_`."""
+        return self._predict_values(X)

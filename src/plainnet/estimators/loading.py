@@ -1,0 +1,35 @@
+"""Opening a model file."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from plainnet.estimators.base import Estimator
+from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
+from plainnet.storage.model_file import read_model
+from plainnet.support.errors import require
+
+_ESTIMATORS: dict[str, type[Estimator]] = {kind.__name__: kind for kind in (MLPClassifier, MLPRegressor)}
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a file written by an estimator's `save`, as a fitted estimator of the same class.
+
+    The file is checked whole, and no code from it is run.
+    """
+    name, parameters, model = read_model(
+        Path(path), {name: kind._model_type for name, kind in _ESTIMATORS.items()}
+    )
+    estimator = _ESTIMATORS[name]()
+    require(
+        parameters.keys() <= estimator.get_params().keys(),
+        f"{path} has settings that this plainnet does not know. Upgrade plainnet to open it.",
+    )
+    require(
+        is_classifier(estimator) == (model.target.task != "regression"),
+        f"{path} holds a model that is no {name}.",
+    )
+    estimator.set_params(**parameters).model_ = model
+    return estimator

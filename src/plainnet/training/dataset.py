@@ -1,0 +1,76 @@
+"""The arguments of `fit`, checked and lined up row for row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plainnet.data.frames import from_vector
+from plainnet.data.names import counted
+from plainnet.data.table import Table
+from plainnet.features.target import GivenTarget, read_target
+from plainnet.support.errors import InputError, require, warn
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    y: GivenTarget
+    weights: np.ndarray | None = None  # (rows,) float64, as given
+    groups: np.ndarray | None = None  # (rows,) int64, numbered from 0
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        weights, groups = (None if part is None else part[rows] for part in (self.weights, self.groups))
+        return Dataset(self.table.take(rows), self.y.take(rows), weights, groups)
+
+
+def line_up(
+    table: Table, y: Any, classification: bool, sample_weight: Any = None, groups: Any = None
+) -> Dataset:
+    """Rows with no usable target are left out, with a warning."""
+    given = read_target(y, classification)
+    require(
+        len(given.values) == table.length,
+        f"X and y have inconsistent numbers of samples: {table.length:,} and {len(given.values):,}.",
+    )
+    require(
+        given.usable.any(), "No row has a usable target: y is empty, or holds only gaps, NaN or infinity."
+    )
+    data = Dataset(
+        table, given, _read_weights(sample_weight, table.length), _read_groups(groups, table.length)
+    )
+    if not given.usable.all():
+        warn(f"Skipped {counted(int((~given.usable).sum()), 'row')} with no usable target.")
+        data = data.take(np.flatnonzero(given.usable))
+    require(
+        data.weights is None or data.weights.any(),
+        "Sample weights must contain at least one non-zero number.",
+    )
+    return data
+
+
+def _read_weights(sample_weight: Any, length: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.asarray(sample_weight).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers: {error}") from error
+    weights = np.full(length, weights) if weights.ndim == 0 else weights
+    require(
+        weights.shape == (length,), f"sample_weight has the shape {weights.shape}, but X has {length:,} rows."
+    )
+    require(
+        np.isfinite(weights).all() and (weights >= 0).all(), "sample_weight must be finite and not negative."
+    )
+    return weights
+
+
+def _read_groups(groups: Any, length: int) -> np.ndarray | None:
+    """Rows with no group form one group."""
+    if groups is None:
+        return None
+    values = np.asarray(groups)
+    require(values.shape == (length,), f"groups has the shape {values.shape}, but X has {length:,} rows.")
+    ranks = from_vector(values).rank("dense")
+    return ranks.fill_null(0).to_numpy().astype(np.int64) - (not ranks.has_nulls())

@@ -1,0 +1,82 @@
+"""Which rows each member trains on, and which it is judged on."""
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from plainnet.support.errors import InputError, require
+
+_FEWEST_VALIDATION_ROWS = 4  # with fewer, stopping follows noise, and every row is better spent on training
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: np.ndarray  # row numbers
+    validation: np.ndarray
+
+
+def held_out_folds(
+    length: int,
+    members: int,
+    fraction: float,
+    rng: np.random.Generator,
+    classes: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+) -> list[Fold]:
+    """Each member holds out the next `fraction` of the rows round a circle, so that they overlap least.
+
+    Groups stay whole. Otherwise every class is spread evenly round the circle.
+    """
+    if fraction * length < _FEWEST_VALIDATION_ROWS:
+        return [Fold(np.arange(length), np.arange(0))] * members
+    if groups is not None:
+        places = _places_by_group(groups, rng)
+    else:
+        places = _places_by_class(np.zeros(length, np.int64) if classes is None else classes, rng)
+    folds = []
+    for member in range(members):
+        held_out = (places - member * fraction) % 1 < fraction
+        if held_out.all():
+            held_out[:] = False
+        folds.append(Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out)))
+    return folds
+
+
+def _places_by_class(classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    shuffled = rng.permutation(len(classes))
+    order = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    counts, ordered = np.bincount(classes), classes[order]
+    rank = np.arange(len(classes)) - (np.cumsum(counts) - counts)[ordered]
+    places = np.empty(len(classes))
+    places[order] = (rank + rng.random(len(counts))[ordered]) / counts[ordered]
+    return places
+
+
+def _places_by_group(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`groups` numbers the groups from 0. Each takes a stretch of the circle in proportion to its rows."""
+    counts = np.bincount(groups)
+    require(len(counts) > 1, "groups has only one group, so no group can be held out for validation.")
+    order = rng.permutation(len(counts))
+    middles = np.empty(len(counts))
+    middles[order] = (np.cumsum(counts[order]) - counts[order] / 2) / len(groups)
+    return middles[groups]
+
+
+def splitter_folds(
+    cv: Any, members: int | None, targets: np.ndarray, classes: np.ndarray | None, groups: np.ndarray | None
+) -> list[Fold]:
+    """A scikit-learn splitter's folds: a member for each, or `members` that take them in turn."""
+    y = targets if classes is None else classes
+    try:
+        splitter = check_cv(cv, y, classifier=classes is not None)
+        splits = list(splitter.split(np.empty((len(y), 0)), y, groups))
+    except ValueError as error:
+        raise InputError(f"cv cannot split these rows: {error}") from error
+    require(splits and all(len(training) for training, _ in splits), "cv must give every fold training rows.")
+    rows = np.arange(len(y))
+    return [
+        Fold(rows[training], rows[held]) for training, held in islice(cycle(splits), members or len(splits))
+    ]

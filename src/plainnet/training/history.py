@@ -1,0 +1,49 @@
+"""What is recorded of each epoch."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from plainnet.engines.interface import Totals
+from plainnet.network.spec import Network
+
+History = dict[str, list[float]]
+
+
+def add_up(chunks: Iterable[Mapping[int, Totals]]) -> dict[int, Totals]:
+    """Each member's totals over several chunks."""
+    sums: dict[int, Totals] = {}
+    for totals in chunks:
+        for member, more in totals.items():
+            if member in sums:
+                pairs = zip(vars(sums[member]).values(), vars(more).values(), strict=True)
+                more = Totals(*(None if first is None else first + second for first, second in pairs))  # type: ignore[arg-type]
+            sums[member] = more
+    return sums
+
+
+def epoch_figures(network: Network, training: Totals, validation: Totals | None) -> dict[str, float]:
+    """One member's epoch. Layers are numbered from 1, at the input's end."""
+    metric = "mae" if network.loss == "squared_error" else "accuracy"
+    figures = {}
+    for prefix, totals in (("train", training), ("val", validation)):
+        if totals is not None and totals.weight > 0:
+            figures[f"{prefix}_loss"] = totals.loss / totals.weight
+            figures[f"{prefix}_{metric}"] = totals.metric / totals.weight
+    if training.squared_gradients is not None and training.unit_gradients is not None:
+        for layer, squares in enumerate(training.squared_gradients.tolist(), 1):
+            figures[f"gradient_norm_{layer}"] = (
+                squares / training.steps
+            ) ** 0.5  # root mean square over steps
+        dead = (training.unit_gradients == 0).tolist()  # no gradient reached the unit in the whole epoch
+        for layer, (start, end) in enumerate(pairwise(np.cumsum([0, *network.hidden]).tolist()), 1):
+            figures[f"dead_units_{layer}"] = sum(dead[start:end]) / (end - start)
+    return figures
+
+
+def record(history: History, members: list[dict[str, float]]) -> None:
+    """Append the mean of the members' figures."""
+    for name in dict.fromkeys(name for figures in members for name in figures):
+        values = [figures[name] for figures in members if name in figures]
+        history.setdefault(name, []).append(sum(values) / len(values))

@@ -1,0 +1,89 @@
+"""The epoch loop: train, validate, keep the best, stop. It serves every engine and every source of data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from plainnet.engines.interface import Engine, Pass, Totals
+from plainnet.network.spec import Network
+from plainnet.support.errors import DivergenceError
+from plainnet.training.feeds import Feed, Portion
+from plainnet.training.history import History, add_up, epoch_figures, record
+from plainnet.training.schedules import rate_factors
+from plainnet.training.settings import Settings
+
+
+@dataclass
+class MemberProgress:
+    steps: int = 0
+    epochs: int = 0
+    best_loss: float = math.inf
+    best_epoch: int = 0  # counted from 1
+    stopped: bool = False
+    figures: dict[str, float] = field(default_factory=dict)  # of its latest epoch
+
+
+@dataclass
+class Progress:
+    """With the engine's state, all that a run needs to carry on."""
+
+    members: list[MemberProgress]
+    epochs: int = 0
+    history: History = field(default_factory=dict)
+
+
+def run_epochs(
+    engine: Engine,
+    feed: Feed,
+    network: Network,
+    settings: Settings,
+    progress: Progress,
+    after_epoch: Callable[[Progress], None],
+) -> None:
+    """Train to the last epoch, or until every member has run out of patience. `progress` is kept up to date."""
+
+    def train(portion: Portion) -> dict[int, Totals]:
+        chunk, orders = portion
+        passes = {}
+        for index, order in orders.items():
+            member, count = progress.members[index], -(-len(order) // settings.batch_size)
+            total_steps = settings.epochs * feed.steps_per_epoch(index, settings.batch_size)
+            factors = rate_factors(settings.schedule, member.steps, count, total_steps)
+            passes[index] = Pass(order, settings.learning_rate * factors)
+            member.steps += count
+        return engine.train(chunk, passes)
+
+    while progress.epochs < settings.epochs:
+        active = [index for index, member in enumerate(progress.members) if not member.stopped]
+        if not active:
+            break
+        trained = add_up(map(train, feed.training(progress.epochs, active)))
+        validated = add_up(engine.score(chunk, rows) for chunk, rows in feed.validation(active) if rows)
+        progress.epochs += 1
+
+        improved = []
+        for index in active:
+            member = progress.members[index]
+            member.epochs = progress.epochs
+            figures = member.figures = epoch_figures(network, trained[index], validated.get(index))
+            if not math.isfinite(trained[index].loss):
+                raise divergence(settings, f"the loss stopped being finite in epoch {progress.epochs}")
+            loss = figures.get("val_loss", figures.get("train_loss", math.inf))
+            if loss < member.best_loss:
+                member.best_loss, member.best_epoch = loss, progress.epochs
+                if settings.keep_best and "val_loss" in figures:
+                    improved.append(index)
+            elif settings.patience is not None:
+                member.stopped = progress.epochs - member.best_epoch >= settings.patience
+        engine.remember(improved)
+        # A member that has stopped goes on counting with its last figures, so that the mean does not jump.
+        record(progress.history, [member.figures for member in progress.members])
+        after_epoch(progress)
+    engine.recall()
+
+
+def divergence(settings: Settings, symptom: str) -> DivergenceError:
+    advice = f"Try a lower learning rate, such as {settings.learning_rate / 10:.2g}"
+    if settings.recipe == "textbook":
+        advice += ', or recipe="auto", which also scales the target'
+    return DivergenceError(f"Training diverged: {symptom}. {advice}.")

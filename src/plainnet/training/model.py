@@ -1,0 +1,76 @@
+"""A trained MLP as plain data: all that prediction, saving and export need."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from plainnet.data.table import Table
+from plainnet.engines.fused.predictor import Predictor
+from plainnet.features.plan import FeaturePlan
+from plainnet.features.target import Target
+from plainnet.network.rows import Rows
+from plainnet.network.spec import Network, Weights
+from plainnet.support.errors import require
+from plainnet.training.history import History
+from plainnet.training.settings import Settings
+
+
+class FittedModel(Protocol):
+    """What MLPs and linear models have in common."""
+
+    @property
+    def plan(self) -> FeaturePlan: ...
+
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def history(self) -> History: ...
+
+    def predict(self, table: Table, threads: int = 1) -> np.ndarray:
+        """float64: (rows, targets) in the user's units, or (rows, classes) probabilities."""
+
+
+def build_network(plan: FeaturePlan, target: Target, settings: Settings) -> Network:
+    return Network(plan.inputs, settings.hidden_layer_sizes, target.outputs, settings.activation, target.loss)
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    """The mean of one or more networks of one shape."""
+
+    plan: FeaturePlan
+    target: Target
+    settings: Settings
+    members: list[Weights]
+    history: History
+    kept_epochs: tuple[int, ...]  # the epoch that each member's weights are from
+
+    def __post_init__(self) -> None:
+        require(self.members, "The model has no networks.")
+        for weights in self.members:
+            self.network.check_weights(weights)
+            require(all(np.isfinite(array).all() for array in weights.values()), "A weight is not finite.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            field.name: getattr(self, field.name) for field in fields(self)
+        }  # the predictor holds addresses
+
+    @cached_property
+    def network(self) -> Network:
+        return build_network(self.plan, self.target, self.settings)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.network, self.members)
+
+    def predict(self, table: Table, threads: int = 1) -> np.ndarray:
+        return self.predict_rows(self.plan.encode(table), threads)
+
+    def predict_rows(self, rows: Rows, threads: int = 1) -> np.ndarray:
+        outputs = self._predictor.outputs(rows, threads)
+        require(np.isfinite(outputs).all(), "Some rows hold values too large for this network to take.")
+        return self.target.decode(outputs).sum(axis=0) / len(outputs)

@@ -1,0 +1,52 @@
+"""Recipes fill in what the user leaves unset."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from plainnet.support.errors import require
+from plainnet.training.recipes.images import image_recipe
+from plainnet.training.recipes.problem import Problem
+from plainnet.training.recipes.tables import table_recipe
+from plainnet.training.recipes.text import text_recipe
+from plainnet.training.recipes.textbook import textbook_recipe
+from plainnet.training.settings import Recipe, Settings
+
+_ENCODINGS = {"numeric_encoding": "numeric", "categorical_encoding": "categorical", "text_encoding": "text"}
+_SGD_RATE = 0.01
+
+
+def choose_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any]) -> Settings:
+    """`given` holds the estimator's parameters that the user set, already checked."""
+    settings = textbook_recipe(problem) if recipe == "textbook" else _auto_recipe(problem)
+    changes = {name: value for name, value in given.items() if name not in _ENCODINGS}
+    encodings = {field: given[name] for name, field in _ENCODINGS.items() if name in given}
+
+    # A recipe's rate and decay are made for its own optimiser, and would wreck another.
+    optimizer = given.get("optimizer", settings.optimizer)
+    if optimizer != "adamw":
+        changes.setdefault("weight_decay", 0.0)
+    if (optimizer == "sgd") != (settings.optimizer == "sgd"):
+        changes.setdefault("learning_rate", _SGD_RATE if optimizer == "sgd" else Settings.learning_rate)
+    if "hidden_layer_sizes" in given and len(settings.dropout) > 1:
+        changes.setdefault("dropout", settings.dropout[-1:])
+    if "optimizer" in given:
+        changes["term_rate"] = 0.0  # the user's optimiser steps every weight
+    if "patience" in given:
+        changes["keep_best"] = True
+
+    settings = replace(settings, **changes, encodings=replace(settings.encodings, **encodings))
+    require(
+        len(settings.dropout) in (1, len(settings.hidden_layer_sizes)),
+        f"dropout has {len(settings.dropout)} rates for {len(settings.hidden_layer_sizes)} hidden layers: "
+        "give one rate, or one for each layer.",
+    )
+    return replace(settings, batch_size=min(settings.batch_size, problem.rows))
+
+
+def _auto_recipe(problem: Problem) -> Settings:
+    if problem.schema.kind == "images":
+        return image_recipe(problem)
+    if problem.schema.kind == "sparse" or problem.table.texts:
+        return text_recipe(problem)
+    return table_recipe(problem)
