@@ -4,11 +4,14 @@ from typing import Annotated
 
 import typer
 
+from plainnet.cli.compare import compare
 from plainnet.cli.demo import demo
 from plainnet.cli.evaluate import evaluate
 from plainnet.cli.fit import fit
 from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
+from plainnet.cli.reproduce import reproduce
+from plainnet.cli.trace import trace
 from plainnet.support.version import __version__
 
 # Help is plain text: loading Rich to draw it would take longer than all the rest of `--help`.
@@ -40,4 +43,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(inspect)
+app.command()(compare)
+app.command()(trace)
+app.command()(reproduce)
 app.command()(demo)

@@ -48,14 +48,16 @@ def model_flags(
     """The parameters that were given, under their Python names."""
     settings = {name: value for name, value in locals().items() if value is not None}
     if hidden_layer_sizes is not None:
-        settings["hidden_layer_sizes"] = _numbers("--hidden-layer-sizes", hidden_layer_sizes, int, "128,64")
+        settings["hidden_layer_sizes"] = parse_numbers(
+            "--hidden-layer-sizes", hidden_layer_sizes, int, "128,64"
+        )
     if dropout is not None:
-        rates = _numbers("--dropout", dropout, float, "0.2,0.1")
+        rates = parse_numbers("--dropout", dropout, float, "0.2,0.1")
         settings["dropout"] = rates[0] if len(rates) == 1 else rates
     return settings
 
 
-def _numbers(flag: str, text: str, kind: Callable[[str], float], example: str) -> tuple[float, ...]:
+def parse_numbers(flag: str, text: str, kind: Callable[[str], float], example: str) -> tuple[float, ...]:
     try:
         return tuple(map(kind, text.strip("()[] ").replace(",", " ").split()))
     except ValueError as error:

@@ -7,11 +7,16 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from plainnet.estimators.base import Estimator
+from plainnet.estimators.linear import LinearRegression
+from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.storage.model_file import read_model
 from plainnet.support.errors import require
 
-_ESTIMATORS: dict[str, type[Estimator]] = {kind.__name__: kind for kind in (MLPClassifier, MLPRegressor)}
+_ESTIMATORS: dict[str, type[Estimator]] = {
+    kind.__name__: kind
+    for kind in (MLPClassifier, MLPRegressor, LinearRegression, LogisticRegression, SoftmaxRegression)
+}
 
 
 def load(path: str | PathLike[str]) -> Any:

@@ -26,7 +26,7 @@ def one_of(*choices: str) -> Check:
     return check
 
 
-def _number(kind: type, allowed: Callable[[Any], bool], wanted: str) -> Check:
+def number(kind: type, allowed: Callable[[Any], bool], wanted: str) -> Check:
     def check(name: str, value: Any) -> float:
         if isinstance(value, bool) or not (isinstance(value, kind) and allowed(value)):
             raise InputError(f"{name} must be {wanted}, not {value!r}.")
@@ -43,8 +43,8 @@ def _several(each: Check) -> Check:
     return check
 
 
-_count = _number(Integral, lambda value: value >= 1, "a whole number of at least 1")
-_share = _number(Real, lambda value: 0 <= value < 1, "at least 0 and less than 1")
+_count = number(Integral, lambda value: value >= 1, "a whole number of at least 1")
+_share = number(Real, lambda value: 0 <= value < 1, "at least 0 and less than 1")
 
 # Those that a recipe fills in when they are None.
 _RECIPE_PARAMETERS: dict[str, Check] = {
@@ -52,15 +52,15 @@ _RECIPE_PARAMETERS: dict[str, Check] = {
     "activation": one_of(*get_args(Activation)),
     "dropout": _several(_share),
     "optimizer": one_of(*get_args(Optimizer)),
-    "learning_rate": _number(Real, lambda value: 0 < value < math.inf, "a positive number"),
+    "learning_rate": number(Real, lambda value: 0 < value < math.inf, "a positive number"),
     "momentum": _share,
-    "weight_decay": _number(Real, lambda value: 0 <= value < math.inf, "a number of at least 0"),
+    "weight_decay": number(Real, lambda value: 0 <= value < math.inf, "a number of at least 0"),
     "schedule": one_of(*get_args(Schedule)),
     "batch_size": _count,
     "epochs": _count,
     "patience": _count,
     "validation_fraction": _share,
-    "members": _number(Integral, lambda value: 1 <= value <= MAX_MEMBERS, f"from 1 to {MAX_MEMBERS}"),
+    "members": number(Integral, lambda value: 1 <= value <= MAX_MEMBERS, f"from 1 to {MAX_MEMBERS}"),
     "numeric_encoding": one_of("piecewise", "robust", "zscore"),
     "categorical_encoding": one_of("embedding", "onehot"),
     "text_encoding": one_of(*get_args(TextEncoding)),

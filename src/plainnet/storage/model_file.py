@@ -31,6 +31,7 @@ def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model
     literals = {}
     for name, value in parameters.items():
         text = repr(_plain(value))
+        text = "1e999" if text == "inf" else text  # infinity has no literal of its own
         try:
             ast.literal_eval(text)
         except (ValueError, SyntaxError):

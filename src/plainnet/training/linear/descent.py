@@ -1,7 +1,6 @@
 """Batch, mini-batch and stochastic gradient descent on the mean squared error."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -22,21 +21,18 @@ _MOST_CELL_VISITS = 5e8  # which, between those bounds, limits the epochs on lar
 _MOST_HESSIAN_COLUMNS = 500
 
 
-@dataclass(frozen=True)
-class Descended:
-    theta: np.ndarray  # (columns, targets), in the user's units
-    losses: list[float]  # the mean squared error after each epoch
-    converged: bool
-
-
 def descend(
     problem: Problem,
     alpha: float,
     method: Descent,
     generator: np.random.Generator,
     on_step: Callable[[np.ndarray], None] | None = None,
-) -> Descended:
-    """Start at the constant guess and go downhill. `on_step` is shown θ at the start and after each step."""
+    on_epoch: Callable[[np.ndarray], None] | None = None,
+) -> tuple[np.ndarray, bool]:
+    """Go downhill from the constant guess. Returns θ as (columns, targets), and whether it converged.
+
+    `on_step` is shown θ at the start and after each step, and `on_epoch` after each pass over the rows.
+    """
     shares = problem.weights / problem.weights.sum()
     scaled = standardise(problem, alpha / problem.weights.sum())
     # With √w folded into the rows, the weighted problem is an ordinary one.
@@ -59,7 +55,6 @@ def descend(
     theta, scratch = np.zeros((y.shape[1], columns)), np.zeros(columns)
     floor = 0.01 * np.sqrt(np.square(y).mean(axis=0))  # in place of ‖θ‖, when the features explain nothing
 
-    losses: list[float] = []
     last_objective = np.inf
     epochs = int(np.clip(_MOST_CELL_VISITS / max(X.nnz * len(theta), 1), _FEWEST_EPOCHS, _MOST_EPOCHS))
     if on_step:
@@ -70,14 +65,15 @@ def descend(
             take_steps(*data, entry_penalty, part, batch_size, rate, theta, scratch)
             if on_step:
                 on_step(in_users_units(theta))
+        if on_epoch:
+            on_epoch(in_users_units(theta))
 
         errors = X @ theta.T - y
-        losses.append(float(np.square(errors).mean()))
         half_gradient = X.T @ errors / rows + scaled.penalty[:, None] * theta.T
         sizes = np.maximum(np.linalg.norm(theta, axis=1), floor)
         if (distance_left(half_gradient) <= _TOLERANCE[method] * sizes).all():
-            return Descended(in_users_units(theta), losses, converged=True)
-        objective = losses[-1] + float((np.square(theta) @ scaled.penalty).mean())
+            return in_users_units(theta), True
+        objective = np.square(errors).mean() + (np.square(theta) @ scaled.penalty).mean()
         if batch_size < rows:  # slow down when the batches' noise outweighs the progress, and recover after
             rate = rate * 0.7 if objective > last_objective else min(rate * 1.2, highest_rate)
         last_objective = objective
@@ -85,7 +81,7 @@ def descend(
         f'solver="{method}" has not converged after {epochs:,} epochs, so its coefficients are not yet the '
         'least-squares ones. Correlated columns slow gradient descent; solver="auto" is exact.'
     )
-    return Descended(in_users_units(theta), losses, converged=False)
+    return in_users_units(theta), False
 
 
 def _safe_rate(X: sparse.csr_array, penalty: np.ndarray, entry_penalty: np.ndarray, batch_size: int) -> float:

@@ -12,7 +12,7 @@ from plainnet.training.linear.problem import Block
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Columns of length 1 that can be combined into something shorter than this are collinear.
-RESOLUTION = 1e-13
+RESOLUTION, FLOAT32_RESOLUTION = 1e-13, 1e-7
 _MOST_REFINEMENTS = 8
 
 Blocks = Callable[[], Iterable[Block]]  # each call starts a new pass over the rows
@@ -54,8 +54,10 @@ def solve_factor(factor: Factor, alpha: float, resolution: float = RESOLUTION) -
     root_weight = abs(triangle[0, 0]) if first else 0.0
     offsets = root_weight * means[first:columns]
 
-    invert = _invert_wide if len(features) < features.shape[1] else _invert_square
-    root, left, collinear, condition = invert(features, offsets, alpha, resolution)
+    if len(features) < features.shape[1]:
+        root, left, collinear, condition = _invert_wide(features, alpha)
+    else:
+        root, left, collinear, condition = _invert_square(features, offsets, alpha, resolution)
     theta = root @ (left.T @ targets)
     residuals = triangle[first:, columns:] - triangle[first:, first:columns] @ theta
     if first:
@@ -135,10 +137,10 @@ def _invert_square(features: np.ndarray, offsets: np.ndarray, alpha: float, reso
     return root, left[:width, kept], collinear, singular.max(initial=1.0) / least
 
 
-def _invert_wide(features: np.ndarray, offsets: np.ndarray, alpha: float, resolution: float) -> _Inverse:
+def _invert_wide(features: np.ndarray, alpha: float) -> _Inverse:
     """With fewer rows than columns θ lies in the span of the rows, so nothing need be columns × columns."""
     left, singular, right = _svd(features)
-    kept = singular > resolution * singular.max(initial=0.0)
+    kept = singular > RESOLUTION * singular.max(initial=0.0)
     damped = np.hypot(singular[kept], np.sqrt(alpha))
     collinear = np.square(right[kept]).sum(axis=0) < 1 - 1e-9
     condition = damped[0] / damped[-1] if kept.any() else 1.0

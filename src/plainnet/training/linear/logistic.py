@@ -1,7 +1,6 @@
 """The optimum of logistic and softmax regression, by Newton's method with conjugate gradients."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
@@ -20,13 +19,6 @@ _SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
 Operator = Callable[[np.ndarray], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Optimum:
-    theta: np.ndarray  # (columns, outputs), in the user's units
-    errors: np.ndarray | None  # θ's standard errors; None if there are too many to compute
-    losses: list[float]  # the mean log loss after each step
-
-
 def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
     """Softmax across classes that exclude each other; otherwise one sigmoid for each output."""
     return softmax(logits, axis=1) if exclusive else expit(logits)
@@ -39,8 +31,13 @@ def log_losses(logits: np.ndarray, targets: np.ndarray, exclusive: bool) -> np.n
     return np.logaddexp(0, (1 - 2 * targets) * logits).sum(axis=1)
 
 
-def logistic_optimum(problem: Problem, C: float, exclusive: bool) -> Optimum:
-    """Minimise C·Σ w·(log loss) + ½‖θ‖², as scikit-learn does. The targets are 0 or 1, one column an output."""
+def logistic_optimum(
+    problem: Problem, C: float, exclusive: bool, on_step: Callable[[np.ndarray], None] | None = None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Minimise C·Σ w·(log loss) + ½‖θ‖², as scikit-learn does, for targets of 0 and 1.
+
+    Returns θ as (columns, outputs), and its standard errors unless there are too many to compute.
+    """
     total, targets = problem.weights.sum(), problem.targets
     shares = problem.weights / total
     X = standardise(problem, 0.5 / (C * total))
@@ -52,9 +49,8 @@ def logistic_optimum(problem: Problem, C: float, exclusive: bool) -> Optimum:
         return float(shares @ log_losses(logits, targets, exclusive) + 0.5 * np.vdot(theta, ridge * theta))
 
     theta, logits = np.zeros((len(ridge), targets.shape[1])), np.zeros(targets.shape)
-    value, losses, converged = objective(theta, logits), [], False
-    first_value = value
-    while not converged and len(losses) < _MOST_STEPS:
+    value = first_value = objective(theta, logits)
+    for _ in range(_MOST_STEPS):
         p = probabilities(logits, exclusive)
         gradient = X.transposed_times(shares[:, None] * (p - targets)) + ridge * theta  # δ = p − y
         hessian, precondition = _curvature(X, shares, p, exclusive)
@@ -66,7 +62,10 @@ def logistic_optimum(problem: Problem, C: float, exclusive: bool) -> Optimum:
             if trial <= value - 1e-4 * length * promised + 1e-14 * value:
                 theta, logits, value = theta + length * step, logits + length * moved, trial
                 break
-        losses.append(float(shares @ log_losses(logits, targets, exclusive)))
+        if on_step:
+            on_step(X.in_users_units(theta))
+        if converged:
+            break
 
     # With no penalty, a class that the features mark off perfectly has its optimum at infinity.
     p = probabilities(logits, exclusive)
@@ -75,10 +74,10 @@ def logistic_optimum(problem: Problem, C: float, exclusive: bool) -> Optimum:
             "The features separate some rows' classes perfectly, so without a penalty the coefficients grow "
             "without limit and their sizes mean nothing. Use a finite C."
         )
-        return Optimum(X.in_users_units(theta), None, losses)
+        return X.in_users_units(theta), None
     if not converged:
         warn(f"Logistic regression has not converged after {_MOST_STEPS} Newton steps. Try a smaller C.")
-    return Optimum(X.in_users_units(theta), _standard_errors(X, problem.weights, p, exclusive), losses)
+    return X.in_users_units(theta), _standard_errors(X, problem.weights, p, exclusive)
 
 
 def _curvature(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) -> tuple[Operator, Operator]:

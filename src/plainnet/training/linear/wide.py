@@ -47,7 +47,7 @@ def sparse_least_squares(problem: Problem, alpha: float) -> np.ndarray:
         converged &= reason != _GAVE_UP
     if not converged:
         warn(
-            f"Least squares on {problem.width:,} sparse columns has not converged after {_MOST_STEPS:,} steps. "
-            "A larger alpha makes the problem easier."
+            f"Least squares on {problem.width:,} sparse columns has not converged after {_MOST_STEPS:,} "
+            "steps. A larger alpha makes the problem easier."
         )
     return scaled.in_users_units(theta)

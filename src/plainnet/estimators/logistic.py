@@ -1,0 +1,79 @@
+"""Logistic and softmax regression: the network with no hidden layer, trained to its optimum."""
+
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from plainnet.estimators.base import Classifier
+from plainnet.estimators.linear import LinearEstimator
+from plainnet.estimators.parameters import number
+from plainnet.training.linear.fitting import Job, fit_classification
+from plainnet.training.linear.model import LinearModel
+
+_SHARED_DOCUMENTATION = """
+    Parameters
+    ----------
+    C : float
+        As in scikit-learn, the objective is C·Σ w·(log loss) + ½‖coef_‖². `float("inf")` is no penalty.
+    fit_intercept : bool
+    text_encoding : {"tfidf", "counts", "subword"}
+    column_types : dict
+        Column name or position to "number", "category", "date", "text" or "ignored".
+
+    Attributes
+    ----------
+    coef_ : (classes, features), or (1, features) for two classes
+        In the data's own units. `summary()` names them.
+    intercept_ : (classes,), or (1,)
+    history_ : dict of str to list of float
+        The log loss and accuracy after each Newton step.
+    """
+
+
+class _LinearClassifier(Classifier, LinearEstimator):
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        text_encoding: str = "tfidf",
+        column_types: Mapping[Any, str] | None = None,
+    ) -> None:
+        self.C = C
+        self.fit_intercept = fit_intercept
+        self.text_encoding = text_encoding
+        self.column_types = column_types
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _solver(self) -> Callable[[Job], LinearModel]:
+        C = number(Real, lambda value: value > 0, "a positive number")("C", self.C)
+        return lambda job: fit_classification(job, C)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self._linear_model.theta[1:].T
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._linear_model.theta[0]
+
+
+class LogisticRegression(_LinearClassifier):
+    __doc__ = (
+        "A sigmoid of a linear function. On more than two classes it is softmax regression.\n"
+        + _SHARED_DOCUMENTATION
+    )
+
+
+class SoftmaxRegression(_LinearClassifier):
+    __doc__ = (
+        "A softmax of one linear function for each class. On two classes it is logistic regression.\n"
+        + _SHARED_DOCUMENTATION
+    )
