@@ -8,6 +8,7 @@ import numpy as np
 from plainnet.engines.interface import Engine
 from plainnet.network.rows import Examples
 from plainnet.training.folds import Fold
+from plainnet.training.shuffling import shuffled
 
 # A chunk that the engine has loaded, and each member's row numbers in it.
 Portion = tuple[Any, dict[int, np.ndarray]]
@@ -49,7 +50,3 @@ class MemoryFeed:
     def validation(self, members: Sequence[int]) -> Iterator[Portion]:
         held_out = {member: self._folds[member].validation for member in members}
         yield self._validation, {member: rows for member, rows in held_out.items() if len(rows)}
-
-
-def shuffled(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, 1 + epoch]).permutation(rows)  # stream 0 draws the first weights

@@ -1,11 +1,24 @@
 """Activations and dropout: each value beside its slope."""
 
 from plainnet.engines.fused.memory import floats, shift
-from plainnet.engines.fused.noise import draw_vector
+from plainnet.engines.fused.noise import draw_tile
 from plainnet.engines.fused.records import LEAKY_RELU, RELU, SIGMOID, SILU, TANH, Record, Registers
-from plainnet.engines.fused.vector import LANES, fma, load, shift_into_exponent, store, where_above, zero
+from plainnet.engines.fused.vector import (
+    LANES,
+    Tile,
+    fma,
+    load_tile,
+    shift_into_exponent,
+    store_tile,
+    where_above,
+    zeros_of,
+)
 from plainnet.network.spec import LEAKY_SLOPE
 from plainnet.support.jit import helper, inlined
+
+# Several rows at a time, since one vector's exponential is a long chain of dependent steps.
+_ROWS = 4
+_tile = zeros_of(Tile(_ROWS, 1))
 
 # Adding this leaves round(x) + 127, a float32's exponent field, in the low bits of the mantissa.
 _ROUNDER = 1.5 * 2**23 + 127
@@ -46,7 +59,7 @@ def _value_and_slope(activation: int, z: Registers) -> tuple[Registers, Register
         exp_minus_one = fma(power, rest, power - 1.0)  # keeps its digits near zero
         tanh = exp_minus_one / (exp_minus_one + 2.0)
         return tanh, 1.0 - tanh * tanh
-    return z, zero() + 1.0
+    return z, _tile() + 1.0
 
 
 @helper
@@ -54,20 +67,18 @@ def activate(layer: Record, first: int, end: int, dropout: float, counter: int) 
     """Turn the sums of rows first..end into activations and slopes, with inverted dropout."""
     activation, rectified, columns, stride = layer.activation, layer.rectified, layer.columns, layer.stride
     units, gain = layer.units, 1.0 / (1.0 - dropout)
-    for row in range(first, end):
-        sums = shift(floats(layer.sums), row * stride)
-        activations = shift(floats(layer.activations), row * stride)
-        slopes = shift(floats(layer.slopes), row * stride)
-        row_counter = counter + row * units
-        if rectified:  # only dropout is left to do, and a positive activation marks a slope of `gain`
-            for unit in range(0, columns, LANES):
-                kept = load(activations, unit) * gain
-                store(activations, unit, where_above(dropout, draw_vector(row_counter + unit), 0.0, kept))
-            continue
+    sums, activations, slopes = floats(layer.sums), floats(layer.activations), floats(layer.slopes)
+    for row in range(first, end, _ROWS):
         for unit in range(0, columns, LANES):
-            value, slope = _value_and_slope(activation, load(sums, unit))
+            at = row * stride + unit
+            z, mask = load_tile(_tile(), shift(sums, at), stride), _tile() + 1.0
             if dropout > 0:
-                mask = where_above(dropout, draw_vector(row_counter + unit), 0.0, gain)
-                value, slope = value * mask, slope * mask
-            store(activations, unit, value)
-            store(slopes, unit, slope)
+                mask = where_above(
+                    dropout, draw_tile(_tile(), counter + row * units + unit, units), 0.0, gain
+                )
+            if rectified:  # only dropout was left to do, and a positive activation marks a slope of `gain`
+                store_tile(shift(activations, at), stride, z * mask)
+            else:
+                value, slope = _value_and_slope(activation, z)
+                store_tile(shift(activations, at), stride, value * mask)
+                store_tile(shift(slopes, at), stride, slope * mask)

@@ -6,8 +6,8 @@ from plainnet.engines.fused.matrix import GATE, KEEP, RECTIFY, SCALE, multiply
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import Update, apply_update
 from plainnet.engines.fused.records import Pointer, Record, Records
-from plainnet.engines.fused.vector import LANES, load, magnitude, store, total, transpose_8x8, zero
-from plainnet.support.jit import inlined
+from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, transpose_8x8, zero
+from plainnet.support.jit import helper, inlined
 
 # Rows of W whose gradient is made and applied together, while it is still in the first-level cache.
 PANEL = 24
@@ -15,7 +15,7 @@ PANEL = 24
 
 @inlined
 def forward(layer: Record, parameters: Pointer, first: int, end: int, sums_started: bool) -> None:
-    """The sums of rows first..end. `sums_started` says that they hold the bias and the sparse part already."""
+    """The sums of rows first..end. With `sums_started`, they hold the bias and the sparse part already."""
     sums = shift(floats(layer.sums), first * layer.stride)
     multiply(
         sums,
@@ -101,31 +101,78 @@ def step_weights(
             1.0,
         )
         squares = squares + apply_update(update, weights, gradients, count, layer.columns, stride)
-        # The backward pass reads Wᵀ by rows, so it has a copy of its own.
-        transposed = shift(parameters, layer.transposed_at + panel)
-        for row in range(0, min(count, layer.back_columns - panel), 8):
-            for unit in range(0, layer.units, 8):
-                to = shift(transposed, unit * input_stride + row)
-                transpose_8x8(to, input_stride, shift(weights, row * stride + unit), stride)
+        _transpose(layer, parameters, panel, min(count, layer.back_columns - panel))
     return total(squares)
 
 
+@helper
+def _transpose(layer: Record, parameters: Pointer, first_input: int, count: int) -> None:
+    """The backward pass reads Wᵀ by rows, so it has a copy of its own."""
+    stride, input_stride = layer.stride, layer.input_stride
+    for row in range(first_input, first_input + count, 8):
+        weights, to = (
+            shift(parameters, layer.weights_at + row * stride),
+            shift(parameters, layer.transposed_at + row),
+        )
+        for _ in range(0, layer.units, 8):
+            transpose_8x8(to, input_stride, weights, stride)
+            weights, to = shift(weights, 8), shift(to, 8 * input_stride)
+
+
+@helper
+def _sum_rows(
+    out: Pointer, matrix: Pointer, rows: int, columns: int, stride: int, factors: Pointer, step: int
+) -> None:
+    """out = Σ factors[row · step] · matrix[row]."""
+    for column in range(0, columns, LANES):
+        a = b = c = d = zero()  # four running sums, so that each addition need not wait for the last
+        values, factor = shift(matrix, column), factors
+        for _ in range(rows // 4):
+            a, b = fma(load(values, 0), factor[0], a), fma(load(values, stride), factor[step], b)
+            c = fma(load(values, 2 * stride), factor[2 * step], c)
+            d = fma(load(values, 3 * stride), factor[3 * step], d)
+            values, factor = shift(values, 4 * stride), shift(factor, 4 * step)
+        for row in range(rows % 4):
+            a = fma(load(values, row * stride), factor[row * step], a)
+        store(out, column, (a + b) + (c + d))
+
+
 @inlined
-def step_bias(layer: Record, parameters: Pointer, update: Update, gradients: Pointer, rows: int) -> float:
+def step_bias(
+    layer: Record, parameters: Pointer, update: Update, one: Pointer, gradients: Pointer, rows: int
+) -> float:
     """∂loss/∂b is the sum of δ over the batch. Returns its squared norm."""
-    deltas, unit_gradients, stride = floats(layer.deltas), floats(layer.unit_gradients), layer.stride
-    for unit in range(0, layer.columns, LANES):
-        # Four running sums, so that each addition need not wait for the last.
-        a = b = c = d = zero()
-        for row in range(0, rows - 3, 4):
-            at = row * stride + unit
-            a, b = a + load(deltas, at), b + load(deltas, at + stride)
-            c, d = c + load(deltas, at + 2 * stride), d + load(deltas, at + 3 * stride)
-        for row in range(rows - rows % 4, rows):
-            a = a + load(deltas, row * stride + unit)
-        gradient = (a + b) + (c + d)
-        store(gradients, unit, gradient)
-        store(unit_gradients, unit, load(unit_gradients, unit) + magnitude(gradient))
+    unit_gradients, columns = floats(layer.unit_gradients), layer.columns
+    _sum_rows(gradients, floats(layer.deltas), rows, columns, layer.stride, one, int64(0))
+    for unit in range(0, columns, LANES):
+        store(unit_gradients, unit, load(unit_gradients, unit) + magnitude(load(gradients, unit)))
     return total(
-        apply_update(update, shift(parameters, layer.bias_at), gradients, int64(1), layer.columns, stride)
+        apply_update(update, shift(parameters, layer.bias_at), gradients, int64(1), columns, columns)
+    )
+
+
+# A layer of one unit would fill one lane of each tile, so its vectors run along the inputs instead.
+
+
+@inlined
+def forward_single(layer: Record, parameters: Pointer, first: int, end: int) -> None:
+    weights, bias, sums = shift(parameters, layer.weights_at), parameters[layer.bias_at], floats(layer.sums)
+    inputs, stride, input_stride, rectified = layer.inputs, layer.stride, layer.input_stride, layer.rectified
+    for row in range(first, end):
+        products, values = zero(), shift(floats(layer.input), row * input_stride)
+        for column in range(0, inputs, LANES):
+            products = fma(load(values, column), load(weights, column), products)
+        z = total(products) + bias
+        sums[row * stride] = 0.0 if rectified and z < 0 else z
+
+
+@inlined
+def step_single(layer: Record, parameters: Pointer, update: Update, gradients: Pointer, rows: int) -> float:
+    inputs = layer.inputs
+    _sum_rows(
+        gradients, floats(layer.input), rows, inputs, layer.input_stride, floats(layer.deltas), layer.stride
+    )
+    store(gradients, inputs, zero())  # the padding must get no gradient
+    return total(
+        apply_update(update, shift(parameters, layer.weights_at), gradients, int64(1), inputs, inputs)
     )

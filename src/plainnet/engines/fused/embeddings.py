@@ -9,23 +9,28 @@ from plainnet.engines.fused.records import LINE, Pointer, Record, Records
 from plainnet.engines.fused.vector import QUAD, fma, load_quad, store, zero_quad
 from plainnet.support.jit import helper
 
-_ROWS_AHEAD = 8  # shuffled rows miss the cache, so they are asked for early
+_ROWS_AHEAD = 24  # shuffled rows miss the cache, so they are asked for early
 
 
 @helper
-def gather(work: Record, layer: Record, chunk: Record, batch: Pointer, first: int, end: int) -> None:
-    """Copy the batch's rows first..end: plain values to the input, and those to embed to their columns."""
+def gather(
+    work: Record, layer: Record, chunk: Record, batch: Pointer, first: int, end: int, rows_left: int
+) -> None:
+    """Copy the batch's rows first..end: plain values to the input, and those to embed to their columns.
+
+    `batch` goes on into the next batches, for `rows_left` rows in all.
+    """
     numbers, embedded, categories, pixels = work.numbers, work.embedded_numbers, work.categories, work.pixels
     values, entries, column_stride = floats(work.values), ints(work.entries), work.column_stride
     pixel_values = floats(work.pixel_values)
     plain_start = (embedded + categories) * work.embedding_width
     for row in range(first, end):
-        ahead = batch[min(row + _ROWS_AHEAD, end - 1)]
+        ahead = batch[min(row + _ROWS_AHEAD, rows_left - 1)]
         prefetch(floats(chunk.numbers), ahead * numbers)
         prefetch(ints(chunk.codes), ahead * categories)
         prefetch(floats(chunk.targets), ahead * work.target_width)
         for pixel in range(0, pixels, 4 * LINE):
-            prefetch(octets(chunk.pixels), batch[min(row + 2, end - 1)] * pixels + pixel)
+            prefetch(octets(chunk.pixels), batch[min(row + 2, rows_left - 1)] * pixels + pixel)
 
         row_numbers = shift(floats(chunk.numbers), batch[row] * numbers)
         row_codes = shift(ints(chunk.codes), batch[row] * categories)

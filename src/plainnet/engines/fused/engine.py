@@ -104,8 +104,8 @@ class FusedEngine:
     def _forward(
         self, chunk: Chunk, rows: Mapping[int, np.ndarray], outputs: Mapping[int, np.ndarray]
     ) -> dict[int, np.ndarray]:
-        """Run each member on its rows, in pieces of a fixed size, so that sums do not depend on the threads."""
-        piece_rows = FORWARD_BATCH * 16
+        """Run each member on its rows, in pieces of a fixed size so that sums do not depend on threads."""
+        piece_rows = FORWARD_BATCH * 20
         pieces = [
             (index, slice(start, start + piece_rows))
             for index, order in rows.items()

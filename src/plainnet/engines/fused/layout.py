@@ -43,10 +43,14 @@ class Layout:
             layer["activation"] = (
                 ACTIVATIONS.index(network.activation) if index < len(network.hidden) else IDENTITY
             )
-            layer["weights_at"] = self._reserve(round_up(fan_in, ROW_GROUP) * stride)
+            layer["single"] = single = units == 1 and index > 0
+            layer["weights_at"] = self._reserve(
+                input_stride if single else round_up(fan_in, ROW_GROUP) * stride
+            )
             layer["bias_at"] = self._reserve(stride)
             layer["back_columns"] = back_columns
-            layer["transposed_at"] = self._reserve(round_up(units, 8) * input_stride if back_columns else 0)
+            transposed_size = round_up(units, 8) * input_stride if back_columns else 0
+            layer["transposed_at"] = layer["weights_at"] if single else self._reserve(transposed_size)
 
         self.columns = np.zeros(len(inputs.knots) + len(inputs.levels), COLUMN)
         self.columns["entries"] = [*inputs.bins, *inputs.levels]
@@ -93,7 +97,8 @@ class Layout:
                 _matrix(buffer, self.sparse_at, inputs.sparse, units, self.sparse_stride),
             )
         for index, layer in enumerate(self.layers):
-            weights = _matrix(buffer, layer["weights_at"], layer["inputs"], layer["units"], layer["stride"])
+            stride = 1 if layer["single"] else layer["stride"]
+            weights = _matrix(buffer, layer["weights_at"], layer["inputs"], layer["units"], stride)
             yield f"weight{index}", slice(None), weights
             yield f"bias{index}", slice(None), buffer[layer["bias_at"] :][: layer["units"]]
 

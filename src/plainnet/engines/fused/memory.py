@@ -101,5 +101,5 @@ def swap_float_mode(_: Any, keep: Any, add: Any) -> Any:
 
 @helper
 def flush_denormals() -> int:
-    """A dead unit's moments decay into denormals, which are many times slower. Returns the mode to restore."""
+    """A dead unit's moments decay into denormals, which are very slow. Returns the mode to restore."""
     return swap_float_mode(-1, _FLUSH_DENORMALS)

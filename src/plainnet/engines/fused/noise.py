@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from plainnet.engines.fused.vector import LANES, VECTOR, broadcast
+from plainnet.engines.fused.vector import LANES, broadcast
 from plainnet.support.jit import inlined
 
 # Hidden layer i draws from stream i.
@@ -44,15 +44,17 @@ def draw(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
-def draw_vector(_: Any, counter: Any) -> Any:
-    """`draw` of counter, counter + 1, and so on."""
+def draw_tile(_: Any, like: Any, counter: Any, row_step: Any) -> Any:
+    """For a tile one vector wide: `draw` of counter + row · row_step + lane."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         lanes = ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
-        counters = builder.add(broadcast(builder, arguments[0], LANES), lanes)
-        return VECTOR.pack(builder, [_emit_draw(builder, counters, VECTOR.register)])
+        counters = [builder.add(broadcast(builder, arguments[1], LANES), lanes)]
+        while len(counters) < like.rows:
+            counters.append(builder.add(counters[-1], broadcast(builder, arguments[2], LANES)))
+        return like.pack(builder, [_emit_draw(builder, row, like.register) for row in counters])
 
-    return VECTOR(types.uint32), emit
+    return like(like, types.uint32, types.uint32), emit
 
 
 @inlined

@@ -35,6 +35,7 @@ LAYER = _record(
         "stride",  # between rows of the weights, sums, activations, slopes and deltas
         "activation",
         "rectified",  # ReLU is applied as sums leave the registers, and `slopes` is not used
+        "single",  # one unit above a hidden layer: its weights are one row, which is also their transpose
         "weights_at",  # (inputs, units)
         "bias_at",
         "transposed_at",  # (units, back_columns) with the stride `input_stride`
@@ -82,6 +83,7 @@ WORK = _record(
         "target_width",
         "quantiles",
         "zeros",  # as long as any row
+        "one",
         "column_stride",  # between columns in the next three
         "values",  # (embedded columns, batch)
         "entries",  # int32: the bin or level

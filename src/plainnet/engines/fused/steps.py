@@ -90,7 +90,7 @@ def run_batches(
         first, end = _share(rows, worker, workers)
 
         # Forward: the input, then z = a·W + b and a = f(z) for each layer, then the loss and its δ.
-        embeddings.gather(work, bottom, chunk, batch, first, end)
+        embeddings.gather(work, bottom, chunk, batch, first, end, len(order) - start)
         if work.embedded_numbers:
             embeddings.embed_numbers(work, bottom, columns, parameters, first, end)
         if work.categories:
@@ -105,7 +105,10 @@ def run_batches(
             )
         for index in range(len(layers)):
             layer = layers[index]
-            dense.forward(layer, parameters, first, end, index == 0 and work.sparse > 0)
+            if layer.single:
+                dense.forward_single(layer, parameters, first, end)
+            else:
+                dense.forward(layer, parameters, first, end, index == 0 and work.sparse > 0)
             if index < len(layers) - 1 and (noise * layer.dropout > 0 or not layer.rectified):
                 activate(layer, first, end, noise * layer.dropout, first_counter(seed, step, index))
         if chunk.targets:
@@ -132,12 +135,16 @@ def run_batches(
         update = plan_update(rule, work.moment_distance, rate, step)
         for index in range(len(layers)):
             layer = layers[index]
-            first_input, end_input = _share(layer.inputs, worker, workers)
-            squares = dense.step_weights(
-                layer, parameters, update, zeros, scratch, rows, first_input, end_input
-            )
+            squares = 0.0
+            if not layer.single:
+                first_input, end_input = _share(layer.inputs, worker, workers)
+                squares += dense.step_weights(
+                    layer, parameters, update, zeros, scratch, rows, first_input, end_input
+                )
             if index % workers == worker:
-                squares += dense.step_bias(layer, parameters, update, scratch, rows)
+                squares += dense.step_bias(layer, parameters, update, floats(work.one), scratch, rows)
+                if layer.single:
+                    squares += dense.step_single(layer, parameters, update, scratch, rows)
             sums[GRADIENT_TOTALS + index] += squares
         if work.sparse:
             sums[GRADIENT_TOTALS] += sparse.step(

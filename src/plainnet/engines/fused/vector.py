@@ -159,11 +159,14 @@ def total(_: Any, vector: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         register = builder.extract_value(arguments[0], 0)
-        terms = [builder.extract_element(register, _INT32(lane)) for lane in range(vector.lanes)]
-        while len(terms) > 1:
-            half = len(terms) // 2
-            terms = [builder.fadd(a, b) for a, b in zip(terms[:half], terms[half:], strict=True)]
-        return terms[0]
+        while (half := register.type.count // 2) > 0:
+            low, high = (
+                ir.Constant(ir.VectorType(_INT32, half), list(range(at, at + half))) for at in (0, half)
+            )
+            register = builder.fadd(
+                *(builder.shuffle_vector(register, register, part) for part in (low, high))
+            )
+        return builder.extract_element(register, _INT32(0))
 
     return types.float32(vector), emit
 

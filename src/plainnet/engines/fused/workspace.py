@@ -14,6 +14,7 @@ from plainnet.support.errors import require
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
 
 _NO_RATES = np.empty(0)
+_ONE = np.ones(1, np.float32)
 
 
 class Chunk:
@@ -121,6 +122,7 @@ class Workspace:
             "target_width": network.target_width,
             "quantiles": self._arrays["quantiles"].ctypes.data,
             "zeros": self._allocate("zeros", widest),
+            "one": _ONE.ctypes.data,
             "column_stride": column_stride,
             "values": self._allocate("values", len(inputs.knots) * column_stride),
             "entries": self._allocate("entries", len(layout.columns) * column_stride, np.int32),
