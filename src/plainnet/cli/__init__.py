@@ -15,7 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 and a message if the input was at fault."""
     with messages_to_stderr():
         try:
-            app(args=arguments, prog_name="plainnet")
+            typed = sys.argv[1:] if arguments is None else arguments
+            app(args=arguments, prog_name="plainnet", obj=tuple(typed))  # a report quotes the command
         except InputError as error:
             tell(f"Error: {error}")
             sys.exit(2)

@@ -6,10 +6,11 @@ from typer import Option
 
 from plainnet.cli.options import AsJson, Data, Model, reading_flags, with_flags
 from plainnet.cli.output import show, show_json, show_scores
+from plainnet.cli.reporting import Report, report_flag
 from plainnet.data.options import ReadOptions
 
 
-@with_flags(reading=reading_flags)
+@with_flags(report=report_flag, reading=reading_flags)
 def evaluate(
     model: Model,
     data: Data,
@@ -21,6 +22,7 @@ def evaluate(
         ),
     ] = None,
     as_json: AsJson = False,
+    report: Report | None,
     reading: ReadOptions,
 ) -> None:
     """Score a saved model on labelled data."""
@@ -29,9 +31,13 @@ def evaluate(
     from plainnet.workflows.fitting import score_estimator
     from plainnet.workflows.labelled import load_for_model
 
+    if report:
+        report.check(model, data)
     estimator = load(model)
     labelled = load_for_model(data, target or (), reading, estimator)
     task, metrics = score_estimator(estimator, labelled)
+    if report:
+        report.on_model(estimator, labelled)
     if as_json:
         show_json({"task": task, "rows": len(labelled.y), "metrics": metrics})
         return

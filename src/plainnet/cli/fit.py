@@ -19,6 +19,7 @@ from plainnet.cli.options import (
     with_flags,
 )
 from plainnet.cli.output import show, show_json, show_scores, tell
+from plainnet.cli.reporting import Report, report_flag
 from plainnet.cli.settings import model_flags
 from plainnet.data.options import ColumnChoices, ReadOptions
 from plainnet.support.errors import require
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 TEST_FRACTION = 0.2
 
 
-@with_flags(choices=column_flags, reading=reading_flags, settings=model_flags)
+@with_flags(report=report_flag, choices=column_flags, reading=reading_flags, settings=model_flags)
 def fit(
     data: Data,
     *,
@@ -49,6 +50,7 @@ def fit(
     ] = False,
     seed: Seed = 0,
     as_json: AsJson = False,
+    report: Report | None,
     choices: ColumnChoices,
     reading: ReadOptions,
     settings: dict[str, Any],
@@ -62,6 +64,8 @@ def fit(
     require(out is not None or not refit, "--refit trains the model that is saved, so it needs --out.")
     if out is not None:
         check_output(out, [data, test])
+    if report:
+        report.check(data, test, out=out)
 
     from plainnet.workflows.fitting import fit_and_score, new_estimator, split, warn_of_leaks
     from plainnet.workflows.labelled import load_for_scoring, load_labelled
@@ -91,6 +95,9 @@ def fit(
         tell("The model was not saved. To keep it, pass --out FILE.plainnet.")
     else:
         tell(f"Saved {out}" + (f", trained again on all {len(everything.y):,} rows." if everything else "."))
+    if report:  # on the model that never saw the held-out rows
+        remark = "The saved model was then trained afresh on every row." if refit else ""
+        report.on_model(estimator, held_out, train, remark)
 
 
 def show_data(labelled: "Labelled") -> None:

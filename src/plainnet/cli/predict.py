@@ -31,6 +31,9 @@ def predict(
     threshold: Annotated[
         float | None, Option(metavar="P", help="Predict the --positive class from this probability up.")
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each column's contribution to the prediction, and the baseline.")
+    ] = False,
     reading: ReadOptions,
 ) -> None:
     """Write a prediction for each row, in order."""
@@ -41,6 +44,7 @@ def predict(
     from plainnet.data.names import counted
     from plainnet.data.writing import check_table_name, csv_text, write_table
     from plainnet.workflows.predicting import (
+        explanation_columns,
         load_unlabelled,
         positive_position,
         prediction_columns,
@@ -54,6 +58,8 @@ def predict(
     position = None if positive is None else positive_position(estimator, positive)
     rows, kept = load_unlabelled(data, reading, estimator.model_.plan.schema, keep or ())
     predicted = prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
+    if explain:
+        predicted += explanation_columns(estimator, rows)
     table = side_by_side(kept, predicted)
     if out is not None:
         write_table(table, out)

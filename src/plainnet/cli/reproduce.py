@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from plainnet.cli.options import with_flags
 from plainnet.cli.output import show, show_table, tell
+from plainnet.cli.reporting import Report, report_flag
 from plainnet.support.errors import InputError
 from plainnet.support.files import check_output
 
 
+@with_flags(report=report_flag)
 def reproduce(
     experiment: Annotated[
         Literal["linear", "california", "fashion"],
@@ -23,6 +26,7 @@ def reproduce(
     out: Annotated[
         Path, Option(metavar="FOLDER", help="Write the pictures here, as EXPERIMENT-NAME.png.")
     ] = Path("plainnet-figures"),
+    report: Report | None,
 ) -> None:
     """Run a tutorial's experiment, published beside measured."""
     from plainnet.report.style import save_png
@@ -35,6 +39,8 @@ def reproduce(
             f"Cannot make the folder {out}: {error.strerror}. Choose another with --out."
         ) from error
     check_output(folder / f"{experiment}.png")  # before training, not after
+    if report:
+        report.check(data)
 
     result = import_module(f"plainnet.workflows.experiments.{experiment}").run(data)
     show(result.description + "\n")
@@ -43,3 +49,8 @@ def reproduce(
     for name, figure in result.figures.items():
         save_png(figure, path := folder / f"{experiment}-{name}.png")
         tell(f"Drew {path}")
+    if report:
+        from plainnet.report.run_reports import write_reproduction
+
+        write_reproduction(experiment, result.description, rows, result.figures, report.command, report.path)
+        report.announce()

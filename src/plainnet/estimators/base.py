@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +15,7 @@ from plainnet.data.schema import Schema
 from plainnet.data.table import Table
 from plainnet.storage.model_file import write_model
 from plainnet.support.cores import thread_count
+from plainnet.support.files import check_output
 from plainnet.training.dataset import Dataset, line_up
 from plainnet.training.history import History
 from plainnet.training.model import FittedModel
@@ -73,6 +75,37 @@ class Estimator(BaseEstimator):
             Named columns are matched by name, and others are ignored.
         """
         return self._model.target.point_predictions(self._predict_values(X))
+
+    def explain(self, X: Any) -> pl.DataFrame:
+        """Split each prediction into a contribution for each original column and a `baseline`.
+
+        Each row of the frame adds up to the prediction or, for a classifier, to a log-odds: of the second
+        class against the first or, among more, of the predicted class against the runner-up. A linear model's
+        contributions are exact, and measured from the average training row. A network's are Shapley values,
+        measured from a row of central numbers, unseen categories and no text.
+        """
+        from plainnet.analysis.explanations import explain
+
+        table = self._read(X)
+        return explain(self.model_, table, thread_count(getattr(self, "n_jobs", None)))
+
+    def report(self, X: Any, y: Any, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page on how the model does on these rows, and why.
+
+        Give rows that it was not trained on. The page shows a few of them.
+        """
+        from plainnet.analysis.scored import score_rows
+        from plainnet.report.model_report import Run, write_report
+
+        check_output(path)
+        data = line_up(self._read(X), y, is_classifier(self))
+        scored = score_rows(
+            self.model_, data.table, data.y.values, thread_count(getattr(self, "n_jobs", None))
+        )
+        command = (
+            f"model = {self.__repr__(N_CHAR_MAX=10_000)}.fit(X_train, y_train)\nmodel.report(X, y, path)"
+        )
+        write_report(scored, Run(self.get_params(deep=False), command), path)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `plainnet.load` opens. It holds no pickle and no training rows."""

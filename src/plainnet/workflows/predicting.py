@@ -73,6 +73,16 @@ def prediction_columns(
     return [pl.Series("prediction", classes).gather(chosen), *_named("probability", classes, probabilities)]
 
 
+def explanation_columns(estimator: Any, rows: TypedRows) -> list[pl.Series]:
+    """`contribution_<column>` and `baseline`, for each target."""
+    columns = estimator.explain(rows).get_columns()
+    block = len(columns) // estimator.model_.target.width
+    return [
+        column.alias(f"contribution_{column.name}") if position % block else column
+        for position, column in enumerate(columns, 1)
+    ]
+
+
 def side_by_side(kept: list[pl.Series], predicted: list[pl.Series]) -> pl.DataFrame:
     clashes = sorted({column.name for column in kept} & {column.name for column in predicted})
     require(not clashes, f"Cannot --keep {listed(clashes)}: the output has a column of that name.")

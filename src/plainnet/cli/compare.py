@@ -1,0 +1,137 @@
+"""`plainnet compare`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from plainnet.cli.options import (
+    AsJson,
+    Data,
+    Seed,
+    Target,
+    Task,
+    Test,
+    column_flags,
+    reading_flags,
+    with_flags,
+)
+from plainnet.cli.output import figure, show, show_json, show_table
+from plainnet.cli.reporting import Report, report_flag
+from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.support.errors import require
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MODELS = "baseline, linear, mlp, lightgbm, catboost, tabnet, tabtransformer, cnn, lstm, rnn, transformer"
+_SHORT_HEADINGS = {"balanced_accuracy": "balanced"}
+
+
+@with_flags(report=report_flag, choices=column_flags, reading=reading_flags)
+def compare(
+    data: Data,
+    *,
+    target: Target = None,
+    models: Annotated[
+        str | None, Option(metavar="A,B", help=f"Some of {_MODELS}.  [default: those that suit the data]")
+    ] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Cross-validate, and so score every row.")] = None,
+    test: Test = None,
+    test_fraction: Annotated[
+        float | None, Option(metavar="SHARE", help="The share of rows to score on.  [default: 0.2]")
+    ] = None,
+    time_limit: Annotated[float, Option(metavar="SECONDS", help="For each rival, over all folds.")] = 600,
+    transformer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Also fine-tune this pretrained model: a hub name or a folder."),
+    ] = None,
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or mps, for the networks.")] = "auto",
+    task: Task = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    report: Report | None,
+    choices: ColumnChoices,
+    reading: ReadOptions,
+) -> None:
+    """Rank the MLP against other models on the same held-out rows."""
+    require(
+        sum(choice is not None for choice in (folds, test, test_fraction)) <= 1,
+        "Give only one of --folds, --test and --test-fraction.",
+    )
+    if report:
+        report.check(data, test)
+
+    import polars as pl
+
+    from plainnet.workflows import comparison
+    from plainnet.workflows.comparison_models import named_models
+    from plainnet.workflows.labelled import load_for_scoring, load_labelled
+
+    names = None if models is None else named_models(models)
+    labelled = load_labelled(data, target, reading, choices, task)
+    held_out = None
+    if test is not None:
+        held_out = load_for_scoring(test, labelled.target, reading, labelled.rows.schema, labelled.classes())
+    ranking = comparison.compare(
+        labelled.rows,
+        pl.Series(labelled.target, labelled.y),
+        models=names,
+        folds=folds,
+        test_fraction=test_fraction,
+        X_test=held_out.rows if held_out else None,
+        y_test=held_out.y if held_out else None,
+        task=labelled.task,
+        time_limit=time_limit,
+        transformer=transformer,
+        device=device,
+        random_state=seed,
+    )
+    metrics = ranking.columns[1 : ranking.columns.index("seconds")]
+    if as_json:
+        show_json({"models": [_entry(row, metrics) for row in ranking.iter_rows(named=True)]})
+    else:
+        _show_ranking(ranking, metrics)
+    if report:
+        from plainnet.report.run_reports import write_comparison
+
+        write_comparison(ranking, labelled.target, len(labelled.y), report.command, report.path)
+        report.announce()
+
+
+def _entry(row: dict[str, Any], metrics: list[str]) -> dict[str, Any]:
+    if row["error"] is not None:
+        return {"name": row["name"], "error": row["error"]}
+    rest = {key: value for key, value in row.items() if key not in ("name", "error", *metrics)}
+    return {"name": row["name"], "metrics": {name: row[name] for name in metrics}, **rest}
+
+
+def _show_ranking(ranking: "pl.DataFrame", metrics: list[str]) -> None:
+    rows, failures = [], []
+    for row in ranking.iter_rows(named=True):
+        if row["error"] is not None:
+            rows.append([row["name"], *[""] * (len(metrics) + 3), "no result"])
+            failures.append(f"{row['name']}: {row['error']}")
+            continue
+        gap, low, high = (_signed(row[key]) for key in ("difference", "difference_low", "difference_high"))
+        rows.append(
+            [
+                row["name"],
+                *(figure(row[name]) for name in metrics),
+                f"{row['seconds']:.2f}",
+                f"{row['predict_seconds']:.3f}",
+                "" if row["verdict"] == "best" else f"{gap} ({low} to {high})",
+                row["verdict"],
+            ]
+        )
+    headings = ["model", *(_SHORT_HEADINGS.get(name, name) for name in metrics), "fit s", "predict s"]
+    show_table([*headings, f"{metrics[0]} less the best's", "verdict"], rows, right=range(1, len(headings)))
+    if len(rows) - len(failures) > 1:
+        show(
+            '\nIn brackets, a 95% paired bootstrap interval. "tied": these rows cannot tell it from the best.'
+        )
+    if failures:
+        show("\n" + "\n".join(failures))
+
+
+def _signed(value: float) -> str:
+    return ("+" if value >= 0 else "") + figure(value)

@@ -1,0 +1,158 @@
+"""Panels on how good the predictions are."""
+
+import numpy as np
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
+
+from plainnet.analysis.scored import Scored, class_scores
+from plainnet.report import charts
+from plainnet.report.page import inline_svg
+from plainnet.report.panels import Grid, Matrix, Panel, Picture, clipped, number, percent, quoted
+
+_MOST_TARGETS = 3
+_MOST_MATRIX_CLASSES, _MOST_HEAT_MAP_CLASSES = 12, 300
+_MOST_LISTED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 300, 100, 10
+_MOST_POOLED_CELLS = 1_000_000
+_CALIBRATION_BINS, _ROWS_A_BIN = 10, 20
+
+
+def accuracy_panels(scored: Scored) -> list[Panel]:
+    if scored.task == "regression":
+        return [
+            panel for index in range(len(scored.outputs))[:_MOST_TARGETS] for panel in _errors(scored, index)
+        ]
+    confusion = _confusion(scored) if scored.one_class_a_row else []
+    return [*confusion, _class_table(scored), *_ranking_curves(scored), _calibration(scored)]
+
+
+def _errors(scored: Scored, index: int) -> list[Panel]:
+    actual, predicted = scored.truth[:, index], scored.predicted[:, index]
+    of = f": {clipped(scored.outputs[index])}" if len(scored.outputs) > 1 else ""
+    half, most = np.quantile(np.abs(actual - predicted), [0.5, 0.9])
+    return [
+        Picture(
+            title=f"Predicted against actual{of}",
+            note="A perfect model would put every row on the line.",
+            svg=inline_svg(charts.predicted_against_actual(actual, predicted)),
+        ),
+        Picture(
+            title=f"Residuals{of}",
+            note="A bend shows something missed; a funnel, errors that grow with the value.",
+            svg=inline_svg(charts.residuals(actual, predicted)),
+        ),
+        Picture(
+            title=f"Sizes of the errors{of}",
+            note=f"Half are within {number(half, 3)}, and nine in ten within {number(most, 3)}. "
+            "The largest 1% are counted in the end bars.",
+            svg=inline_svg(charts.error_histogram(actual - predicted)),
+        ),
+    ]
+
+
+def _confusion(scored: Scored) -> list[Panel]:
+    labels, count = [clipped(label) for label in scored.outputs], len(scored.outputs)
+    cells, tallies = np.unique(scored.truth * count + scored.predicted.argmax(axis=1), return_counts=True)
+    actual, guessed = np.divmod(cells, count)
+    panels: list[Panel] = []
+    if count <= _MOST_HEAT_MAP_CLASSES:
+        counts = np.zeros((count, count), np.int64)
+        counts[actual, guessed] = tallies
+        shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+        title = "Confusion matrix"
+        if count <= _MOST_MATRIX_CLASSES:
+            note = "Rows are the actual classes and columns the predicted. The diagonal is right."
+            cells_, shades = counts.tolist(), shares.round(3).tolist()
+            return [
+                Matrix(title=title, note=note, labels=labels, counts=cells_, shares=shades, wide=count > 6)
+            ]
+        note = "Marks off the diagonal are mistakes. Classes are numbered as in the table of scores."
+        panels.append(Picture(title=title, note=note, svg=inline_svg(charts.heat_map(shares))))
+    wrong = [cell for cell in np.argsort(-tallies, kind="stable") if actual[cell] != guessed[cell]]
+    rows = [
+        [labels[actual[cell]], labels[guessed[cell]], f"{tallies[cell]:,}"]
+        for cell in wrong[:_MOST_CONFUSIONS]
+    ]
+    if rows:
+        headings = ["actual", "predicted", "rows"]
+        panels.append(Grid(title="Commonest mistakes", headings=headings, rows=rows, right=[2]))
+    return panels
+
+
+def _class_table(scored: Scored) -> Panel:
+    scores, many = class_scores(scored), len(scored.outputs) > _MOST_MATRIX_CLASSES
+    order = np.argsort(scores.f1, kind="stable") if many else np.arange(len(scored.outputs))
+    rows = [
+        [
+            *[str(index + 1)] * many,
+            clipped(scored.outputs[index]),
+            f"{scores.rows[index]:,}",
+            *(percent(values[index]) for values in (scores.precision, scores.recall, scores.f1)),
+        ]
+        for index in order[:_MOST_LISTED_CLASSES]
+    ]
+    note = (
+        "Precision is the share of a class's predictions that are right; recall, of its rows that are found."
+    )
+    return Grid(
+        title="Scores by class",
+        note=note
+        + (f" These are the {len(rows):,} of {len(order):,} with the lowest F1 first." if many else ""),
+        headings=[*["no."] * many, "class", "rows", "precision", "recall", "F1"],
+        rows=rows,
+        right=[0, 2, 3, 4, 5] if many else [1, 2, 3, 4],
+        wide=many,
+    )
+
+
+def _ranking_curves(scored: Scored) -> list[Panel]:
+    actual, chances = scored.actual, scored.predicted
+    if scored.task == "binary":
+        actual, chances, about = actual[:, 1:], chances[:, 1:], f"For {quoted(scored.outputs[1])}."
+    else:
+        kept = np.random.default_rng(0).permutation(len(actual))[: _MOST_POOLED_CELLS // actual.shape[1]]
+        actual, chances, about = (
+            actual[kept],
+            chances[kept],
+            "Faint lines are single classes; the dark one pools them.",
+        )
+    if actual.all() or not actual.any():
+        return []
+    mixed = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
+    pairs = [(actual.ravel(), chances.ravel())]
+    pairs += [(actual[:, index], chances[:, index]) for index in mixed if actual.shape[1] > 1]
+    rocs = [roc_curve(*pair)[:2] for pair in pairs]
+    recalls = [precision_recall_curve(*pair, drop_intermediate=True)[1::-1] for pair in pairs]
+    area, share = np.trapezoid(rocs[0][1], rocs[0][0]), float(actual.mean())
+    return [
+        Picture(
+            title="ROC curve",
+            note=f"{about} The area under it is {area:.3f}; guessing, dashed, gives 0.5.",
+            svg=inline_svg(
+                charts.unit_square("false positive rate", "true positive rate", rocs[0], rocs[1:], (0, 1))
+            ),
+        ),
+        Picture(
+            title="Precision and recall",
+            note=f"{about} Average precision is {average_precision_score(*pairs[0]):.3f}; guessing gives {share:.3f}.",
+            svg=inline_svg(
+                charts.unit_square("recall", "precision", recalls[0], recalls[1:], (share, share))
+            ),
+        ),
+    ]
+
+
+def _calibration(scored: Scored) -> Panel:
+    if scored.task == "binary":
+        claimed, happened, of = scored.predicted[:, 1], scored.actual[:, 1], quoted(scored.outputs[1])
+    elif scored.task == "multiclass":
+        claimed, happened = scored.predicted.max(axis=1), scored.predicted.argmax(axis=1) == scored.truth
+        of = "the predicted class"
+    else:
+        claimed, happened, of = scored.predicted.ravel(), scored.actual.ravel(), "each label"
+    groups = np.array_split(np.argsort(claimed), np.clip(len(claimed) // _ROWS_A_BIN, 1, _CALIBRATION_BINS))
+    x, y = (np.array([values[group].mean() for group in groups]) for values in (claimed, happened))
+    return Picture(
+        title="Calibration",
+        note=f"The probability of {of}, in groups of equal size. On the dashed line it can be taken at its word; "
+        f"here it is off by {100 * np.abs(x - y).mean():.1f} points on average.",
+        svg=inline_svg(charts.unit_square("stated probability", "share that came true", (x, y), [], (0, 1))),
+    )

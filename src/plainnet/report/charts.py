@@ -1,0 +1,157 @@
+"""The report's plots. They are given numbers only: names are set in the page, around them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+
+from plainnet.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, new_figure
+
+SERIES_COLOURS = (BLUE, ORANGE, GREEN)
+
+_WIDTH, _HEIGHT = 4.2, 3.2  # inches: about a phone's width, so that the lettering is never shrunk much
+_MOST_POINTS = 3_000
+_MOST_CURVE_POINTS = 300
+_MOST_UNITS_DRAWN = 7
+
+Curve = tuple[np.ndarray, np.ndarray]
+
+
+@contextmanager
+def _chart(x: str, y: str, height: float = _HEIGHT) -> Iterator[tuple[Figure, Any]]:
+    with new_figure(width=_WIDTH, height=height) as (figure, axes):
+        axes.set(xlabel=x, ylabel=y)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(FuncFormatter(_tick))
+        yield figure, axes
+
+
+def _tick(value: float, _: object = None) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if 10 * size <= abs(value) < 1e13 and value % (size / 10) == 0:
+            return f"{value / size:g}{suffix}"
+    return f"{value:.10g}"
+
+
+def _thinned(*arrays: np.ndarray) -> list[np.ndarray]:
+    kept = np.unique(np.linspace(0, len(arrays[0]) - 1, _MOST_CURVE_POINTS).astype(int))
+    return [array[kept] for array in arrays]
+
+
+def epochs(curves: Mapping[str, Sequence[float]], quantity: str, step: str, kept: float | None) -> Figure:
+    with _chart(step, quantity) as (figure, axes):
+        for name, values in curves.items():
+            points = _thinned(np.arange(1, len(values) + 1), np.array(values))
+            axes.plot(*points, label=name, marker="o" if len(values) < 8 else "", markersize=4)
+        if kept is not None:
+            axes.axvline(kept, color=GREY, linestyle=":", linewidth=1.2, label="weights kept")
+        everything = np.concatenate(list(curves.values()))
+        if quantity == "accuracy":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        elif everything.max() > 100 * everything.min() > 0:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter(FuncFormatter(_tick))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axes.legend()
+    return figure
+
+
+def _scatter(axes: Any, x: np.ndarray, y: np.ndarray) -> None:
+    shown = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
+    size, alpha = (7, 0.3) if len(x) > 400 else (16, 0.6)
+    axes.scatter(x[shown], y[shown], s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=True)
+
+
+def predicted_against_actual(actual: np.ndarray, predicted: np.ndarray) -> Figure:
+    with _chart("actual", "predicted") as (figure, axes):
+        _scatter(axes, actual, predicted)
+        ends = [actual.min(), actual.max()]
+        axes.plot(ends, ends, color=RED, linewidth=1.2)
+    return figure
+
+
+def residuals(actual: np.ndarray, predicted: np.ndarray) -> Figure:
+    with _chart("predicted", "actual − predicted") as (figure, axes):
+        _scatter(axes, predicted, actual - predicted)
+        axes.axhline(0, color=RED, linewidth=1.2)
+    return figure
+
+
+def error_histogram(errors: np.ndarray) -> Figure:
+    with _chart("actual − predicted", "rows") as (figure, axes):
+        reach = np.quantile(np.abs(errors), 0.99) or 1
+        counts, edges = np.histogram(errors.clip(-reach, reach), 31, (-reach, reach))
+        axes.stairs(counts, edges, fill=True, color=BLUE, alpha=0.8)
+        axes.axvline(0, color=RED, linewidth=1.2)
+    return figure
+
+
+def unit_square(x: str, y: str, main: Curve, faint: Sequence[Curve], chance: tuple[float, float]) -> Figure:
+    """Curves of shares. `chance` is the height of the dashed line at either end."""
+    with _chart(x, y) as (figure, axes):
+        lines = [np.column_stack(_thinned(*curve)) for curve in faint]
+        axes.add_collection(LineCollection(lines, colors=SKY, linewidths=0.6, alpha=0.6, rasterized=True))
+        axes.plot(*_thinned(*main), color=BLUE, marker="o" if len(main[0]) <= 12 else "", markersize=4)
+        axes.plot([0, 1], chance, color=GREY, linestyle="--", linewidth=1)
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return figure
+
+
+def heat_map(shares: np.ndarray) -> Figure:
+    with _chart("predicted class, by number", "actual class, by number", height=3.6) as (figure, axes):
+        end = len(shares) + 0.5
+        # The root brings out the few misses beside a strong diagonal.
+        axes.imshow(
+            np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, extent=(0.5, end, end, 0.5), interpolation="none"
+        )
+        axes.grid(False)
+    return figure
+
+
+def effect(
+    values: Sequence[float], means: np.ndarray, dates: bool, quantity: str, limits: np.ndarray
+) -> Figure:
+    """`means` is (values, curves). All effects share the `limits`, so that their sizes can be compared."""
+    with _chart("", quantity, height=2.5) as (figure, axes):
+        x = np.array(values).astype("datetime64[s]") if dates else values
+        for curve, colour in zip(means.T, SERIES_COLOURS, strict=False):
+            axes.plot(x, curve, color=colour, marker="o", markersize=3)
+        axes.update_datalim([(0, limit) for limit in limits], updatex=False)
+        axes.autoscale_view()
+        if dates:
+            axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    return figure
+
+
+def network(layers: Sequence[tuple[int, str]]) -> Figure:
+    """A column of units for each (size, caption). A size of 0 stands for layers that are left out."""
+    with new_figure(width=_WIDTH, height=_HEIGHT) as (figure, axes):
+        counts = [min(size, _MOST_UNITS_DRAWN) for size, _ in layers]
+        heights = [np.arange(count) - (count - 1) / 2 for count in counts]
+        for x, (size, caption) in enumerate(layers):
+            if size > _MOST_UNITS_DRAWN or not size:
+                heights[x] = heights[x][heights[x] != 0]
+                dots = ([x] * 3, [-0.25, 0, 0.25]) if size else ([x - 0.2, x, x + 0.2], [0] * 3)
+                axes.scatter(*dots, s=4, color=INK, zorder=3)
+            colour = GREY if x == 0 else ORANGE if x == len(layers) - 1 else BLUE
+            axes.scatter([x] * len(heights[x]), heights[x], s=150, color=colour, edgecolors="white", zorder=2)
+            axes.text(x, -3.7, f"{size:,}\n{caption}" if size else caption, ha="center", va="top", fontsize=9)
+        links = [
+            [(x, start), (x + 1, end)]
+            for x, (left, right) in enumerate(pairwise(heights))
+            for start in left
+            for end in right
+        ]
+        axes.add_collection(LineCollection(links, colors="#c5ccd3", linewidths=0.6, zorder=1))
+        axes.set(xlim=(-0.45, len(layers) - 0.55), ylim=(-4.9, 3.4))
+        axes.axis("off")
+    return figure

@@ -1,0 +1,73 @@
+"""The panel of the rows that the model gets most wrong."""
+
+import numpy as np
+
+from plainnet.analysis.scored import Scored, row_losses
+from plainnet.data.schema import Schema
+from plainnet.data.table import Table
+from plainnet.report.page import image_uri
+from plainnet.report.panels import Gallery, Grid, Panel, clipped, number, percent
+
+_ROWS, _IMAGES, _COLUMNS, _OUTPUTS = 10, 30, 6, 5
+
+
+def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
+    """`columns` are in order of importance, and the first few are shown."""
+    worst = np.argsort(-row_losses(scored.task, scored.truth, scored.predicted), kind="stable")
+    if scored.one_class_a_row:
+        worst = worst[scored.predicted.argmax(axis=1)[worst] != scored.truth[worst]]
+    if not len(worst):
+        return []
+    if scored.table.images is not None:
+        images = []
+        for row in worst[:_IMAGES]:
+            actual, predicted = _answers(scored, row)
+            images.append((image_uri(scored.table.images[row]), [f"is {actual}", f"said {predicted}"]))
+        return [
+            Gallery(title="Misclassified images", note="The surest mistakes first.", images=images, wide=True)
+        ]
+    worst, columns = worst[:_ROWS], columns[:_COLUMNS]
+    table, schema = scored.table.take(worst), scored.model.plan.schema
+    cells = [_cells(schema, table, name) for name in columns]
+    return [
+        Grid(
+            title="Worst rows",
+            note="The largest errors. Wrong labels and typing slips tend to show up here.",
+            headings=["actual", "predicted", *map(clipped, columns)],
+            rows=[[*_answers(scored, row), *(each[at] for each in cells)] for at, row in enumerate(worst)],
+            right=[0, 1] * (scored.task == "regression")
+            + [at for at, name in enumerate(columns, 2) if name in schema.names("number")],
+            wide=True,
+        )
+    ]
+
+
+def _answers(scored: Scored, row: int) -> tuple[str, str]:
+    truth, predicted, names = scored.truth[row], scored.predicted[row], scored.outputs
+    if scored.one_class_a_row:
+        return clipped(names[truth]), f"{clipped(names[predicted.argmax()])} ({percent(predicted.max())})"
+
+    def spelt(values: np.ndarray) -> str:
+        if scored.task == "regression":
+            return "; ".join(map(number, values[:_OUTPUTS])) + "; …" * (len(values) > _OUTPUTS)
+        return clipped(", ".join(names[index] for index in np.flatnonzero(values > 0.5))) or "(none)"
+
+    return spelt(truth), spelt(predicted)
+
+
+def column_values(schema: Schema, table: Table, name: str) -> np.ndarray | list[str | None]:
+    kind = next(column.type for column in schema.used if column.name == name)
+    position = schema.names(kind).index(name)
+    if kind in ("number", "date"):
+        return (table.numbers if kind == "number" else table.dates)[position]
+    return list((table.categories if kind == "category" else table.texts)[position])
+
+
+def _cells(schema: Schema, table: Table, name: str) -> list[str]:
+    values = column_values(schema, table, name)
+    if isinstance(values, list):
+        return ["–" if cell is None else clipped(cell) for cell in values]
+    if name in schema.names("date"):
+        stamps = np.datetime_as_string(values.astype("datetime64[s]"), unit="auto")
+        return [stamp.replace("NaT", "–").replace("T", " ") for stamp in stamps.tolist()]
+    return [number(value, 6) for value in values]

@@ -1,0 +1,147 @@
+"""The report on one fitted model: the verdict in words, then pictures, then the record of the run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from plainnet.analysis.diagnoses import diagnose
+from plainnet.analysis.importance import Importance, permutation_importance
+from plainnet.analysis.metrics import Scores
+from plainnet.analysis.mixing import Model
+from plainnet.analysis.scored import Scored
+from plainnet.analysis.yardsticks import Labelled, constant_guess, linear_model
+from plainnet.data.names import counted
+from plainnet.report.accuracy import accuracy_panels
+from plainnet.report.making import columns_panel, network_panel, settings_panel, training_panels
+from plainnet.report.mistakes import mistake_panels
+from plainnet.report.page import Page, provenance, write_page
+from plainnet.report.panels import METRICS, Grid, Panel, Section, number, percent, quoted, spelt_metric
+from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
+from plainnet.support.files import PathLike
+from plainnet.training.model import NetworkModel
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the fitted model does not itself know."""
+
+    parameters: Mapping[str, Any]
+    command: str
+    training: Labelled | None = None  # given only if the scored rows were held out from it
+    remark: str = ""
+
+
+def write_report(scored: Scored, run: Run, path: PathLike) -> None:
+    model, schema = scored.model, scored.model.plan.schema
+    constant = constant_guess(scored, run.training)
+    linear = linear_model(scored, run.training) if isinstance(model, NetworkModel) else None
+    linear_scores = linear.scores if linear else None
+    importance = permutation_importance(scored)
+    columns = importance.names if importance else [column.name for column in schema.used]
+    assert constant.scores is not None
+
+    contenders = {
+        "this model": scored.scores,
+        "linear model": linear_scores,
+        "constant guess": constant.scores,
+    }
+    methods = [yardstick.method for yardstick in (linear, constant) if yardstick]
+    reasons: list[Panel] = [importance_panel(scored, importance)] if importance else []
+    reasons += effect_panels(scored, columns if importance or len(columns) == 1 else [])
+    reasons += [pixel_panel(scored)] if schema.image_shape else word_panels(scored, columns)
+    unseeded = isinstance(model, NetworkModel) and not isinstance(run.parameters.get("random_state"), int)
+    page = Page(
+        title=f"Predicting {_subject(scored)}",
+        summary=[
+            _introduction(scored, run),
+            _verdict(scored, constant.scores, linear_scores) + _leading_columns(importance),
+        ],
+        headline=[_score_table({name: each for name, each in contenders.items() if each}, " ".join(methods))],
+        diagnoses=diagnose(scored, constant.scores, linear_scores),
+        sections=[
+            Section("How good it is", accuracy_panels(scored)),
+            Section("What it relies on", reasons),
+            Section("Where it fails", mistake_panels(scored, columns)),
+            Section("How it was trained", [*training_panels(model), network_panel(model)]),
+            Section(
+                "The record",
+                [
+                    columns_panel(model.plan),
+                    settings_panel(model, run.parameters),
+                    *provenance(
+                        run.command,
+                        "No random_state was set, so another fit will differ a little." * unseeded,
+                    ),
+                ],
+            ),
+        ],
+    )
+    write_page(page, path)
+
+
+def _subject(scored: Scored) -> str:
+    target = scored.model.target
+    if target.width > 1:
+        return counted(target.width, "number" if target.task == "regression" else "label")
+    if target.names:
+        return quoted(target.names[0])
+    return "a number" if target.task == "regression" else "a class"
+
+
+def _introduction(scored: Scored, run: Run) -> str:
+    schema, target = scored.model.plan.schema, scored.model.target
+    inputs = {"images": "an image", "strings": "a text"}.get(schema.kind)
+    inputs = inputs or counted(len(schema.used) or schema.width, "column")
+    what = _subject(scored)
+    if scored.one_class_a_row:
+        pair = " or ".join(map(quoted, scored.outputs[:2]))
+        what += f" ({pair})" if target.task == "binary" else f" (one of {len(target.labels):,})"
+    rows = counted(scored.table.length, "row")
+    if run.training is None:
+        scoring = f"It is scored here on {rows}; if it was trained on those, the scores flatter it."
+    else:
+        scoring = (
+            f"It was trained on {run.training[0].length:,} rows, and is scored on {rows} that it never saw."
+        )
+    return f"{_kind(scored.model)} predicts {what} from {inputs}. {scoring} {run.remark}".strip()
+
+
+def _kind(model: Model) -> str:
+    if not isinstance(model, NetworkModel):
+        return "A linear model"
+    return (
+        "A neural network"
+        if len(model.members) == 1
+        else f"An average of {len(model.members)} neural networks"
+    )
+
+
+def _verdict(scored: Scored, constant: Scores, linear: Scores | None) -> str:
+    regression = scored.task == "regression"
+    key, spell = ("mae", number) if regression else ("accuracy", percent)
+    if regression:
+        own = f"Its predictions are off by {number(scored.scores[key])} on average"
+    else:
+        right = "every label right" if scored.task == "multilabel" else "the class right"
+        own = f"It gets {right} in {percent(scored.scores[key])} of rows"
+    simple = f"{spell(linear[key])} for a linear model and " if linear else ""
+    return f"{own}, against {simple}{spell(constant[key])} for a constant guess."
+
+
+def _leading_columns(importance: Importance | None) -> str:
+    if importance is None:
+        return ""
+    pairs = zip(importance.names[:3], importance.rises, strict=False)
+    floor = 0.05 * importance.rises[0].mean()
+    *others, last = [quoted(name) for name, rises in pairs if rises.min() > 0 and rises.mean() > floor] or [
+        ""
+    ]
+    return f" It relies most on {', '.join(others)}{' and ' * bool(others)}{last}." if last else ""
+
+
+def _score_table(contenders: Mapping[str, Scores], note: str) -> Panel:
+    rows = [
+        [METRICS[key], *(spelt_metric(key, scores[key]) for scores in contenders.values())]
+        for key in contenders["this model"]
+    ]
+    return Grid(title="Scores", note=note, headings=["", *contenders], rows=rows, right=[1, 2, 3])

@@ -1,0 +1,133 @@
+"""The parts of a page, as plain data. The template draws each by its class's name.
+
+Users' text goes only into these fields, which the template escapes, and never into a picture. So a label
+wraps, can be selected, and is drawn in a font that has its script.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+
+METRICS = {
+    "rmse": "RMSE ↓",
+    "mae": "mean absolute error ↓",
+    "r2": "R² ↑",
+    "accuracy": "accuracy ↑",
+    "balanced_accuracy": "balanced accuracy ↑",
+    "log_loss": "log loss ↓",
+    "auc": "AUC ↑",
+}
+
+_LONGEST_CELL = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel:
+    title: str
+    note: str = ""
+    wide: bool = False  # takes a whole row of the page
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture(Panel):
+    svg: Markup
+    legend: Sequence[tuple[str, str]] = ()  # (colour, name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid(Panel):
+    """A table. Rows after the first `shown` fold away."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    right: Sequence[int] = ()  # the columns of numbers
+    shown: int = 12
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    text: str
+    span: tuple[float, float]  # start and length, in percent of the track
+    whisker: tuple[float, float] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bars(Panel):
+    bars: Sequence[Bar]
+    shown: int = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix(Panel):
+    labels: Sequence[str]
+    counts: list[list[int]]  # actual by predicted
+    shares: list[list[float]]  # of each row's total
+
+
+@dataclass(frozen=True, kw_only=True)
+class Words(Panel):
+    groups: Sequence[tuple[str, Sequence[tuple[str, float]]]]  # (class, [(word, strength from 0 to 1)])
+    shown: int = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gallery(Panel):
+    images: Sequence[tuple[str, Sequence[str]]]  # (data URI, lines of the caption)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Code(Panel):
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    panels: Sequence[Panel]
+
+
+def bars(
+    labels: Sequence[str], values: np.ndarray, texts: Sequence[str], ranges: np.ndarray | None = None
+) -> list[Bar]:
+    """Bars from zero on one scale. `ranges`, (bars, 2), adds a whisker to each."""
+    everything = np.concatenate([[0], values, [] if ranges is None else ranges.ravel()])
+    low, extent = everything.min(), np.ptp(everything) or 1
+
+    def place(one: float, other: float) -> tuple[float, float]:
+        return round(100 * (min(one, other) - low) / extent, 2), round(100 * abs(one - other) / extent, 2)
+
+    return [
+        Bar(label, text, place(0, value), None if ranges is None else place(*ranges[index]))
+        for index, (label, value, text) in enumerate(zip(labels, values, texts, strict=True))
+    ]
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None or np.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if 10**digits / 10 <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def signed(value: float) -> str:
+    return ("+" if value > 0 else "") + number(value, 3)
+
+
+def percent(value: float | None) -> str:
+    return "–" if value is None or np.isnan(value) else f"{value:.1%}"
+
+
+def quoted(name: str) -> str:
+    return f"“{clipped(name)}”"
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
+
+
+def spelt_metric(key: str, value: float | None) -> str:
+    if key.endswith("accuracy"):
+        return percent(value)
+    return number(value) if value is None or key in ("rmse", "mae") or abs(value) > 1000 else f"{value:z.4f}"

@@ -1,0 +1,139 @@
+"""Panels on what the model relies on: columns, words and pixels."""
+
+import numpy as np
+from matplotlib import colormaps
+
+from plainnet.analysis.effects import Effect, column_effect, strongest_words, word_effects
+from plainnet.analysis.importance import SHUFFLES, Importance
+from plainnet.analysis.scored import Scored
+from plainnet.report import charts
+from plainnet.report.page import image_uri, inline_svg
+from plainnet.report.panels import (
+    Bars,
+    Gallery,
+    Panel,
+    Picture,
+    Words,
+    bars,
+    clipped,
+    number,
+    percent,
+    quoted,
+    signed,
+)
+from plainnet.training.model import NetworkModel
+
+_MOST_BARS = 200
+_EFFECTS, _MOST_TEXT_COLUMNS = 6, 3
+_WORDS_A_CLASS, _MOST_WORD_CLASSES = 10, 200
+_MOST_UNITS = 30
+
+
+def importance_panel(scored: Scored, importance: Importance) -> Panel:
+    names, rises = importance.names[:_MOST_BARS], importance.rises[:_MOST_BARS]
+    means, ranges = rises.mean(axis=1), np.column_stack([rises.min(axis=1), rises.max(axis=1)])
+    return Bars(
+        title="Importance of each column",
+        note=f"The rise in {'RMSE' if scored.task == 'regression' else 'log loss'} when one column is shuffled, on "
+        f"{importance.rows:,} rows. Whiskers span {SHUFFLES} shuffles. Columns that say the same thing share the credit.",
+        bars=bars([clipped(name) for name in names], means, [signed(mean) for mean in means], ranges),
+        wide=True,
+    )
+
+
+def effect_panels(scored: Scored, columns: list[str]) -> list[Panel]:
+    """For the first few of `columns` that have an effect to draw."""
+    effects: list[Effect] = []
+    for column in columns[: 3 * _EFFECTS]:
+        if len(effects) < _EFFECTS and (effect := column_effect(scored, column)):
+            effects.append(effect)
+    if not effects:
+        return []
+    shown = [_moving_outputs(scored, effect) for effect in effects]
+    heights = np.concatenate(
+        [each.means[:, outputs].ravel() for each, outputs in zip(effects, shown, strict=True)]
+    )
+    limits = np.array([heights.min(), heights.max()])
+    return [
+        _effect_panel(scored, effect, outputs, limits) for effect, outputs in zip(effects, shown, strict=True)
+    ]
+
+
+def _moving_outputs(scored: Scored, effect: Effect) -> list[int]:
+    if scored.task in ("regression", "binary"):
+        return [int(scored.task == "binary")]
+    count = 1 if effect.type == "category" else len(charts.SERIES_COLOURS)
+    return sorted(np.argsort(-np.ptp(effect.means, axis=0), kind="stable")[:count].tolist())
+
+
+def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np.ndarray) -> Panel:
+    regression, names = scored.task == "regression", [scored.outputs[index] for index in outputs]
+    what = f"predicted {quoted(names[0])}" if regression else f"probability of {quoted(names[0])}"
+    if len(outputs) > 1:
+        what = "probability of the classes that move most"
+    title, note = (
+        f"Effect of {clipped(effect.column)}",
+        f"The mean {what}, with this column set to each value.",
+    )
+    if effect.type == "category":
+        order = np.argsort(-effect.means[:, outputs[0]], kind="stable")
+        means = effect.means[order, outputs[0]]
+        labels = [
+            "(missing)" if effect.values[index] is None else clipped(effect.values[index]) for index in order
+        ]
+        texts = [number(mean) if regression else percent(mean) for mean in means]
+        return Bars(title=title, note=note, bars=bars(labels, means, texts))
+    quantity = "prediction" if regression else "probability"
+    figure = charts.effect(effect.values, effect.means[:, outputs], effect.type == "date", quantity, limits)
+    legend = list(zip(charts.SERIES_COLOURS, map(clipped, names), strict=False)) if len(outputs) > 1 else []
+    return Picture(title=title, note=note, svg=inline_svg(figure), legend=legend)
+
+
+def word_panels(scored: Scored, columns: list[str]) -> list[Panel]:
+    """For the first few text columns among `columns`."""
+    texts = [name for name in columns if name in scored.model.plan.schema.names("text")]
+    panels: list[Panel] = []
+    for column in texts[:_MOST_TEXT_COLUMNS]:
+        words, effects = word_effects(scored, column)
+        if scored.task == "regression":
+            name = quoted(scored.outputs[0])
+            lists = {f"raise {name}": effects[:, 0], f"lower {name}": -effects[:, 0]}.items()
+        else:
+            lists = dict(zip(scored.outputs[:_MOST_WORD_CLASSES], effects.T, strict=False)).items()
+        count = _WORDS_A_CLASS * (2 if len(lists) <= 3 else 1)
+        found = [(clipped(name), strongest_words(words, values, count)) for name, values in lists]
+        if any(chosen for _, chosen in found):
+            panels.append(
+                Words(
+                    title=f"Words that weigh most in {clipped(column)}",
+                    note="Each common word or pair was given to the model alone. Darker is stronger.",
+                    groups=[
+                        (name, [(w, round(size / chosen[0][1], 2)) for w, size in chosen])
+                        for name, chosen in found
+                    ],
+                    wide=True,
+                )
+            )
+    return panels
+
+
+def pixel_panel(scored: Scored) -> Panel:
+    model, shape = scored.model, scored.model.plan.schema.image_shape
+    assert shape is not None
+    weights = model.members[0]["weight0"] if isinstance(model, NetworkModel) else model.theta[1:]
+    if isinstance(model, NetworkModel) and model.network.hidden:
+        chosen = np.argsort(-np.linalg.norm(weights, axis=0), kind="stable")[:_MOST_UNITS]
+        captions: list[list[str]] = [[] for _ in chosen]
+        note = f"What the {len(chosen)} strongest units of the first layer look for."
+    else:
+        chosen = np.arange(weights.shape[1])[:_MOST_UNITS]
+        captions = [[clipped(scored.outputs[index + (scored.task == "binary")])] for index in chosen]
+        note = "The weights of each output."
+    images = []
+    for unit, caption in zip(chosen, captions, strict=True):
+        values = weights[:, unit].reshape(shape)
+        tones = (0.5 + 0.5 * values / (np.quantile(np.abs(values), 0.99) or 1)).clip(0, 1)
+        colours = colormaps["RdBu_r"](tones[..., 0])[..., :3] if shape[2] == 1 else tones
+        images.append((image_uri((255 * colours).astype(np.uint8)), caption))
+    note += " Red pixels count for, and blue against." if shape[2] == 1 else " Mid-grey is no weight."
+    return Gallery(title="First-layer weights", note=note, images=images, wide=True)
