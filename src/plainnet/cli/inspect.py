@@ -1,6 +1,5 @@
 """`plainnet inspect`."""
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -129,11 +128,6 @@ def _inspect_model(path: Path, as_json: bool) -> None:
 def _settings(estimator: Any) -> dict[str, Any]:
     """What training used: the user's parameters, and over them whatever a recipe filled in."""
     settings = {name: value for name, value in estimator.get_params().items() if value is not None}
-    recipe = getattr(estimator.model_, "recipe", None)
-    if dataclasses.is_dataclass(recipe) and not isinstance(recipe, type):
-        for name, value in dataclasses.asdict(recipe).items():
-            settings |= (
-                {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
-            )
+    settings |= getattr(estimator, "settings_", {})
     settings.pop("verbose", None)
     return settings

@@ -33,8 +33,8 @@ def model_flags(
         float | None, _flag("SHARE", "The share of training rows that picks the best epoch.")
     ] = None,
     members: Annotated[int | None, _flag("N", "Networks to average.")] = None,
-    numeric_encoding: Annotated[str | None, _flag("NAME", "How numbers enter the network.")] = None,
-    categorical_encoding: Annotated[str | None, _flag("NAME", "How categories enter the network.")] = None,
+    numeric_encoding: Annotated[str | None, _flag("NAME", "piecewise, robust or zscore.")] = None,
+    categorical_encoding: Annotated[str | None, _flag("NAME", "embedding or onehot.")] = None,
     text_encoding: Annotated[str | None, _flag("NAME", "counts, tfidf or subword.")] = None,
     engine: Annotated[str | None, _flag("NAME", "auto, fused or torch.")] = None,
     device: Annotated[str | None, _flag("NAME", "Where to train, such as cpu or cuda.")] = None,

@@ -71,7 +71,7 @@ def number_columns(array: np.ndarray, names: Sequence[str]) -> np.ndarray:
 
 
 def sparse_rows(X: Any) -> csr_array:
-    """Canonical CSR floats. A sparse matrix has no way to show a gap but zero, so NaN and infinity become that."""
+    """Canonical CSR floats. In a sparse matrix a gap is a zero, so NaN and infinity become that."""
     require(X.dtype.kind != "c", "Complex data not supported.")
     rows = csr_array(X)
     if rows.dtype not in (np.float32, np.float64):

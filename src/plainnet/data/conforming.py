@@ -67,7 +67,7 @@ def conform_few(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | No
 
 
 def _changed_decimal(columns: Sequence[Column], cells: Sequence[pl.Series]) -> DecimalMark | None:
-    """The new decimal mark, if some columns prove that it has changed since training and none that it has not."""
+    """The new decimal mark, if the columns agree that it has changed since training."""
     shown = {
         (mark, mark != column.decimal)
         for column, given in zip(columns, cells, strict=True)
@@ -85,9 +85,7 @@ def _numbers(column: Column, cells: pl.Series, decimal: DecimalMark) -> pl.Serie
         column, numbers.strays, numbers.values, f"number in {column.unit}" if column.unit else "number"
     )
     if numbers.unit != column.unit:
-        warn(
-            f"Column {column.name!r} had no unit in training. Its cells are read without their {numbers.unit!r}."
-        )
+        warn(f"Column {column.name!r} had no unit in training, so its {numbers.unit!r} is ignored.")
     return numbers.values
 
 

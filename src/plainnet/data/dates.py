@@ -1,4 +1,4 @@
-"""Dates, with or without a time of day: one format for a whole column. A time with no zone is taken as UTC."""
+"""Dates, with or without a time: one format for a whole column. A time with no zone is taken as UTC."""
 
 import math
 import re
@@ -33,6 +33,7 @@ _SHAPES = {
     r"[A-Za-z]+ \d{4}": ["%B %Y"],
 }
 _ANY_SHAPE = "^(?:" + "|".join(_SHAPES) + ")"
+_SHAPES[r"(19|20)\d{6}"] = ["%Y%m%d"]  # only in a column that is known to hold dates
 _DAY_AND_TIME = (
     r"^(?<day>.+?)(?:(?:T|,? +)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[AaPp][Mm])?"

@@ -1,4 +1,4 @@
-"""CSV and its kin as a grid. Polars splits the cells, and we count them, since it pads a short row silently."""
+"""CSV and its kin as a grid. Polars splits the cells; we count them, since it pads short rows silently."""
 
 import re
 from itertools import pairwise
@@ -16,6 +16,7 @@ SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 _SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t ]*\n', re.IGNORECASE)
+_COMMA_NUMBER = re.compile(r"\s*(-?[0-9.]+(,[0-9]+)?)?\s*")
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _BLOCK = 1 << 20
 
@@ -35,7 +36,7 @@ def read_delimited(data: bytes, options: ReadOptions, packed_size: int, tabs: bo
             len(separator.encode()) == 1 and separator not in '"\r\n',
             "--separator must be one plain character, or the word tab.",
         )
-    known = separator is not None
+    known = separator is not None or not data[:80].partition(b"\n")[0].strip()
     separator = separator or _find_separator(data, tabs)
     check_table_size(_count(data, _NEWLINE), 1, packed_size)
     quoted, lines, widths = _scan(data, separator)
@@ -69,6 +70,8 @@ def _find_separator(data: bytes, tabs: bool) -> str:
     present = [separator for separator in SEPARATORS if separator in sample]
     if tabs and "\t" in present:
         return "\t"
+    if not any(s in lines[0] for s in present) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
+        return _NO_SEPARATOR
     if len(present) < 2:
         return present[0] if present else _NO_SEPARATOR
     import clevercsv

@@ -14,6 +14,7 @@ from plainnet.support.errors import InputError, require, warn
 
 # Loosely, a number or a date. It only has to tell such a cell from a column's name.
 _FIGURE = re.compile(r"[^\w]{0,3}\d[\d\s.,:/'’+\-TZeE]*(\D{0,4})|[^\w]{0,3}\.\d+")
+_NAME_LIKE = re.compile(r"^\d+[A-Za-z]+$")  # 1st, 3D, 24h
 _MOST_TITLE_ROWS = 30
 
 Row = Sequence[str]
@@ -70,18 +71,25 @@ def find_header(grid: Grid) -> int:
     spanning = [at for at in wide if 2 * filled[at] > in_use] or wide
     # A single name can be a header too, as in the ",value" that pandas writes over an index.
     first = occupied[0]
-    if in_use == 2 and not rows[first][0] and grid.widths[first] == 2 and wordy(first) and not wordy(wide[0]):
+    if in_use == 2 and not rows[first][0] and grid.widths[first] == 2 and is_word(rows[first][1]) and figures:
         return first
     header = next((at for at in spanning if wordy(at) or grid.widths[at] >= usual_width), spanning[0])
     # Lines such as "Exported by, Ann" can span a narrow table. The names then follow, wider or set apart.
-    names = (at for at in spanning if header < at < _MOST_TITLE_ROWS and wordy(at) and filled[at] >= in_use)
-    later = next(names, None)
-    if later is not None and rows[later] != rows[header]:
+    for later in range(header + 1, min(len(rows), _MOST_TITLE_ROWS)):
+        if rows[later] == rows[header] or (filled[later] > 2 and _is_data(rows[later], figures)):
+            break
+        if (
+            wordy(header)
+            and filled[header] >= in_use
+            and _is_data(rows[later], figures)
+            and later > header + 3
+        ):
+            break
         wider = all(filled[at] < filled[later] for at in range(header, later))
         set_apart = filled[later - 1] == 0
-        has_data = any(filled[at] > 2 and _is_data(rows[at], figures) for at in range(header + 1, later))
-        if not has_data and ((wider or set_apart) if figures else (wider and set_apart)):
+        if wordy(later) and filled[later] >= in_use and wider + set_apart >= (1 if figures else 2):
             header = later
+            break
     _check_is_header(grid, header, rows[header], figures)
     return header
 
@@ -92,7 +100,11 @@ def _is_data(row: Row, figures: Sequence[int]) -> bool:
 
 def _check_is_header(grid: Grid, header: int, row: Row, figures: Sequence[int]) -> None:
     names = [row[position] for position in figures if row[position]]
-    if not names or any(map(is_word, names)) or not any(map(is_figure, names)):
+    if (
+        not names
+        or any(_NAME_LIKE.search(name) or is_word(name) for name in names)
+        or not any(map(is_figure, names))
+    ):
         return
     if grid.cells.height > header + 1 and all(name.isdecimal() for name in names) and len(names) > 1:
         steps = {int(after) - int(before) for before, after in pairwise(names)}

@@ -120,7 +120,7 @@ def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Ty
     if forced:
         require(
             found or dates.strays.is_empty(),
-            f"Column {name!r} holds no dates that can be read, only {listed(dates.strays.head(3).to_list())}. "
+            f"Column {name!r} holds no readable dates, only {listed(dates.strays.head(3).to_list())}. "
             "Name their format with --date-format.",
         )
     elif not found or not _are_few(dates.strays, dates.values):

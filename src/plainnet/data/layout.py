@@ -16,7 +16,8 @@ from plainnet.data.options import ReadOptions
 from plainnet.support.errors import InputError, notice, warn
 
 _TOTAL = re.compile(
-    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|average|mean|итого|tổng( cộng)?|合计|合計)\W*",
+    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt"
+    r"|average|mean|итого|tổng( cộng)?|合计|合計)\W*",
     re.IGNORECASE,
 )
 _LAST_ROWS = 5
@@ -110,8 +111,9 @@ def _ragged_rows(
         for position in range(width, usual):
             alike &= _is_blank(grid.cells.to_series(position)).to_numpy()
         ragged &= ~alike
-    elif usual < width and (not any(names[usual:]) or (keep & ~ragged).any()):
-        if all(_is_blank(grid.cells.to_series(at).filter(keep)).all() for at in range(usual, width)):
+    elif usual < width:
+        lacking = (grid.cells.to_series(position).filter(keep) for position in range(usual, width))
+        if (not any(names[usual:]) or (keep & ~ragged).any()) and all(_is_blank(c).all() for c in lacking):
             ragged &= ~alike
     rest = "the other rows have" if no_header else "the header has"
     doubt = " (is --separator or --header-row needed?)" if 2 * ragged.sum() > keep.sum() else ""

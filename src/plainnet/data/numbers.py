@@ -132,4 +132,4 @@ def _main_unit(units: pl.Series) -> str:
     if written.is_empty():
         return ""
     commonest: str = written.mode().sort()[0]
-    return commonest if _SYMBOL.fullmatch(commonest) or 2 * len(written) >= len(units) else ""
+    return commonest if _SYMBOL.fullmatch(commonest) or 2 * (written == commonest).sum() >= len(units) else ""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.base import clone
 
 import plainnet
 from plainnet.analysis.leaks import find_leaks, leak_message
 from plainnet.analysis.metrics import Scores, baseline_score, score
+from plainnet.data.frames import from_vector
 from plainnet.support.errors import require, warn
 from plainnet.workflows.labelled import Labelled
 
@@ -87,5 +87,7 @@ def score_estimator(estimator: Any, data: Labelled) -> tuple[str, Scores]:
 
 def _timed_fit(estimator: Any, data: Labelled) -> float:
     start = time.perf_counter()
-    estimator.fit(data.rows, pl.Series(data.target, data.y))  # the model keeps the name, for `evaluate`
+    estimator.fit(
+        data.rows, from_vector(data.y).alias(data.target)
+    )  # the model keeps the name, for `evaluate`
     return time.perf_counter() - start
