@@ -4,6 +4,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from plainnet.support.errors import PlainnetWarning
+from plainnet.training.linear import descent
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.problem import Problem
 
@@ -43,7 +44,8 @@ def test_a_batch_step_is_the_textbooks():
 
 
 @pytest.mark.parametrize("method", ["batch_gd", "sgd"])
-def test_a_flat_valley_is_not_taken_for_the_bottom(method):
+def test_a_flat_valley_is_not_taken_for_the_bottom(method, monkeypatch):
+    monkeypatch.setattr(descent, "_MOST_EPOCHS", 500)
     rng = np.random.default_rng(0)
     x, gap = rng.normal(size=(2, 40, 1))
     problem = Problem(np.hstack([x, x + 1e-4 * gap]), None, x + 0.01 * gap, np.ones(40))

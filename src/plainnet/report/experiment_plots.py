@@ -15,7 +15,7 @@ def fitted_line(x: np.ndarray, y: np.ndarray, intercept: float, slope: float) ->
         axes.scatter(x, y, s=16, color=BLUE, alpha=0.7, linewidths=0, label="data")
         axes.plot(ends, intercept + slope * ends, color=RED, label=f"ŷ = {intercept:.4f} + {slope:.4f} x")
         axes.set(title="The least-squares line", xlabel="x", ylabel="y")
-        axes.legend()
+        axes.legend(loc="lower right")
     return figure
 
 
@@ -50,6 +50,6 @@ def epoch_curves(title: str, quantity: str, curves: Mapping[str, Sequence[float]
         for name, values in curves.items():
             axes.plot(np.arange(1, len(values) + 1), values, label=name)
         axes.set(title=title, xlabel="epoch", ylabel=quantity)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         axes.legend()
     return figure

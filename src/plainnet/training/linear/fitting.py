@@ -181,9 +181,9 @@ def _warn_if_undetermined(
     answer = "the one with the least norm" if least_norm else "one of them"
     if problem.width + problem.intercept > rows:
         warn(
-            f"With {counted(problem.width, 'feature')} for {counted(rows, 'row')}, the columns are collinear. "
-            f"Many sets of coefficients fit equally well, and this is {answer}. It will probably overfit: "
-            "set alpha above 0."
+            f"With {counted(problem.width, 'feature')} for {counted(rows, 'row')}, the columns are "
+            f"collinear. Many sets of coefficients fit equally well, and this is {answer}. It will probably "
+            "overfit: set alpha above 0."
         )
     elif solution is not None and solution.collinear.any():
         names = feature_names()

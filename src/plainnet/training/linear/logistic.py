@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import linalg
 from scipy.special import expit, log_softmax, softmax
 
 from plainnet.support.errors import warn
@@ -11,7 +12,7 @@ from plainnet.training.linear.scaling import Scaled, standardise
 
 _MOST_STEPS = 100
 _MOST_INNER_STEPS = 250
-_MOST_BLOCK_COLUMNS = 2_000
+_MOST_BLOCK_CELLS = 10_000_000
 _MOST_ERROR_COEFFICIENTS, _MOST_ERROR_WORK = 1_000, 3e10
 # Stop when a step promises less than this share of the objective. Small problems can afford every digit.
 _SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
@@ -50,11 +51,15 @@ def logistic_optimum(
 
     theta, logits = np.zeros((len(ridge), targets.shape[1])), np.zeros(targets.shape)
     value = first_value = objective(theta, logits)
+    products = np.inf
     for _ in range(_MOST_STEPS):
         p = probabilities(logits, exclusive)
         gradient = X.transposed_times(shares[:, None] * (p - targets)) + ridge * theta  # δ = p − y
-        hessian, precondition = _curvature(X, shares, p, exclusive)
-        step = _conjugate_gradients(hessian, precondition, -gradient, value)
+        # A new inverse costs about as much as one product for every 20 columns, so wait until it would pay.
+        if products >= X.dense.shape[1] / 20:
+            precondition, products = _rough_inverse(X, shares, p, exclusive), 0
+        step, used = _conjugate_gradients(_hessian(X, shares, p, exclusive), precondition, -gradient, value)
+        products += used
         promised, moved = -np.vdot(gradient, step), X.times(step)
         converged = promised <= tolerance * value or value < 1e-12 * first_value
         for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
@@ -80,8 +85,7 @@ def logistic_optimum(
     return X.in_users_units(theta), _standard_errors(X, problem.weights, p, exclusive)
 
 
-def _curvature(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) -> tuple[Operator, Operator]:
-    """Multiplication by the Hessian, and by a rough inverse of it."""
+def _hessian(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) -> Operator:
     ridge, weighted = 2 * X.penalty[:, None], shares[:, None] * p
 
     def hessian(direction: np.ndarray) -> np.ndarray:
@@ -91,12 +95,21 @@ def _curvature(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) ->
         product += ridge * direction
         return product
 
-    # All outputs share one inverse, exact among the dense columns and diagonal among the others.
-    # For two classes on a table, that makes this plain Newton.
-    curvature = (weighted * (1 - p)).mean(axis=1)
-    split = X.dense.shape[1] if X.dense.shape[1] <= _MOST_BLOCK_COLUMNS else 0
-    rooted = X.dense[:, :split] * np.sqrt(curvature)[:, None]
-    inverse = np.linalg.pinv(rooted.T @ rooted + np.diag(ridge[:split, 0]), rtol=1e-14, hermitian=True)
+    return hessian
+
+
+def _rough_inverse(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) -> Operator:
+    """The Hessian's, as if the outputs did not interact and the sparse columns were uncorrelated.
+
+    For two classes on a table that leaves nothing out, and the method is all but plain Newton.
+    """
+    ridge, curvatures = 2 * X.penalty[:, None], shares[:, None] * p * (1 - p)
+    split = X.dense.shape[1] if X.dense.shape[1] ** 2 * p.shape[1] <= _MOST_BLOCK_CELLS else 0
+    alike = (p == p[:, :1]).all()  # as at the start
+    distinct = curvatures.T[:1] if alike else curvatures.T
+    blocks = [_block_factor(X.dense, each, ridge[:split, 0]) for each in distinct] if split else []
+    blocks *= p.shape[1] if alike else 1
+    curvature = curvatures.mean(axis=1)
     rest = X.dense[:, split:]
     diagonal = np.append(np.einsum("i,ij,ij->j", curvature, rest, rest), curvature @ X.sparse.power(2))
     diagonal = diagonal[:, None] + ridge[split:]
@@ -104,25 +117,37 @@ def _curvature(X: Scaled, shares: np.ndarray, p: np.ndarray, exclusive: bool) ->
 
     def precondition(residual: np.ndarray) -> np.ndarray:
         result = np.empty(residual.shape)
-        result[:split] = inverse @ residual[:split]
+        for output, block in enumerate(blocks):
+            result[:split, output] = linalg.cho_solve(block, residual[:split, output], check_finite=False)
         if exclusive:  # adding one number to every class's logit changes nothing, so never move that way
             result[:split] -= result[:split].mean(axis=1, keepdims=True)
         np.multiply(reciprocal, residual[split:], out=result[split:])
         return result
 
-    return hessian, precondition
+    return precondition
+
+
+def _block_factor(dense: np.ndarray, curvature: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Cholesky's factor of Xᵀ·diag(curvature)·X + ridge, from the rows that are still in doubt."""
+    doubtful = np.flatnonzero(curvature >= 0.02 * curvature.mean())
+    rooted = dense[doubtful]
+    rooted *= np.sqrt(curvature[doubtful])[:, None]
+    block = rooted.T @ rooted + np.diag(ridge)
+    block += (1e-10 * np.diag(block).max() + 1e-30) * np.eye(len(block))  # collinear columns must not stop it
+    return linalg.cho_factor(block, check_finite=False)
 
 
 def _conjugate_gradients(
     hessian: Operator, precondition: Operator, right: np.ndarray, scale: float
-) -> np.ndarray:
-    """Solve hessian(step) = right: roughly while the optimum is far, finely once it is near."""
+) -> tuple[np.ndarray, int]:
+    """Solve hessian(step) = right, the more finely the nearer the optimum, and count the products used."""
     step, residual = np.zeros(right.shape), np.ascontiguousarray(right)
     direction = precondition(residual)
     size = np.vdot(residual, direction)
     enough = size * np.clip(np.sqrt(max(size, 0) / scale), 1e-8, 0.03)
-    for _ in range(_MOST_INNER_STEPS):
-        product = hessian(direction)
+    used = 0
+    while used < _MOST_INNER_STEPS:
+        product, used = hessian(direction), used + 1
         bend = np.vdot(direction, product)
         if bend <= 0:
             break
@@ -135,7 +160,7 @@ def _conjugate_gradients(
             break
         direction *= size / last_size
         direction += preconditioned
-    return step
+    return step, used
 
 
 def _standard_errors(X: Scaled, weights: np.ndarray, p: np.ndarray, exclusive: bool) -> np.ndarray | None:
