@@ -125,7 +125,7 @@ def test_column_types_override_by_name_or_position():
 
 def test_a_missing_column_is_named_with_its_near_miss():
     schema, _ = infer_table(pl.DataFrame({"income": [1], "age": [2]}))
-    with pytest.raises(InputError, match="no column 'income'. Did you mean 'incom'"):
+    with pytest.raises(InputError, match=r"no column 'income'. Did you mean 'incom'"):
         conform_table({"incom": 1, "age": 2}, schema)
 
 

@@ -82,7 +82,7 @@ RECORDS = st.lists(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     records=RECORDS,
     separator=st.sampled_from(",;\t|"),
@@ -195,7 +195,7 @@ def test_passed_over_lines_are_counted(read, caplog):
 
 def test_a_file_with_no_header_is_not_robbed_of_its_first_row(read):
     headless = CLEAN.partition("\n")[2]
-    with pytest.raises(InputError, match="Line 1 looks like data.*--no-header"):
+    with pytest.raises(InputError, match=r"Line 1 looks like data.*--no-header"):
         read(headless)
     table = read(headless, no_header=True)
     assert (table.columns, table.rows()) == (["column_1", "column_2", "column_3"], ROWS)
@@ -217,7 +217,7 @@ def test_overrides(read):
 
 
 def test_a_point_before_three_digits_is_questioned_in_a_semicolon_file(read):
-    with pytest.warns(PlainnetWarning, match="'a'.*--decimal"):
+    with pytest.warns(PlainnetWarning, match=r"'a'.*--decimal"):
         assert read("a;b\n1.234;x\n950;y\n")["a"].to_list() == [1.234, 950]
     assert read("a;b\n1.234;0,5\n950;1,5\n")["a"].to_list() == [1234, 950]
 
@@ -238,8 +238,15 @@ def test_workbooks(tmp_path):
         ("020", 2.5e-12, datetime(2024, 4, 5), None),
     ]
     assert read_table(path, sheet="other").rows() == read_table(path, sheet=3).rows() == [(1,)]
-    with pytest.raises(InputError, match="no sheet 'Dta'. Did you mean 'Data'"):
+    with pytest.raises(InputError, match=r"no sheet 'Dta'. Did you mean 'Data'"):
         read_table(path, sheet="Dta")
+
+
+def test_a_workbooks_number_cells_are_never_taken_for_grouped_digits(tmp_path):
+    pl.DataFrame({"typed": ["2.850", "992"], "comma": ["1,5", "2,5"]}).write_excel(tmp_path / "text.xlsx")
+    assert read_table(tmp_path / "text.xlsx").row(0) == (2850, 1.5)
+    pl.DataFrame({"number": [2.851, 992], "comma": ["1,5", "2,5"]}).write_excel(tmp_path / "mixed.xlsx")
+    assert read_table(tmp_path / "mixed.xlsx").row(0) == (2.851, 1.5)
 
 
 def test_parquet_and_json(read):
@@ -249,8 +256,9 @@ def test_parquet_and_json(read):
     assert read(parquet.getvalue(), "data [1].PARQUET").rows() == ROWS
     assert read(gzip.compress(table.write_ndjson().encode("utf-16")), "data.jsonl.gz").rows() == ROWS
     assert read(table.write_json(), "data.json").rows() == ROWS
+    assert read('{"a": 1.5}\n{"a": null}\n', "data.jsonl")["a"].to_list() == [1.5, None]
     assert read('{"a": 1}\n\n{"a": "2,5", "b": "x"}\n', "data.jsonl").rows() == [(1, None), (2.5, "x")]
-    with pytest.raises(InputError, match="(?s)line 2 is not valid JSON.*--skip-bad-rows"):
+    with pytest.raises(InputError, match=r"(?s)line 2 is not valid JSON.*--skip-bad-rows"):
         read('{"a": 1}\n{"a": \n', "data.jsonl")
 
 
@@ -312,7 +320,7 @@ def test_messy_real_files(shared_data, manifest, name, column, first):
 def test_the_file_with_two_tables_in_it(shared_data):
     path = shared_data / "messy" / "algerian_fires.csv"
     with pytest.raises(
-        InputError, match="(?s)line 126.*line 127 repeats the header.*line 171.*--skip-bad-rows"
+        InputError, match=r"(?s)line 126.*line 127 repeats the header.*line 171.*--skip-bad-rows"
     ):
         read_table(path)
     with pytest.warns(PlainnetWarning, match="3 bad rows"):

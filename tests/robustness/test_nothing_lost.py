@@ -95,7 +95,7 @@ def test_a_model_file_cut_or_altered_anywhere_is_refused(model_path, data):
     else:
         whole[position] ^= 0x80
     model_path.with_suffix(".damaged").write_bytes(whole)
-    with pytest.raises(InputError, match="m.damaged"):
+    with pytest.raises(InputError, match=r"m.damaged"):
         load(model_path.with_suffix(".damaged"))
 
 
@@ -147,10 +147,12 @@ def write_oversized_files(folder):
         sheet = book.add_worksheet()
         sheet.write("A1", "a")
         sheet.write("XFD1048576", 1)
-    with zipfile.ZipFile(folder / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("xl/workbook.xml", "w") as member:
-            for _ in range(17):
-                member.write(bytes(2**24))
+    with (
+        zipfile.ZipFile(folder / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("xl/workbook.xml", "w") as member,
+    ):
+        for _ in range(17):
+            member.write(bytes(2**24))
     constant = io.BytesIO()
     pl.select(pl.repeat(True, 30_000_000)).write_parquet(constant)
     (folder / "constant.parquet").write_bytes(constant.getvalue())

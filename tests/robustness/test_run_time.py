@@ -40,17 +40,18 @@ def test_a_forked_child_predicts():
         x = np.linspace(0, 1, 3000)
         columns = {"x": x, "kind": ["a", "b", "c"] * 1000, "day": ["2024-01-05", "2024-02-06"] * 1500,
                    "price": ["$1.50", "$2"] * 1500}
-        inputs = {"pandas": pd.DataFrame(columns), "polars": pl.DataFrame(columns), "arrow": pa.table(columns),
-                  "dicts": pl.DataFrame(columns).to_dicts()}
-        model = MLPRegressor(epochs=1, members=2, n_jobs=2).fit(inputs["pandas"], x)
-        expected = model.predict(inputs["pandas"])
-        for name, rows in inputs.items():
+        inputs = [pd.DataFrame(columns), pl.DataFrame(columns), pa.table(columns)]
+        inputs += [inputs[1].to_dicts(), inputs[0].to_numpy()]
+        inputs += [pl.DataFrame(columns | {"day": ["5 Jan 2024", "6 Feb 2024"] * 1500})]
+        model = MLPRegressor(epochs=1, members=2, n_jobs=2).fit(inputs[0], x)
+        expected = model.predict(inputs[0])
+        for rows in inputs:
             if os.fork() == 0:
-                signal.alarm(20)
+                signal.alarm(40)
                 os._exit(0 if np.array_equal(model.predict(rows), expected) else 1)
-            print(name, os.wait()[1])
+            print(os.wait()[1])
     """
-    assert finish(python(script)).split() == ["pandas", "0", "polars", "0", "arrow", "0", "dicts", "0"]
+    assert finish(python(script)).split() == ["0"] * 6
 
 
 @every_frame_kind
@@ -86,7 +87,7 @@ def test_a_containers_quota_limits_the_threads(monkeypatch):
 
 @posix_only
 def test_ctrl_c_stops_a_fit():
-    """The cost of stopping is counted in the fit's own processor time, which a busy machine does not stretch."""
+    """Stopping is counted in the fit's own processor time, which a busy machine does not stretch."""
     script = """
         import signal, time
         import numpy as np

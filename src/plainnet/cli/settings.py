@@ -25,7 +25,7 @@ def model_flags(
     learning_rate: Annotated[float | None, _flag("RATE", "The optimiser's step size.")] = None,
     momentum: Annotated[float | None, _flag("M", "For sgd.")] = None,
     weight_decay: Annotated[float | None, _flag("RATE", "How hard weights are pulled towards zero.")] = None,
-    schedule: Annotated[str | None, _flag("NAME", "How the learning rate changes.")] = None,
+    schedule: Annotated[str | None, _flag("NAME", "constant, linear or cosine.")] = None,
     batch_size: Annotated[int | None, _flag("N", "Rows in a step.")] = None,
     epochs: Annotated[int | None, _flag("N", "Passes over the rows.")] = None,
     patience: Annotated[int | None, _flag("N", "Stop after this many epochs with no gain.")] = None,

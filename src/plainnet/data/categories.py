@@ -51,8 +51,9 @@ def learn_levels(name: str, cells: pl.Series) -> tuple[Column, pl.Series]:
     column = Column(name, "category")
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
-    levels = _respell(distinct, distinct, lambda cell: level(cell, column)).drop_nulls()
-    cells = _respell(cells, distinct, lambda cell: level(cell, column))
+    levels = _respell(distinct, distinct, lambda cell: level(cell, column))
+    if levels is not distinct:
+        cells, levels = cells.replace(distinct, levels), levels.drop_nulls()
     if levels.is_empty():
         return column, cells
     if levels.is_in(["true", "false"]).all():
@@ -75,7 +76,7 @@ def read_texts(cells: pl.Series) -> pl.Series:
 def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
-    return cells.cast(pl.String)
+    return cells if cells.dtype == pl.String else cells.cast(pl.String)
 
 
 def is_free_text(sample: pl.Series) -> bool:

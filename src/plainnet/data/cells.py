@@ -1,5 +1,9 @@
 """What all text cells share: padding, the ways of writing a gap, and sampling a column."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
 import numpy as np
 import polars as pl
 
@@ -18,6 +22,18 @@ GAPS = frozenset(
 )
 
 SAMPLE_SIZE = 2_000
+_ROWS_WORTH_THREADS = 50_000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def each_column(job: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
+    """Polars works through one column on one thread, so long columns go side by side."""
+    if rows < _ROWS_WORTH_THREADS:
+        return list(map(job, columns))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(job, columns))
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
@@ -36,11 +52,13 @@ def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:
 
 def sample_of(cells: pl.Series, size: int = SAMPLE_SIZE) -> pl.Series:
     """Filled cells from all over a column: always the same ones, and in no rhythm that data could share."""
-    if cells.has_nulls():
+    if 2 * cells.null_count() > len(cells) or len(cells) <= size:
         cells = cells.drop_nulls()
     if len(cells) <= size:
         return cells
-    return cells.gather(np.sort(np.random.default_rng(0).choice(len(cells), size, replace=False)))
+    return cells.gather(
+        np.sort(np.random.default_rng(0).choice(len(cells), size, replace=False))
+    ).drop_nulls()
 
 
 def filled_count(cells: pl.Series) -> int:

@@ -121,7 +121,7 @@ def _number_cell(cell: Any, column: Column) -> Any:
     elif cell is None:
         return math.nan
     elif kind is not float and kind is not int and kind is not np.float64 and kind is not np.int64:
-        return _UNUSUAL
+        return math.nan if kind.__name__ == "NAType" else _UNUSUAL
     return _UNUSUAL if abs(cell) > 1e300 else cell
 
 
@@ -140,7 +140,7 @@ def _category_cell(cell: Any, column: Column) -> Any:
     kind = type(cell)
     if kind is str:
         return level(cell, column) if 4 * len(cell) <= MAX_CELL_BYTES else _UNUSUAL
-    if cell is None or (kind is float and cell != cell):
+    if cell is None or (kind is float and cell != cell) or kind.__name__ == "NAType":
         return None
     if kind is int or kind is bool or (kind is float and cell.is_integer() and abs(cell) < 1e15):
         return level(str(cell), column)
@@ -150,7 +150,7 @@ def _category_cell(cell: Any, column: Column) -> Any:
 def _text_cell(cell: Any, column: Column) -> Any:
     if type(cell) is str and 4 * len(cell) <= MAX_CELL_BYTES:
         return cell.strip(PADDING) or None
-    return None if cell is None else _UNUSUAL
+    return None if cell is None or (type(cell) is float and cell != cell) else _UNUSUAL
 
 
 _CELL_READERS = {"number": _number_cell, "date": _date_cell, "category": _category_cell, "text": _text_cell}

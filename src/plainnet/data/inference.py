@@ -1,12 +1,13 @@
 """Deciding each column's type and format from its cells."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from plainnet.data.categories import as_text, is_free_text, learn_levels, read_texts
-from plainnet.data.cells import SAMPLE_SIZE, filled_count, sample_of, without_gaps
+from plainnet.data.cells import SAMPLE_SIZE, each_column, filled_count, sample_of, without_gaps
 from plainnet.data.dates import AmbiguousDateError, could_be_dates, fits_format, native_seconds, read_dates
 from plainnet.data.limits import check_cell_length
 from plainnet.data.names import counted, listed, looks_like_id
@@ -24,7 +25,7 @@ class Formats:
 
     decimal: DecimalMark | None = None
     date_format: str = ""
-    semicolons: bool = False  # such a file is as likely to mean 1.234 as a thousand as not
+    doubt_points: bool = False  # 1.234 may well mean 1234, as in a file of semicolons or of mixed marks
 
 
 def infer_columns(
@@ -33,12 +34,13 @@ def infer_columns(
     """Type every column. One whose own cells leave its format open follows the others."""
     formats = with_shown_decimal(formats, columns)
     typed: dict[str, Typed] = {}
-    undecided = []
-    for name, cells in columns.items():
-        try:
-            typed[name] = infer_column(name, cells, types.get(name), formats)
-        except AmbiguousDateError:
-            undecided.append(name)
+
+    def attempt(name: str) -> None:
+        with suppress(AmbiguousDateError):
+            typed[name] = infer_column(name, columns[name], types.get(name), formats)
+
+    each_column(attempt, list(columns), max(map(len, columns.values()), default=0))
+    undecided = [name for name in columns if name not in typed]
     ordered = {c.date_format for c, _ in typed.values() if c.date_format[:2] in ("%d", "%m")}
     if len(ordered) == 1:
         formats = replace(formats, date_format=ordered.pop())
@@ -51,7 +53,9 @@ def with_shown_decimal(formats: Formats, columns: Mapping[str, pl.Series]) -> Fo
     if formats.decimal is not None:
         return formats
     shown = {shown_decimal(cells) for cells in columns.values() if cells.dtype == pl.String} - {None}
-    return replace(formats, decimal=shown.pop()) if len(shown) == 1 else formats
+    if len(shown) == 1:
+        return replace(formats, decimal=shown.pop())
+    return replace(formats, doubt_points=True) if shown else formats
 
 
 def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats: Formats) -> Typed:
@@ -69,14 +73,17 @@ def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats
     if (cells.dtype.is_numeric() or cells.dtype == pl.Boolean) and wanted != "date":
         return Column(name, "number"), cells
     cells = as_text(cells)
-    sample = without_gaps(sample_of(cells)).drop_nulls()
+    sample = sample_of(cells)
+    if sample.cast(pl.Float64, strict=False).has_nulls() or len(sample) == 0:
+        sample = without_gaps(sample).drop_nulls()
     if len(sample) < SAMPLE_SIZE // 10 and len(cells) > SAMPLE_SIZE:  # mostly gaps: look at what there is
         sample = sample_of(without_gaps(cells))
-    if wanted == "date" or (wanted is None and _seems_dates(sample, formats)):
+    has_digits = sample.str.contains("[0-9]").any()
+    if wanted == "date" or (wanted is None and has_digits and _seems_dates(sample, formats)):
         dates = _as_dates(name, cells, formats, forced=wanted is not None)
         if dates is not None:
             return dates
-    if wanted == "number" or _seems_numbers(sample):
+    if wanted == "number" or (has_digits and _seems_numbers(sample)):
         numbers = _as_numbers(name, cells, formats, forced=wanted is not None)
         if numbers is not None:
             return numbers
@@ -130,6 +137,8 @@ def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Ty
                 f"leaves out {listed(dates.strays.head(3).to_list())}. Write them all the same way."
             )
         return None
+    if dates.format[:2] in ("%d", "%m") and formats.date_format[:2] in {"%d", "%m"} - {dates.format[:2]}:
+        warn(f"Column {name!r} is read as {dates.format}, since {formats.date_format} does not fit it.")
     if len(dates.strays):
         notice(strays_message(name, dates.strays, f"date like {dates.format}"))
     return Column(name, "date", date_format=dates.format), dates.values
@@ -155,8 +164,8 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
             strays_message(name, numbers.strays, f"number in {numbers.unit}" if numbers.unit else "number")
         )
     if formats.decimal is None:
-        doubtful = numbers.doubtful or (doubtful_cell(cells) if formats.semicolons else None)
-        if doubtful and ("," in doubtful or formats.semicolons):
+        doubtful = numbers.doubtful or (doubtful_cell(cells) if formats.doubt_points else None)
+        if doubtful and ("," in doubtful or formats.doubt_points):
             warn(
                 f"Column {name!r}: {doubtful!r} is read as {doubtful.replace(',', '')}. If the file has "
                 "decimal commas, pass --decimal , (in Python, read_table's decimal)."

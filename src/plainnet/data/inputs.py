@@ -17,6 +17,7 @@ from plainnet.data.arrays import (
     sparse_rows,
 )
 from plainnet.data.conforming import FEW_ROWS, conform_columns, conform_few
+from plainnet.data.forked import conform_without_polars, is_forked
 from plainnet.data.frames import CellTypeError, Frame, as_frame, from_array, from_vector, position_names
 from plainnet.data.inference import Formats, infer_columns, reason_to_ignore
 from plainnet.data.limits import MAX_ARRAY_COLUMNS, check_columns
@@ -95,7 +96,10 @@ def conform_table(
         return Table(len(images), images=images)
     if schema.kind == "sparse":
         return _conform_sparse(X, schema, model_name)
-    frame = as_frame(X)
+    plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
+    if is_forked() and not plain_numbers and not isinstance(X, Frame):
+        return conform_without_polars(X, schema, model_name)
+    frame = None if plain_numbers else as_frame(X)
     if frame is not None:
         return _conform_frame(frame, schema, model_name, formats)
     array = X.toarray() if issparse(X) else as_array(X)
@@ -169,10 +173,9 @@ def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Format
 
 def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Formats) -> Table:
     wanted = [column.name for column in schema.used]
-    by_name = (
-        schema.kind == "frame" or len(frame.names) != len(schema.columns) or set(wanted) <= set(frame.names)
-    )
-    if frame.named and by_name and (schema.kind != "array" or set(wanted) <= set(frame.names)):
+    # A model of unnamed columns takes a frame by position, unless the frame has those very names.
+    by_position = {"frame": False, "array": True, "strings": len(frame.names) == 1}[schema.kind]
+    if frame.named and (not by_position or set(wanted) <= set(frame.names)):
         position_of = {name: position for position, name in enumerate(frame.names)}
         positions = [position_of[name] for name in match_names(wanted, frame.names)]
     else:

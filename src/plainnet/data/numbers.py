@@ -31,7 +31,7 @@ _CELL = (
     rf" ?(?<unit>{_UNIT})?(?<trailing_sign>-)?(?<close>\))?$"
 )
 _SYMBOL = re.compile(r"\W|[A-Z]{1,2}\W")
-_EITHER_WAY = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,10 @@ def read_numbers(cells: pl.Series, decimal: DecimalMark = ".", unit: str = "") -
 def read_number(cell: str, decimal: DecimalMark, unit: str) -> float | None:
     """One cell in exactly the given format, quickly. None leaves the cell to `read_numbers`."""
     digits = cell.strip(" ")
-    if unit:
+    if unit and digits.endswith(unit):
         digits = digits.removesuffix(unit).rstrip(" ")
+    elif unit in ("$", "€", "£"):
+        digits = digits.removeprefix(unit)
     if _SIGNED[decimal].fullmatch(digits):
         return float(digits.translate(_UNGROUP[decimal]))
     return math.nan if cell.strip(" ").lower() in GAPS else None
@@ -76,6 +78,8 @@ def shown_decimal(cells: pl.Series) -> DecimalMark | None:
     sample = sample_of(cells, 500)
     if not sample.str.contains("[0-9][.,][0-9]").any():
         return None
+    if not sample.cast(pl.Float64, strict=False).has_nulls():
+        return None if doubtful_cell(sample) else "."
     sample = without_gaps(sample).drop_nulls()
     digits = sample.str.extract_groups(_CELL).struct.field("digits")
     points, commas = (_written_with(digits, mark).sum() for mark in (".", ","))

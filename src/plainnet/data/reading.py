@@ -10,7 +10,7 @@ from typing import cast
 import polars as pl
 
 from plainnet.data.categories import tidy_cells
-from plainnet.data.cells import filled_count, trimmed
+from plainnet.data.cells import each_column, filled_count, trimmed
 from plainnet.data.dates import usable_format
 from plainnet.data.delimited import SEPARATORS, read_delimited
 from plainnet.data.frames import CellTypeError, Frame, simplified
@@ -99,9 +99,12 @@ def read_table(
         except CellTypeError as error:
             warn(f"Column {name!r} is left out: {error}.")
     untyped = {name: given for name, given in columns.items() if given.dtype == pl.String or name in types}
-    for name, (column, values) in infer_columns(untyped, types, cells.formats).items():
-        columns[name] = _natural(column, columns[name], values, declared=name in types)
-    return pl.DataFrame(columns)
+    typed = list(infer_columns(untyped, types, cells.formats).values())
+    natural = each_column(
+        lambda pair: _natural(*pair, columns[pair[0].name], pair[0].name in types), typed, cells.frame.length
+    )
+    columns |= dict(zip(untyped, natural, strict=True))
+    return pl.DataFrame({name: c.fill_nan(None) if _has_nan(c) else c for name, c in columns.items()})
 
 
 def read_cells(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Cells:
@@ -124,7 +127,7 @@ def _read(path: Path, options: ReadOptions) -> Cells:
         from plainnet.data.workbook import read_workbook
 
         table, header = tabulate(read_workbook(data, options.sheet), options)
-        return Cells(_frame(table), replace(formats, decimal=formats.decimal or "."), f"XLSX, {header}")
+        return Cells(_frame(table), formats, f"XLSX, {header}", True)
     require(
         not data.startswith(b"\xd0\xcf\x11\xe0"),
         "This is an old or password-protected Excel file. Save it as XLSX or CSV, with no password.",
@@ -140,7 +143,7 @@ def _read(path: Path, options: ReadOptions) -> Cells:
     table, header = tabulate(grid, options)
     split = f"separated by {separator!r}" if separator in SEPARATORS or options.separator else "in one column"
     return Cells(
-        _frame(table), replace(formats, semicolons=separator == ";"), f"text {split}, {header}", True
+        _frame(table), replace(formats, doubt_points=separator == ";"), f"text {split}, {header}", True
     )
 
 
@@ -157,20 +160,27 @@ def _read_parquet(data: bytes, packed_size: int) -> pl.DataFrame:
         raise InputError(f"The Parquet file is damaged or cut short: {str(error).splitlines()[0]}") from error
 
 
-def _natural(column: Column, cells: pl.Series, values: pl.Series, declared: bool) -> pl.Series:
+def _has_nan(values: pl.Series) -> bool:
+    return values.dtype.is_float() and values.is_nan().any()
+
+
+def _natural(column: Column, values: pl.Series, cells: pl.Series, declared: bool) -> pl.Series:
     """A column in the type that a user of the frame expects: whole numbers exact, and labels as written."""
     if column.type == "category":
-        labels = tidy_cells(cells) if cells.dtype == pl.String else values
+        untouched = values is cells or cells.dtype != pl.String
+        labels = values if untouched else tidy_cells(cells)
         return labels.cast(pl.Categorical) if declared else labels
     if column.type == "date":
-        moments = (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
-        return moments.dt.date() if (values % 86_400 == 0).all() else moments
+        days = (values / 86_400).round()
+        if (days * 86_400 == values).all():
+            return days.cast(pl.Int32).cast(pl.Date)
+        return (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
     if column.type == "number" and cells.dtype == pl.String:
-        if (values.head(100) == values.head(100).floor()).all():
+        top = values.head(100)
+        if (top == top.floor()).all():
             whole = cells.cast(pl.Int64, strict=False)
             if filled_count(whole) < filled_count(values):
                 whole = trimmed(cells).cast(pl.Int64, strict=False)
-            if filled_count(whole) == filled_count(values.fill_nan(None)):
+            if filled_count(whole) == filled_count(values):
                 return whole
-        return values.fill_nan(None)
     return values

@@ -21,15 +21,17 @@ def read_bytes(path: Path) -> bytes:
 
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
     """Text as UTF-8, with no byte-order mark and a line feed at each line's end."""
+    is_ascii = data.isascii()
     if encoding is None:
         import chardet
 
-        telling = 4096 if data.isascii() else len(data)  # the one accent may be on the last line
+        telling = 4096 if is_ascii else len(data)  # the one accent may be on the last line
         encoding = (
             chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=telling)["encoding"] or "utf-8"
         )
     try:
-        data = data.decode(encoding).removeprefix("\ufeff").encode()
+        if not (is_ascii and encoding == "ascii"):  # which is UTF-8 already
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
     except LookupError as error:
         raise InputError(f"--encoding {encoding} is not known. Try utf-8, cp1252 or utf-16.") from error
     except UnicodeError as error:

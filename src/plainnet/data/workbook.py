@@ -25,9 +25,10 @@ def read_workbook(data: bytes, sheet: str | int | None) -> Grid:
         texts = _load(book, name, "string").to_polars()
         require(texts.width, f"The sheet {name!r} is empty.")
         floats = _load(book, name, "float").to_polars()
+        truths = _load(book, name, "boolean").to_polars()  # null for a text cell, whatever it spells
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"The workbook is damaged or cut short: {str(error).splitlines()[0]}") from error
-    cells = pl.DataFrame([_exact(text, floats[text.name]) for text in texts])
+    cells = pl.DataFrame([_exact(text, floats[text.name], truths[text.name].is_not_null()) for text in texts])
     return Grid(cells, np.arange(1, cells.height + 1), np.full(cells.height, cells.width), "row")
 
 
@@ -35,10 +36,14 @@ def _load(book: fastexcel.ExcelReader, name: str, dtype: "fastexcel.DType") -> f
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _exact(texts: pl.Series, floats: pl.Series) -> pl.Series:
-    """fastexcel writes numbers to nine decimals, which would turn 1e-12 into 0."""
+def _exact(texts: pl.Series, floats: pl.Series, numeric: pl.Series) -> pl.Series:
+    """Number cells as text that can be read in only one way."""
+    # fastexcel writes nine decimals, which would turn 1e-12 into 0.
     rounded = (texts.cast(pl.Float64, strict=False) != floats).fill_null(False)
-    return floats.cast(pl.String).zip_with(rounded, texts) if rounded.any() else texts
+    texts = floats.cast(pl.String).zip_with(numeric & rounded, texts)
+    # A fourth decimal keeps 1.234 from being read as 1234 beside text cells with decimal commas.
+    unclear = texts.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False)
+    return (texts + "0").zip_with(numeric & unclear, texts)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> str:
