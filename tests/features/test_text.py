@@ -125,11 +125,10 @@ def test_empty_missing_and_unknown_texts_are_rows_of_zeros(encoding):
     assert fit_text(["", None], encoding)[0].encode(["words"]).shape == (1, 0)
 
 
-def test_the_cap_keeps_the_commonest_terms_and_says_so(monkeypatch, caplog):
-    monkeypatch.setattr(vocabulary, "MAX_TERMS", 50)
+def test_the_cap_keeps_the_commonest_terms_and_says_so(caplog):
     texts = random_texts(300)
     with caplog.at_level(logging.INFO, "plainnet"):
-        encoder, _ = fit_text(texts, "counts")
+        encoder, _ = fit_text(texts, "counts", max_terms=50)
     frequencies = Counter(word for text in texts for word in set(text.split()))
     assert [frequencies[term] for term in encoder.terms()] == [n for _, n in frequencies.most_common(50)]
     assert "50 most common" in caplog.text

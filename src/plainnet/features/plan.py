@@ -13,7 +13,7 @@ from plainnet.features.categories import CategoricalEncoding, CategoryEncoder, f
 from plainnet.features.dates import DatePart, choose_parts, date_part
 from plainnet.features.numbers import Columns, NumberEncoder, NumericEncoding, fit_numbers
 from plainnet.features.pixels import PixelEncoding, fit_pixel_values
-from plainnet.features.text import TextEncoder, TextEncoding, fit_text
+from plainnet.features.text import MAX_TERMS, TextEncoder, TextEncoding, fit_text
 from plainnet.network.rows import Rows
 from plainnet.network.spec import Inputs
 from plainnet.support.errors import require
@@ -28,6 +28,7 @@ class Encodings:
     bins: int = 48  # at most, for each embedded number
     min_level_count: int = 1
     embedding_width: int = 8
+    max_terms: int = MAX_TERMS  # shared equally among the text columns
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,9 @@ def fit_plan(schema: Schema, table: Table, encodings: Encodings) -> tuple[Featur
         largest = np.ones(schema.width)
         np.maximum.at(largest, table.sparse.indices, np.abs(table.sparse.data, dtype=np.float64))
         sparse_factors = (1 / largest).astype(np.float32)
-    texts = [fit_text(cells, encodings.text) for cells in table.texts]
+    texts = [
+        fit_text(cells, encodings.text, encodings.max_terms // len(table.texts)) for cells in table.texts
+    ]
     plan = FeaturePlan(
         schema,
         encodings,

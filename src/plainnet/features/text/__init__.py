@@ -2,5 +2,6 @@
 
 from plainnet.features.text.encoder import TextEncoder, TextEncoding, fit_text
 from plainnet.features.text.tokens import tokenise
+from plainnet.features.text.vocabulary import MAX_TERMS
 
-__all__ = ["TextEncoder", "TextEncoding", "fit_text", "tokenise"]
+__all__ = ["MAX_TERMS", "TextEncoder", "TextEncoding", "fit_text", "tokenise"]

@@ -10,7 +10,13 @@ from scipy.sparse import csr_array
 from plainnet.data.table import Strings
 from plainnet.features.text import kernels
 from plainnet.features.text.tokens import TokenStream, token_stream
-from plainnet.features.text.vocabulary import TermIndex, choose_vocabulary, count_terms, index_lines
+from plainnet.features.text.vocabulary import (
+    MAX_TERMS,
+    TermIndex,
+    choose_vocabulary,
+    count_terms,
+    index_lines,
+)
 from plainnet.support.errors import require
 
 TextEncoding = Literal["counts", "tfidf", "subword"]
@@ -73,11 +79,13 @@ class TextEncoder:
         return csr_array(parts, shape=(len(stream.bounds) - 1, self.width))
 
 
-def fit_text(cells: Strings, encoding: TextEncoding) -> tuple[TextEncoder, csr_array]:
+def fit_text(
+    cells: Strings, encoding: TextEncoding, max_terms: int = MAX_TERMS
+) -> tuple[TextEncoder, csr_array]:
     """Learn an encoding from a column's training texts, and encode them."""
     _check_encoding(encoding)
     stream = token_stream(cells, encoding == "subword")
-    vocabulary = choose_vocabulary(stream)
+    vocabulary = choose_vocabulary(stream, max_terms)
     if encoding == "counts":
         weights = np.ones(len(vocabulary.frequencies))
     elif encoding == "tfidf":

@@ -8,7 +8,7 @@ from plainnet.features.text import kernels
 from plainnet.features.text.tokens import TokenStream, code_points, from_code_points
 from plainnet.support.errors import notice
 
-MAX_TERMS = 100_000  # per text column
+MAX_TERMS = 100_000
 MAX_CANDIDATES = 4_000_000  # distinct terms counted while choosing those; bounds the memory of a fit
 _NEWLINE = ord("\n")
 
@@ -65,8 +65,8 @@ class Vocabulary:
     frequencies: np.ndarray  # (terms,), how many texts have each
 
 
-def choose_vocabulary(stream: TokenStream) -> Vocabulary:
-    """The terms that most texts share, up to MAX_TERMS."""
+def choose_vocabulary(stream: TokenStream, max_terms: int) -> Vocabulary:
+    """The terms that most texts share, up to `max_terms`."""
     spans, frequencies, hashes = _candidates(stream)
     if len(spans) == MAX_CANDIDATES:
         # Later terms went uncounted. Rows may be sorted by class, so give every part of them the same chance.
@@ -76,9 +76,9 @@ def choose_vocabulary(stream: TokenStream) -> Vocabulary:
     # first appearance would let the training texts be read back from a saved vocabulary.
     ranks = (frequencies.max(initial=0) - frequencies).astype(np.uint64) << np.uint64(34)
     chosen = np.argsort(ranks | hashes >> np.uint64(30))
-    if len(chosen) > MAX_TERMS:
-        notice(f"A text column has {len(chosen):,} distinct terms; the {MAX_TERMS:,} most common are used.")
-        chosen = chosen[:MAX_TERMS]
+    if len(chosen) > max_terms:
+        notice(f"A text column has {len(chosen):,} distinct terms; the {max_terms:,} most common are used.")
+        chosen = chosen[:max_terms]
     is_word = spans[chosen, 2] == kernels.WORDS
     chosen = np.concatenate([chosen[is_word], chosen[~is_word]])
     return Vocabulary(_spell(stream.points, spans[chosen]), int(is_word.sum()), frequencies[chosen])

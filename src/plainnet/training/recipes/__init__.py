@@ -8,7 +8,7 @@ from plainnet.support.errors import require
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import table_recipe
-from plainnet.training.recipes.text import text_recipe
+from plainnet.training.recipes.text import sparse_recipe, text_recipe
 from plainnet.training.recipes.textbook import textbook_recipe
 from plainnet.training.settings import Recipe, Settings
 
@@ -47,6 +47,8 @@ def choose_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any]) 
 def _auto_recipe(problem: Problem) -> Settings:
     if problem.schema.kind == "images":
         return image_recipe(problem)
-    if problem.schema.kind == "sparse" or problem.table.texts:
+    if problem.schema.kind == "sparse":
+        return sparse_recipe(problem)
+    if problem.table.texts:
         return text_recipe(problem)
     return table_recipe(problem)
