@@ -7,6 +7,7 @@ import typer
 from plainnet.cli.compare import compare
 from plainnet.cli.demo import demo
 from plainnet.cli.evaluate import evaluate
+from plainnet.cli.export import export
 from plainnet.cli.fit import fit
 from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
@@ -43,6 +44,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(inspect)
+app.command()(export)
 app.command()(compare)
 app.command()(trace)
 app.command()(reproduce)

@@ -15,6 +15,7 @@ from plainnet.data.schema import Schema
 from plainnet.data.table import Table
 from plainnet.storage.model_file import write_model
 from plainnet.support.cores import thread_count
+from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
 from plainnet.training.dataset import Dataset, line_up
 from plainnet.training.history import History
@@ -106,6 +107,17 @@ class Estimator(BaseEstimator):
             f"model = {self.__repr__(N_CHAR_MAX=10_000)}.fit(X_train, y_train)\nmodel.report(X, y, path)"
         )
         write_report(scored, Run(self.get_params(deep=False), command), path)
+
+    def to_onnx(self, path: str | PathLike[str]) -> None:
+        """Write the model and its preprocessing as one ONNX graph, once ONNX Runtime agrees with `predict`.
+
+        A table's graph has one input for each used column, under its name. See docs/onnx.md.
+        """
+        check_is_fitted(self)
+        require_extra("onnx", "onnx", "onnxruntime")
+        from plainnet.storage.onnx.export import write_onnx
+
+        write_onnx(self.model_, path)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `plainnet.load` opens. It holds no pickle and no training rows."""

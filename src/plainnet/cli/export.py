@@ -1,0 +1,22 @@
+"""`plainnet export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from plainnet.cli.options import Model
+from plainnet.cli.output import tell
+from plainnet.support.files import check_output
+
+
+def export(
+    model: Model, *, out: Annotated[Path, Option(metavar="FILE.onnx", help="Write the graph here.")]
+) -> None:
+    """Write a model as ONNX, with its preprocessing inside."""
+    check_output(out, [model])
+
+    from plainnet import load
+
+    load(model).to_onnx(out)
+    tell(f"Wrote {out}. In ONNX Runtime it agrees with predict.")
