@@ -1,0 +1,134 @@
+"""What every rival shares: raw input in, rows held out to stop on, predictions in the user's terms."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from plainnet.data.inputs import conform_table, infer_table
+from plainnet.data.schema import Schema
+from plainnet.data.table import Table
+from plainnet.data.targets import guess_task
+from plainnet.features.target import Target, fit_target
+from plainnet.support.errors import require
+from plainnet.training.dataset import Dataset, line_up
+from plainnet.training.folds import held_out_folds
+
+_FEWEST_ROWS = 4
+_SMALL = 2000  # rows; a tenth of fewer is too noisy to stop on
+
+
+def labelled_rows(table: Table, y: Any, task: str) -> tuple[Dataset, bool]:
+    """The rows that have a target, and whether it holds classes."""
+    tasks = ("auto", "classification", "regression")
+    require(task in tasks, f"task must be one of {', '.join(tasks)}; got {task!r}.")
+    require(y is not None, "y is missing: pass the values to predict.")
+    shape = np.shape(y)
+    require(shape and shape[1:] in ((), (1,)), f"Rivals predict one target, but y is shaped {shape}.")
+    if len(shape) == 2:
+        y = np.asarray(y)[:, 0]
+    classification = (guess_task(y) if task == "auto" else task) == "classification"
+    return line_up(table, y, classification), classification
+
+
+class Rival(BaseEstimator):
+    """A subclass supplies `_fit` and `_outputs`, which deal in class numbers, scaled targets and logits."""
+
+    schema_: Schema
+    target_: Target
+
+    def __init__(
+        self,
+        *,
+        task: str = "auto",
+        column_types: Mapping[Any, str] | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.task = task
+        self.column_types = column_types
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Train on any X that `MLPClassifier` takes, and stop early.
+
+        Without `X_val` and `y_val`, a tenth of the rows is held out for that, or a fifth of under 2,000.
+        """
+        require((X_val is None) == (y_val is None), "Give both X_val and y_val, or neither.")
+        self.__dict__.pop("fitted_", None)
+        self.schema_, table = infer_table(X, self.column_types)
+        data, classification = labelled_rows(table, y, self.task)
+        require(
+            data.table.length >= _FEWEST_ROWS, f"{type(self).__name__} needs {_FEWEST_ROWS} rows or more."
+        )
+        self.target_ = fit_target(data.y, classification, standardise=True)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        if X_val is None:
+            training, validation = self._hold_out(data, seed)
+        else:
+            task = "classification" if classification else "regression"
+            training = data
+            validation = labelled_rows(conform_table(X_val, self.schema_, type(self).__name__), y_val, task)[
+                0
+            ]
+        self._fit(training.table, self._truth(training), validation.table, self._truth(validation), seed)
+        self.fitted_ = True
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A value or a class for each row."""
+        decoded = self._decoded(X)
+        return self.target_.point_predictions(decoded)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): the probability of each class in `classes_`."""
+        check_is_fitted(self)
+        require(
+            self.target_.task != "regression", 'This is a regressor. For classes, pass task="classification".'
+        )
+        return self._decoded(X)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        if self.target_.task == "regression":
+            raise AttributeError("A regressor has no classes_.")
+        return self.target_.classes
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in self.__dict__
+
+    def _fit(
+        self, table: Table, truth: np.ndarray, val_table: Table, val_truth: np.ndarray, seed: int
+    ) -> None:
+        raise NotImplementedError
+
+    def _outputs(self, table: Table) -> np.ndarray:
+        raise NotImplementedError
+
+    def _warm_up(self) -> None:
+        """Pay the costs that a process pays only once, so that `compare` does not count them as training."""
+
+    def _conform(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return conform_table(X, self.schema_, type(self).__name__)
+
+    def _decoded(self, X: Any) -> np.ndarray:
+        table = self._conform(X)
+        outputs = self._outputs(table) if table.length else np.empty(0)
+        return self.target_.decode(np.reshape(outputs, (table.length, self.target_.outputs)))
+
+    def _truth(self, data: Dataset) -> np.ndarray:
+        return self.target_.encode(data.y.values)[:, 0]
+
+    def _hold_out(self, data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+        length = data.table.length
+        classes = None if self.target_.task == "regression" else self._truth(data).astype(np.int64)
+        fraction = 0.2 if length < _SMALL else 0.1
+        held = held_out_folds(length, 1, fraction, np.random.default_rng(seed), classes)[0].validation
+        if classes is not None:  # every class keeps a row to train on
+            held = held[np.bincount(classes)[classes[held]] > 1]
+        if not len(held):  # too few rows to spare any: stop on the training loss
+            return data, data
+        return data.take(np.setdiff1d(np.arange(length), held)), data.take(held)

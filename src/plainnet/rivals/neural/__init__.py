@@ -1,0 +1,1 @@
+"""What the neural rivals share: tensors on a device, the training loop, and a few layers."""

@@ -1,0 +1,149 @@
+"""The estimators' side of a neural rival: its settings, its device, and which columns it reads."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from plainnet.data.table import Table
+from plainnet.rivals.base import Rival
+from plainnet.rivals.neural.columns import Columns
+from plainnet.rivals.neural.examples import Examples
+from plainnet.rivals.neural.layers import TextNetwork
+from plainnet.rivals.neural.loop import Network, Recipe, forward_all, train
+from plainnet.rivals.neural.words import Words
+from plainnet.support.cores import usable_cores
+from plainnet.support.devices import choose_device
+from plainnet.support.errors import require
+
+
+class NeuralRival(Rival):
+    """A network over a table's columns. A setting left at None takes the rival's own default.
+
+    After `fit`, `network_` is the `torch.nn.Module` and `history_` has `train_loss` and `val_loss` by epoch.
+    """
+
+    _recipe: Recipe
+
+    def __init__(
+        self,
+        *,
+        epochs: int | None = None,
+        patience: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        device: str = "auto",
+        task: str = "auto",
+        column_types: Mapping[Any, str] | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.epochs = epochs
+        self.patience = patience
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.device = device
+        super().__init__(task=task, column_types=column_types, random_state=random_state)
+
+    def _prepare(self, table: Table, seed: int) -> None:
+        """Fit whatever `_arrays` needs."""
+        require(table.images is None, f"{type(self).__name__} is for tables, not images.")
+        self.columns_ = Columns(self.schema_, table, summarise=True, seed=seed)
+
+    def _arrays(self, table: Table) -> dict[str, np.ndarray]:
+        return self.columns_.encode(table)
+
+    def _network(self, outputs: int) -> Network:
+        raise NotImplementedError
+
+    def _fit(
+        self, table: Table, truth: np.ndarray, val_table: Table, val_truth: np.ndarray, seed: int
+    ) -> None:
+        self.recipe_ = self._chosen_recipe()
+        self.device_ = torch.device(choose_device(self.device))
+        self._prepare(table, seed)
+        training, validation = self._examples(table, truth), self._examples(val_table, val_truth)
+        # Seeding inside a fork leaves the caller's own random numbers as they were.
+        gpus = range(torch.cuda.device_count()) if self.device_.type == "cuda" else []
+        with torch.random.fork_rng(devices=gpus), torch.enable_grad():
+            (torch.default_generator if self.device_.type == "cpu" else torch).manual_seed(seed)
+            network = self._network(self.target_.outputs)
+            trained = train(network, self.target_.task, training, validation, self.recipe_, seed)
+        self.network_, self.temperature_, self.history_ = (
+            trained.network,
+            trained.temperature,
+            trained.history,
+        )
+
+    def _outputs(self, table: Table) -> np.ndarray:
+        outputs = forward_all(self.network_, self._examples(table), self.recipe_.batch_size)
+        return outputs.cpu().numpy() / self.temperature_
+
+    def _warm_up(self) -> None:
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # PyTorch ignores a CPU quota
+        layer = nn.Linear(2, 2, device=choose_device(self.device))
+        layer(layer.weight).sum().backward()
+        torch.optim.AdamW(layer.parameters()).step()  # the first one made imports for a second or two
+
+    def _examples(self, table: Table, truth: np.ndarray | None = None) -> Examples:
+        arrays = self._arrays(table)
+        if truth is not None:
+            multiclass = self.target_.task == "multiclass"
+            arrays["truth"] = truth.astype(np.int64) if multiclass else truth.astype(np.float32)[:, None]
+        return Examples(arrays, self.device_)
+
+    def _chosen_recipe(self) -> Recipe:
+        given: dict[str, Any] = {}
+        for name, least in (("epochs", 1), ("patience", 1), ("batch_size", 2)):
+            if (count := getattr(self, name)) is not None:
+                require(
+                    isinstance(count, Integral) and count >= least,
+                    f"{name} must be a whole number, {least} or more; got {count!r}.",
+                )
+                given[name] = int(count)
+        if (rate := self.learning_rate) is not None:
+            require(
+                isinstance(rate, Real) and 0 < rate < math.inf,
+                f"learning_rate must be above 0; got {rate!r}.",
+            )
+            given["learning_rate"] = float(rate)
+        return replace(self._recipe, **given)
+
+
+class TextRival(NeuralRival):
+    """Reads a row's text as a sequence, and any other columns beside it."""
+
+    _reads = "text"
+
+    def _prepare(self, table: Table, seed: int) -> None:
+        require(
+            len(table.texts),
+            f"{type(self).__name__} reads {self._reads}, and the data has none. "
+            "To read a column as text, name it with --text or in column_types.",
+        )
+        self.columns_ = Columns(self.schema_, table, summarise=False, seed=seed)
+
+    def _sequences(self, table: Table) -> dict[str, np.ndarray]:
+        raise NotImplementedError
+
+    def _arrays(self, table: Table) -> dict[str, np.ndarray]:
+        return self.columns_.encode(table) | self._sequences(table)
+
+    def _around(self, reader: nn.Module, width: int, outputs: int, dropout: float) -> TextNetwork:
+        columns = self.columns_
+        return TextNetwork(reader, width, len(columns.number_sources), columns.levels, outputs, dropout)
+
+
+class WordRival(TextRival):
+    """Learns its own word vectors."""
+
+    def _prepare(self, table: Table, seed: int) -> None:
+        super()._prepare(table, seed)
+        self.words_ = Words(table)
+
+    def _sequences(self, table: Table) -> dict[str, np.ndarray]:
+        return self.words_.encode(table)
