@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from plainnet.data.inputs import conform_table
 from plainnet.estimators.base import Classifier, Estimator, Regressor
@@ -15,12 +16,16 @@ from plainnet.features.target import fit_target
 from plainnet.network.spec import Weights
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
+from plainnet.support.extras import require_extra
 from plainnet.training.dataset import line_up
 from plainnet.training.engine_choice import Hardware
 from plainnet.training.fitting import fit_network, folds_from_splitter
 from plainnet.training.model import NetworkModel
 from plainnet.training.recipes import choose_settings
 from plainnet.training.recipes.problem import Problem
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _SHARED_DOCUMENTATION = """
     A parameter left at None is chosen by the recipe; `settings_` shows the choices after `fit`.
@@ -61,7 +66,7 @@ _SHARED_DOCUMENTATION = """
     engine : {"auto", "fused", "torch"}
     device : {"auto", "cpu", "cuda", "mps"}
     n_jobs : int
-        Threads; None for every usable core. The model does not depend on it.
+        Threads; None for every usable core. The fused engine's model does not depend on it.
     random_state : int, RandomState or None
     verbose : bool
         Show progress on standard error.
@@ -181,6 +186,19 @@ class _MLP(Estimator):
             verbose=bool(self.verbose),
         )
         return self
+
+    def to_torch(self) -> "nn.Module":
+        """A copy of the model as a PyTorch module, on the CPU and in evaluation mode.
+
+        `module.encode(X)` turns whatever `predict` takes into a dict of tensors, and `module(**tensors)` is
+        `predict(X)` for a regressor and `predict_proba(X)` for a classifier.
+        """
+        check_is_fitted(self)
+        require_extra("torch", "torch")
+        from plainnet.engines.torch.module import Model
+
+        model = self.model_
+        return Model(model.plan, model.target, model.network, model.members, model.settings.step_rule.dropout)
 
     @property
     def settings_(self) -> dict[str, Any]:

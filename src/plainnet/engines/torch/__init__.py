@@ -1,0 +1,1 @@
+"""The same networks in PyTorch, for GPUs. Importing a module of this package imports torch."""
