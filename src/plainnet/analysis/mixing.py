@@ -25,6 +25,7 @@ Model = NetworkModel | LinearModel
 class Sources:
     """The original columns, and which of them lies behind each column of each part of `Rows`."""
 
+    plan: FeaturePlan
     names: list[str]
     numbers: np.ndarray
     codes: np.ndarray
@@ -45,13 +46,14 @@ class Sources:
             kept = chosen[rows, self.sparse[matrix.indices]] == wanted
             return csr_array((matrix.data * kept, matrix.indices, matrix.indptr), shape=matrix.shape)
 
-        return Rows(
+        mixed = Rows(
             first.length,
             dense(self.numbers, first.numbers, second.numbers),
             dense(self.codes, first.codes, second.codes),
             dense(self.pixels, first.pixels, second.pixels),
             None if first.sparse is None else only(first.sparse, True) + only(second.sparse, False),
         )
+        return self.plan.refresh_statistics(mixed)  # a pair's statistics depend on two columns
 
     def single(self, name: str) -> np.ndarray:
         return np.arange(len(self.names)) == self.names.index(name)
@@ -63,13 +65,13 @@ def find_sources(plan: FeaturePlan) -> Sources:
     if schema.image_shape is not None:
         height, width, channels = schema.image_shape
         names = [f"pixel_{row}_{column}" for row in range(height) for column in range(width)]
-        return Sources(names, none, none, np.repeat(np.arange(len(names)), channels), none)
+        return Sources(plan, names, none, none, np.repeat(np.arange(len(names)), channels), none)
     behind = plan.feature_sources()
     names = [column.name for column in schema.used] or behind
     position = {name: index for index, name in enumerate(names)}
     features = np.array([position[name] for name in behind], np.int64)
     codes = np.array([position[name] for name in schema.names("category")], np.int64)
-    return Sources(names, features[: plan.inputs.numbers], codes, none, features[plan.inputs.numbers :])
+    return Sources(plan, names, features[: plan.inputs.numbers], codes, none, features[plan.inputs.numbers :])
 
 
 def neutral_row(plan: FeaturePlan) -> Rows:

@@ -17,7 +17,7 @@ from plainnet.network.spec import Weights
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
-from plainnet.training.dataset import line_up
+from plainnet.training.dataset import line_up, weigh_classes
 from plainnet.training.engine_choice import Hardware
 from plainnet.training.fitting import fit_network, folds_from_splitter
 from plainnet.training.model import NetworkModel
@@ -56,6 +56,8 @@ _SHARED_DOCUMENTATION = """
         The share of the rows that each member holds out to find its best epoch; 0 for none.
     cv : int, scikit-learn splitter or iterable of splits
         The members' folds, in place of `validation_fraction`.
+    effort : {"quick", "normal", "best"}
+        Trades time for accuracy under recipe="auto".
     members : int
         Networks averaged.
     numeric_encoding : {"piecewise", "robust", "zscore"}
@@ -63,6 +65,10 @@ _SHARED_DOCUMENTATION = """
     text_encoding : {"subword", "tfidf", "counts"}
     column_types : dict
         Column name or position to "number", "category", "date", "text" or "ignored".
+    class_weight : "balanced" or dict of class to weight
+        Classifier only. Multiplies the sample weights.
+    quantiles : sequence of float
+        Regressor with one target only: those that `predict_quantiles` gives.
     engine : {"auto", "fused", "torch"}
     device : {"auto", "cpu", "cuda", "mps"}
     n_jobs : int
@@ -103,11 +109,14 @@ class _MLP(Estimator):
         patience: int | None = None,
         validation_fraction: float | None = None,
         cv: Any = None,
+        effort: str = "normal",
         members: int | None = None,
         numeric_encoding: str | None = None,
         categorical_encoding: str | None = None,
         text_encoding: str | None = None,
         column_types: Mapping[Any, str] | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        quantiles: Sequence[float] | None = None,
         engine: str = "auto",
         device: str = "auto",
         n_jobs: int | None = None,
@@ -128,11 +137,14 @@ class _MLP(Estimator):
         self.patience = patience
         self.validation_fraction = validation_fraction
         self.cv = cv
+        self.effort = effort
         self.members = members
         self.numeric_encoding = numeric_encoding
         self.categorical_encoding = categorical_encoding
         self.text_encoding = text_encoding
         self.column_types = column_types
+        self.class_weight = class_weight
+        self.quantiles = quantiles
         self.engine = engine
         self.device = device
         self.n_jobs = n_jobs
@@ -170,15 +182,23 @@ class _MLP(Estimator):
         )
         schema, data = self._read_training(X, y, sample_weight, groups)
         target = fit_target(data.y, classification, standardise=self.recipe == "auto")
-        problem = Problem(schema, data.table, target.task, target.outputs)
+        require(
+            not given.get("quantiles") or (not classification and target.width == 1),
+            "quantiles need a regressor with one target.",
+        )
+        problem = Problem(schema, data.table, target.task, target.outputs, ordered=self.cv is not None)
         validation = None
         if X_val is not None:
             validation = line_up(conform_table(X_val, schema, type(self).__name__), y_val, classification)
+        if self.class_weight is not None:
+            class_weights = weigh_classes(self.class_weight, target, data)
+            data = data.reweighted(class_weights, target)
+            validation = validation and validation.reweighted(class_weights, target)
         self.model_ = fit_network(
             schema,
             data,
             target,
-            choose_settings(parameters["recipe"], problem, given),
+            choose_settings(parameters["recipe"], parameters["effort"], problem, given),
             Hardware(parameters["engine"], self.device, thread_count(self.n_jobs)),
             seed=int(check_random_state(self.random_state).randint(2**31)),
             validation=validation,
@@ -228,6 +248,19 @@ class _MLP(Estimator):
 
 class MLPRegressor(Regressor, _MLP):
     __doc__ = "A multilayer perceptron that predicts one or several numbers.\n" + _SHARED_DOCUMENTATION
+
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """(rows, quantiles), in the order of the `quantiles` parameter. They never cross."""
+        table = self._read(X)
+        return self.model_.predict_quantiles(table, thread_count(self.n_jobs))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """(rows, 2): bounds that hold the target for about `coverage` of rows like those in training.
+
+        They are calibrated on the errors that the members made on their held-out rows.
+        """
+        table = self._read(X)
+        return self.model_.predict_interval(table, coverage, thread_count(self.n_jobs))
 
 
 class MLPClassifier(Classifier, _MLP):

@@ -10,7 +10,7 @@ from plainnet.features.text import TextEncoding
 from plainnet.network.spec import Activation
 from plainnet.support.errors import InputError, require
 from plainnet.training.engine_choice import EngineName
-from plainnet.training.settings import Recipe, Schedule
+from plainnet.training.settings import Effort, Recipe, Schedule
 
 MAX_MEMBERS = 256
 
@@ -61,6 +61,7 @@ _RECIPE_PARAMETERS: dict[str, Check] = {
     "patience": _count,
     "validation_fraction": _share,
     "members": number(Integral, lambda value: 1 <= value <= MAX_MEMBERS, f"from 1 to {MAX_MEMBERS}"),
+    "quantiles": _several(number(Real, lambda value: 0 < value < 1, "numbers between 0 and 1")),
     "numeric_encoding": one_of("piecewise", "robust", "zscore"),
     "categorical_encoding": one_of("embedding", "onehot"),
     "text_encoding": one_of(*get_args(TextEncoding)),
@@ -70,6 +71,7 @@ _RECIPE_PARAMETERS: dict[str, Check] = {
 def check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the recipe's parameters that the user has set."""
     one_of(*get_args(Recipe))("recipe", parameters["recipe"])
+    one_of(*get_args(Effort))("effort", parameters["effort"])
     one_of(*get_args(EngineName))("engine", parameters["engine"])
     require(isinstance(parameters["n_jobs"], Integral | None), "n_jobs must be a whole number or None.")
     return {

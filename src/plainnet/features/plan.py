@@ -1,6 +1,6 @@
 """The feature plan: fitted once on the training rows, it turns any later table into a network's input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
@@ -13,6 +13,7 @@ from plainnet.features.categories import CategoricalEncoding, CategoryEncoder, f
 from plainnet.features.dates import DatePart, choose_parts, date_part
 from plainnet.features.numbers import Columns, NumberEncoder, NumericEncoding, fit_numbers
 from plainnet.features.pixels import PixelEncoding, fit_pixel_values
+from plainnet.features.statistics import LevelStatistics, choose_crossings, fit_statistics
 from plainnet.features.text import MAX_TERMS, TextEncoder, TextEncoding, fit_text
 from plainnet.network.rows import Rows
 from plainnet.network.spec import Inputs
@@ -28,12 +29,15 @@ class Encodings:
     bins: int = 48  # at most, for each embedded number
     min_level_count: int = 1
     embedding_width: int = 8
+    level_statistics: bool = False  # for embedded categories of many levels
     max_terms: int = MAX_TERMS  # shared equally among the text columns
 
 
 @dataclass(frozen=True)
 class FeaturePlan:
-    """`Rows.sparse` holds the one-hot categories, then each text column's terms, or else a sparse X."""
+    """`Rows.numbers` ends with the categories' statistics. `Rows.sparse` holds the one-hot categories, then
+    each text column's terms, or else a sparse X.
+    """
 
     schema: Schema
     encodings: Encodings
@@ -43,6 +47,7 @@ class FeaturePlan:
     texts: tuple[TextEncoder, ...] = ()
     pixel_values: np.ndarray | None = None
     sparse_factors: np.ndarray | None = None  # (schema.width,) float32: brings a sparse X within ±1
+    statistics: LevelStatistics | None = None
 
     def __post_init__(self) -> None:
         schema, factors = self.schema, self.sparse_factors
@@ -53,7 +58,11 @@ class FeaturePlan:
             and len(self.texts) == len(schema.names("text"))
             and (self.pixel_values is not None) == (schema.kind == "images")
             and (self.pixel_values is None or self.pixel_values.shape == (256,))
-            and (factors is None or factors.shape == (schema.width,)),
+            and (factors is None or factors.shape == (schema.width,))
+            and (
+                not self.statistics
+                or np.isin(self.statistics.crossings, range(len(self.inputs.levels))).all()
+            ),
             "The feature plan does not match its columns.",
         )
 
@@ -61,7 +70,7 @@ class FeaturePlan:
     def inputs(self) -> Inputs:
         embedded = self.encodings.categorical == "embedding"
         return Inputs(
-            numbers=self.numbers.width if self.numbers else 0,
+            numbers=sum(part.width for part in (self.numbers, self.statistics) if part),
             knots=self.numbers.knots if self.numbers else (),
             levels=tuple(encoder.codes for encoder in self.categories) if embedded else (),
             embedding_width=self.encodings.embedding_width,
@@ -107,7 +116,35 @@ class FeaturePlan:
             parts.append(csr_array((values, given.indices, given.indptr), shape=given.shape))
         if self.inputs.sparse:
             sparse = (parts[0] if len(parts) == 1 else hstack(parts, format="csr")).astype(dtype, copy=False)
-        return Rows(table.length, numbers, codes, pixels, sparse)
+        return self.refresh_statistics(Rows(table.length, numbers, codes, pixels, sparse))
+
+    def refresh_statistics(self, rows: Rows) -> Rows:
+        """The rows with the statistics that belong to their codes."""
+        if self.statistics is None or rows.codes is None:
+            return rows
+        return self._with_statistics(rows, self.statistics.encode(rows.codes))
+
+    def _with_statistics(self, rows: Rows, features: np.ndarray) -> Rows:
+        if self.numbers and rows.numbers is not None:
+            features = np.hstack([rows.numbers[:, : self.numbers.width], features])
+        return replace(rows, numbers=features)
+
+    def learn_statistics(
+        self,
+        rows: Rows,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        groups: np.ndarray | None,
+        seed: int,
+    ) -> tuple["FeaturePlan", Rows]:
+        """The plan and its training rows with category statistics, where the encodings ask for them."""
+        crossings = choose_crossings(list(self.inputs.levels), rows.length)
+        if not (self.encodings.level_statistics and len(crossings)) or rows.codes is None:
+            return self, rows
+        statistics, features = fit_statistics(
+            rows.codes, crossings, targets, weights, groups, np.random.default_rng(seed)
+        )
+        return replace(self, statistics=statistics), self._with_statistics(rows, features)
 
     @property
     def _number_labels(self) -> list[tuple[str, str]]:
@@ -124,6 +161,12 @@ class FeaturePlan:
             labels += [
                 (numbers[index][0], f"{numbers[index][0]} (missing)") for index in self.numbers.flagged
             ]
+        if self.statistics:
+            names = self.schema.names("category")
+            for first, second in self.statistics.crossings:
+                crossing = names[first] if first == second else f"{names[first]} × {names[second]}"
+                kinds = ["count", *(f"target {index}" for index in range(1, self.statistics.center.shape[1]))]
+                labels += [(names[first], f"{crossing} ({kind})") for kind in kinds]
         labels += [("image", f"pixel{index}") for index in range(self.inputs.pixels)]
         if self.encodings.categorical != "embedding":
             for name, category in zip(self.schema.names("category"), self.categories, strict=True):

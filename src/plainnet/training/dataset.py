@@ -1,14 +1,15 @@
 """The arguments of `fit`, checked and lined up row for row."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from plainnet.data.frames import from_vector
-from plainnet.data.names import counted
+from plainnet.data.names import counted, listed
 from plainnet.data.table import Table
-from plainnet.features.target import GivenTarget, read_target
+from plainnet.features.target import GivenTarget, Target, read_target
 from plainnet.support.errors import InputError, require, warn
 
 
@@ -22,6 +23,26 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         weights, groups = (None if part is None else part[rows] for part in (self.weights, self.groups))
         return Dataset(self.table.take(rows), self.y.take(rows), weights, groups)
+
+    def reweighted(self, class_weights: np.ndarray, target: Target) -> "Dataset":
+        factors = class_weights[target.encode(self.y.values)[:, 0].astype(np.int64)]
+        weights = factors if self.weights is None else factors * self.weights
+        require(weights.any(), "class_weight leaves no row with any weight.")
+        return replace(self, weights=weights)
+
+
+def weigh_classes(class_weight: Any, target: Target, data: Dataset) -> np.ndarray:
+    """(classes,). "balanced" gives every class the same total weight."""
+    require(target.task in ("binary", "multiclass"), "class_weight needs a classifier with one class a row.")
+    if isinstance(class_weight, Mapping):
+        if unknown := class_weight.keys() - set(target.labels):
+            raise InputError(
+                f"class_weight names {listed(sorted(map(str, unknown)))}, which y does not have."
+            )
+        return _checked_weights([class_weight.get(label, 1) for label in target.labels], "class_weight")
+    require(class_weight == "balanced", f'class_weight must be "balanced" or a dict, not {class_weight!r}.')
+    totals = np.bincount(target.encode(data.y.values)[:, 0].astype(np.int64), data.weights)
+    return np.divide(totals.mean(), totals, out=np.zeros(len(totals)), where=totals > 0)
 
 
 def line_up(
@@ -49,19 +70,22 @@ def line_up(
     return data
 
 
+def _checked_weights(given: Any, name: str) -> np.ndarray:
+    try:
+        weights = np.asarray(given).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from error
+    require(np.isfinite(weights).all() and (weights >= 0).all(), f"{name} must be finite and not negative.")
+    return weights
+
+
 def _read_weights(sample_weight: Any, length: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    try:
-        weights = np.asarray(sample_weight).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"sample_weight must hold numbers: {error}") from error
+    weights = _checked_weights(sample_weight, "sample_weight")
     weights = np.full(length, weights) if weights.ndim == 0 else weights
     require(
         weights.shape == (length,), f"sample_weight has the shape {weights.shape}, but X has {length:,} rows."
-    )
-    require(
-        np.isfinite(weights).all() and (weights >= 0).all(), "sample_weight must be finite and not negative."
     )
     return weights
 

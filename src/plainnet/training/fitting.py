@@ -1,37 +1,33 @@
-"""From a typed table to a trained MLP: the plan, the members and their folds, and the run."""
+"""From a typed table to a trained MLP: the plan, the folds, a run for each contender, and calibration."""
 
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from plainnet.data.schema import Schema
-from plainnet.engines.interface import MemberState
-from plainnet.features.plan import fit_plan
+from plainnet.features.plan import FeaturePlan, fit_plan
 from plainnet.features.target import Target
 from plainnet.network.rows import Examples, Rows
-from plainnet.network.spec import MAX_WEIGHTS, Network
-from plainnet.support.errors import require
+from plainnet.training.calibration import fit_confidence, fit_intervals
 from plainnet.training.dataset import Dataset
-from plainnet.training.display import show_progress
-from plainnet.training.engine_choice import Hardware, start_engine
-from plainnet.training.feeds import MemoryFeed
+from plainnet.training.engine_choice import Hardware
 from plainnet.training.folds import Fold, held_out_folds, splitter_folds
-from plainnet.training.initialisation import constant_guess, initial_weights
-from plainnet.training.loop import MemberProgress, Progress, divergence, run_epochs
+from plainnet.training.members import Run, train_members
 from plainnet.training.model import NetworkModel, build_network
 from plainnet.training.settings import Settings
-from plainnet.training.term_rates import term_rates
 
-_BLOWN_UP = 1000  # a loss this many times that of an untrained network has diverged, though still finite
+# Held-out rows see one member each, and members trained to the end gain more from being averaged.
+_AVERAGING_ALLOWANCE = 0.05
+_MOST_AVERAGED_OUTPUTS = 4
 
 
 def fit_network(
     schema: Schema,
     data: Dataset,
     target: Target,
-    settings: Settings,
+    contenders: Sequence[Settings],
     hardware: Hardware,
     seed: int,
     *,
@@ -40,50 +36,66 @@ def fit_network(
     verbose: bool = False,
 ) -> NetworkModel:
     """Members are judged on `validation` if it is given, and otherwise on their folds."""
-    plan, rows = fit_plan(schema, data.table, settings.encodings)
-    network = build_network(plan, target, settings)
+    shared, encoded = contenders[0], target.encode(data.y.values)
+    classes = _classes(target, encoded)
+    plan, rows = fit_plan(schema, data.table, shared.encodings)
+    if shared.encodings.level_statistics:
+        plan, rows = plan.learn_statistics(
+            rows, _averaged_targets(target, encoded), data.weights, data.groups, seed
+        )
     examples, held_out = _examples(rows, data, target), None
     if validation is not None:
         held_out = _examples(plan.encode(validation.table), validation, target)
-        folds = [Fold(np.arange(rows.length), np.arange(validation.table.length))] * settings.members
+        folds = [Fold(np.arange(rows.length), np.arange(validation.table.length))] * shared.members
     elif folds is None:
-        rng, classes = np.random.default_rng(seed), _classes(target, examples.targets)
+        rng = np.random.default_rng(seed)
         folds = held_out_folds(
-            rows.length, settings.members, settings.validation_fraction, rng, classes, data.groups
+            rows.length, shared.members, shared.validation_fraction, rng, classes, data.groups
         )
-    settings = replace(settings, members=len(folds))
-    require(
-        network.weight_count * settings.members <= MAX_WEIGHTS,
-        f"{settings.members} networks of {network.weight_count:,} weights pass the limit of {MAX_WEIGHTS:,} in all. "
-        "Use fewer members or smaller hidden layers.",
-    )
+    if not any(len(fold.validation) for fold in folds):
+        contenders = contenders[:1]
 
-    seeds = np.random.SeedSequence(seed).generate_state(settings.members).tolist()
-    prior = constant_guess(network, examples)
-    members = [
-        MemberState(
-            initial_weights(network, settings, prior, np.random.default_rng([each, 0])),
-            each,
-            sparse_rates=term_rates(network, settings, examples, fold.training),
+    runs = (
+        train_members(
+            build_network(plan, target, settings),
+            replace(settings, members=len(folds)),
+            examples,
+            held_out,
+            folds,
+            hardware,
+            seed,
+            verbose,
         )
-        for each, fold in zip(seeds, folds, strict=True)
-    ]
-    progress = Progress([MemberProgress() for _ in members])
-    with closing(start_engine(hardware, network, settings, members, examples)) as engine:
-        feed = MemoryFeed(engine, examples, held_out, folds, seeds)
-        with show_progress(settings.epochs, verbose) as after_epoch:
-            run_epochs(engine, feed, network, settings, progress, after_epoch)
-        weights = [engine.weights(index) for index in range(settings.members)]
-
-    if not all(np.isfinite(array).all() for member in weights for array in member.values()):
-        raise divergence(settings, "the last step left weights that are not finite")
-    if (loss := progress.history["train_loss"][-1]) > _BLOWN_UP * _untrained_loss(network, examples):
-        raise divergence(settings, f"the loss grew to {loss:.3g}")
-    kept_epochs = tuple(
-        member.best_epoch if settings.keep_best and "val_loss" in member.figures else member.epochs
-        for member in progress.members
+        for settings in contenders
     )
-    return NetworkModel(plan, target, settings, weights, progress.history, kept_epochs)
+    best = min(runs, key=lambda run: _expected_loss(run, target)) if len(contenders) > 1 else next(runs)
+    return _calibrated_model(plan, target, best)
+
+
+def _expected_loss(run: Run, target: Target) -> float:
+    held = run.held_out
+    if target.task == "regression":
+        errors = held.outputs[:, : target.width] - held.targets
+        loss = float(np.sum(np.square(errors).mean(axis=1) * held.weights))
+    else:
+        _, loss = fit_confidence(target.loss, held.outputs, held.targets, held.weights)
+    single = run.settings.keep_best or run.settings.members == 1
+    return loss if single else loss * (1 - _AVERAGING_ALLOWANCE)
+
+
+def _calibrated_model(plan: FeaturePlan, target: Target, run: Run) -> NetworkModel:
+    held, intervals = run.held_out, None
+    if target.task == "regression" and target.width == 1:
+        intervals = fit_intervals(target.decode(held.outputs), target.decode(held.targets)[:, 0])
+    elif target.task != "regression" and run.settings.calibrate:
+        factor, _ = fit_confidence(target.loss, held.outputs, held.targets, held.weights)
+        last = len(run.settings.hidden_layer_sizes)
+        for weights in run.weights:  # folded into the last layer, so the model stays a plain MLP
+            for name in {f"weight{last}", f"bias{last}", "" if last else "sparse"} & weights.keys():
+                weights[name] = weights[name] * np.float32(factor)
+    return NetworkModel(
+        plan, target, run.settings, run.weights, run.progress.history, run.kept_epochs, intervals
+    )
 
 
 def folds_from_splitter(cv: Any, members: int | None, data: Dataset, target: Target) -> list[Fold]:
@@ -101,10 +113,8 @@ def _classes(target: Target, encoded: np.ndarray) -> np.ndarray | None:
     return encoded[:, 0].astype(np.int64) if target.task in ("binary", "multiclass") else None
 
 
-def _untrained_loss(network: Network, examples: Examples) -> float:
-    """About the loss of a network whose outputs are of size 1."""
-    if network.loss != "squared_error":
-        return float(np.log(1 + network.outputs))
-    return 1 + float(
-        np.average(np.square(examples.targets, dtype=np.float64).mean(axis=1), weights=examples.weights)
-    )
+def _averaged_targets(target: Target, encoded: np.ndarray) -> np.ndarray:
+    """(rows, columns): what a category level's mean is taken of. With many outputs, only counts are kept."""
+    if target.outputs > _MOST_AVERAGED_OUTPUTS:
+        return encoded[:, :0]
+    return (encoded == np.arange(target.outputs)).astype(float) if target.task == "multiclass" else encoded

@@ -31,7 +31,7 @@ def initial_weights(
     if settings.start_at_prior:
         weights[f"bias{len(network.hidden)}"] = prior.astype(np.float32)
     if inputs.knots:
-        weights["slopes"] = uniform("slopes", inputs.embedding_width**-0.5)
+        weights["slopes"] = uniform("slopes", settings.slope_start * inputs.embedding_width**-0.5)
         weights["bins"] = np.zeros(shapes["bins"], np.float32)  # so that each number starts as a line
     if inputs.levels:
         weights["levels"] = settings.level_start * rng.standard_normal(shapes["levels"], np.float32)

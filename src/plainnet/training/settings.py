@@ -8,12 +8,13 @@ from plainnet.features.plan import Encodings
 from plainnet.network.spec import Activation
 
 Recipe = Literal["auto", "textbook"]
+Effort = Literal["quick", "normal", "best"]
 Schedule = Literal["constant", "linear", "cosine"]
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the textbook's. Those down to `members` are named as the estimators' parameters."""
+    """The defaults are the textbook's. Those down to `quantiles` are named as the estimators' parameters."""
 
     recipe: Recipe = "textbook"
     hidden_layer_sizes: tuple[int, ...] = (64, 32)
@@ -29,9 +30,12 @@ class Settings:
     patience: int | None = None
     validation_fraction: float = 0.0
     members: int = 1
+    quantiles: tuple[float, ...] = ()
 
     encodings: Encodings = field(default_factory=Encodings)
     keep_best: bool = False  # return each member to its best epoch on its validation rows
+    calibrate: bool = False  # scale a classifier's logits to suit its held-out rows
+    slope_start: float = 1.0  # embedded numbers' slopes start within ± this / √width
     start_at_prior: bool = False  # the last layer's bias starts at the constant guess
     sparse_start: float | None = None  # sparse weights start within ± this, not by their number
     term_rate: float = 0.0  # if not 0, sparse weights take plain steps: see `term_rates`

@@ -7,18 +7,50 @@ from typing import Any
 from plainnet.support.errors import require
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.problem import Problem
-from plainnet.training.recipes.tables import table_recipe
+from plainnet.training.recipes.tables import table_contenders, table_recipe
 from plainnet.training.recipes.text import sparse_recipe, text_recipe
 from plainnet.training.recipes.textbook import textbook_recipe
-from plainnet.training.settings import Recipe, Settings
+from plainnet.training.settings import Effort, Recipe, Settings
 
 _ENCODINGS = {"numeric_encoding": "numeric", "categorical_encoding": "categorical", "text_encoding": "text"}
 _SGD_RATE = 0.01
 
 
-def choose_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any]) -> Settings:
-    """`given` holds the estimator's parameters that the user set, already checked."""
-    settings = textbook_recipe(problem) if recipe == "textbook" else _auto_recipe(problem)
+# With none of these set, "auto" may train several contenders and keep the one that its held-out rows prefer.
+_HOW_TO_TRAIN = {
+    "optimizer",
+    "learning_rate",
+    "weight_decay",
+    "dropout",
+    "schedule",
+    "batch_size",
+    "epochs",
+    "patience",
+}
+
+
+def choose_settings(
+    recipe: Recipe, effort: Effort, problem: Problem, given: Mapping[str, Any]
+) -> list[Settings]:
+    """The contenders, which share their encodings and folds. `given` holds the parameters that the user set."""
+    if recipe == "textbook":
+        return [_override(textbook_recipe(problem), problem, given)]
+    contenders = _auto_recipes(problem, may_compare=not _HOW_TO_TRAIN & given.keys())
+    return [_override(_with_effort(settings, effort), problem, given) for settings in contenders]
+
+
+def _with_effort(settings: Settings, effort: Effort) -> Settings:
+    if effort == "quick":
+        return replace(settings, members=min(2, settings.members), epochs=-(-settings.epochs // 2))
+    if effort == "best":
+        # More epochs help only a network that is not stopped early; more members always do.
+        longer = 2 if settings.validation_fraction and not settings.keep_best else 1
+        members = settings.members * (2 if settings.sparse_dropout else 3)  # sparse weights are many
+        return replace(settings, members=members, epochs=settings.epochs * longer)
+    return settings
+
+
+def _override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> Settings:
     changes = {name: value for name, value in given.items() if name not in _ENCODINGS}
     encodings = {field: given[name] for name, field in _ENCODINGS.items() if name in given}
 
@@ -44,11 +76,11 @@ def choose_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any]) 
     return replace(settings, batch_size=min(settings.batch_size, problem.rows))
 
 
-def _auto_recipe(problem: Problem) -> Settings:
+def _auto_recipes(problem: Problem, may_compare: bool) -> list[Settings]:
     if problem.schema.kind == "images":
-        return image_recipe(problem)
+        return [image_recipe(problem)]
     if problem.schema.kind == "sparse":
-        return sparse_recipe(problem)
+        return [sparse_recipe(problem)]
     if problem.table.texts:
-        return text_recipe(problem)
-    return table_recipe(problem)
+        return [text_recipe(problem)]
+    return table_contenders(problem) if may_compare else [table_recipe(problem)]

@@ -13,6 +13,7 @@ class Problem:
     table: Table
     task: Task
     outputs: int
+    ordered: bool = False  # the user's splitter may follow time, so no row may borrow from the others
 
     @property
     def rows(self) -> int:

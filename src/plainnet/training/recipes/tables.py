@@ -30,8 +30,10 @@ def table_recipe(problem: Problem) -> Settings:
             "subword",
             bins=max(4, min(96, rows // 50)),
             min_level_count=2 if rows >= 100 else 1,
+            level_statistics=not problem.ordered,
         ),
         keep_best=True,
+        calibrate=True,
         start_at_prior=True,
         sparse_start=0.01,
         level_start=0.1,
@@ -41,3 +43,7 @@ def table_recipe(problem: Problem) -> Settings:
         bin_rate=1.0 if large else 0.1,
         lazy_sparse=True,
     )
+
+
+def table_contenders(problem: Problem) -> list[Settings]:
+    return [table_recipe(problem)]

@@ -1,0 +1,111 @@
+"""Statistics of many-level categories: how often a level, or a pair of levels, was seen, and its mean target.
+
+An embedding cannot learn much about a level that has only a few rows, and nothing about pairs of them. These
+numbers are shared by all levels, so the network learns once how far to trust them.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from plainnet.support.errors import require
+
+MANY_LEVELS = 32
+_MOST_PAIRED = 8  # columns, so at most 28 pairs
+_MOST_KEYS = 3_000_000  # rows × crossings, which bounds the model's size
+_FOLDS = 10
+_PRIOR_ROWS = 3  # a level's mean is drawn toward the overall mean as if by this many rows
+
+
+@dataclass(frozen=True)
+class LevelStatistics:
+    """A crossing is one category column or two. Each gives `values[key's position] - center[crossing]`."""
+
+    crossings: np.ndarray  # (crossings, 2) int64: columns of `Rows.codes`, the same one twice if alone
+    keys: np.ndarray  # (keys,) int64, increasing: those of `crossing_keys` that training had
+    values: np.ndarray  # (keys + 1, statistics) float32; the last row, all zeros, is for any other key
+    center: np.ndarray  # (crossings, statistics) float32
+
+    def __post_init__(self) -> None:
+        require(
+            self.crossings.dtype == self.keys.dtype == np.int64
+            and self.values.dtype == self.center.dtype == np.float32
+            and self.center.ndim == 2
+            and self.crossings.shape == (len(self.center), 2)
+            and self.keys.shape == (self.keys.size,)
+            and self.values.shape == (self.keys.size + 1, self.center.shape[1])
+            and self.keys.size,
+            "The category statistics are inconsistent.",
+        )
+
+    @property
+    def width(self) -> int:
+        return self.center.size
+
+    def encode(self, codes: np.ndarray) -> np.ndarray:
+        """(rows, width) float32, one crossing's statistics after another's."""
+        keys = crossing_keys(codes, self.crossings).T  # a crossing at a time, so that searches stay in cache
+        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        positions = np.where(self.keys[found] == keys, found, len(self.keys)).T
+        return (self.values[positions] - self.center).reshape(len(codes), self.width)
+
+
+KEY_BASE = 1 << 20  # more than any code
+
+
+def crossing_keys(codes: np.ndarray, crossings: np.ndarray) -> np.ndarray:
+    """(rows, crossings) int64: the crossing's number and its two codes, as three digits in base `KEY_BASE`."""
+    high = np.arange(len(crossings)) * KEY_BASE + codes[:, crossings[:, 0]]
+    return high * KEY_BASE + codes[:, crossings[:, 1]]
+
+
+def choose_crossings(level_counts: list[int], rows: int) -> np.ndarray:
+    columns = [
+        int(at) for at in np.argsort(level_counts, kind="stable")[::-1] if level_counts[at] > MANY_LEVELS
+    ]
+    crossings = [(column, column) for column in columns] + list(combinations(columns[:_MOST_PAIRED], 2))
+    return np.array(crossings[: _MOST_KEYS // rows], np.int64).reshape(-1, 2)
+
+
+def fit_statistics(
+    codes: np.ndarray,
+    crossings: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None,
+    rng: np.random.Generator,
+) -> tuple[LevelStatistics, np.ndarray]:
+    """The statistics, and the training rows' own features, from (rows, outputs) numeric targets.
+
+    A training row's features come from the other nine tenths of the rows (or of the groups): with its own
+    target among them, the network would learn to copy it.
+    """
+    rows = len(codes)
+    weights = np.ones(rows) if weights is None else weights
+    units = np.arange(rows) if groups is None else groups
+    folds = (rng.permutation(units.max() + 1) % _FOLDS)[units]
+    deviations = [column - np.average(column, weights=weights) for column in targets.T]
+    summands = [weights, *(weights * each for each in deviations)]
+
+    def statistics(sums: list[np.ndarray]) -> np.ndarray:
+        counts = np.maximum(sums[0], 0)
+        return np.column_stack([np.log1p(counts), *(total / (counts + _PRIOR_ROWS) for total in sums[1:])])
+
+    keys, values, centers, features = [], [], [], []
+    for row_keys in crossing_keys(codes, crossings).T:
+        distinct, positions = np.unique(row_keys, return_inverse=True)
+        cells = positions * _FOLDS + folds
+        totals = [np.bincount(positions, each) for each in summands]
+        own_fold = [np.bincount(cells, each)[cells] for each in summands]
+        training = statistics([total[positions] - own for total, own in zip(totals, own_fold, strict=True)])
+        spread = training.std(axis=0)
+        factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6)
+        keys.append(distinct)
+        values.append(statistics(totals) * factor)
+        centers.append(training.mean(axis=0) * factor)
+        features.append((training * factor - centers[-1]).astype(np.float32))
+    table = np.concatenate([*values, np.zeros((1, len(summands)))], dtype=np.float32)
+    return LevelStatistics(crossings, np.concatenate(keys), table, np.array(centers, np.float32)), np.hstack(
+        features
+    )

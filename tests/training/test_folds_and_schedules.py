@@ -1,0 +1,47 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from plainnet.training.folds import held_out_folds
+from plainnet.training.schedules import rate_factors
+from plainnet.training.shuffling import shuffled
+
+
+@given(
+    st.lists(st.integers(1, 60), min_size=2, max_size=6).filter(lambda counts: sum(counts) >= 20),
+    st.integers(0, 99),
+)
+def test_five_fifths_hold_each_row_out_once_with_every_class_spread_evenly(counts, seed):
+    classes = np.repeat(np.arange(len(counts)), counts)
+    folds = held_out_folds(len(classes), 5, 0.2, np.random.default_rng(seed), classes)
+    assert sorted(np.concatenate([fold.validation for fold in folds])) == list(range(len(classes)))
+    for fold in folds:
+        assert sorted([*fold.training, *fold.validation]) == list(range(len(classes)))
+        held_out = np.bincount(classes[fold.validation], minlength=len(counts))
+        assert (np.abs(held_out - np.array(counts) / 5) <= 1).all()
+
+
+def test_a_group_is_never_split():
+    groups = np.random.default_rng(0).integers(0, 30, 500)
+    for fold in held_out_folds(500, 4, 0.25, np.random.default_rng(1), groups=groups):
+        assert not set(groups[fold.training]) & set(groups[fold.validation])
+        assert 90 < len(fold.validation) < 160
+
+
+@pytest.mark.parametrize("schedule", ["linear", "cosine"])
+def test_a_schedule_warms_up_for_a_tenth_and_then_falls_to_zero(schedule):
+    factors = np.concatenate([rate_factors(schedule, first, 250, 1000) for first in range(0, 1000, 250)])
+    progress = (np.arange(1000) + 0.5) / 1000
+    falling = (progress - 0.1) / 0.9
+    expected = 1 - falling if schedule == "linear" else (1 + np.cos(np.pi * falling)) / 2
+    np.testing.assert_allclose(factors, np.where(progress < 0.1, progress / 0.1, expected), atol=1e-12)
+
+
+def test_every_order_is_equally_likely():
+    orders = Counter(tuple(shuffled(np.arange(4), seed=2**32 - 1, epoch=epoch)) for epoch in range(6000))
+    assert len(orders) == 24
+    assert chisquare(list(orders.values())).pvalue > 0.001
