@@ -283,6 +283,15 @@ def test_users_text_stays_text(plainnet):
     assert pl.read_parquet("p.parquet")[name].to_list() == notes
 
 
+def test_names_that_polars_would_take_for_patterns(plainnet):
+    Path("d.csv").write_text("^a.*$,*,^y$\n" + "1.5,=x,no\n2.5,b,yes\n" * 20)
+    assert plainnet("fit", "d.csv", "--target", "^y$", "--out", "m.plainnet", *QUICK).code == 0
+    assert plainnet("evaluate", "m.plainnet", "d.csv", "--json").json["rows"] == 40
+    printed = plainnet("predict", "m.plainnet", "d.csv", "--keep", "*", "--keep", "^a.*$").out.splitlines()
+    assert printed[0].startswith("*,^a.*$,prediction")
+    assert printed[1].startswith("'=x,1.5,")
+
+
 def test_demo_learns_and_leaves_nothing_behind(plainnet):
     result = plainnet("demo")
     accuracy, constant = next(

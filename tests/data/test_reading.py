@@ -170,6 +170,7 @@ def test_long_whole_numbers_stay_exact(read):
         (CLEAN.replace("Lyon", "city,size,price\nLyon"), "line 3 repeats the header"),
         (CLEAN.replace("Paris", ",m2,EUR\nParis"), "line 2 looks like a second header or a row of units"),
         (CLEAN + "Total,65,7.75\n", "line 5 looks like a totals row"),
+        (CLEAN + "Average,21.67,2.58\n", "line 5 looks like a totals row"),
         (CLEAN + ",65,7.75\n", "line 5 looks like a totals row"),
         (CLEAN + "All cities,65,7.75\n", "line 5 looks like a totals row"),
         (CLEAN + ",,\nSource: survey,,\n", "line 6 looks like a note"),
@@ -184,6 +185,8 @@ def test_rows_that_are_not_data_stop_the_reading_or_are_counted_out(read, conten
 
 def test_a_value_that_is_called_total_is_data(read):
     assert read("firm,size\nTotal,1\nShell,2\nBP,4\nTotal,9\n").height == 4
+    assert read("firm,size\nShell,2\nBP,4\nTotal,5\n").height == 3
+    assert read("review,liked\ngood,1\nbad,0\nfine,1\naverage,1\n").height == 4
 
 
 def test_passed_over_lines_are_counted(read, caplog):
@@ -199,6 +202,11 @@ def test_a_file_with_no_header_is_not_robbed_of_its_first_row(read):
         read(headless)
     table = read(headless, no_header=True)
     assert (table.columns, table.rows()) == (["column_1", "column_2", "column_3"], ROWS)
+
+
+def test_a_header_that_is_one_name_short_is_not_taken_for_a_title(read):
+    with pytest.raises(InputError, match="line 2 has 3 cells where the header has 2"):
+        read("a,b\nr1,1,2\nr2,3,4\n")
 
 
 def test_names_with_digits_are_names(read):

@@ -20,7 +20,7 @@ def as_array(X: Any) -> np.ndarray:
         "Read a file with read_table, and put a single text in a list.",
     )
     if isinstance(X, np.ma.MaskedArray):
-        return X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     if isinstance(X, list | tuple) and any(isinstance(row, str) for row in X):
         return np.array(X, dtype=object)  # fixed-width strings would each take the room of the longest
     try:
@@ -64,7 +64,7 @@ def number_columns(array: np.ndarray, names: Sequence[str]) -> np.ndarray:
     step = max(1, _BLOCK_CELLS // max(1, array.shape[1]))
     if any(np.isinf(array[start : start + step]).any() for start in range(0, len(array), step)):
         infinite = np.isinf(array)
-        where = [names[position] for position in np.flatnonzero(infinite.any(axis=0))]
+        where = [names[position] for position in np.flatnonzero(infinite.any(axis=0)).tolist()]
         warn(f"Column {listed(where)}: {counted(int(infinite.sum()), 'infinite value')} read as missing.")
         array = np.where(infinite, np.nan, array)
     return array.T

@@ -77,7 +77,8 @@ def _find_separator(data: bytes, tabs: bool) -> str:
     import clevercsv
 
     dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=present)
-    require(dialect is not None, f"The separator could be any of {present}. Name it with --separator.")
+    if dialect is None:
+        raise InputError(f"The separator could be any of {present}. Name it with --separator.")
     return dialect.delimiter or _NO_SEPARATOR
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -96,7 +97,8 @@ def from_values(values: list[Any]) -> pl.Series:
     if kinds == {int} and all(value is None or abs(value) < 2**63 for value in values):
         return pl.Series(values, dtype=pl.Int64)
     if float in kinds and kinds <= {int, float}:
-        return pl.Series(np.array(values, dtype=np.float64))
+        with suppress(OverflowError):
+            return pl.Series(np.array(values, dtype=np.float64))
     if kinds == {date}:
         return pl.Series(values, dtype=pl.Date)
     if not kinds <= {str}:
@@ -109,7 +111,7 @@ def from_values(values: list[Any]) -> pl.Series:
 
 def simplified(cells: pl.Series) -> pl.Series:
     """A column as numbers, booleans, dates, strings or declared categories."""
-    dtype = cells.dtype
+    cells, dtype = cells.alias(""), cells.dtype  # Polars would take a name such as ^a$ or * for a pattern
     if dtype == pl.Object or dtype == pl.Binary:
         return from_values(cells.to_list())
     if dtype.is_nested():

@@ -74,6 +74,9 @@ def find_header(grid: Grid) -> int:
     if in_use == 2 and not rows[first][0] and grid.widths[first] == 2 and is_word(rows[first][1]) and figures:
         return first
     header = next((at for at in spanning if wordy(at) or grid.widths[at] >= usual_width), spanning[0])
+    above = header - 1
+    if figures and not wordy(header) and above >= 0 and 1 < filled[above] == usual_width - 1:
+        header = above if not any(map(is_figure, rows[above])) else header  # one name short: rows are ragged
     # Lines such as "Exported by, Ann" can span a narrow table. The names then follow, wider or set apart.
     for later in range(header + 1, min(len(rows), _MOST_TITLE_ROWS)):
         if rows[later] == rows[header] or (filled[later] > 2 and _is_data(rows[later], figures)):
@@ -108,7 +111,9 @@ def _check_is_header(grid: Grid, header: int, row: Row, figures: Sequence[int]) 
         return
     if grid.cells.height > header + 1 and all(name.isdecimal() for name in names) and len(names) > 1:
         steps = {int(after) - int(before) for before, after in pairwise(names)}
-        if steps == {1}:  # 0, 1, 2 or 2021, 2022, 2023
+        if steps == {1} and (
+            len(names) > 2 or names[0] == "0" or len(names[0]) == 4
+        ):  # 0, 1, 2 or 2021, 2022, 2023
             warn(f"{listed(names)} are taken as column names. If they are data, pass --no-header.")
             return
     raise InputError(

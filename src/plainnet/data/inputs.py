@@ -83,7 +83,7 @@ def conform_table(
     if schema.columns and (
         type(X) is dict or (type(X) is list and 0 < len(X) <= FEW_ROWS and type(X[0]) is dict)
     ):
-        table = conform_few([X] if type(X) is dict else X, schema)
+        table = conform_few([X] if isinstance(X, dict) else X, schema)
         if table is not None:
             return table
     if isinstance(X, TypedRows):
@@ -132,7 +132,7 @@ def resolve_types(column_types: ColumnTypes | None, names: Sequence[str]) -> dic
             require(
                 0 <= key < len(names), f"column_types names column {key}, but X has {len(names)} columns."
             )
-            types[names[key]] = kind
+            types[names[int(key)]] = kind
         else:
             types[find_name(str(key), names)] = kind
     return types

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from plainnet.data.header import figure_columns, find_header, header_at, is_word
 from plainnet.data.names import counted, listed, plain, usable_names
 from plainnet.data.numbers import read_numbers
 from plainnet.data.options import ReadOptions
+from plainnet.data.schema import DecimalMark
 from plainnet.support.errors import InputError, notice, warn
 
 _TOTAL = re.compile(
@@ -171,23 +173,34 @@ def _only_figures(cells: list[str], label: int) -> bool:
 
 
 def _is_total(grid: Grid, above: np.ndarray, cells: list[str], figures: list[int]) -> bool:
-    """A row labelled as a total that holds only figures, or one whose figures are the sums of those above."""
+    """Whether a row's figures sum up those above. A label such as Total lowers the proof that this takes."""
     words = [at for at, cell in enumerate(cells) if is_word(cell)]
     summed = [at for at in figures if cells[at] and at not in words]
     if len(words) > 1 or not summed:
         return False
-    labelled = bool(words) and _TOTAL.fullmatch(cells[words[0]]) is not None
-    if labelled and cells[words[0]] not in grid.cells.to_series(words[0]).gather(above):
-        return True
+
+    def claim_and_column(at: int, rows: np.ndarray, decimal: DecimalMark) -> tuple[float, np.ndarray]:
+        column = pl.concat([grid.cells.to_series(at).gather(rows).alias(""), pl.Series([cells[at]])])
+        values = read_numbers(column, decimal).values.fill_null(0).to_numpy()
+        return values[-1], values[:-1]
+
+    if words and _TOTAL.fullmatch(cells[words[0]]):
+        if words[0] in figures:
+            return True
+        if cells[words[0]] in grid.cells.to_series(words[0]).gather(above):
+            return False
+        readings = (claim_and_column(at, above, mark) for at in summed for mark in get_args(DecimalMark))
+        return any(
+            abs(claim) >= 0.98 * abs(values.sum()) > 0 or math.isclose(claim, values.mean(), rel_tol=0.01)
+            for claim, values in readings
+        )
     # With no label, it takes a blank cell and two sums to rule out chance.
     if len(summed) < 2 or len(above) < 3 or (not words and all(cells[: max(figures)])):
         return False
     for at in summed:
-        top = read_numbers(grid.cells.to_series(at).gather(above[:TOP_ROWS])).values
-        claimed = read_numbers(pl.Series([cells[at]])).values[0]
-        if not claimed or (len(above) > TOP_ROWS and abs(claimed) <= abs(top.sum())):
-            return False
-        values = read_numbers(grid.cells.to_series(at).gather(above)).values
-        if (values != 0).sum() < 3 or not math.isclose(values.sum(), claimed, rel_tol=1e-4):
+        claim, values = claim_and_column(at, above[:TOP_ROWS], ".")
+        if len(above) > TOP_ROWS and abs(claim) > abs(values.sum()):  # only then is the whole column read
+            claim, values = claim_and_column(at, above, ".")
+        if np.count_nonzero(values) < 3 or not claim or not math.isclose(values.sum(), claim, rel_tol=1e-4):
             return False
     return True

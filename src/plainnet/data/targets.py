@@ -71,7 +71,7 @@ def match_classes(name: str, cells: pl.Series, classes: np.ndarray) -> tuple[pl.
     loose = {(level(label, column) or label).casefold(): position for label, position in exact.items()}
     labels = tidy_cells(as_text(cells))
     positions: dict[str, int | None] = {}
-    new = []
+    new: list[str] = []
     for label in labels.drop_nulls().unique(maintain_order=True):
         positions[label] = exact.get(label, loose.get((level(label, column) or label).casefold()))
         if positions[label] is None and label != "NA":

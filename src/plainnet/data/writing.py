@@ -2,6 +2,7 @@
 
 import gzip
 from pathlib import Path
+from typing import IO, cast
 
 import polars as pl
 
@@ -26,7 +27,7 @@ def write_table(table: pl.DataFrame, path: PathLike) -> None:
     with atomic_output(path) as draft, opener(draft, "wb") as file:
         try:
             if _suffix(path) in (".parquet", ".pq"):
-                table.write_parquet(file)
+                table.write_parquet(cast(IO[bytes], file))
             else:
                 file.write(csv_text(table, "\t" if _suffix(path) == ".tsv" else ",").encode())
         except pl.exceptions.PolarsError as error:
@@ -35,7 +36,7 @@ def write_table(table: pl.DataFrame, path: PathLike) -> None:
 
 def csv_text(table: pl.DataFrame, separator: str = ",") -> str:
     names = _escaped(pl.Series(table.columns, dtype=pl.String)).to_frame().transpose()
-    cells = pl.DataFrame([_escaped(column) for column in table])
+    cells = pl.DataFrame({str(at): _escaped(column.alias("")) for at, column in enumerate(table)})
     return "".join(part.write_csv(separator=separator, include_header=False) for part in (names, cells))
 
 
@@ -45,7 +46,7 @@ def _escaped(cells: pl.Series) -> pl.Series:
         return cells
     cells = cells.cast(pl.String)
     risky = (cells.str.contains(_FORMULA_START) & ~cells.str.contains(_NUMBER)).fill_null(False)
-    return ("'" + cells).zip_with(risky, cells).alias(cells.name) if risky.any() else cells
+    return ("'" + cells).zip_with(risky, cells) if risky.any() else cells
 
 
 def _suffix(path: PathLike) -> str:

@@ -30,8 +30,8 @@ def load_unlabelled(
     cells = read_table_cells(path, reading)
     kept = []
     for name in dict.fromkeys(find_name(wanted, cells.frame.names) for wanted in keep):
-        column = cells.frame.column(cells.frame.names.index(name)).alias(name)
-        kept.append(trimmed(column) if cells.all_text else column)
+        column = cells.frame.column(cells.frame.names.index(name))
+        kept.append((trimmed(column) if cells.all_text else column).alias(name))
     return TypedRows(schema, conform_cells(cells, schema)), kept
 
 
