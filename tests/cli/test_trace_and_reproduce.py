@@ -98,8 +98,8 @@ def test_reproduce_linear(plainnet):
 def test_reproduce_california(shared_data):
     result = california.run(shared_data / "tables" / "california.csv.gz")
     measured = {row.name: row.measured for row in result.measurements}
-    assert measured["validation MSE"] <= 0.31
-    assert measured["validation MAE"] <= 0.39
+    assert measured["validation MSE, median of 5"] <= 0.31
+    assert measured["validation MAE, median of 5"] <= 0.39
     assert "13,209 training, 3,303 validation and 4,128 test rows" in result.description
     for figure, name in [("loss", "validation MSE"), ("mae", "validation MAE")]:
         training, validation = (line.get_ydata() for line in result.figures[figure].axes[0].lines)

@@ -55,7 +55,7 @@ def trace_step(case: Case, rate: float) -> Trace:
     require(0 < rate < np.inf, f"The learning rate must be a positive number, not {rate}.")
     step = inspect_step(network, weights, example, _PLAIN_SGD, rate)
     require(
-        all(np.isfinite(array).all() for array in [step.loss, *step.sums, *step.updated.values()]),
+        all(np.isfinite(array).all() for array in [np.array(step.loss), *step.sums, *step.updated.values()]),
         "The numbers overflow float32. Use smaller values or a smaller learning rate.",
     )
     loss_after = inspect_step(network, step.updated, example, _PLAIN_SGD, rate).loss
