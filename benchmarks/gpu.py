@@ -1,6 +1,6 @@
 """The torch engine on a CUDA GPU: against the tutorial's DataLoader loop there, and against the fused engine.
 
-Every contender is warm. plainnet's time is a whole `fit` call on raw arrays, upload and graph capture included.
+Every contender is warm. plainnet's time is a whole `fit` call on raw arrays, with upload and graph capture.
 The tutorial's loop is given tensors that are already scaled, and both score held-out rows after each epoch.
 """
 

@@ -18,7 +18,10 @@ from torch_oracle import ACTIVATIONS, random_examples, random_weights
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.engines.torch import engine as torch_engine
+from plainnet.engines.torch.chunk import Chunk
 from plainnet.engines.torch.engine import TorchEngine
+from plainnet.engines.torch.parameters import Parameters
+from plainnet.engines.torch.steps import Stepper
 from plainnet.network.spec import Inputs, Network
 from plainnet.support.errors import InputError
 
@@ -193,40 +196,43 @@ def test_no_rows_and_wrong_rows(device):
         engine.train(chunk, {0: Pass(np.arange(10), np.ones(2))})
 
 
-def test_the_host_waits_for_values_no_more_often_in_a_long_epoch(device):
-    network, rule = CASES["everything"]
-    rng = np.random.default_rng(0)
-    engine = TorchEngine(network, replace(rule, batch_size=2), start(network, 2, rng), device)
-    chunk = engine.load(random_examples(network, 256, rng))
-
-    def waits(rows):
-        passes = random_passes(replace(rule, batch_size=2), 256, {0: rows, 1: rows}, rng)
-        if device == "cpu":
-            with torch.profiler.profile(acc_events=True) as profile:
-                engine.train(chunk, passes)
-            return sum(event.name == "aten::item" and not event.cpu_parent for event in profile.events())
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            torch.cuda.set_sync_debug_mode("warn")
-            try:
-                engine.train(chunk, passes)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        return sum("called a synchronizing" in str(warning.message) for warning in caught)
-
-    assert waits(2) == waits(256 if device == "cuda" else 8) <= 5
+@pytest.mark.parametrize("case", ["quantiles", "binary", "sparse, lazy rule", "everything"])
+def test_an_epoch_waits_for_the_device_only_at_its_ends(device, case):
+    network, rule = CASES[case]
+    rng, rule = np.random.default_rng(0), replace(rule, batch_size=2)
+    examples, members = random_examples(network, 256, rng), start(network, 2, rng)
+    if device == "cpu":
+        # Meta tensors have no values: reading one, or mixing one with the host's, is an error.
+        meta = torch.device("meta")
+        rows, counts = torch.zeros(2, 2, 2, dtype=int, device=meta), torch.ones(2, 2, dtype=int, device=meta)
+        batches = Chunk(examples, meta).gather(rows, counts, 50) | {
+            "updates": torch.ones(2, 2, 3, device=meta),
+            "counters": torch.ones(2, 2, 4, dtype=torch.int32, device=meta),
+        }
+        totals = Stepper(Parameters(network, rule, members, meta), rule).train(batches)
+        assert totals.shape == (2, 3 + len(network.layer_shapes) + sum(network.hidden))
+        return
+    engine = TorchEngine(network, rule, members, device)
+    chunk = engine.load(examples)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            engine.train(chunk, random_passes(rule, 256, {0: 256, 1: 256}, rng))
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    # Four arrays go up, and the totals come down.
+    assert 0 < sum("called a synchronizing" in str(warning.message) for warning in caught) <= 5
 
 
 def test_ctrl_c_ends_an_epoch_and_leaves_the_device_usable(device):
     network, rule = CASES["batch of one"]
     rng = np.random.default_rng(0)
     examples, steps = random_examples(network, 10, rng), 1_000_000
-    threads = torch.get_num_threads()
-    with closing(TorchEngine(network, rule, start(network, 1, rng), device, threads + 1)) as engine:
+    with closing(TorchEngine(network, rule, start(network, 1, rng), device)) as engine:
         chunk, work = engine.load(examples), Pass(np.zeros(steps, np.int64), np.zeros(steps))
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.5, _thread.interrupt_main).start()
             engine.train(chunk, {0: work})
         assert engine.state(0).steps == 0
-    assert torch.get_num_threads() == threads
     follow_fused(device, network, rule, examples, [{0: 10}] * 3)

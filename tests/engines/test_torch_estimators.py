@@ -38,6 +38,11 @@ def problems():
     small = {"hidden_layer_sizes": (16, 8), "epochs": 6, "dropout": 0.2, "random_state": 0}
     return {
         "table": (MLPRegressor(**small), frame, value),
+        "quantiles, many levels": (
+            MLPRegressor(**small, quantiles=[0.1, 0.9], column_types={"shop": "category"}),
+            frame.assign(shop=rng.integers(0, 50, count)),
+            value,
+        ),
         "two targets": (MLPRegressor(**small, recipe="textbook"), frame, x[:, :2]),
         "stopped early": (MLPRegressor(**small | {"epochs": 12}, patience=1), frame, rng.random(count)),
         "binary": (MLPClassifier(**small, activation="leaky_relu"), frame, value > 108),
@@ -76,7 +81,7 @@ def test_the_engines_give_the_same_model_with_dropout_on(device, problem):
 @on_each_device
 def test_a_fit_repeats_and_neither_heeds_nor_changes_torchs_global_state(device):
     model, X, y = PROBLEMS["table"]
-    model = clone(model).set_params(engine="torch", device=device, n_jobs=2)
+    model = clone(model).set_params(engine="torch", device=device)
     expected = model.fit(X, y).predict(X)
 
     def global_state():
@@ -84,7 +89,9 @@ def test_a_fit_repeats_and_neither_heeds_nor_changes_torchs_global_state(device)
         flags = torch.get_num_threads(), torch.get_float32_matmul_precision(), torch.is_grad_enabled()
         return [state.tolist() for state in generators], flags, torch.get_default_dtype()
 
+    threads = torch.get_num_threads()
     torch.set_default_dtype(torch.float64)
+    torch.set_num_threads(3)
     try:
         before = global_state()
         with torch.autocast(device):
@@ -93,6 +100,7 @@ def test_a_fit_repeats_and_neither_heeds_nor_changes_torchs_global_state(device)
         assert global_state() == before
     finally:
         torch.set_default_dtype(torch.float32)
+        torch.set_num_threads(threads)
 
 
 @on_each_device

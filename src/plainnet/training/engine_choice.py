@@ -17,11 +17,11 @@ from plainnet.training.settings import Settings
 
 EngineName = Literal["auto", "fused", "torch"]
 
-# Rough costs, from `python -m benchmarks.gpu`; docs/gpu.md sets the choices they give beside measured times.
+# Rough costs: docs/gpu.md says where each comes from, and `python -m benchmarks.gpu` checks their choices.
 _CORE_PRODUCTS_A_SECOND = 3e10
 _GPU_START_SECONDS = 5.0  # importing torch, and starting CUDA
 _GPU_STEP_SECONDS = 2e-4
-_GPU_PRODUCTS_A_SECOND = 3e12  # well under what was measured, to allow for a smaller GPU
+_GPU_PRODUCTS_A_SECOND = 3e12  # a modest GPU's, in float32
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _GPU_BLOCK_VALUES, _CPU_BLOCK_VALUES = (
     2**27,
     2**22,
 )  # floats that a block may hold, unless one step needs more
+_PRODUCTS_PER_THREAD = 8_000_000  # in a forward pass; with fewer, threads mostly wait for each other
 _ENTRY_VALUES = 24  # floats' worth of indexes for each sparse entry
 
 
@@ -38,10 +39,13 @@ class TorchEngine:
         threads: int = 1,
     ) -> None:
         require(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
-        self._network, self._rule, self._threads = network, rule, threads
+        self._network, self._rule = network, rule
         self._device, self._count = torch.device(device), len(members)
         self._stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
         self._block_values = _CPU_BLOCK_VALUES if self._device.type == "cpu" else _GPU_BLOCK_VALUES
+        step_products = len(members) * rule.batch_size * network.dense_products
+        useful_threads = step_products // _PRODUCTS_PER_THREAD if self._device.type == "cpu" else 1
+        self._threads = max(1, min(threads, useful_threads))
         self._seeds = [member.seed for member in members]
         self._steps = np.array([member.steps for member in members], np.int64)
         self._sparse_rates = [member.sparse_rates for member in members]
@@ -56,12 +60,12 @@ class TorchEngine:
     def _working(self) -> Iterator[None]:
         """Our own stream, threads and precision, with the caller's put back afterwards."""
         with ExitStack() as stack:
-            stack.enter_context(torch.inference_mode())
+            stack.enter_context(torch.no_grad())
             stack.enter_context(torch.autocast(self._device.type, enabled=False))
             if self._stream is not None:
                 stack.enter_context(torch.cuda.stream(self._stream))
             stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(self._threads if self._device.type == "cpu" else 1)
+            torch.set_num_threads(self._threads)
             try:
                 yield
             except torch.OutOfMemoryError as error:
@@ -78,7 +82,7 @@ class TorchEngine:
     def _lay_out(
         self, chunk: Chunk, orders: Mapping[int, np.ndarray], steps: int, batch: int
     ) -> tuple[np.ndarray, np.ndarray, int]:
-        """Row numbers (members, steps, batch), each batch's real rows (steps, members), and its most entries."""
+        """Row numbers (members, steps, batch), batches' real rows (steps, members), and most entries."""
         rows, lengths = np.zeros((self._count, steps * batch), np.int64), np.zeros(self._count, np.int64)
         entries = 1
         for index, order in orders.items():
@@ -106,7 +110,7 @@ class TorchEngine:
         block_steps: int,
         entries: int,
     ) -> np.ndarray:
-        """Each block's result. The plan goes up before the first block, and the results come down after the last."""
+        """Each block's result. The plan goes up before the first block, and results come down at the end."""
         tensors = {name: torch.as_tensor(array, device=self._device) for name, array in plan.items()}
         tensors["rows"] = tensors["rows"].transpose(0, 1).contiguous()
         results = []

@@ -17,7 +17,7 @@ class InputTables:
     def __init__(self, layout: Layout, device: torch.device) -> None:
         self.layout, inputs = layout, layout.network.inputs
         if inputs.knots:
-            # A table's row is weighed by (x - start)·slope, held to floor..ceiling; for row 0 that is x itself.
+            # A table's row is weighed by (x - start)·slope, held to floor..ceiling: for row 0, x itself.
             ramps = np.zeros((4, *layout.shapes["numbers"][:2]), np.float32)
             starts, slopes, floors, ceilings = ramps
             slopes[:, 0], floors[:, 0], ceilings[:, 0] = 1, -np.inf, np.inf

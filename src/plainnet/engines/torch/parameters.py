@@ -74,8 +74,8 @@ class Layout:
 class Parameters:
     """`dense` is (copies, members, layout.size), the copies being the weights and then their moments.
 
-    `sparse` is (copies, members, columns + 1, first layer's units). Its last row is a sink: a step has a fixed
-    shape, and sends there the updates that it does not need.
+    `sparse` is (copies, members, columns + 1, first layer's units). Its last row is a sink: a step has a
+    fixed shape, and sends there the updates that it does not need.
     """
 
     def __init__(

@@ -1,8 +1,8 @@
 """Several whole training steps of every member, or forward passes alone.
 
-Nothing here reads a tensor's value on the host, and shapes depend only on shapes, so a CUDA graph can hold it.
-A small step's time is its number of kernels: the backward pass is written out, and all that does not depend on
-the weights (inputs, masks, totals) is done once for the whole block of steps.
+Nothing here reads a tensor's value on the host, and shapes depend only on shapes, so a CUDA graph holds it.
+A small step's time is its number of kernels: the backward pass is written out, and all that does not depend
+on the weights (inputs, masks, totals) is done once for the whole block of steps.
 """
 
 from math import prod
@@ -113,7 +113,7 @@ class Stepper:
         return Loss(self._network, self._quantiles, batches, 0.0).totals(self.outputs(batches)[None])
 
     def train(self, batches: Batches) -> Tensor:
-        """Returns (members, totals): those of `Loss`, each layer's squared gradients, each unit's gradients."""
+        """Returns (members, totals): those of `Loss`, layers' squared gradients, then units' gradients."""
         parameters, size = self._parameters, self._layout.size
         block = _Block(parameters, self._tables, batches, self._rule)
         loss = Loss(self._network, self._quantiles, batches, self._rule.label_smoothing)
