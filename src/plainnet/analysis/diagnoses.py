@@ -17,6 +17,7 @@ _VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation l
 _ERROR_RATIO, _ACCURACY_GAP = 2.0, 0.2  # the scored rows against the last epoch's training rows
 _RELAPSE = 0.5  # the share of the first epoch's loss by which the last may exceed the lowest
 _RAREST_OVER_COMMONEST = 0.15
+_CLEAR_LEAD = 0.05
 _DEAD_SHARE = 0.6
 _FIRST_OVER_LAST_GRADIENT = 1e-3
 
@@ -54,8 +55,8 @@ def _leaks(scored: Scored) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "A likely leak",
             f"The target is all but fixed by {listed(columns)} alone.",
-            "If that will not be known when you predict, these scores are too good. Leave it out (--drop) and "
-            "fit again.",
+            "If that will not be known when you predict, these scores are too good. Leave it out (--drop) "
+            "and fit again.",
         )
 
 
@@ -73,14 +74,19 @@ def _divergence(history: History) -> Iterator[Diagnosis]:
 def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterator[Diagnosis]:
     key, name = ("rmse", "RMSE") if scored.task == "regression" else ("log_loss", "log loss")
     own, guess, simple = (scores[key] or 0.0 for scores in (scored.scores, constant, linear or constant))
-    if own >= guess:
+
+    def lead(name: str, other: Scores) -> float:
+        """Class weights and overconfidence both spoil the log loss of a model that still sorts rows well."""
+        return (scored.scores.get(name) or 0.0) - (other.get(name) or 0.0)
+
+    if own >= guess and lead("balanced_accuracy", constant) < _CLEAR_LEAD:
         yield Diagnosis(
             "No better than a constant guess",
             f"The {name} is {own:.4g}, against {guess:.4g} for a guess that ignores the inputs.",
             "Check that the rows line up with their targets and resemble the training rows. If they do, the "
             "inputs may say little about the target, or the model may need more rows or epochs.",
         )
-    elif own > simple and (linear or {}).get("accuracy", 1) >= scored.scores.get("accuracy", 0):  # type: ignore[operator]
+    elif linear and own > simple and max(lead("accuracy", linear), lead("balanced_accuracy", linear)) <= 0:
         yield Diagnosis(
             "A linear model does as well",
             f"The {name} is {own:.4g}, against {simple:.4g} for a linear model.",
@@ -97,8 +103,8 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
             rise = _VALIDATION_RISE_IF_UNDONE if undone else _VALIDATION_RISE
             if losses[-1] > rise * losses[best] and history["train_loss"][-1] < history["train_loss"][best]:
                 finding = (
-                    f"The validation loss rose from {losses[best]:.3g} in epoch {best + 1} to {losses[-1]:.3g} "
-                    "while the training loss fell."
+                    f"The validation loss rose from {losses[best]:.3g} in epoch {best + 1} to "
+                    f"{losses[-1]:.3g} while the training loss fell."
                 )
                 undoing = " The model keeps the weights of its best epoch, which limits the harm." * undone
                 yield Diagnosis("Overfitting", finding + undoing, advice)
@@ -106,7 +112,8 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
             if undone:
                 return  # the last epoch's training figures are not those of the weights that were kept
     else:
-        advice = f"Try a {'larger alpha' if scored.task == 'regression' else 'smaller C'}, fewer columns, or more rows."
+        penalty = "larger alpha" if scored.task == "regression" else "smaller C"
+        advice = f"Try a {penalty}, fewer columns, or more rows."
     if scored.table.length < _FEW_ROWS or scored.task == "multilabel":
         return
     if scored.task == "regression":
@@ -129,8 +136,8 @@ def _vanishing_gradients(history: History) -> Iterator[Diagnosis]:
     if len(norms) > 2 and norms[0] < _FIRST_OVER_LAST_GRADIENT * norms[-1]:
         yield Diagnosis(
             "Vanishing gradients",
-            f"The first layer's gradient was typically {norms[0]:.2g}, against {norms[-1]:.2g} in the last, so "
-            "the early layers barely learnt.",
+            f"The first layer's gradient was typically {norms[0]:.2g}, against {norms[-1]:.2g} in the "
+            "last, so the early layers barely learnt.",
             'Try fewer layers, or activation="relu".',
         )
 
@@ -140,8 +147,8 @@ def _dead_units(history: History) -> Iterator[Diagnosis]:
     if shares and max(shares) > _DEAD_SHARE:
         yield Diagnosis(
             "Dead units",
-            f"No gradient reached {max(shares):.0%} of the units in hidden layer {np.argmax(shares) + 1} during "
-            "the last epoch, so they had stopped learning.",
+            f"No gradient reached {max(shares):.0%} of the units in hidden layer {np.argmax(shares) + 1} "
+            "during the last epoch, so they had stopped learning.",
             'Try a lower learning_rate, or activation="leaky_relu".',
         )
 
@@ -153,8 +160,9 @@ def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
     counts = classes.rows[: scored.predicted.shape[1]]
     rarest = int(np.where(counts > 0, counts, np.inf).argmin())
     if counts[rarest] < _RAREST_OVER_COMMONEST * counts.max():
+        share = counts[rarest] / scored.table.length
         finding = (
-            f"{listed([scored.outputs[rarest]])} makes up {counts[rarest] / scored.table.length:.1%} of the rows, "
+            f"The class {listed([scored.outputs[rarest]])} makes up {share:.1%} of the rows, "
             f"and the model finds {classes.recall[rarest]:.0%} of those."
         )
         threshold = ", or move the threshold (--positive, --threshold)" * (scored.task == "binary")

@@ -14,6 +14,7 @@ _ROWS = 200
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 _MOST_LEVELS = 10
 _COMMON_TERMS = 4_000  # rarer words have weights that rest on a row or two
+_MOST_OF = 0.7
 _SMALLEST_PROBABILITY = 1e-15
 
 
@@ -88,13 +89,19 @@ def word_effects(scored: Scored, column: str) -> tuple[list[str], np.ndarray]:
 
 
 def strongest_words(words: list[str], effects: np.ndarray, count: int) -> list[tuple[str, float]]:
-    """Those with the largest positive effects, passing over any that repeats part of a stronger one."""
+    """Those with the largest positive effects.
+
+    A pair is passed over if one of its words does most of its work, and so is any repeat of a stronger word.
+    """
+    alone = dict(zip(words, effects.tolist(), strict=True))
     chosen: list[tuple[str, float]] = []
     used: set[str] = set()
     for index in np.argsort(-effects, kind="stable"):
         if effects[index] <= 0 or len(chosen) == count:
             break
-        if used.isdisjoint(tokens := words[index].split()):
+        tokens = words[index].split()
+        carried = len(tokens) > 1 and max(alone.get(token, 0) for token in tokens) > _MOST_OF * effects[index]
+        if used.isdisjoint(tokens) and not carried:
             chosen.append((words[index], float(effects[index])))
             used.update(tokens)
     return chosen

@@ -71,7 +71,7 @@ def linear_model(scored: Scored, training: Labelled | None) -> Yardstick:
                 predicted[fold] = _fit_and_predict(scored, table, scored.truth[chosen], held_out)
             method = (
                 f"was cross-validated on the scored rows ({_FOLDS} folds), since a model does not keep its "
-                f"training rows. It learnt from {len(chosen):,} rows at a time, and with more it might do better"
+                f"training rows. It learnt from {len(chosen):,} at a time, and might do better with more"
             )
     except InputError as error:
         return Yardstick(None, f"No linear model could be fitted: {error}")

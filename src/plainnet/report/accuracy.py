@@ -1,6 +1,7 @@
 """Panels on how good the predictions are."""
 
 import numpy as np
+from markupsafe import Markup
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from plainnet.analysis.scored import Scored, class_scores
@@ -11,7 +12,6 @@ from plainnet.report.panels import Grid, Matrix, Panel, Picture, clipped, number
 _MOST_TARGETS = 3
 _MOST_MATRIX_CLASSES, _MOST_HEAT_MAP_CLASSES = 12, 300
 _MOST_LISTED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 300, 100, 10
-_MOST_POOLED_CELLS = 1_000_000
 _CALIBRATION_BINS, _ROWS_A_BIN = 10, 20
 
 
@@ -59,10 +59,16 @@ def _confusion(scored: Scored) -> list[Panel]:
         shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
         title = "Confusion matrix"
         if count <= _MOST_MATRIX_CLASSES:
-            note = "Rows are the actual classes and columns the predicted. The diagonal is right."
-            cells_, shades = counts.tolist(), shares.round(3).tolist()
+            note = "Rows are the actual classes and columns the predicted. Blue is right, and orange wrong."
             return [
-                Matrix(title=title, note=note, labels=labels, counts=cells_, shares=shades, wide=count > 6)
+                Matrix(
+                    title=title,
+                    note=note,
+                    labels=labels,
+                    counts=counts.tolist(),
+                    shares=shares.round(3).tolist(),
+                    width="half",
+                )
             ]
         note = "Marks off the diagonal are mistakes. Classes are numbered as in the table of scores."
         panels.append(Picture(title=title, note=note, svg=inline_svg(charts.heat_map(shares))))
@@ -73,7 +79,7 @@ def _confusion(scored: Scored) -> list[Panel]:
     ]
     if rows:
         headings = ["actual", "predicted", "rows"]
-        panels.append(Grid(title="Commonest mistakes", headings=headings, rows=rows, right=[2]))
+        panels.append(Grid(title="Commonest mistakes", headings=headings, rows=rows, right=[2], stacked=True))
     return panels
 
 
@@ -95,47 +101,48 @@ def _class_table(scored: Scored) -> Panel:
     return Grid(
         title="Scores by class",
         note=note
-        + (f" These are the {len(rows):,} of {len(order):,} with the lowest F1 first." if many else ""),
+        + " The lowest F1 comes first." * many
+        + f" Only {len(rows)} are listed." * (len(rows) < len(order)),
         headings=[*["no."] * many, "class", "rows", "precision", "recall", "F1"],
         rows=rows,
         right=[0, 2, 3, 4, 5] if many else [1, 2, 3, 4],
-        wide=many,
+        width="whole" if many else "half",
     )
 
 
 def _ranking_curves(scored: Scored) -> list[Panel]:
-    actual, chances = scored.actual, scored.predicted
-    if scored.task == "binary":
-        actual, chances, about = actual[:, 1:], chances[:, 1:], f"For {quoted(scored.outputs[1])}."
-    else:
-        kept = np.random.default_rng(0).permutation(len(actual))[: _MOST_POOLED_CELLS // actual.shape[1]]
-        actual, chances, about = (
-            actual[kept],
-            chances[kept],
-            "Faint lines are single classes; the dark one pools them.",
-        )
-    if actual.all() or not actual.any():
+    actual, binary = scored.actual, scored.task == "binary"
+    drawn = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
+    pairs = [(actual[:, index], scored.predicted[:, index]) for index in drawn if index or not binary]
+    if not pairs:
         return []
-    mixed = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
-    pairs = [(actual.ravel(), chances.ravel())]
-    pairs += [(actual[:, index], chances[:, index]) for index in mixed if actual.shape[1] > 1]
+    about = (
+        f"For {quoted(scored.outputs[1])}."
+        if binary
+        else "Faint lines are classes, and the dark one their mean."
+    )
     rocs = [roc_curve(*pair)[:2] for pair in pairs]
-    recalls = [precision_recall_curve(*pair, drop_intermediate=True)[1::-1] for pair in pairs]
-    area, share = np.trapezoid(rocs[0][1], rocs[0][0]), float(actual.mean())
+    recalls = [np.flip(precision_recall_curve(*pair, drop_intermediate=True)[:2]) for pair in pairs]
+    precision = np.mean([average_precision_score(*pair) for pair in pairs])
+    share = float(np.mean([marks.mean() for marks, _ in pairs]))
+
+    def drawing(x: str, y: str, curves: list, chance: tuple[float, float]) -> Markup:
+        if len(curves) == 1:
+            return inline_svg(charts.unit_square(x, y, curves[0], [], chance))
+        grid = np.linspace(0, 1, 201)
+        mean = np.mean([np.interp(grid, *curve) for curve in curves], axis=0)
+        return inline_svg(charts.unit_square(x, y, (grid, mean), curves, chance))
+
     return [
         Picture(
             title="ROC curve",
-            note=f"{about} The area under it is {area:.3f}; guessing, dashed, gives 0.5.",
-            svg=inline_svg(
-                charts.unit_square("false positive rate", "true positive rate", rocs[0], rocs[1:], (0, 1))
-            ),
+            note=f"{about} The AUC is {number(scored.scores['auc'], 3)}; guessing, dashed, gives 0.5.",
+            svg=drawing("false positive rate", "true positive rate", rocs, (0, 1)),
         ),
         Picture(
             title="Precision and recall",
-            note=f"{about} Average precision is {average_precision_score(*pairs[0]):.3f}; guessing gives {share:.3f}.",
-            svg=inline_svg(
-                charts.unit_square("recall", "precision", recalls[0], recalls[1:], (share, share))
-            ),
+            note=f"{about} Average precision is {precision:.3f}; guessing gives {share:.3f}.",
+            svg=drawing("recall", "precision", recalls, (share, share)),
         ),
     ]
 
@@ -152,7 +159,7 @@ def _calibration(scored: Scored) -> Panel:
     x, y = (np.array([values[group].mean() for group in groups]) for values in (claimed, happened))
     return Picture(
         title="Calibration",
-        note=f"The probability of {of}, in groups of equal size. On the dashed line it can be taken at its word; "
-        f"here it is off by {100 * np.abs(x - y).mean():.1f} points on average.",
+        note=f"The probability of {of}, in groups of equal size. On the dashed line it can be taken at "
+        f"its word; here it is off by {100 * np.abs(x - y).mean():.1f} points on average.",
         svg=inline_svg(charts.unit_square("stated probability", "share that came true", (x, y), [], (0, 1))),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from plainnet.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, new_figure
 
@@ -28,7 +28,7 @@ def _chart(x: str, y: str, height: float = _HEIGHT) -> Iterator[tuple[Figure, An
     with new_figure(width=_WIDTH, height=height) as (figure, axes):
         axes.set(xlabel=x, ylabel=y)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(_tick))
         yield figure, axes
 
@@ -54,7 +54,7 @@ def epochs(curves: Mapping[str, Sequence[float]], quantity: str, step: str, kept
             axes.axvline(kept, color=GREY, linestyle=":", linewidth=1.2, label="weights kept")
         everything = np.concatenate(list(curves.values()))
         if quantity == "accuracy":
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.5g}%"))
         elif everything.max() > 100 * everything.min() > 0:
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter(FuncFormatter(_tick))

@@ -97,7 +97,7 @@ def columns_panel(plan: FeaturePlan) -> Panel:
         headings=["column", "type", "treatment"],
         rows=rows,
         shown=20,
-        wide=True,
+        width="whole",
     )
 
 
@@ -112,6 +112,8 @@ def _reading(plan: FeaturePlan, column: Column) -> str:
         )
         parts = [
             f"{counted(len(encoder.levels), 'level')}, {_CATEGORIES[plan.encodings.categorical]}: {examples}",
+            "with each level's count and mean target"
+            * bool(plan.statistics and position in plan.statistics.crossings),
             "a gap is a level of its own" * encoder.has_gaps,
         ]
     elif column.type == "text":

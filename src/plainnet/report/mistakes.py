@@ -24,7 +24,12 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
             actual, predicted = _answers(scored, row)
             images.append((image_uri(scored.table.images[row]), [f"is {actual}", f"said {predicted}"]))
         return [
-            Gallery(title="Misclassified images", note="The surest mistakes first.", images=images, wide=True)
+            Gallery(
+                title="Misclassified images",
+                note="Those whose true class was given the least chance come first.",
+                images=images,
+                width="whole",
+            )
         ]
     worst, columns = worst[:_ROWS], columns[:_COLUMNS]
     table, schema = scored.table.take(worst), scored.model.plan.schema
@@ -37,7 +42,8 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
             rows=[[*_answers(scored, row), *(each[at] for each in cells)] for at, row in enumerate(worst)],
             right=[0, 1] * (scored.task == "regression")
             + [at for at, name in enumerate(columns, 2) if name in schema.names("number")],
-            wide=True,
+            stacked=True,
+            width="whole",
         )
     ]
 

@@ -90,8 +90,9 @@ def _subject(scored: Scored) -> str:
 
 def _introduction(scored: Scored, run: Run) -> str:
     schema, target = scored.model.plan.schema, scored.model.target
-    inputs = {"images": "an image", "strings": "a text"}.get(schema.kind)
-    inputs = inputs or counted(len(schema.used) or schema.width, "column")
+    inputs = "an image" if schema.image_shape else counted(len(schema.used) or schema.width, "column")
+    if [column.type for column in schema.used] == ["text"]:
+        inputs = "a text"
     what = _subject(scored)
     if scored.one_class_a_row:
         pair = " or ".join(map(quoted, scored.outputs[:2]))

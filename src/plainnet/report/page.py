@@ -43,6 +43,7 @@ def write_page(page: Page, path: PathLike) -> None:
         lstrip_blocks=True,
         finalize=_printable,
     )
+    environment.filters["breakable"] = _breakable
     html = environment.get_template("page.html").render(page=page, version=__version__)
     with atomic_output(path) as draft:
         draft.write_text(html, encoding="utf-8")
@@ -52,6 +53,11 @@ def _printable(value: object) -> object:
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), value)
+
+
+def _breakable(text: str) -> Markup:
+    """Let a long_name_like_this wrap at its underscores."""
+    return Markup("_<wbr>").join(str(_printable(text)).split("_"))
 
 
 def inline_svg(figure: Figure) -> Markup:
@@ -78,5 +84,5 @@ def provenance(command: str, note: str = "") -> list[Panel]:
     versions += [[name, version(name)] for name in _LIBRARIES]
     return [
         Grid(title="Versions", headings=["package", "version"], rows=versions),
-        Code(title="To repeat the run", text=command, note=note, wide=True),
+        Code(title="To repeat the run", text=command, note=note, width="whole"),
     ]

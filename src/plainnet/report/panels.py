@@ -6,6 +6,7 @@ wraps, can be selected, and is drawn in a font that has its script.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
@@ -27,7 +28,7 @@ _LONGEST_CELL = 300
 class Panel:
     title: str
     note: str = ""
-    wide: bool = False  # takes a whole row of the page
+    width: Literal["third", "half", "whole"] = "third"  # of a wide screen, at least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,7 @@ class Grid(Panel):
     rows: Sequence[Sequence[str]]
     right: Sequence[int] = ()  # the columns of numbers
     shown: int = 12
+    stacked: bool = False  # on a narrow screen, each row becomes a list of its cells
 
 
 @dataclass(frozen=True)

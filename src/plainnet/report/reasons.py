@@ -32,12 +32,13 @@ _MOST_UNITS = 30
 def importance_panel(scored: Scored, importance: Importance) -> Panel:
     names, rises = importance.names[:_MOST_BARS], importance.rises[:_MOST_BARS]
     means, ranges = rises.mean(axis=1), np.column_stack([rises.min(axis=1), rises.max(axis=1)])
+    error = "RMSE" if scored.task == "regression" else "log loss"
     return Bars(
         title="Importance of each column",
-        note=f"The rise in {'RMSE' if scored.task == 'regression' else 'log loss'} when one column is shuffled, on "
-        f"{importance.rows:,} rows. Whiskers span {SHUFFLES} shuffles. Columns that say the same thing share the credit.",
+        note=f"The rise in {error} when one column is shuffled, on {importance.rows:,} rows. "
+        f"Whiskers span {SHUFFLES} shuffles. Columns that say the same thing share the credit.",
         bars=bars([clipped(name) for name in names], means, [signed(mean) for mean in means], ranges),
-        wide=True,
+        width="whole",
     )
 
 
@@ -49,7 +50,7 @@ def effect_panels(scored: Scored, columns: list[str]) -> list[Panel]:
             effects.append(effect)
     if not effects:
         return []
-    shown = [_moving_outputs(scored, effect) for effect in effects]
+    shown = _moving_outputs(scored, effects)
     heights = np.concatenate(
         [each.means[:, outputs].ravel() for each, outputs in zip(effects, shown, strict=True)]
     )
@@ -59,11 +60,14 @@ def effect_panels(scored: Scored, columns: list[str]) -> list[Panel]:
     ]
 
 
-def _moving_outputs(scored: Scored, effect: Effect) -> list[int]:
+def _moving_outputs(scored: Scored, effects: list[Effect]) -> list[list[int]]:
+    """What each effect shows. All curves are of the same classes, so that a colour means one thing."""
     if scored.task in ("regression", "binary"):
-        return [int(scored.task == "binary")]
-    count = 1 if effect.type == "category" else len(charts.SERIES_COLOURS)
-    return sorted(np.argsort(-np.ptp(effect.means, axis=0), kind="stable")[:count].tolist())
+        return [[int(scored.task == "binary")]] * len(effects)
+    moves = np.array([np.ptp(effect.means, axis=0) for effect in effects])
+    curves = sorted(np.argsort(-moves.sum(axis=0), kind="stable")[: len(charts.SERIES_COLOURS)].tolist())
+    pairs = zip(effects, moves, strict=True)
+    return [[int(move.argmax())] if effect.type == "category" else curves for effect, move in pairs]
 
 
 def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np.ndarray) -> Panel:
@@ -105,13 +109,13 @@ def word_panels(scored: Scored, columns: list[str]) -> list[Panel]:
         if any(chosen for _, chosen in found):
             panels.append(
                 Words(
-                    title=f"Words that weigh most in {clipped(column)}",
+                    title=f"Words that weigh most in {quoted(column)}",
                     note="Each common word or pair was given to the model alone. Darker is stronger.",
                     groups=[
                         (name, [(w, round(size / chosen[0][1], 2)) for w, size in chosen])
                         for name, chosen in found
                     ],
-                    wide=True,
+                    width="whole",
                 )
             )
     return panels
@@ -136,4 +140,4 @@ def pixel_panel(scored: Scored) -> Panel:
         colours = colormaps["RdBu_r"](tones[..., 0])[..., :3] if shape[2] == 1 else tones
         images.append((image_uri((255 * colours).astype(np.uint8)), caption))
     note += " Red pixels count for, and blue against." if shape[2] == 1 else " Mid-grey is no weight."
-    return Gallery(title="First-layer weights", note=note, images=images, wide=True)
+    return Gallery(title="First-layer weights", note=note, images=images, width="whole")

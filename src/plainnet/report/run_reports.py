@@ -28,7 +28,7 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
     ran, failed = (ranking.filter(pl.col("error").is_null() == wanted) for wanted in (True, False))
     metrics = [name for name in ranking.columns if name in METRICS]
     by, names = METRICS[metrics[0]][:-2], ran["name"].to_list()
-    summary = f"{counted(len(ran), 'model')} learnt from the same data ({rows:,} rows) and faced the same held-out rows."
+    summary = f"{counted(len(ran), 'model')} ran on {rows:,} rows, all scored on the same held-out ones."
     headline: list[Panel] = []
     pictures: list[Panel] = []
     if names:
@@ -42,7 +42,7 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
         headings = ["model", *(METRICS[key] for key in metrics), "verdict"]
         right = range(1, len(metrics) + 1)
         headline.append(
-            Grid(title="Ranking", headings=headings, rows=table, right=right, shown=len(table), wide=True)
+            Grid(title="Ranking", headings=headings, rows=table, right=right, shown=len(table), width="whole")
         )
         gaps = ran["difference"].to_numpy()
         ranges = ran.select("difference_low", "difference_high").to_numpy()
@@ -51,7 +51,7 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
                 title=f"Behind the best, in {by}",
                 note="Whiskers are 95% paired bootstrap intervals. One that reaches zero is a tie.",
                 bars=bars(names, gaps, [signed(gap) for gap in gaps], ranges),
-                wide=True,
+                width="whole",
             )
         )
         for key, title in (("seconds", "Seconds to fit"), ("predict_seconds", "Seconds to predict")):
@@ -59,7 +59,7 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
             pictures.append(Bars(title=title, bars=bars(names, times, [f"{time:.3g}" for time in times])))
     if len(failed):
         reasons = failed.select("name", "error").rows()
-        headline.append(Grid(title="No result", headings=["model", "why"], rows=reasons, wide=True))
+        headline.append(Grid(title="No result", headings=["model", "why"], rows=reasons, width="whole"))
     sections = [Section("The differences", pictures), Section("The record", provenance(command))]
     write_page(Page(f"Models for {quoted(target)}, compared", [summary], headline, sections), path)
 
@@ -79,11 +79,13 @@ def write_reproduction(
         rows=measurements,
         right=[1, 2],
         shown=len(measurements),
-        wide=True,
+        width="whole",
     )
     pictures = [
         Picture(
-            title=key.replace("-", " ").capitalize(), svg=inline_svg(figure), wide=figure.get_figwidth() > 7
+            title=key.replace("-", " ").capitalize(),
+            svg=inline_svg(figure),
+            width="whole" if figure.get_figwidth() > 7 else "half",
         )
         for key, figure in figures.items()
     ]

@@ -10,16 +10,18 @@ from plainnet.data.table import Table
 from plainnet.features.dates import SECONDS_A_DAY
 from plainnet.features.numbers import NumberEncoder
 from plainnet.features.plan import FeaturePlan
+from plainnet.features.statistics import KEY_BASE
 from plainnet.features.text import TextEncoder
 from plainnet.storage.onnx.inputs import input_names
 from plainnet.storage.onnx.text import terms_of
 from plainnet.support.errors import require
-from plainnet.training.model import FittedModel
+from plainnet.training.model import FittedModel, NetworkModel
 
 TOLERANCE = 1e-4
 
 _ROWS, _MOST_PIXELS, _SPARSE_ENTRIES = 128, 4_000_000, 20
 _GAP_SHARE = 0.1
+_SMALL_PROBABILITY = 0.01
 
 
 def check_against_predict(serialised: bytes, model: FittedModel) -> None:
@@ -27,27 +29,31 @@ def check_against_predict(serialised: bytes, model: FittedModel) -> None:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
     table, target = made_up_rows(model.plan), model.target
-    expected, answers = model.predict(table), session.run(None, feeds(model.plan, table))
-    values = answers[-1].reshape(expected.shape)
-    # A prediction that happens to fall near zero is judged against the size of a typical one.
-    sizes = np.maximum(
-        np.abs(expected), np.abs(expected).mean(axis=0) if target.task == "regression" else 0.01
+    names = [output.name for output in session.get_outputs()]
+    answers = dict(zip(names, session.run(names, feeds(model.plan, table)), strict=True))
+    if target.task == "regression":
+        _require_close(answers["prediction"], model.predict(table))
+        if isinstance(model, NetworkModel) and model.settings.quantiles:
+            _require_close(answers["quantiles"], model.predict_quantiles(table))
+        return
+    _require_close(answers["probabilities"], model.predict(table), _SMALL_PROBABILITY)
+    chosen = target.point_predictions(answers["probabilities"]).ravel().tolist()
+    pairs = zip(answers["prediction"].ravel().tolist(), chosen, strict=True)
+    require(
+        all(found in (label, str(label)) for found, label in pairs),
+        "The ONNX graph does not name the classes as predict does, so nothing was written.",
     )
-    worst = np.max(np.abs(values - expected) / sizes.clip(min=np.finfo(float).tiny))
+
+
+def _require_close(found: np.ndarray, expected: np.ndarray, floor: float | None = None) -> None:
+    """A value that happens to fall near zero is judged against `floor`, or else the mean size."""
+    sizes = np.maximum(np.abs(expected), floor or np.abs(expected).mean(axis=0) + np.finfo(float).tiny)
+    worst = np.max(np.abs(found.reshape(expected.shape) - expected) / sizes)
     require(
         worst <= TOLERANCE,
         f"The ONNX graph differs from predict by {worst:.1e} (relative), above the {TOLERANCE:g} allowed, so "
-        "nothing was written.",
+        "nothing was written. Rounding can do this if a column is huge beside its spread: centre it.",
     )
-    if target.task != "regression":
-        chosen = target.point_predictions(values).ravel().tolist()
-        require(
-            all(
-                one in (other, str(other))
-                for one, other in zip(answers[0].ravel().tolist(), chosen, strict=True)
-            ),
-            "The ONNX graph does not name the classes as predict does, so nothing was written.",
-        )
 
 
 def feeds(plan: FeaturePlan, table: Table) -> dict[str, np.ndarray]:
@@ -70,7 +76,7 @@ def feeds(plan: FeaturePlan, table: Table) -> dict[str, np.ndarray]:
 
 
 def _padded(rows: list, padding: object, dtype: type) -> np.ndarray:
-    array = np.full((len(rows), max(1, *map(len, rows))), padding, dtype)
+    array: np.ndarray = np.full((len(rows), max(1, *map(len, rows))), padding, dtype)
     for index, row in enumerate(rows):
         array[index, : len(row)] = row
     return array
@@ -93,13 +99,10 @@ def made_up_rows(plan: FeaturePlan) -> Table:
     count = len(schema.names("number"))
     values = np.empty((0, _ROWS)) if plan.numbers is None else _numbers(plan.numbers, rng)
     days = count + np.cumsum([0, *map(len, plan.date_parts)])[:-1]
-    categories = []
-    for encoder in plan.categories:
-        choices = [*encoder.levels, None, "(a level never seen)"]
-        categories.append([choices[index] for index in rng.integers(len(choices), size=_ROWS)])
-        categories[-1][:2] = choices[-2:]
     texts = [_texts(encoder, rng) for encoder in plan.texts]
-    return Table(_ROWS, list(values[:count]), list(values[days] * SECONDS_A_DAY), categories, texts)
+    return Table(
+        _ROWS, list(values[:count]), list(values[days] * SECONDS_A_DAY), _categories(plan, rng), texts
+    )
 
 
 def _numbers(encoder: NumberEncoder, rng: np.random.Generator) -> np.ndarray:
@@ -108,6 +111,17 @@ def _numbers(encoder: NumberEncoder, rng: np.random.Generator) -> np.ndarray:
         np.divide(1.5, encoder.factor, out=spread, where=encoder.factor > 0)
     values = rng.normal(encoder.fill[:, None], spread[:, None], (len(spread), _ROWS))
     return np.where(rng.random(values.shape) < _GAP_SHARE, np.nan, values)
+
+
+def _categories(plan: FeaturePlan, rng: np.random.Generator) -> list[list[str | None]]:
+    choices = [["(a level never seen)", *encoder.levels, None] for encoder in plan.categories]  # by code
+    codes = rng.integers([len(each) for each in choices], size=(_ROWS, len(choices)))
+    codes[0], codes[1] = 0, -1
+    if plan.statistics:  # chance alone would seldom hit a pair of levels that training had
+        for row, key in enumerate(rng.choice(plan.statistics.keys, _ROWS // 2), 2):
+            high, second = divmod(key, KEY_BASE)
+            codes[row, plan.statistics.crossings[high // KEY_BASE]] = high % KEY_BASE, second
+    return [[levels[code] for code in column] for levels, column in zip(choices, codes.T, strict=True)]
 
 
 def _texts(encoder: TextEncoder, rng: np.random.Generator) -> list[str | None]:

@@ -32,8 +32,8 @@ def write_onnx(model: NetworkModel | LinearModel, path: PathLike) -> None:
             warn(f"An ONNX input cannot be called {column!r}, so that column's input is {name!r}.")
     if texts := schema.names("text"):
         warn(
-            f"ONNX has no standard tokeniser, so the graph takes each row's terms for {listed(texts)}, not raw "
-            f'text. Make them by the "{model.plan.encodings.text}" recipe in docs/onnx.md.'
+            f"ONNX has no standard tokeniser, so the graph takes each row's terms for {listed(texts)}, "
+            f'not raw text. Make them by the "{model.plan.encodings.text}" recipe in docs/onnx.md.'
         )
 
 
@@ -49,8 +49,14 @@ def build_graph(model: NetworkModel | LinearModel) -> onnx.ModelProto:
             graph, encode(graph, plan, np.float64), plan.inputs, [_layer(model)], "identity"
         )
     decoded = [_decode(graph, each, target) for each in outputs]
-    _finish(graph, graph.op("Div", graph.op("Sum", *decoded), float(len(decoded))), target)
+    mean = graph.op("Div", graph.op("Sum", *decoded), float(len(decoded)))
     metadata = {"task": target.task, "targets": json.dumps(target.names)}
+    if isinstance(model, NetworkModel) and (quantiles := model.settings.quantiles):
+        _finish(graph, graph.op("Gather", mean, [0], axis=1), target)
+        _add_quantiles(graph, mean, quantiles)
+        metadata["quantiles"] = json.dumps(quantiles)
+    else:
+        _finish(graph, mean, target)
     if target.task in ("binary", "multiclass"):
         metadata["classes"] = json.dumps(target.labels)
     if plan.texts:
@@ -79,7 +85,7 @@ def _decode(graph: Graph, outputs: Value, target: Target) -> Value:
 
 def _finish(graph: Graph, decoded: Value, target: Target) -> None:
     """As `Target.point_predictions`."""
-    op, matrix = graph.op, ["n", target.width]
+    op, matrix = graph.op, ("n", target.width)
     if target.task == "regression":
         values = op("Squeeze", decoded, [1]) if target.is_vector else decoded
         graph.output("prediction", values, np.float64, ["n"] if target.is_vector else matrix)
@@ -87,13 +93,22 @@ def _finish(graph: Graph, decoded: Value, target: Target) -> None:
     if target.task == "multilabel":
         graph.output("prediction", graph.cast(op("Greater", decoded, 0.5), np.int64), np.int64, matrix)
     else:
-        classes = output_classes(target)
+        classes = _output_classes(target)
         chosen = op("Gather", classes, op("ArgMax", decoded, axis=1, keepdims=0))
         graph.output("prediction", chosen, classes.dtype, ["n"])
     graph.output("probabilities", decoded, np.float64, ["n", len(target.labels)])
 
 
-def output_classes(target: Target) -> np.ndarray:
+def _add_quantiles(graph: Graph, decoded: Value, quantiles: tuple[float, ...]) -> None:
+    """As `NetworkModel.predict_quantiles`."""
+    count = len(quantiles)
+    values = graph.op("Slice", decoded, [1], [1 + count], [1])
+    rising, _ = graph.several(2, "TopK", values, [count], largest=0)
+    ordered = graph.op("Gather", rising, np.argsort(np.argsort(quantiles)), axis=1)
+    graph.output("quantiles", ordered, np.float64, ["n", count])
+
+
+def _output_classes(target: Target) -> np.ndarray:
     """Booleans, int64 or float64 where they fit, and otherwise strings."""
     classes = np.array(target.labels)
     return (

@@ -40,7 +40,7 @@ class Graph:
         self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
 
     def op(self, operator: str, *operands: Any, **attributes: Any) -> Value:
-        """An operand that is not a `Value` becomes a constant. Python's floats are float64, its ints int64."""
+        """An operand that is not a `Value` becomes a constant. A Python float is float64."""
         return self.several(1, operator, *operands, **attributes)[0]
 
     def several(self, outputs: int, operator: str, *operands: Any, **attributes: Any) -> list[Value]:
@@ -65,6 +65,17 @@ class Graph:
             keys_strings=keys,
             values_int64s=values,
             default_int64=0,
+        )
+
+    def position(self, wanted: Value, keys: np.ndarray) -> Value:
+        """Where each int64 is in `keys`; their count for one that is absent."""
+        return self.op(
+            "LabelEncoder",
+            wanted,
+            domain="ai.onnx.ml",
+            keys_int64s=keys.tolist(),
+            values_int64s=list(range(len(keys))),
+            default_int64=len(keys),
         )
 
     def _constant(self, values: Any) -> Value:

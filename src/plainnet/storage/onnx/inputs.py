@@ -13,10 +13,11 @@ from plainnet.features.categories import CategoryEncoder
 from plainnet.features.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DatePart
 from plainnet.features.numbers import CLIP, LARGEST_SCALED, NumberEncoder
 from plainnet.features.plan import FeaturePlan
+from plainnet.features.statistics import KEY_BASE, LevelStatistics
 from plainnet.storage.onnx.graph import Graph, Value
 from plainnet.storage.onnx.text import weighted_terms
 
-OUTPUTS = ("prediction", "probabilities")
+OUTPUTS = ("prediction", "probabilities", "quantiles")
 
 _MEANINGS = {
     "number": "A number; NaN for a gap.",
@@ -81,6 +82,9 @@ def encode(graph: Graph, plan: FeaturePlan, dtype: type) -> Encoded:
     codes = [graph.look_up(given(c.name, "category"), spellings(c, encoder)) for c, encoder in categories]
     if plan.inputs.levels:
         encoded.codes = graph.join(codes)
+        if plan.statistics:
+            statistics = _statistics(graph, encoded.codes, plan.statistics)
+            encoded.numbers = graph.join([encoded.numbers, statistics]) if encoded.numbers else statistics
     else:
         pairs = zip(plan.one_hot_widths, codes, strict=True)
         encoded.bags += [Bag(width, plan.first_one_hot_code, each) for width, each in pairs]
@@ -121,6 +125,14 @@ def spellings(column: Column, encoder: CategoryEncoder) -> dict[str, int]:
     padded = list(dict.fromkeys(each for form in forms for each in (form, f" {form}", f"{form} ")))
     codes = encoder.encode([level(form, column) for form in padded])
     return {form: int(code) for form, code in zip(padded, codes, strict=True) if code or not form}
+
+
+def _statistics(graph: Graph, codes: Value, statistics: LevelStatistics) -> Value:
+    op, crossings = graph.op, statistics.crossings
+    first, second = (op("Gather", codes, columns, axis=1) for columns in crossings.T)
+    high = op("Add", first, np.arange(len(crossings), dtype=np.int64) * KEY_BASE)
+    positions = graph.position(op("Add", op("Mul", high, KEY_BASE), second), statistics.keys)
+    return op("Flatten", op("Sub", op("Gather", statistics.values, positions), statistics.center))
 
 
 def _finite(graph: Graph, values: Value) -> Value:

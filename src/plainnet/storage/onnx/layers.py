@@ -57,7 +57,8 @@ def _ramp_weights(weights: Weights, inputs: Inputs) -> np.ndarray:
 
 
 def _first_layer(graph: Graph, dense: list[Value], bags: list[Bag], weights: Weights) -> Value:
-    op, sums, start = graph.op, weights["bias0"], 0
+    op, start = graph.op, 0
+    sums: Value | np.ndarray = weights["bias0"]
     sparse = weights.get("sparse", weights["weight0"][:0])
     if dense:
         sums = op("Gemm", graph.join(dense), weights["weight0"], sums)
