@@ -14,8 +14,8 @@ from plainnet.rivals.neural.layers import max_over_time
 from plainnet.rivals.neural.loop import Network, Recipe
 from plainnet.rivals.neural.words import WordEmbedding
 
-EMBEDDING, FILTER_WIDTHS, FILTERS, WORD_DROPOUT, RARITY = 128, (2, 3, 4), 100, 0.3, 1.0
-CHANNELS, MAX_SIDE, HIDDEN = 32, 7, 128
+EMBEDDING, FILTER_WIDTHS, FILTERS = 128, (2, 3, 4), 100
+CHANNELS, MIN_CONVOLUTIONS, MAX_SIDE, HIDDEN = 32, 3, 7, 128
 
 
 class WordFilters(nn.Module):
@@ -23,7 +23,7 @@ class WordFilters(nn.Module):
 
     def __init__(self, counts: Sequence[int]) -> None:
         super().__init__()
-        self.embedding = WordEmbedding(counts, EMBEDDING, WORD_DROPOUT, RARITY)
+        self.embedding = WordEmbedding(counts, EMBEDDING)
         self.filters = nn.ModuleList(nn.Conv1d(EMBEDDING, FILTERS, width) for width in FILTER_WIDTHS)
         self.width = FILTERS * len(FILTER_WIDTHS)
 
@@ -38,43 +38,27 @@ class WordFilters(nn.Module):
 
 
 class ImageNetwork(Network):
-    """3×3 convolutions, each followed by halving the image until it is small; then one hidden layer."""
+    """3×3 convolutions, which halve the image until it is small, and then one hidden layer."""
 
     def __init__(self, shape: tuple[int, int, int], outputs: int) -> None:
         super().__init__()
         height, width, channels = shape
         layers: list[nn.Module] = []
-        wider = CHANNELS
-        for _ in range(2):
-            pass
-        stages = 0
-        while stages < 2 or max(height, width) > MAX_SIDE:
-            layers += [nn.Conv2d(channels, wider, 3, padding=1, bias=False)]
-            if max(height, width) > 4:
-                layers += [nn.MaxPool2d(2, ceil_mode=True)]
+        stage = 0
+        while stage < MIN_CONVOLUTIONS or max(height, width) > MAX_SIDE:
+            wider = CHANNELS if stage == 0 else 2 * CHANNELS
+            layers.append(nn.Conv2d(channels, wider, 3, padding=1, bias=False))
+            if max(height, width) > MAX_SIDE:
+                layers.append(nn.MaxPool2d(2, ceil_mode=True))
                 height, width = -(-height // 2), -(-width // 2)
             layers += [nn.BatchNorm2d(wider), nn.ReLU()]
-            channels, wider, stages = wider, min(2 * wider, 4 * CHANNELS), stages + 1
-        if EXTRA:
-            layers += [
-                nn.Conv2d(channels, channels, 3, padding=1, bias=False),
-                nn.BatchNorm2d(channels),
-                nn.ReLU(),
-            ]
-        layers += [
-            nn.Flatten(),
-            nn.Dropout(IMAGE_DROPOUT),
-            nn.Linear(channels * height * width, HIDDEN),
-            nn.ReLU(),
-        ]
+            stage, channels = stage + 1, wider
+        layers += [nn.Flatten(), nn.Dropout(0.3), nn.Linear(channels * height * width, HIDDEN), nn.ReLU()]
         self.layers = nn.Sequential(*layers, nn.Linear(HIDDEN, outputs))
 
     def forward(self, batch: Batch) -> torch.Tensor:
         # The permuted view leaves channels last in memory, where the CPU's convolutions are quickest.
         return self.layers(batch["pixels"].permute(0, 3, 1, 2) / 255)
-
-
-EXTRA, IMAGE_DROPOUT = True, 0.3
 
 
 class CNN(WordRival):
@@ -85,7 +69,7 @@ class CNN(WordRival):
     @property
     def _recipe(self) -> Recipe:  # type: ignore[override]
         if self.schema_.kind == "images":
-            return Recipe(epochs=15, patience=3, batch_size=128, learning_rate=2e-3)
+            return Recipe(epochs=12, patience=3, batch_size=128, learning_rate=2e-3)
         return Recipe(epochs=30, patience=4, batch_size=64, learning_rate=2e-3)
 
     def _prepare(self, table: Table, seed: int) -> None:

@@ -11,7 +11,7 @@ from plainnet.rivals.neural.layers import max_over_time
 from plainnet.rivals.neural.loop import Network, Recipe
 from plainnet.rivals.neural.words import WordEmbedding
 
-EMBEDDING, STATE, WORD_DROPOUT, RARITY, STD = 128, 128, 0.3, 1.0, 0.1
+EMBEDDING, STATE = 128, 128
 
 
 class BothWays(nn.Module):
@@ -23,7 +23,7 @@ class BothWays(nn.Module):
 
     def __init__(self, cell: type[nn.LSTM] | type[nn.RNN], counts: Sequence[int]) -> None:
         super().__init__()
-        self.embedding = WordEmbedding(counts, EMBEDDING, WORD_DROPOUT, RARITY, STD)
+        self.embedding = WordEmbedding(counts, EMBEDDING)
         self.forwards = cell(EMBEDDING, STATE, batch_first=True)
         self.backwards = cell(EMBEDDING, STATE, batch_first=True)
 

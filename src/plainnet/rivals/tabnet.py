@@ -81,8 +81,6 @@ class TabNetNetwork(Network):
             nn.Sequential(nn.Linear(WIDTH, columns, bias=False), GhostBatchNorm(columns))
             for _ in range(STEPS)
         )
-        for _, norm in self.attention:
-            nn.init.constant_(norm.weight, MASK_INIT)
         self.head = nn.Linear(WIDTH, outputs)
 
     def decide(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
@@ -108,9 +106,6 @@ class TabNetNetwork(Network):
         decisions, masks = self.decide(batch)
         entropy = -(masks * (masks + 1e-10).log()).sum(dim=2).mean()  # L_sparse
         return self.head(decisions.sum(dim=1)), SPARSITY * entropy
-
-
-MASK_INIT = 1.0
 
 
 class TabNet(NeuralRival):

@@ -45,12 +45,7 @@ class TabTransformerNetwork(Network):
         return self.layers(torch.cat([identifiers, self.categories(codes)], dim=2))
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        return self.mlp(
-            torch.cat([SCALE * self.contextual(batch["codes"]).flatten(1), batch["numbers"]], dim=1)
-        )
-
-
-SCALE = 1.0
+        return self.mlp(torch.cat([self.contextual(batch["codes"]).flatten(1), batch["numbers"]], dim=1))
 
 
 class TabTransformer(NeuralRival):

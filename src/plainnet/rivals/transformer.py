@@ -21,18 +21,19 @@ from plainnet.support.errors import InputError, notice
 
 
 class PretrainedReader(nn.Module):
-    """The mean of the last layer's states over a text's tokens, which needs no special token."""
+    """The mean of the last layer's states, and the last token's: in a GPT, only that has read it all."""
 
-    def __init__(self, body: nn.Module, width: int) -> None:
+    def __init__(self, body: nn.Module) -> None:
         super().__init__()
         self.body = body
-        # GPT-2's states have a few coordinates in the hundreds, which would swamp a new output layer.
-        self.normalise = nn.LayerNorm(width)
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        real = real_positions(batch)
+        real, lengths = real_positions(batch), batch["lengths"]
         states = self.body(input_ids=batch["tokens"].long(), attention_mask=real.long()).last_hidden_state
-        return self.normalise((states * real[:, :, None]).sum(dim=1) / batch["lengths"][:, None])
+        mean = (states * real[:, :, None]).sum(dim=1) / lengths[:, None]
+        last = states[torch.arange(len(states), device=states.device), lengths - 1]
+        # GPT-2's states have a few coordinates in the hundreds, which would swamp a new output layer.
+        return torch.cat([mean, last], dim=1).asinh()
 
 
 class Transformer(TextRival):
@@ -104,7 +105,7 @@ class Transformer(TextRival):
         body = self._load(AutoModel).float()
         width = body.config.hidden_size
         body = body.get_encoder() if body.config.is_encoder_decoder else body
-        network = self._around(PretrainedReader(body, width), width, outputs, dropout=0.1)
+        network = self._around(PretrainedReader(body), 2 * width, outputs, dropout=0.1)
         nn.init.zeros_(network.head.weight)
         network.pretrained = list(body.parameters())
         return network

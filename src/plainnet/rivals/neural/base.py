@@ -101,7 +101,7 @@ class NeuralRival(Rival):
         for name, least in (("epochs", 1), ("patience", 1), ("batch_size", 2)):
             if (count := getattr(self, name)) is not None:
                 require(
-                    isinstance(count, Integral) and count >= least,
+                    isinstance(count, Integral) and int(count) >= least,
                     f"{name} must be a whole number, {least} or more; got {count!r}.",
                 )
                 given[name] = int(count)

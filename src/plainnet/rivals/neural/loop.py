@@ -26,9 +26,6 @@ class Recipe:
     patience: int
     batch_size: int
     learning_rate: float
-    weight_decay: float = 0.01
-    decay: bool = False
-    average: float = 1.0
 
 
 class Network(nn.Module):
@@ -68,16 +65,9 @@ def train(
     steps = training.count // size
     network.to(training.device).train()
     average = copy.deepcopy(network).to(training.device).eval()
-    optimiser = torch.optim.AdamW(
-        network.parameter_groups(recipe.learning_rate), weight_decay=recipe.weight_decay, fused=True
-    )
+    optimiser = torch.optim.AdamW(network.parameter_groups(recipe.learning_rate), fused=True)
     warm_up = min(steps, 100)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser,
-        lambda step: (
-            min(1.0, (step + 1) / warm_up) * (1 - step / (steps * recipe.epochs) if recipe.decay else 1)
-        ),
-    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1.0, (step + 1) / warm_up))
     sources, averages = _float_state(network), _float_state(average)
     history: dict[str, list[float]] = {"train_loss": [], "val_loss": []}
     best_epoch, best_state, best_temperature, step = 0, {}, 1.0, 0
@@ -96,7 +86,7 @@ def train(
             step += 1
             if step % _STEPS_PER_AVERAGING == 0 or step % steps == 0:
                 # It remembers about an epoch, and less at the start, when older weights are plainly worse.
-                memory = max(1.0, min(recipe.average * steps, step / 4) / _STEPS_PER_AVERAGING)
+                memory = max(1.0, min(steps, step / 4) / _STEPS_PER_AVERAGING)
                 torch._foreach_lerp_(averages, sources, 1 / memory)
 
         val_loss, temperature = _validate(average, task, validation, recipe.batch_size)

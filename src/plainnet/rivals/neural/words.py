@@ -63,17 +63,13 @@ class WordEmbedding(nn.Module):
 
     unknown_rates: torch.Tensor
 
-    def __init__(
-        self, counts: Sequence[int], width: int, dropout: float, rarity: float = 1.0, std: float = 0.1
-    ) -> None:
+    def __init__(self, counts: Sequence[int], width: int) -> None:
         super().__init__()
         self.table = nn.Embedding(len(counts), width, padding_idx=PADDING)
         with torch.no_grad():
-            self.table.weight *= std
-        self.dropout = nn.Dropout(dropout)
-        self.register_buffer(
-            "unknown_rates", torch.tensor([rarity / (rarity + n) if n else 0.0 for n in counts])
-        )
+            self.table.weight *= 0.1
+        self.dropout = nn.Dropout(0.3)
+        self.register_buffer("unknown_rates", torch.tensor([1 / (1 + n) if n else 0.0 for n in counts]))
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         if self.training:
