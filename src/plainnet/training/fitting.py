@@ -93,9 +93,8 @@ def _calibrated_model(plan: FeaturePlan, target: Target, run: Run) -> NetworkMod
         for weights in run.weights:  # folded into the last layer, so the model stays a plain MLP
             for name in {f"weight{last}", f"bias{last}", "" if last else "sparse"} & weights.keys():
                 weights[name] = weights[name] * np.float32(factor)
-    return NetworkModel(
-        plan, target, run.settings, run.weights, run.progress.history, run.kept_epochs, intervals
-    )
+    kept_epochs = tuple(member.kept_epoch for member in run.progress.members)
+    return NetworkModel(plan, target, run.settings, run.weights, run.progress.history, kept_epochs, intervals)
 
 
 def folds_from_splitter(cv: Any, members: int | None, data: Dataset, target: Target) -> list[Fold]:

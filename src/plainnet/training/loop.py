@@ -16,9 +16,9 @@ from plainnet.training.settings import Settings
 @dataclass
 class MemberProgress:
     steps: int = 0
-    epochs: int = 0
     best_loss: float = math.inf
     best_epoch: int = 0  # counted from 1
+    kept_epoch: int = 0  # the one that its weights will be from
     stopped: bool = False
     figures: dict[str, float] = field(default_factory=dict)  # of its latest epoch
 
@@ -64,17 +64,19 @@ def run_epochs(
         improved = []
         for index in active:
             member = progress.members[index]
-            member.epochs = progress.epochs
             figures = member.figures = epoch_figures(network, trained[index], validated.get(index))
             if not math.isfinite(trained[index].loss):
                 raise divergence(settings, f"the loss stopped being finite in epoch {progress.epochs}")
             loss = figures.get("val_loss", figures.get("train_loss", math.inf))
             if loss < member.best_loss:
                 member.best_loss, member.best_epoch = loss, progress.epochs
-                if settings.keep_best and "val_loss" in figures:
-                    improved.append(index)
             elif settings.patience is not None:
                 member.stopped = progress.epochs - member.best_epoch >= settings.patience
+            if not (settings.keep_best and "val_loss" in figures):
+                member.kept_epoch = progress.epochs
+            elif loss <= member.best_loss * (1 + settings.keep_slack):
+                member.kept_epoch = progress.epochs
+                improved.append(index)
         engine.remember(improved)
         # A member that has stopped goes on counting with its last figures, so that the mean does not jump.
         record(progress.history, [member.figures for member in progress.members])

@@ -39,13 +39,6 @@ class Run:
     progress: Progress
     held_out: HeldOut
 
-    @property
-    def kept_epochs(self) -> tuple[int, ...]:
-        return tuple(
-            member.best_epoch if self.settings.keep_best and "val_loss" in member.figures else member.epochs
-            for member in self.progress.members
-        )
-
 
 def train_members(
     network: Network,

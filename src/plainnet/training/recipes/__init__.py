@@ -61,11 +61,11 @@ def _override(settings: Settings, problem: Problem, given: Mapping[str, Any]) ->
     if (optimizer == "sgd") != (settings.optimizer == "sgd"):
         changes.setdefault("learning_rate", _SGD_RATE if optimizer == "sgd" else Settings.learning_rate)
     if "hidden_layer_sizes" in given and len(settings.dropout) > 1:
-        changes.setdefault("dropout", settings.dropout[-1:])
+        changes.setdefault("dropout", (sum(settings.dropout) / len(settings.dropout),))
     if "optimizer" in given:
         changes["term_rate"] = 0.0  # the user's optimiser steps every weight
     if "patience" in given:
-        changes["keep_best"] = True
+        changes |= {"keep_best": True, "keep_slack": 0.0}
 
     settings = replace(settings, **changes, encodings=replace(settings.encodings, **encodings))
     require(

@@ -1,49 +1,83 @@
-"""The "auto" recipe for tables."""
+"""The "auto" recipe for tables. docs/tables.md says what each ingredient is worth.
+
+No one setting suits all tables. Where the signal is fine-grained, a network needs high rates and many steps;
+where it is noisy, the same training only memorises. So there are two settings, and a small table tries both.
+"""
+
+from dataclasses import replace
 
 from plainnet.features.plan import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import Settings
 
+_LARGE = 10_000  # rows; from here on, the sharp setting with its best epoch is as good as trying both
+_SMALL = 2_000
 _MOST_EMBEDDED_NUMBERS = 256  # beyond this, a column seldom matters alone, and embedding each is slow
 
 
 def table_recipe(problem: Problem) -> Settings:
-    rows, wide = problem.rows, len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
-    batch_size = 256 if rows >= 8000 else 128 if rows >= 2000 else 64 if rows >= 500 else 32
-    large = rows >= 8000
+    """The setting to use when there is only one run."""
+    return _sharp(problem) if problem.rows >= _LARGE else _smooth(problem)
+
+
+def table_contenders(problem: Problem) -> list[Settings]:
+    if problem.rows >= _LARGE:
+        return [_sharp(problem)]
+    return [_smooth(problem), replace(_sharp(problem), keep_best=False)]
+
+
+def _sharp(problem: Problem) -> Settings:
+    rows, table = problem.rows, problem.table
+    columns = len(table.numbers) + len(table.dates) + len(table.categories)
+    embed_numbers = len(table.numbers) <= _MOST_EMBEDDED_NUMBERS
+    # At equal cost, three narrow layers and more steps beat two wide ones.
+    units = 128 if rows >= 100_000 or problem.outputs > 10 else 64
+    batch_size = 512 if rows >= 100_000 else 256 if rows >= _SMALL else 64 if rows >= 200 else 16
     return Settings(
         recipe="auto",
-        hidden_layer_sizes=(128, 128),
-        activation="relu" if large else "silu",
-        dropout=(0.15,),
+        hidden_layer_sizes=(128 if columns > 32 else units, units, units),
+        dropout=(0.05,),
         optimizer="adamw",
-        learning_rate=0.003 if wide else 0.015 if large else 0.008,
-        weight_decay=0.05,
+        learning_rate=0.014 if embed_numbers else 0.004,
+        weight_decay=0.15 if rows < 100_000 else 0.03,
         schedule="linear",
         batch_size=batch_size,
-        epochs=problem.epochs_for(2000 if large else 800, batch_size, fewest=4, most=100),
-        validation_fraction=0.2,
+        epochs=max(4, min(80 if rows >= _SMALL else 50, round(4600 / rows**0.5))),  # steps grow as √rows
+        validation_fraction=0.2 if rows < _LARGE else 0.1 if rows < 100_000 else 0.05,
         members=4,
         encodings=Encodings(
-            "robust" if wide else "piecewise",
+            "piecewise" if embed_numbers else "robust",
             "embedding",
             "subword",
-            bins=max(4, min(96, rows // 50)),
-            min_level_count=2 if rows >= 100 else 1,
+            bins=max(4, min(128, rows // 25)),
             level_statistics=not problem.ordered,
         ),
         keep_best=True,
+        # Late epochs, at a low rate, are usually better than their few validation rows can show.
+        keep_slack=0.04 if problem.task == "regression" else 0.005,
         calibrate=True,
+        slope_start=3.0,
         start_at_prior=True,
         sparse_start=0.01,
-        level_start=0.1,
+        level_start=0.5,
         beta2=0.95,
-        sparse_dropout=0.5,
         category_dropout=0.05,
-        bin_rate=1.0 if large else 0.1,
+        bin_rate=0.6,
         lazy_sparse=True,
     )
 
 
-def table_contenders(problem: Problem) -> list[Settings]:
-    return [table_recipe(problem)]
+def _smooth(problem: Problem) -> Settings:
+    batch_size = 128 if problem.rows >= _SMALL else 64 if problem.rows >= 500 else 32
+    sharp = _sharp(problem)
+    return replace(
+        sharp,
+        hidden_layer_sizes=tuple(max(96, units) for units in sharp.hidden_layer_sizes),
+        dropout=(0.3, 0.15, 0.05),
+        learning_rate=0.005,
+        weight_decay=0.7,
+        batch_size=batch_size,
+        epochs=problem.epochs_for(600, batch_size, fewest=10, most=50),
+        category_dropout=0.15,
+        bin_rate=0.1,
+    )
