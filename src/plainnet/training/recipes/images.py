@@ -1,21 +1,28 @@
 """The "auto" recipe for images."""
 
+from math import prod
+
 from plainnet.features.plan import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import Settings
 
+_FIRST_LAYER_WEIGHTS = 1 << 25  # 128 MiB
+
 
 def image_recipe(problem: Problem) -> Settings:
+    values = prod(problem.schema.image_shape or ())
     return Settings(
         recipe="auto",
-        hidden_layer_sizes=(256, 128),
+        hidden_layer_sizes=(min(256, _FIRST_LAYER_WEIGHTS // values), 128),
         dropout=(0.1,),
         optimizer="adamw",
-        learning_rate=0.002,
+        # Adam moves every weight about equally, so a step moves a unit's sum more in a larger image.
+        learning_rate=0.002 * min(1, 1024 / values) ** 0.5,
         weight_decay=0.05,
         schedule="linear",
         batch_size=128,
         epochs=problem.epochs_for(500, 128, fewest=15, most=100),
+        validation_fraction=0.1 if problem.task == "regression" else 0.0,  # intervals need held-out errors
         encodings=Encodings(pixels="standard_sqrt"),
         keep_best=True,
         start_at_prior=True,

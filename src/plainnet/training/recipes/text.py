@@ -38,15 +38,14 @@ def sparse_recipe(problem: Problem) -> Settings:
 
 
 def _wide_recipe(problem: Problem) -> Settings:
-    batch_size = 32 if problem.rows < 50_000 else 64
     return Settings(
         recipe="auto",
         hidden_layer_sizes=(_UNITS,),
         optimizer="adamw",
         learning_rate=0.004,
         schedule="linear",
-        batch_size=batch_size,
-        epochs=problem.epochs_for(2200, batch_size, fewest=5, most=150),
+        batch_size=32 if problem.rows < 50_000 else 64,
+        epochs=min(150, max(5, round(850 / problem.rows**0.5))),  # 42 for 400 rows, 8 for 10,000
         # Classifiers gain more from every row than from stopping early. Intervals need held-out errors.
         validation_fraction=0.1 if problem.task == "regression" else 0.0,
         members=2,
