@@ -11,6 +11,7 @@ from plainnet.data.inputs import conform_table
 from plainnet.features.plan import FeaturePlan
 from plainnet.features.target import Target
 from plainnet.network.spec import LEAKY_SLOPE, Network, Weights
+from plainnet.support.errors import require
 
 _ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -96,10 +97,11 @@ class Member(nn.Module):
             parts.append(numbers[:, self.embedded_numbers :])
         if pixels is not None:
             parts.append(self.pixel_values[pixels.long()])
-        sums = self.first(torch.cat(parts, 1)) if self.first.in_features else self.first.bias
-        if hasattr(self, "sparse"):
-            sums = sums + torch.mm(sparse, self.sparse)  # type: ignore[arg-type]
-        return self.rest(sums)
+        if sparse is None:
+            require(not hasattr(self, "sparse"), "This model needs `sparse`, as `encode` gives it.")
+            return self.rest(self.first(torch.cat(parts, 1)))
+        dense = torch.cat([self.sparse.new_empty(sparse.shape[0], 0), *parts], 1)  # there may be no parts
+        return self.rest(self.first(dense) + torch.mm(sparse, self.sparse))
 
 
 class Model(nn.Module):
