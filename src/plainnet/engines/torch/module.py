@@ -1,6 +1,6 @@
 """A trained model as an ordinary `nn.Module`, made of PyTorch's own layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from plainnet.features.target import Target
 from plainnet.network.spec import LEAKY_SLOPE, Network, Weights
 from plainnet.support.errors import require
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": lambda: nn.LeakyReLU(LEAKY_SLOPE),
     "silu": nn.SiLU,
