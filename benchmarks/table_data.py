@@ -1,0 +1,130 @@
+"""The 18 clean tables, as every model gets them, and the peers at their defaults."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+from benchmarks.common import SHARED_DATA, manifest
+
+
+@dataclass
+class Split:
+    name: str
+    regression: bool
+    text_columns: list[str]
+    X: pd.DataFrame
+    X_test: pd.DataFrame
+    y: np.ndarray
+    y_test: np.ndarray
+
+    @property
+    def category_columns(self):
+        others = self.X.select_dtypes(exclude="number").columns
+        return [name for name in others if name not in self.text_columns]
+
+    def error(self, model):
+        """RMSE, or log loss + 0.01, which keeps a ratio of two near-perfect scores from being all noise."""
+        if self.regression:
+            return float(np.sqrt(np.mean((model.predict(self.X_test) - self.y_test) ** 2)))
+        is_answer = self.y_test[:, None] == np.asarray(model.classes_)
+        chances = (model.predict_proba(self.X_test) * is_answer).sum(axis=1)
+        return float(-np.log(np.maximum(chances, 1e-15)).mean() + 0.01)
+
+
+def table_names():
+    return [name for name, entry in manifest().items() if entry["kind"] == "table" and not entry.get("messy")]
+
+
+def load_split(name):
+    entry = manifest()[name]
+    # A lone space is a gap in telco_churn's TotalCharges; left as text, it would handicap the peers.
+    frame = pd.read_csv(SHARED_DATA / entry["file"], na_values=[" ", *entry.get("na_values", [])])
+    frame = frame.drop(columns=entry["drop"]).astype(dict.fromkeys(entry.get("categorical", []), "category"))
+    y = np.asarray(frame.pop(entry["target"]))
+    parts = train_test_split(frame, y, test_size=0.2, random_state=42)
+    return Split(name, entry["task"] == "regression", entry.get("text", []), *parts)
+
+
+def as_strings(frame, columns):
+    return frame.assign(
+        **{name: frame[name].astype(object).fillna("missing").astype(str) for name in columns}
+    )
+
+
+def catboost(split):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+    from sklearn.preprocessing import FunctionTransformer
+
+    kind = CatBoostRegressor if split.regression else CatBoostClassifier
+    columns = {"cat_features": split.category_columns, "text_features": split.text_columns or None}
+    strings = FunctionTransformer(
+        as_strings, kw_args={"columns": split.category_columns + split.text_columns}
+    )
+    return Peer(strings, kind(**columns, verbose=False, allow_writing_files=False))
+
+
+class Peer:
+    """A model behind the preparation that it needs; both are timed."""
+
+    def __init__(self, preparation, model, **fit_arguments):
+        self.preparation, self.model, self.fit_arguments = preparation, model, fit_arguments
+
+    def fit(self, X, y):
+        self.model.fit(self.preparation.fit_transform(X), y, **self.fit_arguments)
+        return self
+
+    @property
+    def classes_(self):
+        return self.model.classes_
+
+    def predict(self, X):
+        return self.model.predict(self.preparation.transform(X))
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(self.preparation.transform(X))
+
+
+def lightgbm(split, **settings):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+    from sklearn.compose import make_column_transformer
+    from sklearn.preprocessing import OrdinalEncoder
+
+    # LightGBM takes no free text, so those columns are categories to it, like any other strings.
+    columns = split.category_columns + split.text_columns
+    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+    preparation = make_column_transformer((codes, columns), remainder="passthrough")
+    model = (LGBMRegressor if split.regression else LGBMClassifier)(verbose=-1, **settings)
+    return Peer(preparation, model, categorical_feature=list(range(len(columns))))
+
+
+def sklearn_mlp(split):
+    from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=100)
+    preparation = make_column_transformer(
+        (one_hot, split.category_columns + split.text_columns), remainder=numbers
+    )
+    if split.regression:  # with a raw target such as a price, it would not get started at all
+        return Peer(
+            preparation,
+            TransformedTargetRegressor(MLPRegressor(random_state=0), transformer=StandardScaler()),
+        )
+    return Peer(preparation, MLPClassifier(random_state=0))
+
+
+def pytabkit(family, split):
+    """`family` is "RealMLP_TD" or "TabM_D". They take no gaps in numbers."""
+    import pytabkit
+    from sklearn.preprocessing import FunctionTransformer
+
+    medians = split.X.median(numeric_only=True)
+    preparation = FunctionTransformer(lambda frame: as_strings(frame, split.category_columns).fillna(medians))
+    model = getattr(pytabkit, f"{family}_{'Regressor' if split.regression else 'Classifier'}")
+    return Peer(preparation, model(random_state=0, verbosity=0), cat_col_names=split.category_columns)
