@@ -19,7 +19,9 @@ from plainnet.training.model import NetworkModel, build_network
 from plainnet.training.settings import Settings
 
 # Held-out rows see one member each, and members trained to the end gain more from being averaged.
-_AVERAGING_ALLOWANCE = 0.05
+_AVERAGING_ALLOWANCE = 0.13
+# Averaging members softens their probabilities, so it does part of a temperature's work.
+_SHARE_OF_SOFTENING = 0.7
 _MOST_AVERAGED_OUTPUTS = 4
 
 
@@ -89,6 +91,8 @@ def _calibrated_model(plan: FeaturePlan, target: Target, run: Run) -> NetworkMod
         intervals = fit_intervals(target.decode(held.outputs), target.decode(held.targets)[:, 0])
     elif target.task != "regression" and run.settings.calibrate:
         factor, _ = fit_confidence(target.loss, held.outputs, held.targets, held.weights)
+        if factor < 1 and len(run.weights) > 1:
+            factor **= _SHARE_OF_SOFTENING
         last = len(run.settings.hidden_layer_sizes)
         for weights in run.weights:  # folded into the last layer, so the model stays a plain MLP
             for name in {f"weight{last}", f"bias{last}", "" if last else "sparse"} & weights.keys():
