@@ -3,6 +3,8 @@
 Commands import the library inside their bodies, so that `--help` does not wait for it.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -11,8 +13,16 @@ from plainnet.cli.output import messages_to_stderr, tell
 from plainnet.support.errors import InputError
 
 
+def _spare_the_collector() -> None:
+    """What imports create lives to the end, yet searching it for cycles would take a fifth of a small fit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 and a message if the input was at fault."""
+    if arguments is None:
+        _spare_the_collector()
     with messages_to_stderr():
         try:
             typed = sys.argv[1:] if arguments is None else arguments

@@ -16,12 +16,13 @@ from plainnet.cli.options import (
     Test,
     column_flags,
     reading_flags,
+    split_flags,
     with_flags,
 )
 from plainnet.cli.output import show, show_json, show_scores, tell
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.cli.settings import model_flags
-from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy
 from plainnet.support.errors import require
 from plainnet.support.files import check_output
 
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 TEST_FRACTION = 0.2
 
 
-@with_flags(report=report_flag, choices=column_flags, reading=reading_flags, settings=model_flags)
+@with_flags(
+    by=split_flags, report=report_flag, choices=column_flags, reading=reading_flags, settings=model_flags
+)
 def fit(
     data: Data,
     *,
@@ -50,6 +53,7 @@ def fit(
     ] = False,
     seed: Seed = 0,
     as_json: AsJson = False,
+    by: SplitBy | None,
     report: Report | None,
     choices: ColumnChoices,
     reading: ReadOptions,
@@ -67,17 +71,26 @@ def fit(
     if report:
         report.check(data, test, out=out)
 
-    from plainnet.workflows.fitting import fit_and_score, new_estimator, split, warn_of_leaks
+    from plainnet.workflows.fitting import (
+        check_given_split,
+        fit_and_score,
+        new_estimator,
+        split,
+        warn_of_leaks,
+    )
     from plainnet.workflows.labelled import load_for_scoring, load_labelled
 
-    labelled = load_labelled(data, target, reading, choices, task)
+    labelled = load_labelled(data, target, reading, choices, task, by)
     estimator = new_estimator(model, labelled, settings, seed, verbose=sys.stderr.isatty())
     if test is None:
         train, held_out = split(labelled, test_fraction or TEST_FRACTION, seed)
         everything = labelled if refit else None
     else:
         train = labelled
-        held_out = load_for_scoring(test, labelled.target, reading, labelled.rows.schema, labelled.classes())
+        held_out = load_for_scoring(
+            test, labelled.target, reading, labelled.rows.schema, labelled.classes(), labelled.keys
+        )
+        check_given_split(train, held_out)
         everything = train.joined(held_out) if refit else None
     if not as_json:
         show_data(labelled)

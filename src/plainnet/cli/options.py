@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy
+from plainnet.support.errors import require
 
 Command = Callable[..., None]
 
@@ -78,6 +79,21 @@ def reading_flags(
     ] = False,
 ) -> ReadOptions:
     return ReadOptions(sheet, encoding, separator, header_row, no_header, decimal, date_format, skip_bad_rows)
+
+
+def split_flags(
+    group_by: Annotated[
+        str | None,
+        Option(metavar="COL", help="Hold out whole groups, such as patients. COL is not a feature."),
+    ] = None,
+    time_by: Annotated[
+        str | None, Option(metavar="COL", help="Hold out the latest rows, by a column of dates or numbers.")
+    ] = None,
+) -> SplitBy | None:
+    require(group_by is None or time_by is None, "Give --group-by or --time-by, not both.")
+    if group_by is not None:
+        return SplitBy("group", group_by)
+    return None if time_by is None else SplitBy("time", time_by)
 
 
 def column_flags(

@@ -31,6 +31,12 @@ def predict(
     threshold: Annotated[
         float | None, Option(metavar="P", help="Predict the --positive class from this probability up.")
     ] = None,
+    interval: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE", help="Add bounds that hold the true value for this share of rows, as in 0.9."
+        ),
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's contribution to the prediction, and the baseline.")
     ] = False,
@@ -39,12 +45,14 @@ def predict(
     """Write a prediction for each row, in order."""
     require(threshold is None or positive is not None, "--threshold needs --positive to name its class.")
     require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
+    require(interval is None or 0 < interval < 1, "--interval must be above 0 and below 1, as 0.9 is.")
 
     from plainnet import load
     from plainnet.data.names import counted
     from plainnet.data.writing import check_table_name, csv_text, write_table
     from plainnet.workflows.predicting import (
         explanation_columns,
+        interval_columns,
         load_unlabelled,
         positive_position,
         prediction_columns,
@@ -58,6 +66,8 @@ def predict(
     position = None if positive is None else positive_position(estimator, positive)
     rows, kept = load_unlabelled(data, reading, estimator.model_.plan.schema, keep or ())
     predicted = prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
+    if interval is not None:
+        predicted += interval_columns(estimator, rows, interval)
     if explain:
         predicted += explanation_columns(estimator, rows)
     table = side_by_side(kept, predicted)

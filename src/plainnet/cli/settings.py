@@ -1,7 +1,7 @@
 """The estimators' main parameters as flags. The estimators check the values."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -13,6 +13,11 @@ def _flag(metavar: str, help: str, *names: str) -> Any:
 
 
 def model_flags(
+    effort: Annotated[str | None, _flag("NAME", "quick, normal or best: trades time for accuracy.")] = None,
+    class_weight: Annotated[
+        Literal["balanced"] | None, _flag("balanced", "Give every class the same total weight.")
+    ] = None,
+    quantiles: Annotated[str | None, _flag("Q,Q", "Also learn these quantiles, as in 0.1,0.9.")] = None,
     recipe: Annotated[str | None, _flag("NAME", "auto or textbook: fills in what is left unset.")] = None,
     hidden_layer_sizes: Annotated[
         str | None, _flag("N,N", "The hidden layers' widths, as in 128,64.")
@@ -54,6 +59,8 @@ def model_flags(
     if dropout is not None:
         rates = parse_numbers("--dropout", dropout, float, "0.2,0.1")
         settings["dropout"] = rates[0] if len(rates) == 1 else rates
+    if quantiles is not None:
+        settings["quantiles"] = parse_numbers("--quantiles", quantiles, float, "0.1,0.9")
     return settings
 
 

@@ -1,6 +1,7 @@
 """What a user can say about a file. This module imports nothing heavy, so the command line starts at once."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from plainnet.support.errors import require
 
@@ -32,3 +33,14 @@ class ColumnChoices:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SplitBy:
+    """The column that decides which rows may be held out."""
+
+    kind: Literal["group", "time"]
+    name: str
+
+    def __str__(self) -> str:
+        return f"--{self.kind}-by {self.name!r}"

@@ -20,6 +20,7 @@ from plainnet.support.extras import require_extra
 from plainnet.training.dataset import line_up, weigh_classes
 from plainnet.training.engine_choice import Hardware
 from plainnet.training.fitting import fit_network, folds_from_splitter
+from plainnet.training.folds import InTimeOrder, time_folds
 from plainnet.training.model import NetworkModel
 from plainnet.training.recipes import choose_settings
 from plainnet.training.recipes.problem import Problem
@@ -194,15 +195,21 @@ class _MLP(Estimator):
             class_weights = weigh_classes(self.class_weight, target, data)
             data = data.reweighted(class_weights, target)
             validation = validation and validation.reweighted(class_weights, target)
+        contenders = choose_settings(parameters["recipe"], parameters["effort"], problem, given)
+        folds = None
+        if isinstance(self.cv, InTimeOrder) and data.groups is not None:
+            folds = time_folds(data.groups, contenders[0].members, contenders[0].validation_fraction)
+        elif self.cv is not None:
+            folds = folds_from_splitter(self.cv, self.members, data, target)
         self.model_ = fit_network(
             schema,
             data,
             target,
-            choose_settings(parameters["recipe"], parameters["effort"], problem, given),
+            contenders,
             Hardware(parameters["engine"], self.device, thread_count(self.n_jobs)),
             seed=int(check_random_state(self.random_state).randint(2**31)),
             validation=validation,
-            folds=None if self.cv is None else folds_from_splitter(self.cv, self.members, data, target),
+            folds=folds,
             verbose=bool(self.verbose),
         )
         return self

@@ -74,8 +74,11 @@ def check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     one_of(*get_args(Effort))("effort", parameters["effort"])
     one_of(*get_args(EngineName))("engine", parameters["engine"])
     require(isinstance(parameters["n_jobs"], Integral | None), "n_jobs must be a whole number or None.")
-    return {
+    given = {
         name: check(name, parameters[name])
         for name, check in _RECIPE_PARAMETERS.items()
         if parameters[name] is not None
     }
+    quantiles = given.get("quantiles", ())
+    require(len(set(quantiles)) == len(quantiles), f"quantiles must all differ, not {list(quantiles)}.")
+    return given

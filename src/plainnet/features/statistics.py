@@ -55,7 +55,7 @@ KEY_BASE = 1 << 20  # more than any code
 
 
 def crossing_keys(codes: np.ndarray, crossings: np.ndarray) -> np.ndarray:
-    """(rows, crossings) int64: the crossing's number and its two codes, as three digits in base `KEY_BASE`."""
+    """(rows, crossings) int64: the crossing's number and its two codes, as digits in base `KEY_BASE`."""
     high = np.arange(len(crossings)) * KEY_BASE + codes[:, crossings[:, 0]]
     return high * KEY_BASE + codes[:, crossings[:, 1]]
 
@@ -82,7 +82,7 @@ def fit_statistics(
     target among them, the network would learn to copy it.
     """
     rows = len(codes)
-    weights = np.ones(rows) if weights is None else weights
+    weights = np.ones(rows) if weights is None else weights / weights.mean()  # their unit must not matter
     units = np.arange(rows) if groups is None else groups
     folds = (rng.permutation(units.max() + 1) % _FOLDS)[units]
     deviations = [column - np.average(column, weights=weights) for column in targets.T]

@@ -18,6 +18,30 @@ class Fold:
     validation: np.ndarray
 
 
+@dataclass(frozen=True)
+class InTimeOrder:
+    """As `cv`, says that `groups` holds each row's time. The recipe still chooses the members."""
+
+
+def time_folds(times: np.ndarray, members: int, fraction: float) -> list[Fold]:
+    """Each member is judged on the latest rows, from `fraction` of them down to half of that.
+
+    Rolling folds would leave the first members little to learn from, and that the most out of date.
+    """
+    if fraction * len(times) < _FEWEST_VALIDATION_ROWS:
+        return [Fold(np.arange(len(times)), np.arange(0))] * members
+    later = (latest_rows(times, share) for share in np.linspace(fraction, fraction / 2, members))
+    return [Fold(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in later]
+
+
+def latest_rows(times: np.ndarray, fraction: float) -> np.ndarray:
+    """A mask of as near to `fraction` of the rows as ties allow, but never of none or all."""
+    distinct, counts = np.unique(times, return_counts=True)
+    require(len(distinct) > 1, "Every training row has the same time, so none can be held out as later.")
+    rows_after = len(times) - np.cumsum(counts[:-1])
+    return times > distinct[np.abs(rows_after - fraction * len(times)).argmin()]
+
+
 def held_out_folds(
     length: int,
     members: int,

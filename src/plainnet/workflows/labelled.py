@@ -13,12 +13,13 @@ from plainnet.data.images import is_image_source, read_images
 from plainnet.data.inference import Formats, with_shown_decimal
 from plainnet.data.inputs import TypedRows, conform_table, infer_table
 from plainnet.data.names import counted, find_name, listed
-from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy
 from plainnet.data.reading import Cells, read_cells
 from plainnet.data.schema import ColumnType, Schema
 from plainnet.data.table import Table
 from plainnet.data.targets import Kind, match_classes, read_target
 from plainnet.support.errors import InputError, require, warn
+from plainnet.workflows.split_keys import SplitKeys, read_keys
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,12 @@ class Labelled:
     y: np.ndarray  # (rows,), or (rows, targets)
     task: Kind
     target: str  # the column's name
+    keys: SplitKeys | None = None
 
     def take(self, rows: np.ndarray) -> "Labelled":
-        return replace(self, rows=self.rows.take(rows), y=self.y[rows])
+        return replace(
+            self, rows=self.rows.take(rows), y=self.y[rows], keys=self.keys and self.keys.take(rows)
+        )
 
     def classes(self) -> np.ndarray | None:
         return None if self.task == "regression" else np.array(sorted(set(self.y.tolist())), self.y.dtype)
@@ -42,7 +46,12 @@ class Labelled:
             f"The two files cannot be trained on together: the second has new classes of {self.target!r}.",
         )
         rows = TypedRows(self.rows.schema, self.rows.table.followed_by(other.rows.table))
-        return replace(self, rows=rows, y=np.concatenate([self.y, other.y]))
+        keys = self.keys
+        if keys is not None:
+            if other.keys is None:
+                raise InputError(f"To train on both files, {keys.by} needs that column in the second too.")
+            keys = keys.joined(other.keys)
+        return replace(self, rows=rows, y=np.concatenate([self.y, other.y]), keys=keys)
 
     @property
     def column_types(self) -> dict[str, str]:
@@ -63,18 +72,24 @@ class Labelled:
 
 
 def load_labelled(
-    path: Path, target: str | None, reading: ReadOptions, choices: ColumnChoices, task: str | None = None
+    path: Path,
+    target: str | None,
+    reading: ReadOptions,
+    choices: ColumnChoices,
+    task: str | None = None,
+    by: SplitBy | None = None,
 ) -> Labelled:
     """Training data, with each column typed. `task` may also be "binary" or "multiclass"."""
     if is_image_source(path):
         require(task != "regression", "Images are sorted into classes, so --task regression does not apply.")
         require(choices == ColumnChoices(), "Images have no columns to drop or to type.")
+        require(by is None, f"Images have no columns, so {by} does not apply.")
         found = read_images(path)
         labelled = Labelled(
             TypedRows(*infer_table(found.images)), found.require_labels(), "classification", "label"
         )
     else:
-        labelled = _load_table(read_cells(path, reading), target, choices, task)
+        labelled = _load_table(read_cells(path, reading), target, choices, task, by)
     if labelled.task == "classification":
         classes = list(dict.fromkeys(labelled.y.tolist()))
         require(
@@ -87,9 +102,18 @@ def load_labelled(
 
 
 def load_for_scoring(
-    path: Path, target: str | None, reading: ReadOptions, schema: Schema, classes: np.ndarray | None
+    path: Path,
+    target: str | None,
+    reading: ReadOptions,
+    schema: Schema,
+    classes: np.ndarray | None,
+    keys: SplitKeys | None = None,
 ) -> Labelled:
-    """Labelled data, read as the training data was. Without `classes`, the target is an amount."""
+    """Labelled data, read as the training data was. Without `classes`, the target is an amount.
+
+    The column of the training data's `keys` is read too, if it is there.
+    """
+    key_cells = None
     if schema.kind == "images":
         found = read_images(require_images(path), schema.image_shape)
         name, given, formats = "label", pl.Series(found.require_labels().tolist()), Formats()
@@ -98,14 +122,22 @@ def load_for_scoring(
         cells = read_table_cells(path, reading)
         name, given, formats = _target_cells(cells, target)
         rows = TypedRows(schema, conform_cells(cells, schema, without=[name]))
+        if keys is not None and keys.by.name in cells.frame.names:
+            key_cells = cells.frame.column(cells.frame.names.index(keys.by.name))
     if classes is None:
         values = read_target(name, given, formats, "regression")[1]
         usable = _usable_rows(name, values)
-        return Labelled(rows.take(usable), values.gather(usable).to_numpy(), "regression", name)
-    positions, new = match_classes(name, given, classes)
-    usable = _usable_rows(name, positions)
-    labels = np.array([*classes.tolist(), *new], dtype=object) if new else classes
-    return Labelled(rows.take(usable), labels[positions.gather(usable).to_numpy()], "classification", name)
+        labelled = Labelled(rows.take(usable), values.gather(usable).to_numpy(), "regression", name)
+    else:
+        positions, new = match_classes(name, given, classes)
+        usable = _usable_rows(name, positions)
+        labels = np.array([*classes.tolist(), *new], dtype=object) if new else classes
+        labelled = Labelled(
+            rows.take(usable), labels[positions.gather(usable).to_numpy()], "classification", name
+        )
+    if keys is None or key_cells is None:
+        return labelled
+    return replace(labelled, keys=keys.read_alike(key_cells.gather(usable), cells.formats))
 
 
 def load_for_model(path: Path, targets: Sequence[str], reading: ReadOptions, estimator: Any) -> Labelled:
@@ -165,12 +197,21 @@ def require_images(path: Path) -> Path:
     return path
 
 
-def _load_table(cells: Cells, target: str | None, choices: ColumnChoices, task: str | None) -> Labelled:
+def _load_table(
+    cells: Cells, target: str | None, choices: ColumnChoices, task: str | None, by: SplitBy | None
+) -> Labelled:
     name, given, formats = _target_cells(cells, target)
     types = chosen_types(choices, cells.frame.names)
     chosen = types.pop(name, None)
     require(chosen not in ("ignored", "text"), f"The target {name!r} cannot be dropped or read as text.")
     require(len(cells.frame.names) > 1, f"The data has no column to learn from but the target {name!r}.")
+    if by is not None:
+        by = replace(by, name=find_name(by.name, cells.frame.names))
+        require(by.name != name, f"{by} names the target. Split by another column.")
+        require(
+            by.kind == "time" or types.setdefault(by.name, "ignored") == "ignored",
+            f"The column of {by} is not a feature, so it cannot be given a type.",
+        )
     kind: Kind | None = None
     if task or chosen:
         kind = "regression" if task == "regression" or (not task and chosen == "number") else "classification"
@@ -178,7 +219,13 @@ def _load_table(cells: Cells, target: str | None, choices: ColumnChoices, task: 
     usable = _usable_rows(name, values)
     rows = TypedRows(*infer_table(_select(cells.frame, [name]), types, formats))
     y = values.gather(usable).to_numpy()
-    return Labelled(rows if len(usable) == len(rows) else rows.take(usable), y, kind, name)
+    keys = None
+    if by is not None:
+        known = next(column for column in rows.schema.columns if column.name == by.name)
+        keys = read_keys(
+            by, cells.frame.column(cells.frame.names.index(by.name)).gather(usable), formats, known
+        )
+    return Labelled(rows if len(usable) == len(rows) else rows.take(usable), y, kind, name, keys)
 
 
 def _target_cells(cells: Cells, target: str | None) -> tuple[str, pl.Series, Formats]:

@@ -57,7 +57,7 @@ def prediction_columns(
     if target.task == "regression":
         values = estimator.predict(rows)
         if values.ndim == 1 or values.shape[1] == 1:
-            return [pl.Series("prediction", values.ravel())]
+            return [pl.Series("prediction", values.ravel()), *_quantile_columns(estimator, rows)]
         return _named("prediction", target.names or range(values.shape[1]), values)
     probabilities = estimator.predict_proba(rows)
     if target.task == "multilabel":
@@ -71,6 +71,15 @@ def prediction_columns(
         chosen = np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
     classes = estimator.classes_.tolist()
     return [pl.Series("prediction", classes).gather(chosen), *_named("probability", classes, probabilities)]
+
+
+def interval_columns(estimator: Any, rows: TypedRows, coverage: float) -> list[pl.Series]:
+    require(
+        hasattr(estimator, "predict_interval"),
+        f"--interval needs an MLP that predicts a number, and this model is a {type(estimator).__name__}.",
+    )
+    lower, upper = estimator.predict_interval(rows, coverage).T
+    return [pl.Series("lower", lower), pl.Series("upper", upper)]
 
 
 def explanation_columns(estimator: Any, rows: TypedRows) -> list[pl.Series]:
@@ -87,6 +96,11 @@ def side_by_side(kept: list[pl.Series], predicted: list[pl.Series]) -> pl.DataFr
     clashes = sorted({column.name for column in kept} & {column.name for column in predicted})
     require(not clashes, f"Cannot --keep {listed(clashes)}: the output has a column of that name.")
     return pl.DataFrame([*kept, *predicted])
+
+
+def _quantile_columns(estimator: Any, rows: TypedRows) -> list[pl.Series]:
+    quantiles = getattr(estimator, "settings_", {}).get("quantiles")
+    return _named("quantile", quantiles, estimator.predict_quantiles(rows)) if quantiles else []
 
 
 def _named(prefix: str, names: Sequence[object], values: np.ndarray) -> list[pl.Series]:

@@ -1,0 +1,81 @@
+"""Whole-process times: the first run, a warm fit on a small table, `--help`, and a read-only install."""
+
+import argparse
+import compileall
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, print_table, verdict
+
+NOTICE = "Compiling plainnet's kernels"
+
+
+def install(folder: Path) -> None:
+    """A copy of the package with its bytecode, as pip leaves it, and then no write permission."""
+    shutil.copytree(
+        ROOT / "src" / "plainnet", folder / "plainnet", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    compileall.compile_dir(folder, quiet=1)
+    for path in [*folder.rglob("*"), folder]:
+        path.chmod(0o555 if path.is_dir() else 0o444)
+
+
+def listing(folder: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def run(arguments: list[str], site: Path, cache: Path) -> tuple[float, str]:
+    """Seconds, and standard error. A failure raises."""
+    environment = os.environ | {"PYTHONPATH": str(site), "PLAINNET_CACHE_DIR": str(cache)}
+    command = [sys.executable, "-m", "plainnet", *arguments]
+    start = time.perf_counter()
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return time.perf_counter() - start, done.stderr
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    repeats = parser.parse_args().repeats
+    entry = manifest()["penguins"]
+    fit = ["fit", str(SHARED_DATA / entry["file"]), "--target", entry["target"]]
+    with tempfile.TemporaryDirectory() as name:
+        site, cache = Path(name) / "site", Path(name) / "cache"
+        install(site)
+        before = listing(site)
+        first, first_said = run(fit, site, cache)
+        warm_runs = [run(fit, site, cache) for _ in range(repeats)]
+        warm = statistics.median(seconds for seconds, _ in warm_runs)
+        helping = statistics.median(run(["--help"], site, cache)[0] for _ in range(repeats))
+        untouched = listing(site) == before  # permissions alone would not stop root
+
+    told = NOTICE in first_said and not any(NOTICE in said for _, said in warm_runs)
+    print(f"{machine()}. `plainnet fit` on penguins; warm times are medians of {repeats}.\n")
+    print_table(
+        ["what", "measured", "target", "verdict"],
+        [
+            [
+                "compiling (first fit less a warm one)",
+                f"{first - warm:.1f} s",
+                "20 s",
+                verdict(first - warm <= 20),
+            ],
+            ["the first fit, whole process", f"{first:.1f} s", "", ""],
+            ["only the first says that it compiles", "yes" if told else "no", "yes", verdict(told)],
+            ["a warm fit, whole process", f"{warm:.2f} s", "4 s", verdict(warm <= 4)],
+            ["`--help`", f"{helping:.2f} s", "0.3 s", verdict(helping <= 0.3)],
+            ["ran read-only, install unchanged", "yes" if untouched else "no", "yes", verdict(untouched)],
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
