@@ -46,6 +46,18 @@ def test_training_features_do_not_know_a_noise_target():
     assert abs(np.corrcoef(features[:, -1], noise)[0, 1]) < 0.12
 
 
+def test_a_training_row_sees_only_the_rows_before_it():
+    """A mean of all the others, beside the level's total, would give its own target away."""
+    _, features = fitted()
+    frame = pd.DataFrame(
+        {"level": CODES[:, 0], "y": Y - Y.mean(), "count": features[:, 0], "mean": features[:, 1]}
+    )
+    frame = frame.sort_values("count")
+    count, total = frame.groupby("level").cumcount(), frame.groupby("level").y.cumsum() - frame.y
+    for found, expected in ((frame["count"], np.log1p(count)), (frame["mean"], total / (count + 3))):
+        np.testing.assert_allclose(found, (expected - expected.mean()) / expected.std(ddof=0), atol=1e-4)
+
+
 def test_the_unit_of_the_weights_does_not_matter():
     weights = np.random.default_rng(4).random(600)
     np.testing.assert_allclose(fitted(weights=weights)[1], fitted(weights=weights / 1000)[1], atol=1e-5)

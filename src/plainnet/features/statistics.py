@@ -14,7 +14,6 @@ from plainnet.support.errors import require
 MANY_LEVELS = 32
 _MOST_PAIRED = 8  # columns, so at most 28 pairs
 _MOST_KEYS = 3_000_000  # rows × crossings, which bounds the model's size
-_FOLDS = 10
 _PRIOR_ROWS = 3  # a level's mean is drawn toward the overall mean as if by this many rows
 
 
@@ -78,13 +77,14 @@ def fit_statistics(
 ) -> tuple[LevelStatistics, np.ndarray]:
     """The statistics, and the training rows' own features, from (rows, outputs) numeric targets.
 
-    A training row's features come from the other nine tenths of the rows (or of the groups): with its own
-    target among them, the network would learn to copy it.
+    A training row's features come from the rows (or groups) before it in a random order, as in CatBoost.
+    Leaving out only its own fold is not enough: an embedding can learn a level's total, and that total less
+    the other folds' is the row's own target.
     """
     rows = len(codes)
     weights = np.ones(rows) if weights is None else weights / weights.mean()  # their unit must not matter
     units = np.arange(rows) if groups is None else groups
-    folds = (rng.permutation(units.max() + 1) % _FOLDS)[units]
+    turns = rng.permutation(units.max() + 1)[units]
     deviations = [column - np.average(column, weights=weights) for column in targets.T]
     summands = [weights, *(weights * each for each in deviations)]
 
@@ -95,10 +95,8 @@ def fit_statistics(
     keys, values, centers, features = [], [], [], []
     for row_keys in crossing_keys(codes, crossings).T:
         distinct, positions = np.unique(row_keys, return_inverse=True)
-        cells = positions * _FOLDS + folds
         totals = [np.bincount(positions, each) for each in summands]
-        own_fold = [np.bincount(cells, each)[cells] for each in summands]
-        training = statistics([total[positions] - own for total, own in zip(totals, own_fold, strict=True)])
+        training = statistics(_earlier_sums(summands, positions, turns))
         spread = training.std(axis=0)
         factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6)
         keys.append(distinct)
@@ -109,3 +107,12 @@ def fit_statistics(
     return LevelStatistics(crossings, np.concatenate(keys), table, np.array(centers, np.float32)), np.hstack(
         features
     )
+
+
+def _earlier_sums(summands: list[np.ndarray], levels: np.ndarray, turns: np.ndarray) -> list[np.ndarray]:
+    """For each (rows,) summand, its sum over the rows of the same level and an earlier turn."""
+    base = turns.max() + 1
+    cells, cell_of_row = np.unique(levels * base + turns, return_inverse=True)
+    level_start = np.searchsorted(cells, cells // base * base)
+    running = (np.concatenate([[0], np.cumsum(np.bincount(cell_of_row, each))[:-1]]) for each in summands)
+    return [(sums - sums[level_start])[cell_of_row] for sums in running]

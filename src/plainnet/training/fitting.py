@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from plainnet.data.schema import Schema
 from plainnet.features.plan import FeaturePlan, fit_plan
@@ -14,7 +15,7 @@ from plainnet.training.calibration import fit_confidence, fit_intervals
 from plainnet.training.dataset import Dataset
 from plainnet.training.engine_choice import Hardware
 from plainnet.training.folds import Fold, held_out_folds, splitter_folds
-from plainnet.training.members import Run, train_members
+from plainnet.training.members import HeldOut, Run, train_members
 from plainnet.training.model import NetworkModel, build_network
 from plainnet.training.settings import Settings
 
@@ -76,13 +77,29 @@ def fit_network(
 
 def _expected_loss(run: Run, target: Target) -> float:
     held = run.held_out
+    if not len(held.targets):
+        return 0.0
     if target.task == "regression":
         errors = held.outputs[:, : target.width] - held.targets
         loss = float(np.sum(np.square(errors).mean(axis=1) * held.weights))
     else:
         _, loss = fit_confidence(target.loss, held.outputs, held.targets, held.weights)
-    single = run.settings.keep_best or run.settings.members == 1
-    return loss if single else loss * (1 - _AVERAGING_ALLOWANCE)
+    if run.settings.keep_best or run.settings.members == 1:
+        return loss
+    # Members that have learnt nothing gain nothing, so the allowance is at most what they have learnt.
+    return loss - float(np.clip(_constant_loss(held, target) - loss, 0, _AVERAGING_ALLOWANCE * loss))
+
+
+def _constant_loss(held: HeldOut, target: Target) -> float:
+    """That of the best constant guess, on the scale of `_expected_loss`."""
+    means = np.average(held.targets, axis=0, weights=held.weights)
+    if target.task == "regression":
+        return float(np.sum(np.square(held.targets - means).mean(axis=1) * held.weights))
+    if target.task == "multiclass":
+        shares = np.bincount(held.targets[:, 0].astype(np.int64), held.weights) / held.weights.sum()
+    else:
+        shares = np.concatenate([means, 1 - means]).clip(0)
+    return float(entr(shares).sum() * held.weights.mean())
 
 
 def _calibrated_model(plan: FeaturePlan, target: Target, run: Run) -> NetworkModel:

@@ -32,10 +32,10 @@ _HOW_TO_TRAIN = {
 def choose_settings(
     recipe: Recipe, effort: Effort, problem: Problem, given: Mapping[str, Any]
 ) -> list[Settings]:
-    """The contenders, which share their encodings and folds. `given` holds the parameters that the user set."""
+    """The contenders, which share their encodings and folds. `given` holds what the user set."""
     if recipe == "textbook":
         return [_override(textbook_recipe(problem), problem, given)]
-    contenders = _auto_recipes(problem, may_compare=not _HOW_TO_TRAIN & given.keys())
+    contenders = _auto_recipes(problem, may_compare=effort != "quick" and not _HOW_TO_TRAIN & given.keys())
     return [_override(_with_effort(settings, effort), problem, given) for settings in contenders]
 
 
