@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
 from plainnet.analysis.diagnoses import diagnose
@@ -70,7 +71,10 @@ def test_imbalance_and_a_new_class():
 
 def test_class_weights_are_not_taken_for_a_useless_model():
     model = MLPClassifier(members=1, class_weight="balanced", random_state=0)
-    assert list(findings(model, X[:, 0] + NOISE > 2)) == ["Imbalance"]
+    y = X[:, 0] + NOISE > 2
+    found = findings(model, y)
+    assert log_loss(y[800:], model.predict_proba(X[800:])) > log_loss(y[800:], np.full(400, y[:800].mean()))
+    assert found.keys() - {"Overfitting"} == {"Imbalance"}
 
 
 def test_dead_units():

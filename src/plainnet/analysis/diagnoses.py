@@ -8,12 +8,14 @@ import numpy as np
 from plainnet.analysis.leaks import find_leaks
 from plainnet.analysis.metrics import Scores
 from plainnet.analysis.scored import Scored, class_scores
+from plainnet.analysis.wording import number
 from plainnet.data.names import listed
 from plainnet.training.history import History
 from plainnet.training.model import NetworkModel
 
 _FEW_ROWS = 50
 _VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation loss over the lowest
+_NEGLIGIBLE = 0.05  # of the first epoch's loss: near zero, a loss can double by chance
 _ERROR_RATIO, _ACCURACY_GAP = 2.0, 0.2  # the scored rows against the last epoch's training rows
 _RELAPSE = 0.5  # the share of the first epoch's loss by which the last may exceed the lowest
 _RAREST_OVER_COMMONEST = 0.15
@@ -65,8 +67,8 @@ def _divergence(history: History) -> Iterator[Diagnosis]:
     if losses[-1] - min(losses) > _RELAPSE * losses[0]:
         yield Diagnosis(
             "Divergence",
-            f"The training loss rose from {min(losses):.3g} in epoch {np.argmin(losses) + 1} to "
-            f"{losses[-1]:.3g} in the last.",
+            f"The training loss rose from {number(min(losses), 3)} in epoch {np.argmin(losses) + 1} to "
+            f"{number(losses[-1], 3)} in the last.",
             'Try a tenth of the learning_rate, or schedule="linear".',
         )
 
@@ -82,14 +84,14 @@ def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterat
     if own >= guess and lead("balanced_accuracy", constant) < _CLEAR_LEAD:
         yield Diagnosis(
             "No better than a constant guess",
-            f"The {name} is {own:.4g}, against {guess:.4g} for a guess that ignores the inputs.",
+            f"The {name} is {number(own)}, against {number(guess)} for a guess that ignores the inputs.",
             "Check that the rows line up with their targets and resemble the training rows. If they do, the "
             "inputs may say little about the target, or the model may need more rows or epochs.",
         )
     elif linear and own > simple and max(lead("accuracy", linear), lead("balanced_accuracy", linear)) <= 0:
         yield Diagnosis(
             "A linear model does as well",
-            f"The {name} is {own:.4g}, against {simple:.4g} for a linear model.",
+            f"The {name} is {number(own)}, against {number(simple)} for a linear model.",
             "Consider the linear model (--model linear), whose coefficients can be read, or find more rows.",
         )
 
@@ -101,16 +103,15 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
         if losses := history.get("val_loss"):
             undone, best = model.settings.keep_best, int(np.argmin(losses))
             rise = _VALIDATION_RISE_IF_UNDONE if undone else _VALIDATION_RISE
-            if losses[-1] > rise * losses[best] and history["train_loss"][-1] < history["train_loss"][best]:
+            risen = losses[-1] > max(rise * losses[best], losses[best] + _NEGLIGIBLE * losses[0])
+            if risen and history["train_loss"][-1] < history["train_loss"][best]:
                 finding = (
-                    f"The validation loss rose from {losses[best]:.3g} in epoch {best + 1} to "
-                    f"{losses[-1]:.3g} while the training loss fell."
+                    f"The validation loss rose from {number(losses[best], 3)} in epoch {best + 1} to "
+                    f"{number(losses[-1], 3)} while the training loss fell."
                 )
                 undoing = " The model keeps the weights of its best epoch, which limits the harm." * undone
                 yield Diagnosis("Overfitting", finding + undoing, advice)
-                return
-            if undone:
-                return  # the last epoch's training figures are not those of the weights that were kept
+            return  # a gap between training and new rows does no harm while the validation loss holds
     else:
         penalty = "larger alpha" if scored.task == "regression" else "smaller C"
         advice = f"Try a {penalty}, fewer columns, or more rows."
@@ -120,7 +121,8 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
         trained, here = history["train_mae"][-1], scored.scores["mae"] or 0.0
         if here > _ERROR_RATIO * trained and (scored.scores["r2"] or 0.0) < 0.99:
             finding = (
-                f"The mean absolute error is {here:.3g} on these rows, but was {trained:.3g} in training."
+                f"The mean absolute error is {number(here, 3)} on these rows, "
+                f"but was {number(trained, 3)} in training."
             )
             yield Diagnosis("Overfitting", finding, advice)
     elif (trained := history["train_accuracy"][-1]) - (

@@ -12,7 +12,7 @@ SHUFFLES = 5
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 3_000
 # In multiply-adds. Rows are sampled to keep near the first; past the second, even the fewest take too long.
-_WORK, _MOST_WORK = 4e10, 1e12
+_WORK, _MOST_WORK = 1.2e11, 1e12
 _WORK_TO_MIX_A_VALUE = 500
 
 

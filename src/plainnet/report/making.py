@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from plainnet.analysis.mixing import Model
+from plainnet.analysis.wording import number
 from plainnet.data.names import counted
 from plainnet.data.schema import Column
 from plainnet.features.plan import FeaturePlan
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
-from plainnet.report.panels import Grid, Panel, Picture, clipped, number, quoted
+from plainnet.report.panels import Grid, Panel, Picture, clipped, quoted
 from plainnet.training.model import NetworkModel
 
 _MOST_COLUMNS = 500

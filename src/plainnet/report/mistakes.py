@@ -3,10 +3,11 @@
 import numpy as np
 
 from plainnet.analysis.scored import Scored, row_losses
+from plainnet.analysis.wording import number
 from plainnet.data.schema import Schema
 from plainnet.data.table import Table
 from plainnet.report.page import image_uri
-from plainnet.report.panels import Gallery, Grid, Panel, clipped, number, percent
+from plainnet.report.panels import LONGEST_CELL, Gallery, Grid, Panel, clipped, percent
 
 _ROWS, _IMAGES, _COLUMNS, _OUTPUTS = 10, 30, 6, 5
 
@@ -61,7 +62,7 @@ def _answers(scored: Scored, row: int) -> tuple[str, str]:
     return spelt(truth), spelt(predicted)
 
 
-def column_values(schema: Schema, table: Table, name: str) -> np.ndarray | list[str | None]:
+def _values(schema: Schema, table: Table, name: str) -> np.ndarray | list[str | None]:
     kind = next(column.type for column in schema.used if column.name == name)
     position = schema.names(kind).index(name)
     if kind in ("number", "date"):
@@ -70,9 +71,10 @@ def column_values(schema: Schema, table: Table, name: str) -> np.ndarray | list[
 
 
 def _cells(schema: Schema, table: Table, name: str) -> list[str]:
-    values = column_values(schema, table, name)
+    values = _values(schema, table, name)
     if isinstance(values, list):
-        return ["–" if cell is None else clipped(cell) for cell in values]
+        room = LONGEST_CELL // np.clip(len(table.texts), 1, 4)
+        return ["–" if cell is None else clipped(cell, room) for cell in values]
     if name in schema.names("date"):
         stamps = np.datetime_as_string(values.astype("datetime64[s]"), unit="auto")
         return [stamp.replace("NaT", "–").replace("T", " ") for stamp in stamps.tolist()]

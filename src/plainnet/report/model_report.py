@@ -9,13 +9,14 @@ from plainnet.analysis.importance import Importance, permutation_importance
 from plainnet.analysis.metrics import Scores
 from plainnet.analysis.mixing import Model
 from plainnet.analysis.scored import Scored
+from plainnet.analysis.wording import number
 from plainnet.analysis.yardsticks import Labelled, constant_guess, linear_model
 from plainnet.data.names import counted
 from plainnet.report.accuracy import accuracy_panels
 from plainnet.report.making import columns_panel, network_panel, settings_panel, training_panels
 from plainnet.report.mistakes import mistake_panels
 from plainnet.report.page import Page, provenance, write_page
-from plainnet.report.panels import METRICS, Grid, Panel, Section, number, percent, quoted, spelt_metric
+from plainnet.report.panels import METRICS, Grid, Panel, Section, percent, quoted, spelt_metric
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
 from plainnet.support.files import PathLike
 from plainnet.training.model import NetworkModel

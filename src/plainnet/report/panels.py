@@ -11,6 +11,8 @@ from typing import Literal
 import numpy as np
 from markupsafe import Markup
 
+from plainnet.analysis.wording import number
+
 METRICS = {
     "rmse": "RMSE ↓",
     "mae": "mean absolute error ↓",
@@ -21,7 +23,7 @@ METRICS = {
     "auc": "AUC ↑",
 }
 
-_LONGEST_CELL = 300
+LONGEST_CELL = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,12 +109,6 @@ def bars(
     ]
 
 
-def number(value: float | None, digits: int = 4) -> str:
-    if value is None or np.isnan(value):
-        return "–"
-    return f"{value:,.0f}" if 10**digits / 10 <= abs(value) < 1e15 else f"{value:.{digits}g}"
-
-
 def signed(value: float) -> str:
     return ("+" if value > 0 else "") + number(value, 3)
 
@@ -125,8 +121,8 @@ def quoted(name: str) -> str:
     return f"“{clipped(name)}”"
 
 
-def clipped(text: str) -> str:
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
+def clipped(text: str, longest: int = LONGEST_CELL) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def spelt_metric(key: str, value: float | None) -> str:

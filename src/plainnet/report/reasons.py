@@ -6,6 +6,7 @@ from matplotlib import colormaps
 from plainnet.analysis.effects import Effect, column_effect, strongest_words, word_effects
 from plainnet.analysis.importance import SHUFFLES, Importance
 from plainnet.analysis.scored import Scored
+from plainnet.analysis.wording import number
 from plainnet.report import charts
 from plainnet.report.page import image_uri, inline_svg
 from plainnet.report.panels import (
@@ -16,7 +17,6 @@ from plainnet.report.panels import (
     Words,
     bars,
     clipped,
-    number,
     percent,
     quoted,
     signed,
@@ -86,7 +86,8 @@ def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np
             "(missing)" if effect.values[index] is None else clipped(effect.values[index]) for index in order
         ]
         texts = [number(mean) if regression else percent(mean) for mean in means]
-        return Bars(title=title, note=note, bars=bars(labels, means, texts))
+        note += " Bars start at their average."
+        return Bars(title=title, note=note, bars=bars(labels, means - means.mean(), texts))
     quantity = "prediction" if regression else "probability"
     figure = charts.effect(effect.values, effect.means[:, outputs], effect.type == "date", quantity, limits)
     legend = list(zip(charts.SERIES_COLOURS, map(clipped, names), strict=False)) if len(outputs) > 1 else []
