@@ -174,9 +174,7 @@ def main():
     forward = 2 * sum(fan_in * units for fan_in, units in pairwise(WIDTHS))
     training = 3 * forward - 2 * WIDTHS[0] * WIDTHS[1]  # the input needs no gradient
     flops = EPOCHS * (training * len(data[0]) + forward * len(data[1]))
-    print(
-        f"Achieved {flops / ours / 1e9:.0f} GFLOP/s over the whole call; one core's peak is {peak_gflops():.0f}."
-    )
+    print(f"Achieved {flops / ours / 1e9:.0f} GFLOP/s in all; a core's peak is {peak_gflops():.0f}.")
 
 
 if __name__ == "__main__":

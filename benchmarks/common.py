@@ -34,7 +34,9 @@ def median_seconds(job: Callable[[], object], repeats: int = 5, warm_up: bool = 
 def machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    name = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.processor())
+    name = next(
+        (line.split(": ")[1] for line in lines if line.startswith("model name")), platform.processor()
+    )
     return f"{name}, {usable_cores()} cores, Python {platform.python_version()}"
 
 

@@ -1,4 +1,4 @@
-"""Generated tables of 30 columns: how time and memory grow with the rows, and a million rows against CatBoost.
+"""Generated tables of 30 columns: how time and memory grow, and a million rows against CatBoost.
 
 Every measurement has a process of its own, so that its peak memory is its own.
 """
@@ -25,7 +25,7 @@ def peak_bytes():
 
 
 def mixed_table(rows, seed):
-    """24 numbers and 6 categories. The target has steps, curves, interactions, useless columns and noise of 1."""
+    """24 numbers and 6 categories. The target has steps, curves, interactions and noise of 1."""
     rng, truth = np.random.default_rng(seed), np.random.default_rng(0)
     x = rng.standard_normal((COLUMNS - len(LEVELS), rows), np.float32)
     codes = [(count * rng.random(rows) ** 2).astype(np.int32) for count in LEVELS]

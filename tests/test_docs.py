@@ -1,4 +1,4 @@
-"""The Python examples in the README and the docs run as written, a page at a time, and the links lead somewhere."""
+"""The examples in the README and the docs run as written, a page at a time, and links lead somewhere."""
 
 import re
 from pathlib import Path

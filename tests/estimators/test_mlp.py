@@ -124,7 +124,7 @@ def test_columns_are_matched_by_name_and_a_missing_one_is_named():
     ],
 )
 def test_a_diverging_run_says_so(settings):
-    with pytest.raises(InputError, match="diverged.*lower learning rate"):
+    with pytest.raises(InputError, match=r"diverged.*lower learning rate"):
         MLPRegressor(random_state=0, **settings).fit(*table(300))
 
 

@@ -103,9 +103,8 @@ class Estimator(BaseEstimator):
         scored = score_rows(
             self.model_, data.table, data.y.values, thread_count(getattr(self, "n_jobs", None))
         )
-        command = (
-            f"model = {self.__repr__(N_CHAR_MAX=10_000)}.fit(X_train, y_train)\nmodel.report(X, y, path)"
-        )
+        unabridged = BaseEstimator.__repr__(self, N_CHAR_MAX=10_000)
+        command = f"model = {unabridged}.fit(X_train, y_train)\nmodel.report(X, y, path)"
         write_report(scored, Run(self.get_params(deep=False), command), path)
 
     def to_onnx(self, path: str | PathLike[str]) -> None:
@@ -120,7 +119,7 @@ class Estimator(BaseEstimator):
         write_onnx(self.model_, path)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file, which `plainnet.load` opens. It holds no pickle and no training rows."""
+        """Write the model to one file, which `plainnet.load` opens. It holds no pickle or training rows."""
         model = self._model
         # A user's subclass is saved as the plainnet class that it extends.
         own_class = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("plainnet."))

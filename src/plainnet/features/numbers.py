@@ -8,7 +8,8 @@ import numpy as np
 
 from plainnet.support.errors import require
 
-# "robust" centres on the median, divides by the interquartile range and clips smoothly; "piecewise" then embeds.
+# "robust" centres on the median, divides by the interquartile range and clips smoothly.
+# "piecewise" does the same, and the network then embeds the result.
 NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
 Columns = Sequence[np.ndarray] | np.ndarray  # (columns, rows)
 

@@ -145,7 +145,7 @@ def read_target(y: Any, classification: bool) -> GivenTarget:
         flat = _as_numbers(flat)
     if flat.dtype.kind == "f":
         missing = ~np.isfinite(flat)
-    usable = ~missing.reshape(values.shape[0], -1 if len(flat) else 1).any(axis=1)
+    usable = np.logical_not(missing.reshape(values.shape[0], -1 if len(flat) else 1).any(axis=1))
     return GivenTarget(flat.reshape(values.shape), names, usable)
 
 

@@ -41,7 +41,7 @@ def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model
 
 
 def read_model(path: Path, model_types: Mapping[str, type]) -> tuple[str, dict[str, Any], Any]:
-    """The estimator's name, its parameters, and its model, of the type that `model_types` gives for the name."""
+    """The estimator's name, its parameters, and its model, of the type that `model_types` gives."""
     stored = StoredDocument(path, FORMAT, FORMAT_VERSION)
     file = stored.convert(stored.fields, ModelFile)
     require(

@@ -21,6 +21,6 @@ def choose_device(device: str) -> str:
         return next((name for name, count in counts.items() if count), "cpu")
     require(
         int(number or 0) < counts[kind],
-        f'PyTorch {torch.__version__} finds no device {device!r} on this machine. Use device="cpu" or "auto".',
+        f'PyTorch {torch.__version__} finds no device {device!r} here. Use device="cpu" or "auto".',
     )
     return device

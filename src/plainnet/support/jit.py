@@ -35,11 +35,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     dispatcher = numba.njit(**_OPTIONS)(function)
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     if folder is not None:
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # type: ignore[attr-defined]
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
             dispatcher.enable_caching()
         finally:
-            numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+            numba.config.CACHE_DIR = users_folder
     return dispatcher
 
 

@@ -40,7 +40,7 @@ def run_epochs(
     progress: Progress,
     after_epoch: Callable[[Progress], None],
 ) -> None:
-    """Train to the last epoch, or until every member has run out of patience. `progress` is kept up to date."""
+    """Train to the last epoch, or until every member has run out of patience, updating `progress`."""
 
     def train(portion: Portion) -> dict[int, Totals]:
         chunk, orders = portion

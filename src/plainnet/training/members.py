@@ -53,8 +53,8 @@ def train_members(
     """A member for each fold. The folds' validation rows are rows of `validation`, if that is given."""
     require(
         network.weight_count * len(folds) <= MAX_WEIGHTS,
-        f"{len(folds)} networks of {network.weight_count:,} weights pass the limit of {MAX_WEIGHTS:,} in all. "
-        "Use fewer members or smaller hidden layers.",
+        f"{len(folds)} networks of {network.weight_count:,} weights pass the limit of {MAX_WEIGHTS:,} "
+        "in all. Use fewer members or smaller hidden layers.",
     )
     seeds = np.random.SeedSequence(seed).generate_state(len(folds)).tolist()
     prior = constant_guess(network, examples)

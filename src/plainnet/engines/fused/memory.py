@@ -22,7 +22,10 @@ _BYTE_POINTER = ir.IntType(8).as_pointer()
 _FLUSH_DENORMALS = 0x8040  # the flush-to-zero and denormals-are-zero bits of x86's MXCSR
 
 # Registered by name, since cached machine code cannot hold an address.
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 binding.add_symbol("plainnet_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 yield_core = types.ExternalFunction("plainnet_yield", types.int32())
 

@@ -4,14 +4,17 @@ A field that ends in `_at` is an offset, in floats, into a member's parameters. 
 address, and `layout.py` and `workspace.py` keep them alive. Matrices are row-major.
 """
 
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
 from plainnet.network.spec import Activation, Loss
 
 # In kernels: one of the records below, an array of them, a raw pointer, and a `Tile`.
-Record = Records = Pointer = Registers = Any
+Record: TypeAlias = Any
+Records: TypeAlias = Any
+Pointer: TypeAlias = Any
+Registers: TypeAlias = Any
 
 ACTIVATIONS, LOSSES = get_args(Activation), get_args(Loss)
 RELU, LEAKY_RELU, SILU, SIGMOID, TANH, IDENTITY = range(len(ACTIVATIONS))

@@ -23,7 +23,7 @@ from plainnet.engines.fused.memory import (
 )
 from plainnet.engines.fused.noise import CATEGORY_STREAM, SPARSE_STREAM, first_counter
 from plainnet.engines.fused.optimizers import plan_update
-from plainnet.engines.fused.records import GRADIENT_TOTALS, LINE, Pointer, Record, Records
+from plainnet.engines.fused.records import GRADIENT_TOTALS, LINE, Pointer, Records
 from plainnet.support.jit import inlined, kernel
 
 _SPINS_BEFORE_YIELDING = 20_000
@@ -73,8 +73,7 @@ def run_batches(
 
     With no rates nothing is trained or dropped, and the last layer is copied to `output_address`, if given.
     """
-    work: Record = works[0]
-    rule, chunk, bottom, top = rules[0], chunks[0], layers[0], layers[len(layers) - 1]
+    work, rule, chunk, bottom, top = works[0], rules[0], chunks[0], layers[0], layers[len(layers) - 1]
     parameters, zeros, sums = floats(parameter_address), floats(work.zeros), doubles(totals.ctypes.data)
     scratch = shift(floats(work.scratch), worker * work.scratch_size)
     arrivals, stop = longs(work.arrivals), longs(stop_flag.ctypes.data)

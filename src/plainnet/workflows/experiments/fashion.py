@@ -31,7 +31,8 @@ def run(data: Path | None = None) -> Reproduction:
     (X, y), (X_test, y_test) = read_part(folder, "train"), read_part(folder, "t10k")
     if (len(y), len(y_test)) != _ROWS:
         warn(f"Fashion-MNIST has {_ROWS[0]:,} and {_ROWS[1]:,} images; {folder} holds some other set.")
-    measurements, curves = [], {}
+    measurements = []
+    curves: dict[str, list[float]] = {}
     for name, (hidden, published) in _MODELS.items():
         notice(f"Training the {name} model with {_SEEDS} seeds.")
         # The test set only draws its curve: this recipe neither stops early nor keeps a best epoch.

@@ -32,7 +32,7 @@ def _exact_sum(a: float, b: float) -> tuple[float, float]:
 @inlined
 def _exact_product(a: float, b: float) -> tuple[float, float]:
     product = a * b
-    return product, _fused_multiply_add(a, b, -product)  # type: ignore[call-arg]
+    return product, _fused_multiply_add(a, b, -product)
 
 
 @helper
