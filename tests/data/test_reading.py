@@ -49,7 +49,7 @@ def read(tmp_path):
         "Place,Figures,\n" + CLEAN,
         '# made by "tool"\n' + CLEAN,
         CLEAN.encode("utf-16-be"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_layouts_give_the_clean_table(read, content):
