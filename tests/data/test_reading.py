@@ -275,7 +275,7 @@ def test_parquet_and_json(read):
     [
         ("a.csv", b"", "empty"),
         ("a.csv", b" \n,,\n", "empty"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
         ("a.parquet", b"PAR1 and no more", "damaged or cut short"),
         ("a.xlsx", b"PK\x03\x04 and no more", "damaged or cut short"),
         ("a.xlsx", CLEAN.encode(), "not an XLSX workbook"),
