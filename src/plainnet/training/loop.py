@@ -74,7 +74,11 @@ def run_epochs(
                 member.stopped = progress.epochs - member.best_epoch >= settings.patience
             if not (settings.keep_best and "val_loss" in figures):
                 member.kept_epoch = progress.epochs
-            elif loss <= member.best_loss * (1 + settings.keep_slack):
+            elif (
+                loss
+                <= member.best_loss * (1 + settings.keep_slack)
+                + settings.keep_margin / validated[index].weight
+            ):
                 member.kept_epoch = progress.epochs
                 improved.append(index)
         engine.remember(improved)

@@ -35,6 +35,7 @@ class Settings:
     encodings: Encodings = field(default_factory=Encodings)
     keep_best: bool = False  # return each member to its best epoch on its validation rows
     keep_slack: float = 0.0  # or to a later epoch whose loss is within this share of the best
+    keep_margin: float = 0.0  # plus this much, summed over its validation rows
     calibrate: bool = False  # scale a classifier's logits to suit its held-out rows
     slope_start: float = 1.0  # embedded numbers' slopes start within ± this / √width
     start_at_prior: bool = False  # the last layer's bias starts at the constant guess

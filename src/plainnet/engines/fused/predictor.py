@@ -32,7 +32,7 @@ class Predictor:
         work = len(self._buffers) * (
             rows.length * self._row_work + 8 * chunk.nonzeros * self._layout.sparse_stride
         )
-        pool = Threads(max(1, min(threads, rows.length, int(work / (4 * WORTH_A_THREAD)))))
+        pool = Threads(max(1, min(threads, rows.length, int(work / WORTH_A_THREAD))))
 
         def run_share(lane: int) -> None:
             share = slice(rows.length * lane // pool.count, rows.length * (lane + 1) // pool.count)

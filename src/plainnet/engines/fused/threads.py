@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 # In multiply-adds. Less than the first is not worth waking a thread for. More than the second is too long
 # for the calling thread to spend inside a kernel, where it cannot see Ctrl-C.
-WORTH_A_THREAD = 4e6
+WORTH_A_THREAD = 1.6e7
 _LONG_WORK = 1e9
 
 

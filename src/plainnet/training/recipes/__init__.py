@@ -65,7 +65,7 @@ def _override(settings: Settings, problem: Problem, given: Mapping[str, Any]) ->
     if "optimizer" in given:
         changes["term_rate"] = 0.0  # the user's optimiser steps every weight
     if "patience" in given:
-        changes |= {"keep_best": True, "keep_slack": 0.0}
+        changes |= {"keep_best": True, "keep_slack": 0.0, "keep_margin": 0.0}
 
     settings = replace(settings, **changes, encodings=replace(settings.encodings, **encodings))
     require(

@@ -55,6 +55,7 @@ def _sharp(problem: Problem) -> Settings:
         keep_best=True,
         # Late epochs, at a low rate, are usually better than their few validation rows can show.
         keep_slack=0.04 if problem.task == "regression" else 0.005,
+        keep_margin=0.0 if problem.task == "regression" else 2.0,  # about one doubtful row's log loss
         calibrate=True,
         slope_start=3.0,
         start_at_prior=True,
