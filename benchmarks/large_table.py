@@ -56,7 +56,7 @@ def fit_million(contender):
 
 
 def fit_numbers(rows):
-    """Seconds an epoch, as the difference that two more make; and the peak memory, the table included."""
+    """Seconds an epoch, as the difference that one more makes; and the peak memory, the table included."""
     X = np.random.default_rng(0).standard_normal((rows, COLUMNS), np.float32)
     y = X[:, 0] * X[:, 1]
 
@@ -64,7 +64,7 @@ def fit_numbers(rows):
         return seconds(lambda: MLPRegressor(epochs=epochs, random_state=0).fit(X[:rows], y[:rows]))
 
     fit(1, 100)
-    return statistics.median((fit(3) - fit(1)) / 2 for _ in range(3)), peak_bytes()
+    return statistics.median(fit(2) - fit(1) for _ in range(3)), peak_bytes()
 
 
 def alone(job, *arguments):

@@ -30,10 +30,10 @@ def listing(folder: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
-def run(arguments: list[str], site: Path, cache: Path) -> tuple[float, str]:
+def run(python: str, arguments: list[str], site: Path, cache: Path) -> tuple[float, str]:
     """Seconds, and standard error. A failure raises."""
     environment = os.environ | {"PYTHONPATH": str(site), "PLAINNET_CACHE_DIR": str(cache)}
-    command = [sys.executable, "-m", "plainnet", *arguments]
+    command = [python, "-m", "plainnet", *arguments]
     start = time.perf_counter()
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -44,17 +44,21 @@ def run(arguments: list[str], site: Path, cache: Path) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
-    repeats = parser.parse_args().repeats
+    parser.add_argument(
+        "--python", default=sys.executable, help="that of another environment, such as one with no extras"
+    )
+    options = parser.parse_args()
+    python, repeats = options.python, options.repeats
     entry = manifest()["penguins"]
     fit = ["fit", str(SHARED_DATA / entry["file"]), "--target", entry["target"]]
     with tempfile.TemporaryDirectory() as name:
         site, cache = Path(name) / "site", Path(name) / "cache"
         install(site)
         before = listing(site)
-        first, first_said = run(fit, site, cache)
-        warm_runs = [run(fit, site, cache) for _ in range(repeats)]
+        first, first_said = run(python, fit, site, cache)
+        warm_runs = [run(python, fit, site, cache) for _ in range(repeats)]
         warm = statistics.median(seconds for seconds, _ in warm_runs)
-        helping = statistics.median(run(["--help"], site, cache)[0] for _ in range(repeats))
+        helping = statistics.median(run(python, ["--help"], site, cache)[0] for _ in range(repeats))
         untouched = listing(site) == before  # permissions alone would not stop root
 
     told = NOTICE in first_said and not any(NOTICE in said for _, said in warm_runs)
