@@ -31,9 +31,9 @@ def visits(units=150, repeats=6):
 def folds_used(monkeypatch):
     seen, train_members = [], fitting.train_members
 
-    def watch(network, settings, examples, validation, folds, *rest, **named):
-        seen.append(folds)
-        return train_members(network, settings, examples, validation, folds, *rest, **named)
+    def watch(network, settings, shards, *rest):
+        seen.append(shards.read(0).folds)
+        return train_members(network, settings, shards, *rest)
 
     monkeypatch.setattr(fitting, "train_members", watch)
     return seen

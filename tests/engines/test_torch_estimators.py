@@ -19,6 +19,7 @@ from plainnet.network.rows import Examples, Rows
 from plainnet.network.spec import Inputs, Network
 from plainnet.support.errors import DivergenceError, InputError
 from plainnet.training import engine_choice
+from plainnet.training.costs import estimate_work
 from plainnet.training.settings import Settings
 
 on_each_device = pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
@@ -166,14 +167,16 @@ def test_auto_looks_for_a_gpu_only_for_a_large_job(monkeypatch):
     monkeypatch.setattr(engine_choice.shutil, "which", lambda name: name)
     monkeypatch.setattr(engine_choice, "choose_device", lambda device: asked.append(device) or "cuda")
     hardware, examples = engine_choice.Hardware(threads=8), Examples(Rows(100_000), np.zeros((100_000, 1)))
-    small, large = Network(Inputs(8), (64, 32), 1), Network(Inputs(800), (1024, 1024), 1)
-    settings = Settings(batch_size=256, epochs=30)
-    assert engine_choice._torch_device(hardware, small, settings, examples) is None
-    assert engine_choice._torch_device(replace(hardware, device="cpu"), large, settings, examples) is None
+    small, large = (
+        estimate_work(network, Settings(batch_size=256, epochs=30), examples)
+        for network in (Network(Inputs(8), (64, 32), 1), Network(Inputs(800), (1024, 1024), 1))
+    )
+    assert engine_choice._torch_device(hardware, small) is None
+    assert engine_choice._torch_device(replace(hardware, device="cpu"), large) is None
     assert not asked
-    assert engine_choice._torch_device(hardware, large, settings, examples) == "cuda"
+    assert engine_choice._torch_device(hardware, large) == "cuda"
     monkeypatch.setattr(engine_choice.shutil, "which", lambda name: None)
-    assert engine_choice._torch_device(hardware, large, settings, examples) is None
+    assert engine_choice._torch_device(hardware, large) is None
 
 
 @on_each_device

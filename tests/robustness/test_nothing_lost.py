@@ -64,7 +64,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_litter(tmp_path, model_path,
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
     try:
         with pytest.raises(InputError, match="Cannot write"):
-            model.save(path) if name == "m.plainnet" else write_table(TABLE, path)
+            model.save(path) if name == "m.plainnet" else write_table([TABLE], path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_text() == "earlier"

@@ -126,7 +126,7 @@ def test_both_factorisations_agree_over_many_blocks_and_the_fast_one_knows_its_l
     np.testing.assert_allclose(fast.theta, careful.theta, rtol=1e-9)
     np.testing.assert_allclose(fast.unit_errors(), careful.unit_errors(), rtol=1e-11)
     np.testing.assert_allclose(fast.residual_squares, careful.residual_squares, rtol=1e-11)
-    assert fast.rows == np.count_nonzero(problem.weights)
+    assert fast.factor.rows == np.count_nonzero(problem.weights)
     X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
     assert gram_factor(problem.blocks(), True) is None
 

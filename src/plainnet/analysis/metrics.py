@@ -9,7 +9,7 @@ from plainnet.support.errors import require
 # None stands for a score that the rows do not define, such as the AUC of a single class.
 Scores = dict[str, float | None]
 
-_SMALLEST_PROBABILITY = 1e-15
+SMALLEST_PROBABILITY = 1e-15
 
 
 def score(task: str, y_true: ArrayLike, predicted: ArrayLike, classes: ArrayLike | None = None) -> Scores:
@@ -73,7 +73,7 @@ def _class_scores(truth: np.ndarray, probabilities: np.ndarray) -> Scores:
     return {
         "accuracy": float(right.mean()),
         "balanced_accuracy": float(np.mean(np.bincount(truth, weights=right)[present] / counts[present])),
-        "log_loss": float(-np.log(given_to_truth.clip(min=_SMALLEST_PROBABILITY)).mean()),
+        "log_loss": float(-np.log(given_to_truth.clip(min=SMALLEST_PROBABILITY)).mean()),
         "auc": float(np.mean(areas)) if areas else None,
     }
 
@@ -83,7 +83,11 @@ def _multilabel_scores(truth: np.ndarray, probabilities: np.ndarray) -> Scores:
         _class_scores(labels, np.column_stack([1 - chances, chances]))
         for labels, chances in zip(truth.T, probabilities.T, strict=True)
     ]
-    scores: Scores = {"accuracy": float(((probabilities > 0.5) == truth).all(axis=1).mean())}
+    return mean_over_labels(float(((probabilities > 0.5) == truth).all(axis=1).mean()), by_label)
+
+
+def mean_over_labels(accuracy: float, by_label: list[Scores]) -> Scores:
+    scores: Scores = {"accuracy": accuracy}
     for name in ("balanced_accuracy", "log_loss", "auc"):
         defined = [value for label in by_label if (value := label[name]) is not None]
         scores[name] = float(np.mean(defined)) if defined else None

@@ -13,7 +13,8 @@ from plainnet.analysis.scored import Scored, as_truth
 from plainnet.data.table import Table
 from plainnet.support.errors import InputError, PlainnetWarning, logger
 from plainnet.training.dataset import line_up
-from plainnet.training.linear.fitting import fit_classification, fit_regression, prepare
+from plainnet.training.linear.fitting import fit_classification, fit_regression
+from plainnet.training.linear.job import prepare
 
 _FOLDS = 4
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000
@@ -86,7 +87,7 @@ def _fit_and_predict(scored: Scored, table: Table, truth: np.ndarray, held_out: 
         if classification:
             model = fit_classification(job, 1.0)
         else:
-            model = fit_regression(job, "auto", 1.0, np.random.default_rng(0))
+            model, _ = fit_regression(job, "auto", 1.0, np.random.default_rng(0))
     if not scored.one_class_a_row:
         return model.predict(held_out)
     predicted = np.zeros((held_out.length, len(scored.outputs)))  # a class may be absent from these rows

@@ -7,10 +7,12 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from plainnet.cli.app import app
-from plainnet.cli.output import messages_to_stderr, tell
+from plainnet.cli.output import messages_to_stderr, silence, tell
 from plainnet.support.errors import InputError
+from plainnet.support.launch import current_launch
 
 
 def _spare_the_collector() -> None:
@@ -23,13 +25,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 and a message if the input was at fault."""
     if arguments is None:
         _spare_the_collector()
+    rank = current_launch().rank
+    where = f" on rank {rank}" if rank else ""  # any rank may be the only one to meet a fault
     with messages_to_stderr():
         try:
             typed = sys.argv[1:] if arguments is None else arguments
-            app(args=arguments, prog_name="plainnet", obj=tuple(typed))  # a report quotes the command
+            with silence() if rank else nullcontext():
+                app(args=arguments, prog_name="plainnet", obj=tuple(typed))  # a report quotes the command
         except InputError as error:
-            tell(f"Error: {error}")
+            tell(f"Error{where}: {error}")
             sys.exit(2)
         except MemoryError:
-            tell("Error: there is not enough memory for this data and these settings.")
+            tell(f"Error{where}: there is not enough memory for this data and these settings.")
             sys.exit(2)

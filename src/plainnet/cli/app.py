@@ -13,6 +13,7 @@ from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
 from plainnet.cli.reproduce import reproduce
 from plainnet.cli.trace import trace
+from plainnet.support.launch import current_launch
 from plainnet.support.version import __version__
 
 # Help is plain text: loading Rich to draw it would take longer than all the rest of `--help`.
@@ -33,11 +34,14 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _plainnet(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Multilayer perceptrons and linear models for tables, text and images."""
+    if current_launch().rank and context.invoked_subcommand != "fit":
+        raise typer.Exit  # under torchrun, the first rank does every other command alone
 
 
 app.command()(fit)

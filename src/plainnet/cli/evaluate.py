@@ -4,13 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
-from plainnet.cli.options import AsJson, Data, Model, reading_flags, with_flags
+from plainnet.cli.options import AsJson, Data, Model, reading_flags, stream_flags, with_flags
 from plainnet.cli.output import show, show_json, show_scores
 from plainnet.cli.reporting import Report, report_flag
-from plainnet.data.options import ReadOptions
+from plainnet.data.options import ReadOptions, Streaming
 
 
-@with_flags(report=report_flag, reading=reading_flags)
+@with_flags(report=report_flag, reading=reading_flags, streaming=stream_flags)
 def evaluate(
     model: Model,
     data: Data,
@@ -24,22 +24,29 @@ def evaluate(
     as_json: AsJson = False,
     report: Report | None,
     reading: ReadOptions,
+    streaming: Streaming,
 ) -> None:
     """Score a saved model on labelled data."""
     from plainnet import load
     from plainnet.data.names import counted
     from plainnet.workflows.fitting import score_estimator
     from plainnet.workflows.labelled import load_for_model
+    from plainnet.workflows.streamed_rows import open_stream, score_stream, should_stream
 
     if report:
         report.check(model, data)
     estimator = load(model)
-    labelled = load_for_model(data, target or (), reading, estimator)
-    task, metrics = score_estimator(estimator, labelled)
+    if should_stream(streaming, data):
+        stream = open_stream(reading, streaming, data)
+        found = score_stream(estimator, stream, stream.chunks(), target or ())
+        labelled, rows, task, metrics = found.sample, found.rows, estimator.model_.target.task, found.metrics
+    else:
+        labelled = load_for_model(data, target or (), reading, estimator)
+        rows, (task, metrics) = len(labelled.y), score_estimator(estimator, labelled)
     if report:
-        report.on_model(estimator, labelled)
+        report.on_model(estimator, labelled, rows)
     if as_json:
-        show_json({"task": task, "rows": len(labelled.y), "metrics": metrics})
+        show_json({"task": task, "rows": rows, "metrics": metrics})
         return
-    show(f"Predicting {labelled.target!r} ({task}) on {counted(len(labelled.y), 'row')}:\n")
+    show(f"Predicting {labelled.target!r} ({task}) on {counted(rows, 'row')}:\n")
     show_scores({type(estimator).__name__: metrics})

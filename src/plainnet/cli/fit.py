@@ -1,6 +1,7 @@
 """`plainnet fit`."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,24 +18,32 @@ from plainnet.cli.options import (
     column_flags,
     reading_flags,
     split_flags,
+    stream_flags,
     with_flags,
 )
 from plainnet.cli.output import show, show_json, show_scores, tell
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.cli.settings import model_flags
-from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy
+from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy, Streaming
 from plainnet.support.errors import require
-from plainnet.support.files import check_output
+from plainnet.support.files import check_output, make_folder
+from plainnet.support.launch import Launch, current_launch
 
 if TYPE_CHECKING:
-    from plainnet.workflows.fitting import Outcome
+    from plainnet.engines.torch.ranks import Ranks
+    from plainnet.workflows.fitting import Split
     from plainnet.workflows.labelled import Labelled
 
 TEST_FRACTION = 0.2
 
 
 @with_flags(
-    by=split_flags, report=report_flag, choices=column_flags, reading=reading_flags, settings=model_flags
+    by=split_flags,
+    report=report_flag,
+    choices=column_flags,
+    reading=reading_flags,
+    streaming=stream_flags,
+    settings=model_flags,
 )
 def fit(
     data: Data,
@@ -51,12 +60,16 @@ def fit(
     refit: Annotated[
         bool, Option("--refit", help="After scoring, train the saved model on every row.")
     ] = False,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="DIR", help="Save progress here. The same command continues from it.")
+    ] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     by: SplitBy | None,
     report: Report | None,
     choices: ColumnChoices,
     reading: ReadOptions,
+    streaming: Streaming,
     settings: dict[str, Any],
 ) -> None:
     """Train a model, score it on held-out rows, and save it."""
@@ -66,54 +79,82 @@ def fit(
         "--test-fraction must be above 0 and below 1. To train the saved model on every row, pass --refit.",
     )
     require(out is not None or not refit, "--refit trains the model that is saved, so it needs --out.")
-    if out is not None:
-        check_output(out, [data, test])
-    if report:
-        report.check(data, test, out=out)
+    launch = current_launch()
+    if model == "linear":
+        require(checkpoint is None, "--checkpoint is for the MLP. A linear model's solvers keep no state.")
+        require(launch.size == 1, "Only the MLP trains across ranks. Run --model linear without torchrun.")
+    require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
+    if not launch.rank:
+        _check_outputs([data, test], out, report, checkpoint)
 
-    from plainnet.workflows.fitting import (
-        check_given_split,
-        fit_and_score,
-        new_estimator,
-        split,
-        warn_of_leaks,
-    )
-    from plainnet.workflows.labelled import load_for_scoring, load_labelled
+    from plainnet.workflows.fitting import LoadedSplit, fit_and_score, new_estimator, warn_of_leaks
+    from plainnet.workflows.labelled import load_labelled
+    from plainnet.workflows.streamed_rows import should_stream
+    from plainnet.workflows.streamed_split import StreamedSplit
 
-    labelled = load_labelled(data, target, reading, choices, task, by)
-    estimator = new_estimator(model, labelled, settings, seed, verbose=sys.stderr.isatty())
-    if test is None:
-        train, held_out = split(labelled, test_fraction or TEST_FRACTION, seed)
-        everything = labelled if refit else None
-    else:
-        train = labelled
-        held_out = load_for_scoring(
-            test, labelled.target, reading, labelled.rows.schema, labelled.classes(), labelled.keys
-        )
-        check_given_split(train, held_out)
-        everything = train.joined(held_out) if refit else None
-    if not as_json:
-        show_data(labelled)
-    warn_of_leaks(labelled)
-    outcome = fit_and_score(estimator, train, held_out, everything)
+    with _ranks(launch, settings) as ranks:
+        held_out = test or test_fraction or TEST_FRACTION
+        if by is None and should_stream(streaming, data, test):
+            split: Split = StreamedSplit(
+                data, held_out, refit, seed, reading, streaming, (target, choices, task)
+            )
+            source = f"a stream of {split.train_rows:,} training rows"
+        else:
+            split = LoadedSplit(
+                load_labelled(data, target, reading, choices, task, by), held_out, refit, seed, reading
+            )
+            source = None
+        estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
+        if not as_json:
+            show_data(split.shown, source)
+        warn_of_leaks(split.shown)
+        outcome = fit_and_score(estimator, split, refit, checkpoint and checkpoint.expanduser(), ranks)
+    if outcome is None:
+        return
     if out is not None:
         outcome.estimator.save(out)
 
+    scoring, task_name = outcome.scoring, estimator.model_.target.task
     if as_json:
-        scores = {"metrics": outcome.metrics, "baseline": outcome.baseline}
-        show_json({"task": outcome.task, "rows": len(labelled.y), **scores, "seconds": outcome.seconds})
+        rows = split.train_rows + (scoring.rows if test is None else 0)
+        scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
+        show_json({"task": task_name, "rows": rows, **scores, "seconds": outcome.seconds})
     else:
-        show_outcome(outcome)
+        show(
+            f"Trained on {split.train_rows:,} in {outcome.seconds:.1f} s ({task_name}), "
+            f"and scored on {scoring.rows:,} others:\n"
+        )
+        show_scores({type(estimator).__name__: scoring.metrics, "constant guess": scoring.baseline})
     if out is None:
         tell("The model was not saved. To keep it, pass --out FILE.plainnet.")
     else:
-        tell(f"Saved {out}" + (f", trained again on all {len(everything.y):,} rows." if everything else "."))
+        tell(f"Saved {out}" + (f", trained again on all {outcome.rows:,} rows." if refit else "."))
     if report:  # on the model that never saw the held-out rows
         remark = "The saved model was then trained afresh on every row." if refit else ""
-        report.on_model(estimator, held_out, train, remark)
+        report.on_model(estimator, scoring.held_out, scoring.rows, scoring.training, split.train_rows, remark)
 
 
-def show_data(labelled: "Labelled") -> None:
+def _check_outputs(
+    inputs: list[Path | None], out: Path | None, report: Report | None, checkpoint: Path | None
+) -> None:
+    if out is not None:
+        check_output(out, inputs)
+    if report:
+        report.check(*inputs, out=out)
+    if checkpoint is not None:
+        make_folder(checkpoint)
+
+
+def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager["Ranks | None"]:
+    if launch.size == 1:
+        return nullcontext()
+    require(settings.get("engine") != "fused", "Ranks train with the torch engine. Leave out --engine fused.")
+    from plainnet.engines.torch.ranks import join_ranks
+
+    return join_ranks(launch, settings.get("device", "auto"))
+
+
+def show_data(labelled: "Labelled", source: str | None = None) -> None:
     from plainnet.data.names import counted, listed
 
     if labelled.rows.schema.kind == "images":
@@ -122,13 +163,5 @@ def show_data(labelled: "Labelled") -> None:
         show_columns(describe_columns(labelled.rows))
     classes = labelled.classes()
     what = "a number" if classes is None else f"one of {listed(classes.tolist())}"
-    show(f"\nPredicting {labelled.target!r}, {what}, from {counted(len(labelled.y), 'row')}.")
+    show(f"\nPredicting {labelled.target!r}, {what}, from {source or counted(len(labelled.y), 'row')}.")
     sys.stdout.flush()
-
-
-def show_outcome(outcome: "Outcome") -> None:
-    show(
-        f"Trained on {outcome.train_rows:,} in {outcome.seconds:.1f} s ({outcome.task}), "
-        f"and scored on {outcome.test_rows:,} others:\n"
-    )
-    show_scores({type(outcome.estimator).__name__: outcome.metrics, "constant guess": outcome.baseline})

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy
+from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy, Streaming
 from plainnet.support.errors import require
 
 Command = Callable[..., None]
@@ -16,7 +16,9 @@ Command = Callable[..., None]
 Data = Annotated[
     Path,
     Argument(
-        metavar="DATA", help="A CSV, TSV, XLSX, Parquet or JSON Lines file, an image folder or an IDX file."
+        metavar="DATA",
+        help="A CSV, TSV, XLSX, Parquet or JSON Lines file, a folder or glob of CSV or Parquet files, "
+        "an image folder or an IDX file.",
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as written by fit --out.")]
@@ -79,6 +81,21 @@ def reading_flags(
     ] = False,
 ) -> ReadOptions:
     return ReadOptions(sheet, encoding, separator, header_row, no_header, decimal, date_format, skip_bad_rows)
+
+
+def stream_flags(
+    stream: Annotated[
+        bool | None,
+        Option(
+            "--stream/--no-stream", help="Read CSV or Parquet a chunk at a time. By default, if it is large."
+        ),
+    ] = None,
+    chunk_rows: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stream, in chunks of at most this many rows.")
+    ] = None,
+) -> Streaming:
+    require(stream is not False or chunk_rows is None, "Give --chunk-rows or --no-stream, not both.")
+    return Streaming(True if chunk_rows else stream, chunk_rows)
 
 
 def split_flags(

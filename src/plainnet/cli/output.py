@@ -7,7 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from plainnet.support.errors import PlainnetWarning, logger
@@ -66,6 +66,12 @@ def figure(value: float | None) -> str:
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value:.4f}" if 0.001 <= abs(value) < 1 or value == 0 else f"{value:#.4g}"
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        yield
 
 
 @contextmanager

@@ -1,19 +1,23 @@
 """`plainnet predict`."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from plainnet.cli.options import Data, Model, reading_flags, with_flags
+from plainnet.cli.options import Data, Model, reading_flags, stream_flags, with_flags
 from plainnet.cli.output import inert, tell
-from plainnet.data.options import ReadOptions
+from plainnet.data.options import ReadOptions, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output
 
+if TYPE_CHECKING:
+    from polars import DataFrame
 
-@with_flags(reading=reading_flags)
+
+@with_flags(reading=reading_flags, streaming=stream_flags)
 def predict(
     model: Model,
     data: Data,
@@ -41,6 +45,7 @@ def predict(
         bool, Option("--explain", help="Add each column's contribution to the prediction, and the baseline.")
     ] = False,
     reading: ReadOptions,
+    streaming: Streaming,
 ) -> None:
     """Write a prediction for each row, in order."""
     require(threshold is None or positive is not None, "--threshold needs --positive to name its class.")
@@ -53,10 +58,10 @@ def predict(
     from plainnet.workflows.predicting import (
         explanation_columns,
         interval_columns,
-        load_unlabelled,
         positive_position,
         prediction_columns,
         side_by_side,
+        unlabelled_chunks,
     )
 
     if out is not None:
@@ -64,17 +69,24 @@ def predict(
         check_table_name(out)
     estimator = load(model)
     position = None if positive is None else positive_position(estimator, positive)
-    rows, kept = load_unlabelled(data, reading, estimator.model_.plan.schema, keep or ())
-    predicted = prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
-    if interval is not None:
-        predicted += interval_columns(estimator, rows, interval)
-    if explain:
-        predicted += explanation_columns(estimator, rows)
-    table = side_by_side(kept, predicted)
+
+    def predictions() -> Iterator["DataFrame"]:
+        for rows, kept in unlabelled_chunks(
+            data, reading, streaming, estimator.model_.plan.schema, keep or ()
+        ):
+            predicted = prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
+            if interval is not None:
+                predicted += interval_columns(estimator, rows, interval)
+            if explain:
+                predicted += explanation_columns(estimator, rows)
+            yield side_by_side(kept, predicted)
+
     if out is not None:
-        write_table(table, out)
-        tell(f"Wrote {counted(table.height, 'prediction')} to {out}.")
-    elif sys.stdout.isatty():
-        sys.stdout.write(inert(csv_text(table)))
-    else:
-        sys.stdout.buffer.write(csv_text(table).encode())
+        tell(f"Wrote {counted(write_table(predictions(), out), 'prediction')} to {out}.")
+        return
+    for number, table in enumerate(predictions()):
+        text = csv_text(table, header=not number)
+        if sys.stdout.isatty():
+            sys.stdout.write(inert(text))
+        else:
+            sys.stdout.buffer.write(text.encode())

@@ -28,8 +28,15 @@ class Report:
         )
 
     def on_model(
-        self, estimator: Any, data: "Labelled", training: "Labelled | None" = None, remark: str = ""
+        self,
+        estimator: Any,
+        data: "Labelled",
+        rows: int,
+        training: "Labelled | None" = None,
+        training_rows: int = 0,
+        remark: str = "",
     ) -> None:
+        """`data` and `training` may be samples, of `rows` and `training_rows` rows."""
         from plainnet.analysis.scored import score_rows
         from plainnet.report.model_report import Run, write_report
         from plainnet.support.cores import thread_count
@@ -37,7 +44,9 @@ class Report:
         parameters = estimator.get_params(deep=False)
         scored = score_rows(estimator.model_, data.rows.table, data.y, thread_count(parameters.get("n_jobs")))
         seen = None if training is None else (training.rows.table, training.y)
-        write_report(scored, Run(parameters, self.command, seen, remark), self.path)
+        if rows > len(data.y):
+            remark = f"Those are a sample of the {rows:,} that the command scored. {remark}".strip()
+        write_report(scored, Run(parameters, self.command, seen, remark, training_rows), self.path)
         self.announce()
 
     def announce(self) -> None:

@@ -45,6 +45,31 @@ def read_delimited(data: bytes, options: ReadOptions, packed_size: int, tabs: bo
         quoted, lines, widths = _scan(data, separator)
     width = int(widths[: TOP_ROWS + (options.header_row or 0)].max())
     check_table_size(len(widths), width, packed_size)
+    return Grid(_split(quoted, separator, len(widths), width), lines + first_line, widths), separator
+
+
+def read_more(data: bytes, separator: str, first_line: int, width: int, packed_size: int) -> Grid:
+    """A later block of whole rows, split as the file's first was."""
+    check_table_size(_count(data, _NEWLINE), width, packed_size)
+    quoted, lines, widths = _scan(data, separator, first_line)
+    return Grid(_split(quoted, separator, len(widths), width), lines + first_line, widths)
+
+
+def whole_rows(data: bytes, separator: str) -> int:
+    """How many bytes at the start of a block are sure to be whole rows. A quoted cell may run past its end."""
+    if b'"' not in data:
+        return data.rfind(b"\n") + 1
+    codes, edges = np.frombuffer(data, np.uint8), _positions(data, _QUOTE)
+    closed = np.append(edges, edges[-1] - 2) if len(edges) % 2 else edges  # the last must open a cell
+    if not _well_quoted(codes, closed, ord(separator)):
+        cells = _cell_pattern(separator, may_be_cut=True).finditer(data)
+        edges = np.array([cell.span(1) for cell in cells if cell[1]], np.intp).ravel()
+    newlines = _positions(data, _NEWLINE)
+    ends = newlines[np.searchsorted(edges, newlines, side="right") % 2 == 0]
+    return int(ends[-1]) + 1 if len(ends) else 0
+
+
+def _split(quoted: bytes, separator: str, rows: int, width: int) -> pl.DataFrame:
     try:
         cells = pl.read_csv(
             quoted,
@@ -56,10 +81,8 @@ def read_delimited(data: bytes, options: ReadOptions, packed_size: int, tabs: bo
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The file cannot be split into cells: {str(error).splitlines()[0]}") from error
-    require(
-        cells.height == len(widths), "The file cannot be split into rows. Check its quotes and --separator."
-    )
-    return Grid(cells, lines + first_line, widths), separator
+    require(cells.height == rows, "The file cannot be split into rows. Check its quotes and --separator.")
+    return cells
 
 
 def _find_separator(data: bytes, tabs: bool) -> str:
@@ -94,7 +117,7 @@ def _is_one_column(lines: np.ndarray, widths: np.ndarray, options: ReadOptions) 
     return bool(alike < 2 or alike < 0.7 * len(several) or 2 * alike < len(top) - np.argmax(top > 1))
 
 
-def _scan(data: bytes, separator: str) -> tuple[bytes, np.ndarray, np.ndarray]:
+def _scan(data: bytes, separator: str, first_line: int = 1) -> tuple[bytes, np.ndarray, np.ndarray]:
     """The data with well-formed quotes, and each row's line (from 0) and count of cells."""
     quotes = _positions(data, _QUOTE) if b'"' in data else np.empty(0, np.intp)
     if not _well_quoted(np.frombuffer(data, np.uint8), quotes, ord(separator)):
@@ -109,7 +132,7 @@ def _scan(data: bytes, separator: str) -> tuple[bytes, np.ndarray, np.ndarray]:
     lengths = np.diff(starts, append=len(data))
     if lengths.max() > MAX_ROW_BYTES:
         raise InputError(
-            f"Line {lines[lengths.argmax()] + 1} starts a row of {lengths.max():,} bytes. The limits are "
+            f"Line {lines[lengths.argmax()] + first_line} starts a row of {lengths.max():,} bytes. The limits are "
             f"{MAX_ROW_BYTES:,} bytes a row, {MAX_CELL_BYTES:,} a cell and {MAX_COLUMNS:,} columns."
         )
     return data, lines, _count_cells(data, starts, quotes, ord(separator))
@@ -152,9 +175,15 @@ def _well_quoted(codes: np.ndarray, quotes: np.ndarray, separator: int) -> bool:
 
 def _requote(data: bytes, separator: str) -> bytes:
     """Drop the padding around a quoted cell, and keep any other quote as a character, as in: 15" screen."""
+    cell = _cell_pattern(separator)
+    return cell.sub(lambda found: found[1] or b'"' + found[0].replace(b'"', b'""') + b'"', data)
+
+
+def _cell_pattern(separator: str, may_be_cut: bool = False) -> re.Pattern[bytes]:
+    """A cell that has a quote. If it is a quoted cell, group 1 runs from its first quote to its last."""
     ends = re.escape(separator) + r"\n"
     padding = "" if separator == " " else " *+"
-    quoted = rf'{padding}("[^"]*+(?:""[^"]*+)*+"){padding}(?![^{ends}])'
+    closing = r'(?:"|\Z)' if may_be_cut else '"'
+    quoted = rf'{padding}("[^"]*+(?:""[^"]*+)*+{closing}){padding}(?![^{ends}])'
     with_stray_quote = rf'[^{ends}"]*+"[^{ends}]*+'
-    cell = re.compile(rf"(?<![^{ends}])(?:{quoted}|{with_stray_quote})".encode())
-    return cell.sub(lambda found: found[1] or b'"' + found[0].replace(b'"', b'""') + b'"', data)
+    return re.compile(rf"(?<![^{ends}])(?:{quoted}|{with_stray_quote})".encode())

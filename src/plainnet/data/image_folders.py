@@ -17,7 +17,7 @@ _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validat
 def list_images(folder: Path) -> list[Path]:
     """The image files at any depth, relative to `folder`, in sorted order."""
     try:
-        files = [file.relative_to(folder) for file in _walk(folder, ancestors=())]
+        files = [file.relative_to(folder) for file in files_within(folder)]
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
     images = [file for file in files if file.suffix.lower() in SUFFIXES]
@@ -30,7 +30,11 @@ def list_images(folder: Path) -> list[Path]:
     require(
         images,
         f"{folder} holds no images ({', '.join(SUFFIXES)})"
-        + (f", only {_first_few(others)}. For a table, give the path of its file." if others else "."),
+        + (
+            f", only {_first_few(others)}. A folder of tables holds CSV, TSV or Parquet files."
+            if others
+            else "."
+        ),
     )
     if others:
         notice(
@@ -58,7 +62,7 @@ def folder_labels(folder: Path, files: list[Path]) -> tuple[np.ndarray | None, s
     return np.array([label.encode("utf-8", "backslashreplace").decode("utf-8") for label in labels]), ""
 
 
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> list[Path]:
+def files_within(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
     """Follows links, as data sets are often assembled from them, but never back into an ancestor."""
     real = folder.resolve()
     if real in ancestors:
@@ -69,7 +73,7 @@ def _walk(folder: Path, ancestors: tuple[Path, ...]) -> list[Path]:
             if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
                 continue
             path = folder / entry.name
-            files += _walk(path, (*ancestors, real)) if entry.is_dir() else [path]
+            files += files_within(path, (*ancestors, real)) if entry.is_dir() else [path]
     return files
 
 

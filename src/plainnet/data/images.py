@@ -10,6 +10,7 @@ from plainnet.data import idx
 from plainnet.data.image_arrays import ImageShape, as_images
 from plainnet.data.image_files import SUFFIXES, decode_files
 from plainnet.data.image_folders import folder_labels, list_images
+from plainnet.data.sources import table_files
 from plainnet.support.errors import InputError, require
 
 __all__ = ["ImageSet", "as_images", "is_image_source", "read_images"]
@@ -32,7 +33,9 @@ class ImageSet:
 def is_image_source(path: str | os.PathLike[str]) -> bool:
     """Whether `read_images` is the reader for this path, rather than `read_table`."""
     path = Path(path)
-    return path.is_dir() or path.suffix.lower() in SUFFIXES or idx.has_idx_name(path)
+    if path.is_dir():
+        return not table_files(path).several
+    return path.suffix.lower() in SUFFIXES or idx.has_idx_name(path)
 
 
 def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None) -> ImageSet:

@@ -13,6 +13,7 @@ from plainnet.data.limits import check_cell_length
 from plainnet.data.names import counted, listed, looks_like_id
 from plainnet.data.numbers import doubtful_cell, read_numbers, shown_decimal
 from plainnet.data.schema import Column, ColumnType, DecimalMark
+from plainnet.data.strays import Strays
 from plainnet.support.errors import notice, require, warn
 
 # A column's description and its values: numbers, Unix seconds or strings.
@@ -104,11 +105,6 @@ def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
     return None
 
 
-def strays_message(name: str, strays: pl.Series, kind: str) -> str:
-    examples = listed(strays.unique(maintain_order=True).head(3).to_list())
-    return f"Column {name!r}: {counted(len(strays), 'cell')} with no {kind} ({examples}) read as missing."
-
-
 def _seems_dates(sample: pl.Series, formats: Formats) -> bool:
     return could_be_dates(sample) or (bool(formats.date_format) and fits_format(sample, formats.date_format))
 
@@ -140,7 +136,7 @@ def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Ty
     if dates.format[:2] in ("%d", "%m") and formats.date_format[:2] in {"%d", "%m"} - {dates.format[:2]}:
         warn(f"Column {name!r} is read as {dates.format}, since {formats.date_format} does not fit it.")
     if len(dates.strays):
-        notice(strays_message(name, dates.strays, f"date like {dates.format}"))
+        notice(str(Strays.among(name, dates.strays, f"date like {dates.format}")))
     return Column(name, "date", date_format=dates.format), dates.values
 
 
@@ -161,7 +157,7 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
         return None
     if len(numbers.strays):
         notice(
-            strays_message(name, numbers.strays, f"number in {numbers.unit}" if numbers.unit else "number")
+            str(Strays.among(name, numbers.strays, f"number in {numbers.unit}" if numbers.unit else "number"))
         )
     if formats.decimal is None:
         doubtful = numbers.doubtful or (doubtful_cell(cells) if formats.doubt_points else None)

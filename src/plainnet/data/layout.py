@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
 from typing import get_args
 
 import numpy as np
@@ -27,73 +29,109 @@ _LAST_ROWS = 5
 BadRow = tuple[int, str]  # its place in the grid, and what is wrong with it
 
 
+@dataclass(frozen=True)
+class Heading:
+    given: list[str]  # a name or "" for each of the grid's columns
+    width: int  # the cells that a row should have
+    start: int  # the grid's first row of data
+    where: str  # in words
+    absent: bool  # the file has no names
+
+
+@dataclass(frozen=True)
+class Body:
+    cells: pl.DataFrame  # the rows that are data
+    empty_rows: int
+    bad_rows: dict[str, str]  # each one's place, and what is wrong with it
+
+
 def tabulate(grid: Grid, options: ReadOptions) -> tuple[pl.DataFrame, str]:
     """The data rows under their names, and a few words on where the names were."""
+    heading = find_heading(grid, options)
+    body = read_body(grid, heading)
+    report_empty_rows(body.empty_rows)
+    report_bad_rows(body.bad_rows, options.skip_bad_rows)
+    columns = {name: body.cells.to_series(at) for name, at in name_columns(heading, body.cells).items()}
+    return pl.DataFrame(columns), heading.where
+
+
+def find_heading(grid: Grid, options: ReadOptions) -> Heading:
     empty = _empty_rows(grid)
     if empty.all():
         raise InputError("The file is empty.")
     if options.no_header:
-        start = int(np.argmin(empty))
         width = int(np.bincount(grid.widths[~empty][:TOP_ROWS]).argmax())
-        given, where = [""] * grid.cells.width, "no header"
-    else:
-        header = find_header(grid) if options.header_row is None else header_at(grid, options.header_row)
-        start, width = header + 1, int(grid.widths[header])
-        given, where = grid.rows(header, 1)[0], f"header on {grid.place(header)}"
-        if options.header_row is None and (titles := np.flatnonzero(~empty[:header])).size:
-            notice(
-                f"The column names are on {grid.place(header)}; {counted(len(titles), grid.line_word)} above "
-                f"them ({listed([next(filter(None, grid.rows(int(titles[0]), 1)[0]))])}) passed over. "
-                "--header-row changes that."
-            )
-    keep = ~empty
+        return Heading([""] * grid.cells.width, width, int(np.argmin(empty)), "no header", absent=True)
+    header = find_header(grid) if options.header_row is None else header_at(grid, options.header_row)
+    if options.header_row is None and (titles := np.flatnonzero(~empty[:header])).size:
+        notice(
+            f"The column names are on {grid.place(header)}; {counted(len(titles), grid.line_word)} above "
+            f"them ({listed([next(filter(None, grid.rows(int(titles[0]), 1)[0]))])}) passed over. "
+            "--header-row changes that."
+        )
+    where = f"header on {grid.place(header)}"
+    return Heading(grid.rows(header, 1)[0], int(grid.widths[header]), header + 1, where, absent=False)
+
+
+def read_body(grid: Grid, heading: Heading, top: bool = True, bottom: bool = True) -> Body:
+    """`top` and `bottom` say whether the grid holds those ends of the file."""
+    empty, start = _empty_rows(grid), heading.start if top else 0
+    keep, gaps, bad = ~empty, 0, dict[int, str]()
     keep[:start] = False
+    last = len(keep) - int(np.argmax(keep[::-1])) if keep.any() else start
+    inside = slice(start, last if bottom else None)
+    if heading.width == 1:  # an empty line is this column's gap, and still gets its prediction
+        keep[inside] = True
+    else:
+        gaps = int(empty[inside].sum())
     if keep.any():
-        last = len(keep) - int(np.argmax(keep[::-1]))
-        if width == 1:  # an empty line is this column's gap, and still gets its prediction
-            keep[start:last] = True
-        elif gaps := int(empty[start:last].sum()):
-            notice(f"{counted(gaps, 'empty row')} passed over.")
-        bad = dict(_ragged_rows(grid, keep, given, width, options.no_header))
-        bad |= dict(_headers_and_totals(grid, keep, given))
-        report_bad_rows({grid.place(row): bad[row] for row in sorted(bad)}, options.skip_bad_rows)
+        bad = dict(_ragged_rows(grid, keep, heading.given, heading.width, heading.absent))
+        bad |= dict(_headers_and_totals(grid, keep, heading.given, top, bottom))
         keep[list(bad)] = False
     rows = np.flatnonzero(keep)
     unbroken = len(rows) > 0 and rows[-1] - rows[0] == len(rows) - 1
     cells = grid.cells.slice(int(rows[0]), len(rows)) if unbroken else grid.cells.filter(keep)
-    used = [at for at in range(width) if given[at] or not _is_blank(cells.to_series(at)).all()]
-    names = (
-        [f"column_{n}" for n in range(1, len(used) + 1)] if options.no_header else [given[at] for at in used]
-    )
-    columns = {name: cells.to_series(at) for name, at in zip(usable_names(names), used, strict=True)}
-    return pl.DataFrame(columns), where
+    return Body(cells, gaps, {grid.place(row): bad[row] for row in sorted(bad)})
 
 
-def report_bad_rows(bad: Mapping[str, str], skip: bool) -> None:
-    """Stop at rows that are not data or, if told to, count them out."""
-    if not bad:
+def name_columns(heading: Heading, cells: pl.DataFrame) -> dict[str, int]:
+    """The position of each column that has a name or a value."""
+    given = heading.given
+    used = [at for at in range(heading.width) if given[at] or not is_blank(cells.to_series(at)).all()]
+    names = [f"column_{n}" for n in range(1, len(used) + 1)] if heading.absent else [given[at] for at in used]
+    return dict(zip(usable_names(names), used, strict=True))
+
+
+def report_empty_rows(count: int, where: str = "") -> None:
+    if count:
+        notice(f"{counted(count, 'empty row')} passed over{where}.")
+
+
+def report_bad_rows(bad: Mapping[str, str], skip: bool, count: int | None = None) -> None:
+    """Stop at rows that are not data or, if told to, count them out. `count` is given if `bad` is only some."""
+    if not (count := count or len(bad)):
         return
-    shown = [f"{place} {problem}" for place, problem in list(bad.items())[:5]]
-    listing = "".join(f"\n  {line}" for line in shown) + ("\n  ..." if len(bad) > len(shown) else "")
+    shown = [f"{place} {problem}" for place, problem in islice(bad.items(), 5)]
+    listing = "".join(f"\n  {line}" for line in shown) + ("\n  ..." if count > len(shown) else "")
     if skip:
-        warn(f"{counted(len(bad), 'bad row')} skipped:{listing}")
+        warn(f"{counted(count, 'bad row')} skipped:{listing}")
         return
     raise InputError(
-        f"{counted(len(bad), 'row')} cannot be read as data:{listing}\n"
-        f"Correct the file, or pass --skip-bad-rows to leave {'it' if len(bad) == 1 else 'them'} out."
+        f"{counted(count, 'row')} cannot be read as data:{listing}\n"
+        f"Correct the file, or pass --skip-bad-rows to leave {'it' if count == 1 else 'them'} out."
     )
 
 
-def _is_blank(cells: pl.Series) -> pl.Series:
+def is_blank(cells: pl.Series) -> pl.Series:
     return trimmed(cells).fill_null("") == ""
 
 
 def _empty_rows(grid: Grid) -> np.ndarray:
-    rows = _is_blank(grid.cells.to_series(0)).arg_true()
+    rows = is_blank(grid.cells.to_series(0)).arg_true()
     for column in grid.cells.get_columns()[1:]:
         if rows.is_empty():
             break
-        rows = rows.filter(_is_blank(column.gather(rows)))
+        rows = rows.filter(is_blank(column.gather(rows)))
     empty = np.zeros(grid.cells.height, dtype=bool)
     empty[rows.to_numpy()] = True
     return empty
@@ -111,11 +149,11 @@ def _ragged_rows(
     alike = grid.widths == usual
     if width < usual <= grid.cells.width:
         for position in range(width, usual):
-            alike &= _is_blank(grid.cells.to_series(position)).to_numpy()
+            alike &= is_blank(grid.cells.to_series(position)).to_numpy()
         ragged &= ~alike
     elif usual < width:
         lacking = (grid.cells.to_series(position).filter(keep) for position in range(usual, width))
-        if (not any(names[usual:]) or (keep & ~ragged).any()) and all(_is_blank(c).all() for c in lacking):
+        if (not any(names[usual:]) or (keep & ~ragged).any()) and all(is_blank(c).all() for c in lacking):
             ragged &= ~alike
     rest = "the other rows have" if no_header else "the header has"
     doubt = " (is --separator or --header-row needed?)" if 2 * ragged.sum() > keep.sum() else ""
@@ -123,13 +161,15 @@ def _ragged_rows(
         yield row, f"has {counted(int(grid.widths[row]), 'cell')} where {rest} {width}{doubt}"
 
 
-def _headers_and_totals(grid: Grid, keep: np.ndarray, names: list[str]) -> Iterator[BadRow]:
+def _headers_and_totals(
+    grid: Grid, keep: np.ndarray, names: list[str], at_top: bool, at_bottom: bool
+) -> Iterator[BadRow]:
     rows = np.flatnonzero(keep)
     if grid.cells.width == 1:
         return
     top = [[(cell or "").strip(PADDING) for cell in row] for row in grid.cells[rows[:20]].rows()]
     figures = figure_columns(top)
-    if len(top) > 2 and any(names) and _is_second_header(top, figures):
+    if at_top and len(top) > 2 and any(names) and _is_second_header(top, figures):
         yield (
             int(rows[0]),
             f"looks like a second header or a row of units (or is --header-row {grid.lines[rows[0]]})",
@@ -147,7 +187,7 @@ def _headers_and_totals(grid: Grid, keep: np.ndarray, names: list[str]) -> Itera
         elif cells[lead:][:1] == ["Subtotal"] and _only_figures(cells, lead):
             yield row, "looks like a totals row"
 
-    for row in rows[2:][-_LAST_ROWS:].tolist():
+    for row in rows[2:][-_LAST_ROWS:].tolist() if at_bottom else ():
         cells = grid.rows(row, 1)[0]
         filled = [at for at, cell in enumerate(cells) if cell]
         alone = len(filled) == 1 and is_word(cells[filled[0]])

@@ -26,6 +26,12 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class Streaming:
+    wanted: bool | None = None  # None: if the data is large
+    chunk_rows: int | None = None
+
+
+@dataclass(frozen=True)
 class ColumnChoices:
     """Columns whose type the user has named."""
 

@@ -19,9 +19,11 @@ from plainnet.data.inputs import resolve_types
 from plainnet.data.json_lines import read_json_lines
 from plainnet.data.layout import tabulate
 from plainnet.data.limits import check_table_size
-from plainnet.data.names import usable_names
+from plainnet.data.names import counted, usable_names
 from plainnet.data.options import ReadOptions
 from plainnet.data.schema import Column, DecimalMark
+from plainnet.data.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TAB_SUFFIXES, table_files, table_suffix
+from plainnet.data.streaming import TableStream, naming_parquet_faults
 from plainnet.data.unpacking import read_bytes, to_utf8
 from plainnet.support.errors import InputError, require, warn
 
@@ -58,6 +60,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
+        Or a folder or a glob of CSV or Parquet files, which are joined in order of name.
     sheet : str or int, optional
         A workbook's sheet, by name or counted from 1.
     encoding : str, optional
@@ -108,20 +111,32 @@ def read_table(
 
 
 def read_cells(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Cells:
+    files = table_files(Path(path))
+    if files.several:
+        stream = TableStream(files, options)
+        return chunk_cells(stream, pl.concat(stream.chunks(), how="vertical_relaxed"))
     try:
         return _read(Path(path).expanduser(), options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
+def chunk_cells(stream: TableStream, chunk: pl.DataFrame) -> Cells:
+    """Any of a stream's rows, as if they were a file."""
+    formats = replace(_formats(stream.options), doubt_points=";" in stream.separators)
+    return Cells(_frame(chunk), formats, counted(len(stream.files.paths), "file"), stream.all_text)
+
+
+def _formats(options: ReadOptions) -> Formats:
+    date_format = usable_format(options.date_format) if options.date_format else ""
+    return Formats(cast(DecimalMark | None, options.decimal), date_format)
+
+
 def _read(path: Path, options: ReadOptions) -> Cells:
-    formats = Formats(
-        cast(DecimalMark | None, options.decimal),
-        usable_format(options.date_format) if options.date_format else "",
-    )
+    formats = _formats(options)
     data = read_bytes(path)
     packed_size = path.stat().st_size or len(data)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = table_suffix(path)
     require(data, "The file is empty.")
     if data.startswith(b"PK\x03\x04"):
         from plainnet.data.workbook import read_workbook
@@ -134,12 +149,12 @@ def _read(path: Path, options: ReadOptions) -> Cells:
     )
     require(suffix != ".xlsx", "The file is not an XLSX workbook. If it is text, rename it to end in .csv.")
     require(options.sheet is None, "--sheet is for XLSX workbooks, and this is not one.")
-    if suffix in (".parquet", ".pq") or data[:4] == data[-4:] == b"PAR1":
+    if suffix in PARQUET_SUFFIXES or data[:4] == data[-4:] == b"PAR1":
         return Cells(_frame(_read_parquet(data, packed_size)), formats, "Parquet")
     data = to_utf8(data, options.encoding)
-    if suffix in (".jsonl", ".ndjson", ".json"):
+    if suffix in JSON_SUFFIXES:
         return Cells(read_json_lines(data, options.skip_bad_rows, packed_size), formats, "JSON Lines")
-    grid, separator = read_delimited(data, options, packed_size, tabs=suffix in (".tsv", ".tab"))
+    grid, separator = read_delimited(data, options, packed_size, tabs=suffix in TAB_SUFFIXES)
     table, header = tabulate(grid, options)
     split = f"separated by {separator!r}" if separator in SEPARATORS or options.separator else "in one column"
     return Cells(
@@ -152,12 +167,10 @@ def _frame(table: pl.DataFrame) -> Frame:
 
 
 def _read_parquet(data: bytes, packed_size: int) -> pl.DataFrame:
-    try:
+    with naming_parquet_faults():
         scan = pl.scan_parquet(io.BytesIO(data))
         check_table_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), packed_size)
         return scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"The Parquet file is damaged or cut short: {str(error).splitlines()[0]}") from error
 
 
 def _has_nan(values: pl.Series) -> bool:

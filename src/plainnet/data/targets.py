@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from plainnet.data.categories import as_text, level, tidy_cells
+from plainnet.data.cells import filled_count
 from plainnet.data.frames import from_vector
 from plainnet.data.inference import Formats, infer_column
 from plainnet.data.names import counted, listed
+from plainnet.data.numbers import read_numbers
 from plainnet.data.schema import Column
 from plainnet.support.errors import notice, require, warn
 
@@ -65,26 +67,47 @@ def read_target(name: str, cells: pl.Series, formats: Formats, kind: Kind | None
 
 def match_classes(name: str, cells: pl.Series, classes: np.ndarray) -> tuple[pl.Series, list[str]]:
     """Each label's position (null for a gap) in a model's classes followed by the new labels, and those."""
-    column = Column(name, "category", boolean=classes.dtype == bool)
-    known = [str(label) for label in classes.tolist()]
-    exact = {label: position for position, label in enumerate(known)}
-    loose = {(level(label, column) or label).casefold(): position for label, position in exact.items()}
-    labels = tidy_cells(as_text(cells))
-    positions: dict[str, int | None] = {}
     new: list[str] = []
-    for label in labels.drop_nulls().unique(maintain_order=True):
-        positions[label] = exact.get(label, loose.get((level(label, column) or label).casefold()))
+    positions = class_positions(cells, classes, new)
+    report_new_classes(name, classes, new, int((positions >= len(classes)).sum()), filled_count(positions))
+    return positions, new
+
+
+def class_positions(cells: pl.Series, classes: np.ndarray, new: list[str]) -> pl.Series:
+    """As `match_classes`, in silence. Labels that are not yet in `new` are added to it."""
+    column = Column("", "category", boolean=classes.dtype == bool)
+    known = [str(label) for label in classes.tolist()]
+    exact = {label: position for position, label in enumerate([*known, *new])}
+    loose = {(level(label, column) or label).casefold(): position for position, label in enumerate(known)}
+    labels = tidy_cells(as_text(cells))
+    distinct = labels.drop_nulls().unique(maintain_order=True)
+    by_number = {}
+    if classes.dtype.kind in "iu":  # +1 and 1,000 were read as numbers in training
+        numbers = read_numbers(distinct).values.to_list()
+        by_number = {
+            cell: loose.get(f"{n:.0f}")
+            for cell, n in zip(distinct, numbers, strict=True)
+            if n is not None and n % 1 == 0
+        }
+    positions: dict[str, int | None] = {}
+    for label in distinct:
+        spelled = (level(label, column) or label).casefold()
+        positions[label] = exact.get(label, loose.get(spelled, by_number.get(label)))
         if positions[label] is None and label != "NA":
             positions[label] = len(known) + len(new)
             new.append(label)
-    require(
-        not new or len(new) < len(positions),
-        f"Column {name!r} holds {listed(new)}, but the model's classes are {listed(classes.tolist())}.",
-    )
+    return labels.replace_strict(positions, default=None, return_dtype=pl.Int64)
+
+
+def report_new_classes(name: str, classes: np.ndarray, new: list[str], their_rows: int, rows: int) -> None:
     if new:
-        rows = counted(int(labels.is_in(new).sum()), "row")
-        warn(f"The model has no class {listed(new)}, so it is scored as wrong on {rows}.")
-    return labels.replace_strict(positions, default=None, return_dtype=pl.Int64), new
+        require(
+            their_rows < rows,
+            f"Column {name!r} holds {listed(new)}, but the model's classes are {listed(classes.tolist())}.",
+        )
+        warn(
+            f"The model has no class {listed(new)}, so it is scored as wrong on {counted(their_rows, 'row')}."
+        )
 
 
 def _question_labels(name: str, labels: pl.Series, guessed: bool) -> None:

@@ -1,11 +1,14 @@
 """Writing a table, so that a spreadsheet shows its text and runs none of it."""
 
 import gzip
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, cast
 
 import polars as pl
 
+from plainnet.data.sources import PARQUET_SUFFIXES, table_suffix
 from plainnet.support.errors import InputError, require
 from plainnet.support.files import PathLike, atomic_output
 
@@ -15,29 +18,39 @@ _NUMBER = r"^ *[+-]?([0-9][0-9,.]*|\.[0-9]+)([eE][+-]?[0-9]+)?%? *$"
 
 def check_table_name(path: PathLike) -> None:
     require(
-        _suffix(path) not in (".xlsx", ".xls", ".json", ".jsonl", ".ndjson", ".zip", ".plainnet"),
+        table_suffix(path) not in (".xlsx", ".xls", ".json", ".jsonl", ".ndjson", ".zip", ".plainnet"),
         f"Cannot write {path}: a table is written as .csv, .tsv or .parquet.",
     )
 
 
-def write_table(table: pl.DataFrame, path: PathLike) -> None:
-    """Parquet or TSV by the name's ending, and CSV otherwise; gzipped if it ends in .gz."""
+def write_table(chunks: Iterable[pl.DataFrame], path: PathLike) -> int:
+    """Parquet or TSV by the name's ending, and CSV otherwise; gzipped if it ends in .gz. Counts the rows."""
     check_table_name(path)
-    opener = gzip.open if str(path).lower().endswith(".gz") else open
-    with atomic_output(path) as draft, opener(draft, "wb") as file:
+    opener, rows = gzip.open if str(path).lower().endswith(".gz") else open, 0
+    with atomic_output(path) as draft, opener(draft, "wb") as file, TemporaryDirectory() as folder:
+        parquet, parts = table_suffix(path) in PARQUET_SUFFIXES, []
         try:
-            if _suffix(path) in (".parquet", ".pq"):
-                table.write_parquet(cast(IO[bytes], file))
-            else:
-                file.write(csv_text(table, "\t" if _suffix(path) == ".tsv" else ",").encode())
+            for number, chunk in enumerate(chunks):
+                rows += chunk.height
+                if parquet:  # a Parquet file cannot be added to, so Polars joins the chunks from disk
+                    chunk.write_parquet(part := Path(folder, f"{number}.parquet"), compression="lz4")
+                    parts.append(pl.scan_parquet(part, glob=False))
+                else:
+                    file.write(
+                        csv_text(chunk, "\t" if table_suffix(path) == ".tsv" else ",", not number).encode()
+                    )
+            if parts:
+                pl.concat(parts, how="vertical_relaxed").sink_parquet(cast(IO[bytes], file))
         except pl.exceptions.PolarsError as error:
             raise InputError(f"Cannot write {path}: {error}") from error
+    return rows
 
 
-def csv_text(table: pl.DataFrame, separator: str = ",") -> str:
+def csv_text(table: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
     names = _escaped(pl.Series(table.columns, dtype=pl.String)).to_frame().transpose()
     cells = pl.DataFrame({str(at): _escaped(column.alias("")) for at, column in enumerate(table)})
-    return "".join(part.write_csv(separator=separator, include_header=False) for part in (names, cells))
+    parts = (names, cells) if header else (cells,)
+    return "".join(part.write_csv(separator=separator, include_header=False) for part in parts)
 
 
 def _escaped(cells: pl.Series) -> pl.Series:
@@ -47,7 +60,3 @@ def _escaped(cells: pl.Series) -> pl.Series:
     cells = cells.cast(pl.String)
     risky = (cells.str.contains(_FORMULA_START) & ~cells.str.contains(_NUMBER)).fill_null(False)
     return ("'" + cells).zip_with(risky, cells) if risky.any() else cells
-
-
-def _suffix(path: PathLike) -> str:
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix

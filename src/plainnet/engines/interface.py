@@ -49,6 +49,7 @@ class MemberState:
     # (sparse,) float32. If given, the "sparse" weights leave the optimiser: each row takes a plain gradient
     # step, with no moments and no decay, at its multiple of the step's rate.
     sparse_rates: np.ndarray | None = None
+    remembered: Weights | None = None  # see `Engine.remember`
 
 
 @dataclass(frozen=True)

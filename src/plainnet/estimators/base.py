@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from plainnet.data.inputs import conform_table, infer_table
 from plainnet.data.schema import Schema
 from plainnet.data.table import Table
+from plainnet.features.target import GivenTarget, declared_classes
 from plainnet.storage.model_file import write_model
 from plainnet.support.cores import thread_count
+from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
 from plainnet.training.dataset import Dataset, line_up
@@ -27,6 +29,7 @@ class Estimator(BaseEstimator):
 
     _model_type: ClassVar[type]
     model_: Any
+    _carried: Any = None  # what `partial_fit` needs beside the model; pickled, but not saved
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -60,6 +63,23 @@ class Estimator(BaseEstimator):
     ) -> tuple[Schema, Dataset]:
         schema, table = infer_table(X, getattr(self, "column_types", None))
         return schema, line_up(table, y, is_classifier(self), sample_weight, groups)
+
+    def _read_chunk(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any
+    ) -> tuple[Schema, Dataset, GivenTarget]:
+        """`partial_fit`'s rows, and the values that a first call should fit the target to."""
+        require(classes is None or is_classifier(self), "classes applies only to a classifier.")
+        if "model_" not in self.__dict__:
+            schema, data = self._read_training(X, y, sample_weight)
+        else:
+            schema, data = (
+                self._model.plan.schema,
+                line_up(self._read(X), y, is_classifier(self), sample_weight),
+            )
+        if not is_classifier(self) or data.y.values.ndim == 2:
+            return schema, data, data.y
+        known = self._model.target.classes if "model_" in self.__dict__ else None
+        return schema, data, declared_classes(data.y, classes, known)
 
     def _read(self, X: Any) -> Table:
         return conform_table(X, self._model.plan.schema, type(self).__name__)

@@ -1,6 +1,6 @@
 """Logistic and softmax regression: the network with no hidden layer, trained to its optimum."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -10,7 +10,9 @@ from sklearn.utils import Tags
 from plainnet.estimators.base import Classifier
 from plainnet.estimators.linear import LinearEstimator
 from plainnet.estimators.parameters import number
-from plainnet.training.linear.fitting import Job, fit_classification
+from plainnet.training.linear.fitting import fit_classification
+from plainnet.training.linear.incremental import update_classifier
+from plainnet.training.linear.job import Job
 from plainnet.training.linear.model import LinearModel
 
 _SHARED_DOCUMENTATION = """
@@ -52,9 +54,14 @@ class _LinearClassifier(Classifier, LinearEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _solver(self) -> Callable[[Job], LinearModel]:
-        C = number(Real, lambda value: value > 0, "a positive number")("C", self.C)
-        return lambda job: fit_classification(job, C)
+    def _checked_penalty(self) -> float:
+        return number(Real, lambda value: value > 0, "a positive number")("C", self.C)
+
+    def _solve(self, job: Job, C: float) -> tuple[LinearModel, Any]:
+        return fit_classification(job, C), None
+
+    def _update(self, job: Job, C: float, earlier: LinearModel | None) -> tuple[LinearModel, Any]:
+        return update_classifier(job, C, earlier, self._carried)
 
     @property
     def coef_(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -11,82 +11,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from plainnet.data.inputs import conform_table
 from plainnet.estimators.base import Classifier, Estimator, Regressor
+from plainnet.estimators.mlp_documentation import SHARED_DOCUMENTATION
 from plainnet.estimators.parameters import check_parameters
-from plainnet.features.target import fit_target
+from plainnet.features.plan import fit_plan
+from plainnet.features.target import GivenTarget, Target, fit_target
 from plainnet.network.spec import Weights
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
+from plainnet.training.checkpoints import CheckpointFile
 from plainnet.training.dataset import line_up, weigh_classes
-from plainnet.training.engine_choice import Hardware
-from plainnet.training.fitting import fit_network, folds_from_splitter
+from plainnet.training.engine_choice import EngineName, Hardware
+from plainnet.training.fitting import fit_network, fit_streamed_network, folds_from_splitter
 from plainnet.training.folds import InTimeOrder, time_folds
+from plainnet.training.incremental import train_on, warn_of_constant_columns, with_usable_scale
+from plainnet.training.members import Venue
 from plainnet.training.model import NetworkModel
-from plainnet.training.recipes import choose_settings
+from plainnet.training.recipes import at_a_constant_rate, choose_settings, incremental_settings
 from plainnet.training.recipes.problem import Problem
+from plainnet.training.settings import Effort, Recipe
+from plainnet.training.streams import Stream
 
 if TYPE_CHECKING:
     from torch import nn
 
-_SHARED_DOCUMENTATION = """
-    A parameter left at None is chosen by the recipe; `settings_` shows the choices after `fit`.
-
-    Parameters
-    ----------
-    recipe : {"auto", "textbook"}
-        "auto" is our best for the data at hand, and may improve between releases. "textbook" is one network
-        on all rows, with z-scores, one-hot categories, a raw target, a constant rate and no early stop.
-    hidden_layer_sizes : sequence of int
-        Units in each hidden layer; empty for a linear model.
-    activation : {"relu", "leaky_relu", "silu", "sigmoid", "tanh", "identity"}
-    dropout : float or sequence of float
-        One rate, or one for each hidden layer.
-    optimizer : {"sgd", "adam", "adamw"}
-        Each as PyTorch defines it.
-    learning_rate : float
-        The schedule's highest rate.
-    momentum : float
-        SGD's momentum, or Adam's β₁.
-    weight_decay : float
-    schedule : {"constant", "linear", "cosine"}
-        The last two rise over the first tenth of the steps, then fall to zero.
-    batch_size, epochs : int
-    patience : int
-        Stop after this many epochs without a lower validation loss (training loss, if nothing is held out).
-    validation_fraction : float
-        The share of the rows that each member holds out to find its best epoch; 0 for none.
-    cv : int, scikit-learn splitter or iterable of splits
-        The members' folds, in place of `validation_fraction`.
-    effort : {"quick", "normal", "best"}
-        Trades time for accuracy under recipe="auto".
-    members : int
-        Networks averaged.
-    numeric_encoding : {"piecewise", "robust", "zscore"}
-    categorical_encoding : {"embedding", "onehot"}
-    text_encoding : {"subword", "tfidf", "counts"}
-    column_types : dict
-        Column name or position to "number", "category", "date", "text" or "ignored".
-    class_weight : "balanced" or dict of class to weight
-        Classifier only. Multiplies the sample weights.
-    quantiles : sequence of float
-        Regressor with one target only: those that `predict_quantiles` gives.
-    engine : {"auto", "fused", "torch"}
-    device : {"auto", "cpu", "cuda", "mps"}
-    n_jobs : int
-        Threads; None for every usable core. The fused engine's model does not depend on it.
-    random_state : int, RandomState or None
-    verbose : bool
-        Show progress on standard error.
-
-    Attributes
-    ----------
-    history_ : dict of str to list of float
-        One value an epoch for the losses and metrics, and each layer's gradient norm and share of dead units.
-    settings_ : dict
-        What the model was trained with.
-    coefs_, intercepts_ : list of ndarray
-        Each layer's weights and biases, when `members` is 1.
-    """
+    from plainnet.engines.torch.ranks import Ranks
 
 
 class _MLP(Estimator):
@@ -175,18 +124,26 @@ class _MLP(Estimator):
         groups : (rows,), optional
             Rows of one group are never split between a member's training and validation rows.
         """
-        parameters = self.get_params(deep=False)
-        given, classification = check_parameters(parameters), is_classifier(self)
+        return self._fit(X, y, sample_weight, X_val, y_val, groups)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+        checkpoint: CheckpointFile | None = None,
+        ranks: "Ranks | None" = None,
+    ) -> Self:
+        given, classification = check_parameters(self.get_params(deep=False)), is_classifier(self)
         require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
         require(
             X_val is None or self.cv is None, "Give cv or X_val, not both: each sets the validation rows."
         )
         schema, data = self._read_training(X, y, sample_weight, groups)
-        target = fit_target(data.y, classification, standardise=self.recipe == "auto")
-        require(
-            not given.get("quantiles") or (not classification and target.width == 1),
-            "quantiles need a regressor with one target.",
-        )
+        target = self._fit_target(data.y, given)
         problem = Problem(schema, data.table, target.task, target.outputs, ordered=self.cv is not None)
         validation = None
         if X_val is not None:
@@ -195,24 +152,87 @@ class _MLP(Estimator):
             class_weights = weigh_classes(self.class_weight, target, data)
             data = data.reweighted(class_weights, target)
             validation = validation and validation.reweighted(class_weights, target)
-        contenders = choose_settings(parameters["recipe"], parameters["effort"], problem, given)
+        contenders = choose_settings(*self._recipe, problem, given)
         folds = None
         if isinstance(self.cv, InTimeOrder) and data.groups is not None:
             folds = time_folds(data.groups, contenders[0].members, contenders[0].validation_fraction)
         elif self.cv is not None:
             folds = folds_from_splitter(self.cv, self.members, data, target)
+        venue = self._venue(checkpoint, ranks)
         self.model_ = fit_network(
-            schema,
-            data,
-            target,
-            contenders,
-            Hardware(parameters["engine"], self.device, thread_count(self.n_jobs)),
-            seed=int(check_random_state(self.random_state).randint(2**31)),
-            validation=validation,
-            folds=folds,
-            verbose=bool(self.verbose),
+            schema, data, target, contenders, venue, self._seed(), validation=validation, folds=folds
+        )
+        self._carried = None
+        return self
+
+    def _fit_stream(
+        self, stream: Stream, checkpoint: CheckpointFile | None = None, ranks: "Ranks | None" = None
+    ) -> Self:
+        given = check_parameters(self.get_params(deep=False))
+        target, balanced = self._fit_target(stream.sample.y, given), self.class_weight is not None
+        if balanced:
+            weigh_classes(self.class_weight, target, stream.sample)  # refuses it for a regressor
+        problem = Problem(stream.schema, stream.sample.table, target.task, target.outputs, True, stream.rows)
+        contenders, venue = choose_settings(*self._recipe, problem, given), self._venue(checkpoint, ranks)
+        self.model_ = fit_streamed_network(stream, target, contenders, venue, self._seed(), balanced)
+        self._carried = None
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train every member for one pass over these rows, at a constant rate.
+
+        The optimiser's state carries over from call to call. The first call fixes the settings, the classes,
+        the columns' scales, the categories and the vocabulary, so give it a large and varied chunk.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as for `fit`
+        classes : sequence, optional
+            Every class that will ever appear, if the first chunk may lack some.
+        """
+        given, earlier = check_parameters(self.get_params(deep=False)), self.__dict__.get("model_")
+        require(
+            not isinstance(self.class_weight, str),
+            'partial_fit cannot know the class shares that class_weight="balanced" needs. Give a dict.',
+        )
+        schema, data, labels = self._read_chunk(X, y, classes, sample_weight)
+        if earlier is None:
+            target = with_usable_scale(self._fit_target(labels, given))
+            problem = Problem(schema, data.table, target.task, target.outputs)
+            settings = incremental_settings(*self._recipe, problem, given)
+            plan = fit_plan(schema, data.table, settings.encodings)[0]
+            warn_of_constant_columns(plan)
+        else:
+            plan, target, settings = earlier.plan, earlier.target, earlier.settings
+        if self.class_weight is not None:
+            data = data.reweighted(weigh_classes(self.class_weight, target, data), target)
+        settings, hardware = at_a_constant_rate(settings, given), self._venue().hardware
+        self.model_, self._carried = train_on(
+            data, plan, target, settings, earlier, self._carried, hardware, self._seed()
         )
         return self
+
+    @property
+    def _recipe(self) -> tuple[Recipe, Effort]:
+        return cast(Recipe, self.recipe), cast(Effort, self.effort)
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _venue(self, checkpoint: CheckpointFile | None = None, ranks: "Ranks | None" = None) -> Venue:
+        threads = thread_count(self.n_jobs)
+        if ranks and self.n_jobs is None:
+            threads = max(1, threads // ranks.local_size)
+        hardware = Hardware(cast(EngineName, self.engine), self.device, threads, ranks)
+        return Venue(hardware, bool(self.verbose), checkpoint)
+
+    def _fit_target(self, y: GivenTarget, given: Mapping[str, Any]) -> Target:
+        target = fit_target(y, is_classifier(self), standardise=self.recipe == "auto")
+        require(
+            not given.get("quantiles") or (target.task == "regression" and target.width == 1),
+            "quantiles need a regressor with one target.",
+        )
+        return target
 
     def to_torch(self) -> "nn.Module":
         """A copy of the model as a PyTorch module, on the CPU and in evaluation mode.
@@ -254,7 +274,7 @@ class _MLP(Estimator):
 
 
 class MLPRegressor(Regressor, _MLP):
-    __doc__ = "A multilayer perceptron that predicts one or several numbers.\n" + _SHARED_DOCUMENTATION
+    __doc__ = "A multilayer perceptron that predicts one or several numbers.\n" + SHARED_DOCUMENTATION
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
         """(rows, quantiles), in the order of the `quantiles` parameter. They never cross."""
@@ -272,7 +292,7 @@ class MLPRegressor(Regressor, _MLP):
 
 class MLPClassifier(Classifier, _MLP):
     __doc__ = (
-        "A multilayer perceptron that predicts a class, or several labels a row.\n" + _SHARED_DOCUMENTATION
+        "A multilayer perceptron that predicts a class, or several labels a row.\n" + SHARED_DOCUMENTATION
     )
 
     def __sklearn_tags__(self) -> Tags:

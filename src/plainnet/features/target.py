@@ -149,6 +149,26 @@ def read_target(y: Any, classification: bool) -> GivenTarget:
     return GivenTarget(flat.reshape(values.shape), names, usable)
 
 
+def declared_classes(y: GivenTarget, classes: Any, known: np.ndarray | None) -> GivenTarget:
+    """Every class, for `partial_fit`: those `known` from an earlier call, or declared, or else in `y`."""
+    present = set(y.values.tolist())
+    if classes is None:
+        labels = y.values if known is None else known
+        require(
+            len(set(labels.tolist())) > 1, "The first chunk has only one class. Name them all in classes=."
+        )
+    else:
+        labels = read_target(classes, classification=True).values
+        if known is not None and set(labels.tolist()) != set(known.tolist()):
+            raise InputError(f"classes must stay {listed(known.tolist())}, as the first call fixed them.")
+    if new := present - set(labels.tolist()):
+        raise InputError(
+            f"y has the class {listed(sorted(new, key=str))}, which is not among {listed(labels.tolist())}. "
+            "Name every class in classes= in the first call of partial_fit."
+        )
+    return GivenTarget(labels, y.names, np.ones(len(labels), bool))
+
+
 def _as_numbers(values: np.ndarray) -> np.ndarray:
     try:
         return values.astype(np.float64, copy=False)

@@ -30,6 +30,7 @@ class Run:
     command: str
     training: Labelled | None = None  # given only if the scored rows were held out from it
     remark: str = ""
+    training_rows: int = 0  # where `training` is only a sample of them
 
 
 def write_report(scored: Scored, run: Run, path: PathLike) -> None:
@@ -102,9 +103,8 @@ def _introduction(scored: Scored, run: Run) -> str:
     if run.training is None:
         scoring = f"It is scored here on {rows}; if it was trained on those, the scores flatter it."
     else:
-        scoring = (
-            f"It was trained on {run.training[0].length:,} rows, and is scored on {rows} that it never saw."
-        )
+        trained_on = run.training_rows or run.training[0].length
+        scoring = f"It was trained on {trained_on:,} rows, and is scored on {rows} that it never saw."
     return f"{_kind(scored.model)} predicts {what} from {inputs}. {scoring} {run.remark}".strip()
 
 

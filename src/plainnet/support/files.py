@@ -1,5 +1,6 @@
 """Writing files without ever losing one."""
 
+import glob
 import os
 import secrets
 import shutil
@@ -33,7 +34,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse an output that cannot be written, or that is one of `inputs`, before any work is done."""
     target = Path(path).expanduser()
-    for source in (Path(given).expanduser() for given in inputs if given is not None):
+    for source in (path for given in inputs if given is not None for path in matching_paths(given)):
         if source.exists() and target.exists():
             require(
                 not target.samefile(source),
@@ -44,6 +45,29 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
                 f"Writing {path} would overwrite a file in the input folder {source}. Choose another name.",
             )
     _reserve_draft(path).unlink()
+
+
+def make_folder(path: Path) -> None:
+    """A folder that can be written in, which may exist already."""
+    try:
+        path.expanduser().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {path}: {error.strerror or error}.") from error
+    check_output(path / "file")
+
+
+def matching_paths(pattern: PathLike) -> list[Path]:
+    """The path itself if it exists, and otherwise what it matches as a glob, in order of name."""
+    path = Path(pattern).expanduser()
+    if os.path.lexists(path):
+        return [path]
+    return sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+
+
+def remove_drafts(path: Path) -> None:
+    """Clear away what a killed process left of its writing of `path`, or of its like in that folder."""
+    for draft in path.parent.glob(f".plainnet-*{path.suffix}"):
+        draft.unlink(missing_ok=True)
 
 
 def _reserve_draft(path: PathLike) -> Path:

@@ -1,52 +1,56 @@
 """Where the epoch loop gets its batches."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from plainnet.engines.interface import Engine
-from plainnet.network.rows import Examples
-from plainnet.training.folds import Fold
+from plainnet.training.shards import Shard, Shards
 from plainnet.training.shuffling import shuffled
 
 # A chunk that the engine has loaded, and each member's row numbers in it.
 Portion = tuple[Any, dict[int, np.ndarray]]
 
 
-class Feed(Protocol):
-    def steps_per_epoch(self, member: int, batch_size: int) -> int: ...
+class Feed:
+    """Loads one shard at a time into the engine. A lone shard is loaded once."""
+
+    def __init__(self, engine: Engine, shards: Shards, seeds: Sequence[int], batch_size: int) -> None:
+        self._engine, self._shards, self._seeds = engine, shards, seeds
+        self._loaded: tuple[int, Shard, Any, Any] | None = None
+        self._sizes = sizes = shards.sizes
+        if len(sizes) > 1:
+            # A step on a few rows at every shard's end would be noise. Other rows are left out each epoch.
+            rest = sizes % batch_size
+            self._sizes = sizes - rest * ((sizes > batch_size) & (2 * rest < batch_size))
+        self._steps = (-(-self._sizes // batch_size)).sum(axis=0).tolist()
+
+    def steps_per_epoch(self, member: int) -> int:
+        return self._steps[member]
 
     def training(self, epoch: int, members: Sequence[int]) -> Iterator[Portion]:
-        """Shuffled rows, in an order that depends only on the member's seed and the epoch."""
+        """Shuffled shards of shuffled rows, in an order that depends only on the seeds and the epoch."""
+        count = len(self._sizes)
+        for index in shuffled(np.arange(count), self._seeds[0], epoch).tolist():
+            shard, chunk, _ = self._load(index)
+            orders = {
+                member: shuffled(shard.folds[member].training, self._seeds[member], epoch * count + index)
+                for member in members
+            }
+            yield chunk, {member: order[: self._sizes[index, member]] for member, order in orders.items()}
 
-    def validation(self, members: Sequence[int]) -> Iterator[Portion]: ...
+    def validation(self, members: Sequence[int]) -> Iterator[tuple[Shard, Portion]]:
+        for index in range(len(self._sizes) if self._shards.validates else 0):
+            shard, _, chunk = self._load(index)
+            held_out = {member: rows for member in members if len(rows := shard.folds[member].validation)}
+            if held_out:
+                yield shard, (chunk, held_out)
 
-
-class MemoryFeed:
-    """All the data as one chunk. A fold's validation rows are rows of `validation`, if that is given."""
-
-    def __init__(
-        self,
-        engine: Engine,
-        examples: Examples,
-        validation: Examples | None,
-        folds: Sequence[Fold],
-        seeds: Sequence[int],
-    ) -> None:
-        self._folds, self._seeds = folds, seeds
-        self._training = engine.load(examples)
-        self._validation = self._training if validation is None else engine.load(validation)
-
-    def steps_per_epoch(self, member: int, batch_size: int) -> int:
-        return -(-len(self._folds[member].training) // batch_size)
-
-    def training(self, epoch: int, members: Sequence[int]) -> Iterator[Portion]:
-        orders = {
-            member: shuffled(self._folds[member].training, self._seeds[member], epoch) for member in members
-        }
-        yield self._training, orders
-
-    def validation(self, members: Sequence[int]) -> Iterator[Portion]:
-        held_out = {member: self._folds[member].validation for member in members}
-        yield self._validation, {member: rows for member, rows in held_out.items() if len(rows)}
+    def _load(self, index: int) -> tuple[Shard, Any, Any]:
+        if self._loaded is None or self._loaded[0] != index:
+            shard = self._shards.read(index)
+            chunk = self._engine.load(shard.examples)
+            held_out = chunk if shard.validation is None else self._engine.load(shard.validation)
+            self._loaded = index, shard, chunk, held_out
+        return self._loaded[1:]

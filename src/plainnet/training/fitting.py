@@ -1,6 +1,7 @@
 """From a typed table to a trained MLP: the plan, the folds, a run for each contender, and calibration."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,13 @@ from plainnet.features.target import Target
 from plainnet.network.rows import Examples, Rows
 from plainnet.training.calibration import fit_confidence, fit_intervals
 from plainnet.training.dataset import Dataset
-from plainnet.training.engine_choice import Hardware
 from plainnet.training.folds import Fold, held_out_folds, splitter_folds
-from plainnet.training.members import HeldOut, Run, train_members
+from plainnet.training.held_out import HeldOut
+from plainnet.training.members import Run, Venue, train_members
 from plainnet.training.model import NetworkModel, build_network
 from plainnet.training.settings import Settings
+from plainnet.training.shards import InMemory, Shard, Shards
+from plainnet.training.streams import OnDisk, Stream, encode_stream, plan_stream
 
 # Held-out rows see one member each, and members trained to the end gain more from being averaged.
 _AVERAGING_ALLOWANCE = 0.13
@@ -31,12 +34,11 @@ def fit_network(
     data: Dataset,
     target: Target,
     contenders: Sequence[Settings],
-    hardware: Hardware,
+    venue: Venue,
     seed: int,
     *,
     validation: Dataset | None = None,
     folds: list[Fold] | None = None,
-    verbose: bool = False,
 ) -> NetworkModel:
     """Members are judged on `validation` if it is given, and otherwise on their folds."""
     shared, encoded = contenders[0], target.encode(data.y.values)
@@ -55,21 +57,34 @@ def fit_network(
         folds = held_out_folds(
             rows.length, shared.members, shared.validation_fraction, rng, classes, data.groups
         )
-    if not any(len(fold.validation) for fold in folds):
-        contenders = contenders[:1]
+    return _best_model(plan, target, contenders, InMemory(Shard(examples, folds, held_out)), venue, seed)
 
+
+def fit_streamed_network(
+    stream: Stream, target: Target, contenders: Sequence[Settings], venue: Venue, seed: int, balanced: bool
+) -> NetworkModel:
+    shared = contenders[0]
+    plan = plan_stream(stream, shared.encodings)
+    encoded = encode_stream(stream, plan, target, seed)
+    with closing(encoded.spool):
+        shards = OnDisk(encoded, target, shared.members, shared.validation_fraction, balanced)
+        return _best_model(plan, target, contenders, shards, venue, seed)
+
+
+def _best_model(
+    plan: FeaturePlan, target: Target, contenders: Sequence[Settings], shards: Shards, venue: Venue, seed: int
+) -> NetworkModel:
+    if not shards.validates:
+        contenders = contenders[:1]
     runs = (
         train_members(
             build_network(plan, target, settings),
-            replace(settings, members=len(folds)),
-            examples,
-            held_out,
-            folds,
-            hardware,
+            replace(settings, members=shards.sizes.shape[1]),
+            shards,
             seed,
-            verbose,
+            replace(venue, checkpoint=venue.checkpoint and venue.checkpoint.for_contender(number)),
         )
-        for settings in contenders
+        for number, settings in enumerate(contenders, 1)
     )
     best = min(runs, key=lambda run: _expected_loss(run, target)) if len(contenders) > 1 else next(runs)
     return _calibrated_model(plan, target, best)

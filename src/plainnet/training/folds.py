@@ -60,9 +60,20 @@ def held_out_folds(
         places = _places_by_group(groups, rng)
     else:
         places = _places_by_class(np.zeros(length, np.int64) if classes is None else classes, rng)
+    return _folds_round_a_circle(places, members, fraction)
+
+
+def spread_folds(length: int, members: int, fraction: float) -> list[Fold]:
+    """Folds that need no record: multiples of the golden ratio spread any run of rows round the circle."""
+    turns = np.arange(length) * ((5**0.5 - 1) / 2)
+    return _folds_round_a_circle(turns - np.floor(turns), members, fraction)
+
+
+def _folds_round_a_circle(places: np.ndarray, members: int, fraction: float) -> list[Fold]:
     folds = []
     for member in range(members):
-        held_out = (places - member * fraction) % 1 < fraction
+        turns = places - member * fraction
+        held_out = turns - np.floor(turns) < fraction
         if held_out.all():
             held_out[:] = False
         folds.append(Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out)))

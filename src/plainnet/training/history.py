@@ -47,3 +47,19 @@ def record(history: History, members: list[dict[str, float]]) -> None:
     for name in dict.fromkeys(name for figures in members for name in figures):
         values = [figures[name] for figures in members if name in figures]
         history.setdefault(name, []).append(sum(values) / len(values))
+
+
+def mean_history(histories: list[History]) -> History:
+    """The history of members that trained apart, as if they had trained together."""
+    history: History = {}
+    for epoch in range(max(len(each["train_loss"]) for each in histories)):
+        latest = [
+            {name: values[min(epoch, len(values) - 1)] for name, values in each.items()} for each in histories
+        ]
+        record(history, latest)
+    return history
+
+
+def training_figures(history: History) -> History:
+    """A copy that more epochs can be added to, when they hold no rows out."""
+    return {name: list(values) for name, values in history.items() if not name.startswith("val_")}

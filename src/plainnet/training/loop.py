@@ -1,7 +1,7 @@
 """The epoch loop: train, validate, keep the best, stop. It serves every engine and every source of data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from plainnet.engines.interface import Engine, Pass, Totals
@@ -38,7 +38,7 @@ def run_epochs(
     network: Network,
     settings: Settings,
     progress: Progress,
-    after_epoch: Callable[[Progress], None],
+    after_epoch: Sequence[Callable[[Progress], None]] = (),
 ) -> None:
     """Train to the last epoch, or until every member has run out of patience, updating `progress`."""
 
@@ -47,7 +47,7 @@ def run_epochs(
         passes = {}
         for index, order in orders.items():
             member, count = progress.members[index], -(-len(order) // settings.batch_size)
-            total_steps = settings.epochs * feed.steps_per_epoch(index, settings.batch_size)
+            total_steps = settings.epochs * feed.steps_per_epoch(index)
             factors = rate_factors(settings.schedule, member.steps, count, total_steps)
             passes[index] = Pass(order, settings.learning_rate * factors)
             member.steps += count
@@ -58,7 +58,7 @@ def run_epochs(
         if not active:
             break
         trained = add_up(map(train, feed.training(progress.epochs, active)))
-        validated = add_up(engine.score(chunk, rows) for chunk, rows in feed.validation(active) if rows)
+        validated = add_up(engine.score(*portion) for _, portion in feed.validation(active))
         progress.epochs += 1
 
         improved = []
@@ -84,7 +84,8 @@ def run_epochs(
         engine.remember(improved)
         # A member that has stopped goes on counting with its last figures, so that the mean does not jump.
         record(progress.history, [member.figures for member in progress.members])
-        after_epoch(progress)
+        for call in after_epoch:
+            call(progress)
     engine.recall()
 
 

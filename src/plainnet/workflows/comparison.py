@@ -19,8 +19,9 @@ from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require, warn
 from plainnet.workflows.comparison_models import Contest, Folds, named_models, run_model, suitable_models
 from plainnet.workflows.comparison_ranking import Outcome, rank
-from plainnet.workflows.fitting import split, warn_of_leaks
+from plainnet.workflows.fitting import warn_of_leaks
 from plainnet.workflows.labelled import Labelled
+from plainnet.workflows.splitting import split
 
 _FEW_HELD_OUT = 200
 
@@ -60,7 +61,7 @@ def compare(
     column_types : dict
         As for the estimators.
     time_limit : float
-        Seconds that each rival's process may take, over all folds.
+        Seconds that each rival's process may take: over all folds, or for each if joblib spreads them.
     transformer : str or path
         The pretrained model for "transformer", by hub name or folder. Naming one adds that rival.
     device : {"auto", "cpu", "cuda", "mps"}

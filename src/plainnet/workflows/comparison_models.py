@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from plainnet.data.schema import Schema
 from plainnet.features.text import fit_text
 from plainnet.rivals.catalogue import RIVALS
 from plainnet.support.errors import InputError, require
+from plainnet.support.fan_out import can_fan_out, fan_out
 from plainnet.workflows.comparison_process import call_apart, describe
 from plainnet.workflows.comparison_ranking import Outcome
 from plainnet.workflows.labelled import Labelled
@@ -60,6 +61,19 @@ def suitable_models(schema: Schema) -> list[str]:
 
 def run_model(name: str, contest: Contest, time_limit: float) -> Outcome | str:
     """The model's predictions, or why it has none."""
+    if len(contest.folds) == 1 or not can_fan_out():
+        return _attempt(name, contest, time_limit)
+    calls = [(name, replace(contest, folds=[fold]), time_limit) for fold in contest.folds]
+    outcomes = []
+    for outcome in fan_out(_attempt, calls):
+        if isinstance(outcome, str):
+            return outcome
+        outcomes.append(astuple(outcome))
+    predictions, fit_seconds, predict_seconds = zip(*outcomes, strict=True)
+    return Outcome(np.concatenate(predictions), sum(fit_seconds), sum(predict_seconds))
+
+
+def _attempt(name: str, contest: Contest, time_limit: float) -> Outcome | str:
     try:
         if name in OWN_MODELS:
             return _run_folds(name, contest)

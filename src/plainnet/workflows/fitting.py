@@ -3,32 +3,85 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 import plainnet
 from plainnet.analysis.leaks import find_leaks, leak_message
 from plainnet.analysis.metrics import Scores, baseline_score, score
 from plainnet.data.frames import from_vector
-from plainnet.data.names import counted, listed
+from plainnet.data.options import ReadOptions
 from plainnet.support.errors import require, warn
-from plainnet.training.folds import InTimeOrder, latest_rows
-from plainnet.workflows.labelled import Labelled
-from plainnet.workflows.split_keys import SplitKeys
+from plainnet.training.checkpoints import CheckpointFile
+from plainnet.training.folds import InTimeOrder
+from plainnet.workflows.labelled import Labelled, load_for_scoring
+from plainnet.workflows.splitting import check_given_split, split
+
+if TYPE_CHECKING:
+    from plainnet.engines.torch.ranks import Ranks
+
+
+@dataclass(frozen=True)
+class Scoring:
+    rows: int
+    metrics: Scores
+    baseline: Scores
+    held_out: Labelled  # these two are samples if the data is streamed
+    training: Labelled
 
 
 @dataclass(frozen=True)
 class Outcome:
-    estimator: Any
-    task: str
-    train_rows: int
-    test_rows: int
-    metrics: Scores
-    baseline: Scores
+    estimator: Any  # the one to keep
+    rows: int  # that it was trained on
     seconds: float  # in training, a refit included
+    scoring: Scoring  # of the model that never saw the test rows
+
+
+class Split(Protocol):
+    """Training and test rows, in memory or streamed."""
+
+    shown: Labelled  # the data, or its sample
+
+    @property
+    def train_rows(self) -> int: ...
+
+    def train(self, estimator: Any, everything: bool, **placement: Any) -> int:
+        """Fit to the training rows, or to the test rows too. Returns their number."""
+
+    def score(self, estimator: Any) -> Scoring: ...
+
+
+class LoadedSplit:
+    """See `Split`. `test` is a file, or a share of the rows."""
+
+    def __init__(
+        self, data: Labelled, test: Path | float, refit: bool, seed: int, reading: ReadOptions
+    ) -> None:
+        self.shown = self._everything = self._train = data
+        if isinstance(test, Path):
+            self._test = load_for_scoring(
+                test, data.target, reading, data.rows.schema, data.classes(), data.keys
+            )
+            check_given_split(data, self._test)
+            self._everything = data.joined(self._test) if refit else data
+        else:
+            self._train, self._test = split(data, test, seed)
+        self.train_rows = len(self._train.y)
+
+    def train(self, estimator: Any, everything: bool, **placement: Any) -> int:
+        data = self._everything if everything else self._train
+        y = from_vector(data.y).alias(data.target)  # the model keeps the name, for `evaluate`
+        fit = estimator._fit if placement else estimator.fit
+        fit(data.rows, y, groups=None if data.keys is None else data.keys.ranks(), **placement)
+        return len(y)
+
+    def score(self, estimator: Any) -> Scoring:
+        task, metrics = score_estimator(estimator, self._test)
+        baseline = baseline_score(task, self._train.y, self._test.y, getattr(estimator, "classes_", None))
+        return Scoring(len(self._test.y), metrics, baseline, self._test, self._train)
 
 
 def new_estimator(model: str, data: Labelled, settings: Mapping[str, Any], seed: int, verbose: bool) -> Any:
@@ -49,85 +102,26 @@ def new_estimator(model: str, data: Labelled, settings: Mapping[str, Any], seed:
     return estimator.set_params(**{key: value for key, value in general.items() if key in known}, **settings)
 
 
-def split(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Labelled]:
-    """Training and test rows: by group or time, or else in proportion from each class, which keeps a row."""
-    if data.keys is not None:
-        return _split_by_keys(data, data.keys, fraction, seed)
-    count = len(data.y)
-    order = np.random.default_rng(seed).permutation(count)
-    if data.task == "classification":
-        classes = np.unique(data.y, return_inverse=True)[1]
-        order = order[np.argsort(classes[order], kind="stable")]
-        order = order[1:][np.diff(classes[order]) == 0]
-    else:
-        order = order[1:]
-    require(len(order), f"Too few rows ({count}) to set any aside for scoring.")
-    size = min(len(order), max(1, round(fraction * count)))
-    held_out = np.zeros(count, dtype=bool)
-    held_out[order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]] = True
-    return data.take(np.flatnonzero(~held_out)), data.take(np.flatnonzero(held_out))
-
-
-def _split_by_keys(data: Labelled, keys: SplitKeys, fraction: float, seed: int) -> tuple[Labelled, Labelled]:
-    places = keys.ranks()
-    sizes = np.bincount(places)
-    _require_distinct(keys, 3)
-    if keys.by.kind == "group":
-        # Groups are lined up at random, but any too large for the test set go first, and so train.
-        order = np.random.default_rng(seed).permutation(len(sizes))
-        excess = np.maximum(sizes[order] - 1.5 * fraction * len(places), 0)
-        places = np.argsort(order[np.argsort(-excess, kind="stable")])[places]
-    held_out = latest_rows(places, fraction) & (places >= 2)  # one to train on, and one to validate on
-    train, test = data.take(np.flatnonzero(~held_out)), data.take(np.flatnonzero(held_out))
-    if data.task == "classification":
-        seen = set(train.y.tolist())
-        require(len(seen) > 1, f"{keys.by} leaves only one class, {listed(list(seen))}, to train on.")
-        if unseen := set(test.y.tolist()) - seen:
-            warn(f"{keys.by} leaves no training row of {listed(sorted(unseen))}: those rows count as misses.")
-    return train, test
-
-
-def _require_distinct(keys: SplitKeys, fewest: int) -> None:
-    found = keys.values.n_unique()
-    require(
-        found >= fewest,
-        f"{keys.by} finds only {counted(found, keys.by.kind)}, and needs at least {fewest} to hold some out.",
-    )
-
-
-def check_given_split(train: Labelled, test: Labelled) -> None:
-    """Whether a test file keeps to the training data's groups or times, as far as it shows them."""
-    if train.keys is None:
-        return
-    _require_distinct(train.keys, 2)
-    if test.keys is None:
-        return
-    if train.keys.by.kind == "group":
-        leaking, fault = test.keys.values.is_in(train.keys.values.implode()), "in a group that is trained on"
-    else:
-        leaking, fault = test.keys.values <= train.keys.values.max(), "no later than the training rows"
-    if leaking.any():
-        warn(
-            f"The test data has {counted(int(leaking.sum()), 'row')} {fault}, so the scores may be too good."
-        )
-
-
 def warn_of_leaks(data: Labelled) -> None:
     for column in find_leaks(data.rows.schema, data.rows.table, data.y, data.task == "regression"):
         warn(leak_message(column, data.target))
 
 
 def fit_and_score(
-    estimator: Any, train: Labelled, test: Labelled, refit_on: Labelled | None = None
-) -> Outcome:
-    """The scores are those of the model that never saw `test`, even if another is then fitted."""
-    seconds = _timed_fit(estimator, train)
-    task, metrics = score_estimator(estimator, test)
-    baseline = baseline_score(task, train.y, test.y, getattr(estimator, "classes_", None))
-    if refit_on is not None:
-        estimator = clone(estimator)
-        seconds += _timed_fit(estimator, refit_on)
-    return Outcome(estimator, task, len(train.y), len(test.y), metrics, baseline, seconds)
+    estimator: Any, data: Split, refit: bool, checkpoint: Path | None = None, ranks: "Ranks | None" = None
+) -> Outcome | None:
+    """Only the first rank scores, and so has an outcome. It does so last, when no other waits for it."""
+
+    def placement(run: str) -> dict[str, Any]:
+        file = checkpoint and CheckpointFile(checkpoint, run)
+        return {"checkpoint": file, "ranks": ranks} if file or ranks else {}
+
+    start, kept = time.perf_counter(), estimator
+    rows = data.train(estimator, False, **placement("fit"))
+    if refit:
+        rows = data.train(kept := clone(estimator), True, **placement("refit"))
+    seconds = time.perf_counter() - start
+    return None if ranks and ranks.rank else Outcome(kept, rows, seconds, data.score(estimator))
 
 
 def score_estimator(estimator: Any, data: Labelled) -> tuple[str, Scores]:
@@ -135,13 +129,3 @@ def score_estimator(estimator: Any, data: Labelled) -> tuple[str, Scores]:
     if task == "regression":
         return task, score(task, data.y, estimator.predict(data.rows))
     return task, score(task, data.y, estimator.predict_proba(data.rows), estimator.classes_)
-
-
-def _timed_fit(estimator: Any, data: Labelled) -> float:
-    start = time.perf_counter()
-    y = from_vector(data.y).alias(data.target)  # the model keeps the name, for `evaluate`
-    if data.keys is not None and has_fit_parameter(estimator, "groups"):
-        estimator.fit(data.rows, y, groups=data.keys.ranks())
-    else:
-        estimator.fit(data.rows, y)
-    return time.perf_counter() - start

@@ -18,6 +18,7 @@ from plainnet.data.reading import Cells, read_cells
 from plainnet.data.schema import ColumnType, Schema
 from plainnet.data.table import Table
 from plainnet.data.targets import Kind, match_classes, read_target
+from plainnet.features.target import Target
 from plainnet.support.errors import InputError, require, warn
 from plainnet.workflows.split_keys import SplitKeys, read_keys
 
@@ -89,7 +90,11 @@ def load_labelled(
             TypedRows(*infer_table(found.images)), found.require_labels(), "classification", "label"
         )
     else:
-        labelled = _load_table(read_cells(path, reading), target, choices, task, by)
+        labelled = label_table(read_cells(path, reading), target, choices, task, by)
+    return check_classes(labelled, task)
+
+
+def check_classes(labelled: Labelled, task: str | None) -> Labelled:
     if labelled.task == "classification":
         classes = list(dict.fromkeys(labelled.y.tolist()))
         require(
@@ -120,7 +125,7 @@ def load_for_scoring(
         rows = TypedRows(schema, Table(len(found.images), images=found.images))
     else:
         cells = read_table_cells(path, reading)
-        name, given, formats = _target_cells(cells, target)
+        name, given, formats = target_cells(cells, target)
         rows = TypedRows(schema, conform_cells(cells, schema, without=[name]))
         if keys is not None and keys.by.name in cells.frame.names:
             key_cells = cells.frame.column(cells.frame.names.index(keys.by.name))
@@ -143,24 +148,28 @@ def load_for_scoring(
 def load_for_model(path: Path, targets: Sequence[str], reading: ReadOptions, estimator: Any) -> Labelled:
     """Labelled data for a fitted estimator. `targets` default to the names that it was trained with."""
     schema, fitted = estimator.model_.plan.schema, estimator.model_.target
-    names = list(targets or fitted.names)
-    single = fitted.task in ("binary", "multiclass") or fitted.outputs == 1
-    if single:
-        require(len(names) <= 1, "This model has one target, so give --target once.")
+    names = target_names(targets, fitted)
+    if len(names) == 1:
         classes = None if fitted.task == "regression" else estimator.classes_
-        return load_for_scoring(path, names[0] if names else None, reading, schema, classes)
-    require(
-        len(names) == fitted.outputs, f"This model has {fitted.outputs} targets. Name each with --target."
-    )
+        return load_for_scoring(path, names[0], reading, schema, classes)
     cells = read_table_cells(path, reading)
-    found = [_target_cells(cells, name) for name in names]
+    found = [target_cells(cells, name) for name in names]
     y = np.column_stack([read_target(*target, "regression")[1].to_numpy() for target in found])
-    label = ", ".join(names)
+    label = ", ".join(name for name, _, _ in found)
     usable = _usable_rows(label, pl.Series(y.sum(axis=1), nan_to_null=True))
     task: Kind = "regression" if fitted.task == "regression" else "classification"
     require(task == "regression" or np.isin(y[usable], (0, 1)).all(), f"{label} must each hold 0 or 1.")
     rows = TypedRows(schema, conform_cells(cells, schema, without=[name for name, _, _ in found]))
     return Labelled(rows, y, task, label).take(usable)
+
+
+def target_names(given: Sequence[str], fitted: Target) -> list[str | None]:
+    names: list[str | None] = list(given or fitted.names)
+    if fitted.width == 1:
+        require(len(names) <= 1, "This model has one target, so give --target once.")
+        return names or [None]
+    require(len(names) == fitted.width, f"This model has {fitted.width} targets. Name each with --target.")
+    return names
 
 
 def read_table_cells(path: Path, reading: ReadOptions) -> Cells:
@@ -197,10 +206,15 @@ def require_images(path: Path) -> Path:
     return path
 
 
-def _load_table(
-    cells: Cells, target: str | None, choices: ColumnChoices, task: str | None, by: SplitBy | None
+def label_table(
+    cells: Cells,
+    target: str | None,
+    choices: ColumnChoices,
+    task: str | None,
+    by: SplitBy | None = None,
+    count_skipped: bool = True,
 ) -> Labelled:
-    name, given, formats = _target_cells(cells, target)
+    name, given, formats = target_cells(cells, target)
     types = chosen_types(choices, cells.frame.names)
     chosen = types.pop(name, None)
     require(chosen not in ("ignored", "text"), f"The target {name!r} cannot be dropped or read as text.")
@@ -216,7 +230,7 @@ def _load_table(
     if task or chosen:
         kind = "regression" if task == "regression" or (not task and chosen == "number") else "classification"
     kind, values = read_target(name, given, formats, kind)
-    usable = _usable_rows(name, values)
+    usable = _usable_rows(name, values, count_skipped)
     rows = TypedRows(*infer_table(_select(cells.frame, [name]), types, formats))
     y = values.gather(usable).to_numpy()
     keys = None
@@ -228,7 +242,7 @@ def _load_table(
     return Labelled(rows if len(usable) == len(rows) else rows.take(usable), y, kind, name, keys)
 
 
-def _target_cells(cells: Cells, target: str | None) -> tuple[str, pl.Series, Formats]:
+def target_cells(cells: Cells, target: str | None) -> tuple[str, pl.Series, Formats]:
     frame = cells.frame
     if target is None:
         raise InputError(f"Name the column to predict with --target. The data has {listed(frame.names, 20)}.")
@@ -248,10 +262,14 @@ def _select(frame: Frame, without: Sequence[str]) -> Frame:
     )
 
 
-def _usable_rows(name: str, values: pl.Series) -> np.ndarray:
-    require(values.null_count() < len(values), f"No row has a value for the target {name!r}.")
-    if values.has_nulls():
-        warn(
-            f"{counted(values.null_count(), 'row')} of {len(values):,} skipped for having no usable {name!r}."
-        )
-    return values.is_not_null().arg_true().to_numpy()
+def _usable_rows(name: str, values: pl.Series, count_skipped: bool = True) -> np.ndarray:
+    usable = values.is_not_null().arg_true().to_numpy()
+    if count_skipped or not len(usable):
+        report_skipped(name, len(values), len(usable))
+    return usable
+
+
+def report_skipped(name: str, rows: int, usable: int, what: str = "row") -> None:
+    require(usable, f"No {what} has a value for the target {name!r}.")
+    if usable < rows:
+        warn(f"{counted(rows - usable, what)} of {rows:,} skipped for having no usable {name!r}.")

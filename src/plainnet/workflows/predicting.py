@@ -1,6 +1,6 @@
 """The job behind `predict`: one row out for each row in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +11,37 @@ from plainnet.data.cells import trimmed
 from plainnet.data.images import read_images
 from plainnet.data.inputs import TypedRows
 from plainnet.data.names import find_name, listed
-from plainnet.data.options import ReadOptions
+from plainnet.data.options import ReadOptions, Streaming
+from plainnet.data.reading import Cells, chunk_cells
 from plainnet.data.schema import Schema
+from plainnet.data.strays import StrayTally
 from plainnet.data.table import Table
 from plainnet.support.errors import require
 from plainnet.workflows.labelled import conform_cells, read_table_cells, require_images
+from plainnet.workflows.streamed_rows import open_stream, should_stream
 
 
-def load_unlabelled(
-    path: Path, reading: ReadOptions, schema: Schema, keep: Sequence[str]
-) -> tuple[TypedRows, list[pl.Series]]:
+def unlabelled_chunks(
+    path: Path, reading: ReadOptions, streaming: Streaming, schema: Schema, keep: Sequence[str]
+) -> Iterator[tuple[TypedRows, list[pl.Series]]]:
     """The rows to predict, and the columns that go out beside the predictions, as they were written."""
     if schema.kind == "images":
         require(not keep, "Images have no columns to --keep. Their file names are written in any case.")
         found = read_images(require_images(path), schema.image_shape)
         names = [] if found.file_names is None else [pl.Series("file", found.file_names)]
-        return TypedRows(schema, Table(len(found.images), images=found.images)), names
-    cells = read_table_cells(path, reading)
+        yield TypedRows(schema, Table(len(found.images), images=found.images)), names
+    elif should_stream(streaming, path):
+        stream, strays = open_stream(reading, streaming, path), StrayTally()
+        for chunk in stream.chunks():
+            with strays.counting():
+                typed = _typed_and_kept(chunk_cells(stream, chunk), schema, keep)
+            yield typed
+        strays.report()
+    else:
+        yield _typed_and_kept(read_table_cells(path, reading), schema, keep)
+
+
+def _typed_and_kept(cells: Cells, schema: Schema, keep: Sequence[str]) -> tuple[TypedRows, list[pl.Series]]:
     kept = []
     for name in dict.fromkeys(find_name(wanted, cells.frame.names) for wanted in keep):
         column = cells.frame.column(cells.frame.names.index(name))

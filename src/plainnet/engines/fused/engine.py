@@ -35,6 +35,9 @@ class _Member:
             "Each sparse column needs one rate.",
         )
         layout.write_weights(self.buffer[0], state.weights)
+        if state.remembered is not None:
+            self.remembered = np.zeros_like(self.buffer[0])
+            layout.write_weights(self.remembered, state.remembered)
         for buffer, moments in zip(
             self.buffer[1:], (state.first_moments, state.second_moments), strict=False
         ):
@@ -163,8 +166,9 @@ class FusedEngine:
         chosen = self._members[member]
         weights, *moments = map(self._layout.read, chosen.buffer)
         second_moments = moments[1] if len(moments) > 1 else None
+        remembered = None if chosen.remembered is None else self._layout.read(chosen.remembered)
         return MemberState(
-            weights, chosen.seed, chosen.steps, moments[0], second_moments, chosen.sparse_rates
+            weights, chosen.seed, chosen.steps, moments[0], second_moments, chosen.sparse_rates, remembered
         )
 
     def close(self) -> None:

@@ -13,6 +13,8 @@ from plainnet.engines.torch.graphs import Replayed
 from plainnet.engines.torch.noise import first_counters
 from plainnet.engines.torch.optimizers import plan_updates
 from plainnet.engines.torch.parameters import Parameters
+from plainnet.engines.torch.ranks import Ranks
+from plainnet.engines.torch.sharing import own_share
 from plainnet.engines.torch.steps import Stepper
 from plainnet.network.rows import Examples
 from plainnet.network.spec import Network, Weights
@@ -28,7 +30,10 @@ _ENTRY_VALUES = 24  # floats' worth of indexes for each sparse entry
 
 
 class TorchEngine:
-    """See `Engine`. All members step together; one that has no batch left takes steps that change nothing."""
+    """See `Engine`. All members step together; one that has no batch left takes steps that change nothing.
+
+    With `ranks`, each of them makes the same calls, works on its share of the rows, and gets the same result.
+    """
 
     def __init__(
         self,
@@ -37,24 +42,31 @@ class TorchEngine:
         members: Sequence[MemberState],
         device: str = "cpu",
         threads: int = 1,
+        ranks: Ranks | None = None,
     ) -> None:
         require(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
-        self._network, self._rule = network, rule
+        self._network, self._rule, self._ranks = network, rule, ranks
         self._device, self._count = torch.device(device), len(members)
         self._stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
         self._block_values = _CPU_BLOCK_VALUES if self._device.type == "cpu" else _GPU_BLOCK_VALUES
-        step_products = len(members) * rule.batch_size * network.dense_products
+        step_products = (
+            len(members) * rule.batch_size * network.dense_products // (ranks.size if ranks else 1)
+        )
         useful_threads = step_products // _PRODUCTS_PER_THREAD if self._device.type == "cpu" else 1
         self._threads = max(1, min(threads, useful_threads))
         self._seeds = [member.seed for member in members]
         self._steps = np.array([member.steps for member in members], np.int64)
         self._sparse_rates = [member.sparse_rates for member in members]
-        self._remembered: dict[int, tuple[Tensor, Tensor]] = {}
         self._entries = 1  # room in a training batch; it only grows, since each size needs a graph of its own
         with self._working():
             self._parameters = Parameters(network, rule, members, self._device)
-            self._stepper = Stepper(self._parameters, rule)
-        self._train = self._stepper.train if self._stream is None else Replayed(self._stepper.train)
+            self._stepper = Stepper(self._parameters, rule, ranks)
+            self._remembered = {
+                index: self._parameters.pack(member.remembered)
+                for index, member in enumerate(members)
+                if member.remembered is not None
+            }
+        self._train = self._stepper.train if self._stream is None or ranks else Replayed(self._stepper.train)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -131,6 +143,8 @@ class TorchEngine:
         if any(len(work.order) for work in passes.values()):
             with self._working():
                 sums = self._train_blocks(chunk, passes).sum(axis=0, dtype=np.float64)
+            if self._ranks:  # the gradients' totals are the whole batches' already
+                sums[:, :3] = self._ranks.summed(sums[:, :3])
         totals = {}
         for index, work in passes.items():
             self._steps[index] += len(work.rates)
@@ -148,8 +162,6 @@ class TorchEngine:
 
         orders = {index: work.order for index, work in passes.items()}
         rows, counts, entries = self._lay_out(chunk, orders, blocks * block_steps, batch)
-        if entries > self._entries:
-            self._entries = entries + entries // 8
         rates = np.zeros(counts.shape)
         for index, work in passes.items():
             rates[: len(work.rates), index] = work.rates
@@ -158,8 +170,14 @@ class TorchEngine:
             "rows": rows,
             "counts": counts,
             "updates": plan_updates(self._rule, rates, steps, counts > 0),
-            "counters": first_counters(np.array(self._seeds), steps, len(self._network.hidden)),
+            "counters": (counters := first_counters(np.array(self._seeds), steps, len(self._network.hidden))),
         }
+        if self._ranks:
+            share = own_share(self._ranks, self._network, chunk, rows, counts)
+            plan |= {"rows": share.rows, "counts": share.counts, "counters": counters + share.draws_before}
+            plan["whole_counts"], entries = counts, share.entries
+        if entries > self._entries:
+            self._entries = entries + entries // 8
         return self._run(self._train, chunk, plan, block_steps, self._entries)
 
     def _forward(
@@ -177,8 +195,12 @@ class TorchEngine:
 
     def score(self, chunk: Chunk, rows: Mapping[int, np.ndarray]) -> dict[int, Totals]:
         sums = np.zeros((self._count, 3))
+        if self._ranks:
+            rows = {index: order[self._ranks.rank :: self._ranks.size] for index, order in rows.items()}
         if any(map(len, rows.values())):
             sums = self._forward(self._stepper.score, chunk, rows).sum(axis=0, dtype=np.float64)
+        if self._ranks:
+            sums = self._ranks.summed(sums)
         return {index: Totals(*self._row_totals(sums[index], chunk)) for index in rows}
 
     def outputs(self, chunk: Chunk, rows: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
@@ -208,9 +230,11 @@ class TorchEngine:
             weights, *moments = (
                 self._parameters.read(member, copy) for copy in range(len(self._parameters.dense))
             )
+            remembered = self._remembered.get(member)
+            best = None if remembered is None else self._parameters.unpack(*remembered)
         second_moments = moments[1] if len(moments) > 1 else None
         seed, steps = self._seeds[member], int(self._steps[member])
-        return MemberState(weights, seed, steps, moments[0], second_moments, self._sparse_rates[member])
+        return MemberState(weights, seed, steps, moments[0], second_moments, self._sparse_rates[member], best)
 
     def close(self) -> None:
         if self._stream is not None:

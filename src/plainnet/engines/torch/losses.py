@@ -14,7 +14,8 @@ class Loss:
     def __init__(self, network: Network, quantiles: Tensor, batches: Batches, smoothing: float) -> None:
         self._kind, self._quantiles, self._batches = network.loss, quantiles, batches
         self._aims = self._targets = targets = batches["targets"]
-        shares = (batches["weights"] / batches["counts"].clamp(min=1)[..., None])[..., None]
+        counts = batches.get("whole_counts", batches["counts"])  # a rank has only a part of each batch
+        shares = (batches["weights"] / counts.clamp(min=1)[..., None])[..., None]
         if self._kind == "softmax_cross_entropy":
             answers = targets == torch.arange(network.outputs, device=targets.device)
             self._aims = answers.float().mul_(1 - smoothing).add_(smoothing / network.outputs)

@@ -101,9 +101,9 @@ class Parameters:
             given = (member.weights, member.first_moments, member.second_moments)
             for copy, arrays in enumerate(given[:copies]):
                 if arrays is not None:
-                    self.dense[copy, index] = self.layout.pack(arrays)
-                    if self._columns and copy < len(self.sparse):
-                        self.sparse[copy, index, :-1] = torch.from_numpy(np.array(arrays["sparse"]))
+                    self.dense[copy, index], sparse = self.pack(arrays)
+                    if copy < len(self.sparse):
+                        self.sparse[copy, index] = sparse
 
         multiples = torch.from_numpy(np.ones(self.layout.size, np.float32))
         if network.inputs.knots:
@@ -112,12 +112,19 @@ class Parameters:
             self.layout.view(multiples, "levels")[:] = rule.level_rate
         self.rate_multiples = multiples.to(device)  # (layout.size,)
 
+    def pack(self, arrays: Weights) -> tuple[Tensor, Tensor]:
+        """One member's weights or moments, as its parts of `dense` and `sparse`."""
+        sparse = self.sparse.new_zeros(self.sparse.shape[2:])
+        if self._columns:
+            sparse[:-1] = torch.from_numpy(np.array(arrays["sparse"]))
+        return self.layout.pack(arrays).to(self.dense.device), sparse
+
+    def unpack(self, dense: Tensor, sparse: Tensor) -> Weights:
+        arrays = self.layout.unpack(dense)
+        arrays["sparse"] = sparse[:-1].to("cpu", copy=True).numpy()
+        return {name: arrays[name] for name in self.layout.network.weight_shapes}
+
     def read(self, member: int, copy: int = 0) -> Weights:
         """A member's weights, or with `copy` 1 or 2 its moments."""
-        arrays = self.layout.unpack(self.dense[copy, member])
-        shapes = self.layout.network.weight_shapes
-        if self._columns and copy < len(self.sparse):
-            arrays["sparse"] = self.sparse[copy, member, :-1].to("cpu", copy=True).numpy()
-        elif self._columns:
-            arrays["sparse"] = np.zeros(shapes["sparse"], np.float32)
-        return {name: arrays[name] for name in shapes}
+        sparse = self.sparse[copy, member] if copy < len(self.sparse) else torch.zeros_like(self.sparse[0, 0])
+        return self.unpack(self.dense[copy, member], sparse)

@@ -18,6 +18,8 @@ from plainnet.engines.torch.losses import Loss
 from plainnet.engines.torch.noise import kept
 from plainnet.engines.torch.optimizers import Optimizer
 from plainnet.engines.torch.parameters import Parameters
+from plainnet.engines.torch.ranks import Ranks
+from plainnet.engines.torch.sharing import add_up_columns
 from plainnet.engines.torch.sparse import SparseInput
 
 _NEGLIGIBLE_MOMENT = 1e-34  # a dead unit's moments would decay into denormals, on which a CPU crawls
@@ -84,7 +86,8 @@ class _Block:
 
 
 class Stepper:
-    def __init__(self, parameters: Parameters, rule: StepRule) -> None:
+    def __init__(self, parameters: Parameters, rule: StepRule, ranks: Ranks | None = None) -> None:
+        self._ranks = ranks
         self._parameters, self._rule, self._layout = parameters, rule, parameters.layout
         self._network, device = parameters.layout.network, parameters.dense.device
         self._tables, self._optimizer = InputTables(self._layout, device), Optimizer(rule, device)
@@ -123,15 +126,16 @@ class Stepper:
 
         for step, (gradients, update) in enumerate(zip(all_gradients, updates, strict=True)):
             deltas = block.backward(step, loss.deltas(step, block.forward(step)), gradients)
+            if self._ranks:
+                self._ranks.add_up(gradients[:, :size])
             if block.sparse:
                 columns, rows = block.sparse.columns[step], block.sparse.gradient(step, deltas)
+                if self._ranks:
+                    columns, rows = add_up_columns(self._ranks, columns, rows, self._network.inputs.sparse)
                 torch.linalg.vector_norm(rows, dim=(1, 2), out=sparse_norms[step])
                 if self._steps_every_column:
                     table = gradients[:, size:].unflatten(1, (-1, rows.shape[-1]))
                     table.scatter_(1, columns[..., None].expand_as(rows), rows)
-
-            # `gradients`, one contiguous (members, gradient_size), is complete and no weight has moved:
-            # processes that share a batch all-reduce it here. Only lazy sparse `rows` lie outside it.
 
             self._optimizer.step(parameters.dense, gradients[:, :size], parameters.rate_multiples, update)
             if self._steps_every_column:

@@ -1,25 +1,20 @@
-"""From a data set to a linear model: encode it, choose the solver, and gather what `summary` will need."""
+"""From a job to a linear model: choose the solver, and gather what `summary` will need."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy.special import entr
 
 from plainnet.data.names import counted, listed
-from plainnet.data.schema import Schema
-from plainnet.features.plan import Encodings, FeaturePlan, fit_plan
-from plainnet.features.target import Target, fit_target
-from plainnet.features.text import TextEncoding
-from plainnet.network.rows import Rows
 from plainnet.support.errors import notice, require, warn
-from plainnet.training.dataset import Dataset
-from plainnet.training.history import History
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
-from plainnet.training.linear.logistic import log_losses, logistic_optimum
-from plainnet.training.linear.model import LinearModel, Statistics, dense_features
+from plainnet.training.linear.factor import Factor
+from plainnet.training.linear.job import Job
+from plainnet.training.linear.logistic import logistic_optimum
+from plainnet.training.linear.model import LinearModel, Statistics
 from plainnet.training.linear.normal import normal_equation
 from plainnet.training.linear.problem import Problem, linear_outputs
 from plainnet.training.linear.wide import sparse_least_squares
@@ -27,95 +22,36 @@ from plainnet.training.linear.wide import sparse_least_squares
 Solver = Literal["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
 
 # Sparse columns are factored, a dense block at a time, if they are few or rows × columns² is small.
-_FEW_COLUMNS, _MOST_FACTORED_COLUMNS, _MOST_FACTOR_WORK = 500, 2_000, 1e11
+_FEW_COLUMNS, MOST_FACTORED_COLUMNS, _MOST_FACTOR_WORK = 500, 2_000, 1e11
 _MOST_NORMAL_COLUMNS = 5_000
-_MOST_COEFFICIENTS = 100_000_000
 
 
 @dataclass(frozen=True)
-class Job:
-    """An encoded data set, and the history of fitting it."""
+class Factored:
+    """All that least squares needs of the rows so far."""
 
-    plan: FeaturePlan
-    target: Target
-    training: Problem
-    validation: Problem | None
-    resolution: float  # see `least_squares.RESOLUTION`
-    history: History = field(default_factory=dict)
+    factor: Factor
+    weight: float
+    extremes: np.ndarray  # (2, targets): each target's lowest and highest value
 
-    def padded(self, theta: np.ndarray) -> np.ndarray:
-        """A solver's θ, with a row for the intercept even if none was fitted."""
-        return theta if self.training.intercept else np.vstack([np.zeros(theta.shape[1]), theta])
+    @classmethod
+    def of(cls, factor: Factor, problem: Problem, earlier: "Factored | None" = None) -> "Factored":
+        """`factor` is of `problem`'s rows, and of `earlier`'s."""
+        targets, weight = problem.targets[problem.weights > 0], float(problem.weights.sum())
+        if earlier is not None:
+            targets, weight = np.vstack([targets, earlier.extremes]), weight + earlier.weight
+        return cls(factor, weight, np.array([targets.min(axis=0), targets.max(axis=0)]))
 
-    def record(self, theta: np.ndarray) -> None:
-        """Add an epoch to the history, with the figures that a network's has."""
-        task = self.target.task
-        for part, problem in (("train", self.training), ("val", self.validation)):
-            if problem is None:
-                continue
-            outputs, y = linear_outputs(problem.dense, problem.sparse, self.padded(theta)), problem.targets
-            if task == "regression":
-                figures = {"loss": np.square(outputs - y), "mae": np.abs(outputs - y)}
-            elif task == "multiclass":
-                right = outputs.argmax(axis=1) == y.argmax(axis=1)
-                figures = {"loss": log_losses(outputs, y, exclusive=True), "accuracy": right}
-            else:
-                losses = log_losses(outputs, y, exclusive=False) / y.shape[1]
-                figures = {"loss": losses, "accuracy": (outputs > 0) == y}
-            for name, values in figures.items():
-                mean = np.mean(problem.weights @ values) / problem.weights.sum()
-                self.history.setdefault(f"{part}_{name}", []).append(float(mean))
-
-    def model(self, theta: np.ndarray, penalty: float, statistics: Statistics) -> LinearModel:
-        require(np.isfinite(theta).all(), "The coefficients overflow. Rescale the columns or the target.")
-        problem = self.training
-        shares = problem.weights / problem.weights.sum()
-        means = np.append(shares @ problem.dense, [] if problem.sparse is None else shares @ problem.sparse)
-        theta = self.padded(theta)
-        return LinearModel(
-            self.plan, self.target, theta, means, problem.intercept, penalty, statistics, self.history
-        )
+    @property
+    def varies(self) -> np.ndarray:
+        return (self.extremes[1] > self.extremes[0]) | (not self.factor.intercept)
 
 
-def prepare(
-    schema: Schema,
-    data: Dataset,
-    validation: Dataset | None,
-    classification: bool,
-    intercept: bool,
-    text: TextEncoding,
-) -> Job:
-    target = fit_target(data.y, classification)
-    plan, rows = fit_plan(schema, data.table, Encodings("raw", "dummy", text))
-    features = plan.inputs.numbers + plan.inputs.pixels + plan.inputs.sparse
-    require(features or intercept, "No column varies and there is no intercept, so there is nothing to fit.")
-    require(
-        features * target.outputs <= _MOST_COEFFICIENTS,
-        f"{features:,} features for each of {target.outputs:,} outputs is over the limit of "
-        f"{_MOST_COEFFICIENTS:,} coefficients.",
-    )
-
-    def problem(data: Dataset, rows: Rows) -> Problem:
-        targets = target.encode(data.y.values)
-        if target.task == "multiclass":
-            targets = (targets == np.arange(target.outputs)).astype(np.float64)
-        weights = np.ones(rows.length) if data.weights is None else data.weights
-        return Problem(dense_features(plan, rows), rows.sparse, targets, weights, intercept)
-
-    # A float32 column that is the sum of two others is so only to 7 digits.
-    single = len(data.table.numbers) and all(column.dtype == np.float32 for column in data.table.numbers)
-    return Job(
-        plan,
-        target,
-        problem(data, rows),
-        None if validation is None else problem(validation, plan.encode(validation.table)),
-        accurate.FLOAT32_RESOLUTION if single else accurate.RESOLUTION,
-    )
-
-
-def fit_regression(job: Job, solver: Solver, alpha: float, generator: np.random.Generator) -> LinearModel:
+def fit_regression(
+    job: Job, solver: Solver, alpha: float, generator: np.random.Generator
+) -> tuple[LinearModel, Factored | None]:
     problem, solution = job.training, None
-    factorable = _can_factor(problem)
+    factorable = can_factor(problem, problem.length)
     if solver == "auto" and factorable:
         solution = accurate.least_squares(problem.blocks, problem.intercept, alpha, job.resolution)
         job.record(theta := solution.theta)
@@ -144,34 +80,51 @@ def fit_regression(job: Job, solver: Solver, alpha: float, generator: np.random.
             factor = accurate.factorise(problem.blocks, problem.intercept)
             solution = accurate.solve_factor(factor, alpha, job.resolution)
     if not alpha:
-        _warn_if_undetermined(problem, rows, solution, job.plan.feature_names, least_norm=solver == "auto")
+        warn_if_undetermined(problem, rows, solution, job.plan.feature_names, least_norm=solver == "auto")
 
-    varies = np.ptp(problem.targets[weights > 0], axis=0) > 0 if problem.intercept else True
-    r2 = 1 - np.divide(squares, total, out=np.full(len(total), np.nan), where=varies & (total > 0))
+    if solution is None:
+        factored, varies = None, (np.ptp(problem.targets[weights > 0], axis=0) > 0) | (not problem.intercept)
+    else:
+        varies = (factored := Factored.of(solution.factor, problem)).varies
+    statistics = regression_statistics(job, solution, squares, explained_share(squares, total, varies), rows)
+    return job.model(theta, alpha, statistics), factored
+
+
+def explained_share(squares: np.ndarray, total: np.ndarray, varies: np.ndarray) -> np.ndarray:
+    return 1 - np.divide(squares, total, out=np.full(len(total), np.nan), where=varies & (total > 0))
+
+
+def regression_statistics(
+    job: Job, solution: accurate.Solution | None, squares: np.ndarray, r2: np.ndarray, rows: int
+) -> Statistics:
     if solution is None or (freedom := rows - solution.root.shape[1]) <= 0:
-        return job.model(theta, alpha, Statistics(rows, r2))
+        return Statistics(rows, r2)
     errors = np.outer(solution.unit_errors(), np.sqrt(squares / freedom))
-    return job.model(theta, alpha, Statistics(rows, r2, job.padded(errors), freedom))
+    return Statistics(rows, r2, job.padded(errors), freedom)
 
 
 def fit_classification(job: Job, C: float) -> LinearModel:
     problem, exclusive = job.training, job.target.task == "multiclass"
     theta, errors = logistic_optimum(problem, C, exclusive, on_step=job.record)
     shares = np.average(problem.targets, axis=0, weights=problem.weights)
-    guessing = entr(shares).sum() if exclusive else (entr(shares) + entr(1 - shares)).mean()
-    r2 = np.array([1 - job.history["train_loss"][-1] / guessing if guessing > 0 else np.nan])
+    r2 = mcfadden_r2(job.history["train_loss"][-1], shares, exclusive)
     rows = int(np.count_nonzero(problem.weights))
     return job.model(theta, 1 / C, Statistics(rows, r2, None if errors is None else job.padded(errors)))
 
 
-def _can_factor(problem: Problem) -> bool:
+def mcfadden_r2(loss: float, shares: np.ndarray, exclusive: bool) -> np.ndarray:
+    guessing = entr(shares).sum() if exclusive else (entr(shares) + entr(1 - shares)).mean()
+    return np.array([1 - loss / guessing if guessing > 0 else np.nan])
+
+
+def can_factor(problem: Problem, rows: int) -> bool:
     width = problem.width
     if problem.sparse is None or width <= _FEW_COLUMNS:
         return True
-    return width <= _MOST_FACTORED_COLUMNS and problem.length * width**2 <= _MOST_FACTOR_WORK
+    return width <= MOST_FACTORED_COLUMNS and rows * width**2 <= _MOST_FACTOR_WORK
 
 
-def _warn_if_undetermined(
+def warn_if_undetermined(
     problem: Problem,
     rows: int,
     solution: accurate.Solution | None,

@@ -28,7 +28,7 @@ class Solution:
     condition: float  # of the scaled columns, without their collinear directions
     residual_squares: np.ndarray  # (targets,)
     total_squares: np.ndarray  # (targets,)
-    rows: int
+    factor: Factor
 
     def unit_errors(self) -> np.ndarray:
         """The coefficients' standard errors if the noise had deviation 1; NaN for collinear columns."""
@@ -69,7 +69,7 @@ def solve_factor(factor: Factor, alpha: float, resolution: float = RESOLUTION) -
         undetermined = not np.allclose(reproduced[collinear], feature_means[collinear], rtol=1e-6, atol=0)
         collinear = np.append(undetermined, collinear)
     squares = np.square(residuals).sum(axis=0)
-    return Solution(theta, root, collinear, condition, squares, factor.total_squares(), factor.rows)
+    return Solution(theta, root, collinear, condition, squares, factor.total_squares(), factor)
 
 
 def refine(solution: Solution, blocks: Blocks, intercept: bool, alpha: float) -> Solution:

@@ -38,6 +38,10 @@ class Problem:
         """The number of features, not counting the intercept."""
         return self.dense.shape[1] + (0 if self.sparse is None else self.sparse.shape[1])
 
+    def feature_means(self) -> np.ndarray:
+        shares = self.weights / self.weights.sum()
+        return np.append(shares @ self.dense, [] if self.sparse is None else shares @ self.sparse)
+
     def blocks(self) -> Iterator[Block]:
         """One pass over the rows. Only a block at a time is copied, or made dense."""
         first, columns = int(self.intercept), self.width + self.intercept

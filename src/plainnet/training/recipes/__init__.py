@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from plainnet.features.plan import Encodings
 from plainnet.support.errors import require
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.problem import Problem
@@ -14,6 +15,8 @@ from plainnet.training.settings import Effort, Recipe, Settings
 
 _ENCODINGS = {"numeric_encoding": "numeric", "categorical_encoding": "categorical", "text_encoding": "text"}
 _SGD_RATE = 0.01
+_INCREMENTAL_ROWS = 10_000
+_SHARE_OF_PEAK_RATE = 0.2
 
 
 # With none of these set, "auto" may train several contenders and keep the one that its held-out rows prefer.
@@ -37,6 +40,31 @@ def choose_settings(
         return [_override(textbook_recipe(problem), problem, given)]
     contenders = _auto_recipes(problem, may_compare=effort != "quick" and not _HOW_TO_TRAIN & given.keys())
     return [_override(_with_effort(settings, effort), problem, given) for settings in contenders]
+
+
+def incremental_settings(
+    recipe: Recipe, effort: Effort, problem: Problem, given: Mapping[str, Any]
+) -> Settings:
+    """For `partial_fit`. Nobody knows how many rows will follow the first chunk, so many are assumed."""
+    many = replace(problem, ordered=True, total_rows=max(problem.rows, _INCREMENTAL_ROWS))
+    settings = choose_settings(recipe, effort, many, given)[0]
+    bins = min(settings.encodings.bins, max(4, problem.rows // 25)) if recipe == "auto" else Encodings.bins
+    batch_size = given.get("batch_size", min(settings.batch_size, 64 if recipe == "auto" else many.rows))
+    return replace(settings, batch_size=batch_size, encodings=replace(settings.encodings, bins=bins))
+
+
+def at_a_constant_rate(settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """A rate that was the peak of a schedule is too high to stay at."""
+    share = 1.0 if settings.schedule == "constant" else _SHARE_OF_PEAK_RATE
+    return replace(
+        settings,
+        learning_rate=given.get("learning_rate", share * settings.learning_rate),
+        schedule="constant",
+        patience=None,
+        validation_fraction=0.0,
+        keep_best=False,
+        calibrate=False,
+    )
 
 
 def _with_effort(settings: Settings, effort: Effort) -> Settings:

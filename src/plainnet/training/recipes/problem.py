@@ -13,11 +13,13 @@ class Problem:
     table: Table
     task: Task
     outputs: int
-    ordered: bool = False  # the user's splitter may follow time, so no row may borrow from the others
+    # No row may borrow from the others: the user's splitter may follow time, or the rows come in chunks.
+    ordered: bool = False
+    total_rows: int | None = None  # if `table` is only a part
 
     @property
     def rows(self) -> int:
-        return self.table.length
+        return self.total_rows or self.table.length
 
     def epochs_for(self, steps: int, batch_size: int, fewest: int, most: int) -> int:
         """The epochs that make about this many steps."""

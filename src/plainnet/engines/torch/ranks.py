@@ -1,0 +1,109 @@
+"""The processes that train one model together, and all that passes between them."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from statistics import median
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from plainnet.support.devices import choose_device
+from plainnet.support.errors import InputError, require
+from plainnet.support.launch import Launch
+
+Value = TypeVar("Value")
+
+_PATIENCE = timedelta(minutes=10)  # for a rank that has gone silent with its connection still open
+_RESTART = "Start the job again: with --checkpoint, it continues from its last saved epoch."
+
+
+class Ranks:
+    """Every rank must make the same calls in the same order."""
+
+    def __init__(self, launch: Launch, device: str) -> None:
+        self.rank, self.size, self.local_size = launch.rank, launch.size, launch.local_size
+        self.device = device
+
+    def add_up(self, values: Tensor) -> None:
+        """Replace `values` with their sum over the ranks."""
+        whole = values.contiguous()
+        with _naming_a_loss():
+            distributed.all_reduce(whole)
+        if whole is not values:
+            values.copy_(whole)
+
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        tensor = torch.tensor(values, device=self.device)
+        self.add_up(tensor)
+        return tensor.cpu().numpy()
+
+    def joined(self, values: Tensor) -> Tensor:
+        """Every rank's (members, count, ...) as (members, ranks × count, ...)."""
+        parts = [torch.empty_like(values, memory_format=torch.contiguous_format) for _ in range(self.size)]
+        with _naming_a_loss():
+            distributed.all_gather(parts, values.contiguous())
+        return torch.cat(parts, 1)
+
+    def from_each(self, value: Value) -> list[Value]:
+        values: list[Any] = [None] * self.size
+        with _naming_a_loss():
+            distributed.all_gather_object(values, value)
+        return values
+
+    def from_first(self, value: Value) -> Value:
+        values = [value]
+        with _naming_a_loss():
+            distributed.broadcast_object_list(values)
+        return values[0]
+
+    def seconds_to_add_up(self, count: int) -> float:
+        """The measured time of one all-reduce of so many floats."""
+        values, times = torch.zeros(count, device=self.device), []
+        for _ in range(9):
+            start = time.perf_counter()
+            self.add_up(values)
+            values[0].item()  # waits for a GPU
+            times.append(time.perf_counter() - start)
+        return median(times)
+
+
+@contextmanager
+def join_ranks(launch: Launch, device: str) -> Iterator[Ranks]:
+    """gloo on CPUs; NCCL if every rank on this machine can have a CUDA GPU of its own."""
+    require(
+        device in ("auto", "cpu", "cuda"),
+        f"Under torchrun, --device is auto, cpu or cuda, not {device!r}: each rank takes its own GPU.",
+    )
+    on_gpus = device == "cuda" or (device == "auto" and torch.cuda.device_count() >= launch.local_size)
+    device = choose_device(f"cuda:{launch.local_rank}" if on_gpus else "cpu")
+    if on_gpus:
+        torch.cuda.set_device(device)
+
+    def stop(*_: object) -> None:
+        raise InputError(f"torchrun stopped the job: another rank was lost, or it was cancelled. {_RESTART}")
+
+    earlier = signal.signal(signal.SIGTERM, stop)
+    try:
+        with _naming_a_loss():
+            distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=_PATIENCE)
+        yield Ranks(launch, device)
+        distributed.destroy_process_group()  # not after an error, when it could wait for a rank that is gone
+    except BaseException:
+        earlier = signal.SIG_IGN  # torchrun's signal must not cut off the message on the first cause
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+@contextmanager
+def _naming_a_loss() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0].rpartition("] ")[2].partition(". ")[0]
+        raise InputError(f"Another rank was lost or cannot be reached ({cause}). {_RESTART}") from error

@@ -1,0 +1,144 @@
+"""`partial_fit` for linear models: an exact QR update for least squares, and Adam for the classifiers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from plainnet.engines.interface import ADAM_EPSILON
+from plainnet.support.errors import require
+from plainnet.training.linear.factor import Factor
+from plainnet.training.linear.fitting import (
+    MOST_FACTORED_COLUMNS,
+    Factored,
+    explained_share,
+    mcfadden_r2,
+    regression_statistics,
+)
+from plainnet.training.linear.job import Job
+from plainnet.training.linear.least_squares import solve_factor
+from plainnet.training.linear.logistic import probabilities
+from plainnet.training.linear.model import LinearModel, Statistics
+from plainnet.training.linear.problem import Problem, mean_within_range
+from plainnet.training.shuffling import shuffled
+
+_BATCH, _RATE, _BETA1, _BETA2 = 64, 0.01, 0.9, 0.999
+_RAREST = 0.01  # a sparse column is scaled as if at least this share of the rows had it
+
+
+def update_least_squares(
+    job: Job, alpha: float, earlier: LinearModel | None, factored: Factored | None
+) -> tuple[LinearModel, Factored]:
+    """The model of all the rows so far, as if they had come at once."""
+    problem = job.training
+    require(
+        problem.sparse is None or problem.width <= MOST_FACTORED_COLUMNS,
+        f"partial_fit takes up to {MOST_FACTORED_COLUMNS:,} sparse features, not {problem.width:,}. "
+        "MLPRegressor(hidden_layer_sizes=()) takes any number.",
+    )
+    require(
+        earlier is None or factored is not None,
+        "This model does not hold the QR factor of its rows, as none from a file does, so partial_fit cannot "
+        "add rows to it. To keep the factor between runs, pickle the estimator.",
+    )
+    factor = factored.factor if factored else None
+    for block in problem.blocks():
+        factor = (factor or Factor.empty(block, problem.intercept)).updated(block)
+    assert factor is not None
+    now = Factored.of(factor, problem, factored)
+    solution = solve_factor(factor, alpha, job.resolution)
+    job.record(solution.theta)
+    r2 = explained_share(solution.residual_squares, solution.total_squares, now.varies)
+    statistics = regression_statistics(job, solution, solution.residual_squares, r2, factor.rows)
+    means = _running_means(problem, earlier, now.weight)
+    return job.model(solution.theta, alpha, statistics, means), now
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Adam's state. It moves the coefficients of (features − means) / scales, the intercept's first."""
+
+    means: np.ndarray
+    scales: np.ndarray
+    state: np.ndarray  # (3, 1 + features, outputs): those coefficients, then their two moments
+    weight: float  # of all the rows so far
+    steps: int = 0
+
+
+def update_classifier(
+    job: Job, C: float, earlier: LinearModel | None, descent: Descent | None
+) -> tuple[LinearModel, Descent]:
+    """One pass of minibatches. Each moves only the sparse columns that it has."""
+    problem, exclusive = job.training, job.target.task == "multiclass"
+    descent = descent or _start_descent(problem, earlier)
+    state, steps, weight = descent.state.copy(), descent.steps, descent.weight + problem.weights.sum()
+    split, rows = 1 + problem.dense.shape[1], int(np.count_nonzero(problem.weights))
+    dense = np.column_stack([np.full(problem.length, float(problem.intercept)), problem.dense])
+    dense = (dense - descent.means[:split]) / descent.scales[:split]
+    ridge = np.append(0, 1 / (C * weight * np.square(descent.scales[1:])))[:, None]
+    rows += earlier.statistics.rows if earlier else 0
+    weights = problem.weights / (weight / rows)
+
+    order = shuffled(np.flatnonzero(problem.weights), 0, steps % 2**32)
+    for batch in np.split(order, np.arange(_BATCH, len(order), _BATCH)):
+        terms, used = _scaled_terms(problem, batch, descent.scales[split:])
+        moved = np.append(np.arange(split), split + used)
+        theta, first, second = state[:, moved]
+        logits = dense[batch] @ theta[:split] + (0 if terms is None else terms @ theta[split:])
+        deltas = (
+            (probabilities(logits, exclusive) - problem.targets[batch]) * weights[batch, None] / len(batch)
+        )
+        gradient = ridge[moved] * theta
+        gradient[:split] += dense[batch].T @ deltas
+        gradient[split:] += 0 if terms is None else terms.T @ deltas
+        steps += 1
+        first += (1 - _BETA1) * (gradient - first)
+        second += (1 - _BETA2) * (np.square(gradient) - second)
+        theta -= _RATE * first / (1 - _BETA1**steps) / (np.sqrt(second / (1 - _BETA2**steps)) + ADAM_EPSILON)
+        state[:, moved] = theta, first, second
+
+    theta = state[0] / descent.scales[:, None]
+    theta[0] -= descent.means @ theta
+    job.record(theta := theta[int(not problem.intercept) :])
+    shares = np.average(problem.targets, axis=0, weights=problem.weights)
+    statistics = Statistics(rows, mcfadden_r2(job.history["train_loss"][-1], shares, exclusive))
+    model = job.model(theta, 1 / C, statistics, _running_means(problem, earlier, weight))
+    return model, replace(descent, state=state, weight=weight, steps=steps)
+
+
+def _start_descent(problem: Problem, earlier: LinearModel | None) -> Descent:
+    shares, dense = problem.weights / problem.weights.sum(), problem.dense
+    centres = mean_within_range(dense, problem.weights) * problem.intercept
+    squares = shares @ np.square(dense - centres)
+    if (sparse := problem.sparse) is not None:
+        floor = _RAREST * np.square(sparse.data).mean() if sparse.nnz else 1.0
+        squares = np.append(squares, np.maximum(shares @ sparse.power(2), floor))
+    require(np.isfinite(squares).all(), "Some values are too large to square (over 1e154). Rescale them.")
+    means = np.concatenate([[0], centres, np.zeros(len(squares) - len(centres))])
+    scales = np.append(1, np.sqrt(np.where(squares > 0, squares, 1)))
+    state = np.zeros((3, len(scales), problem.targets.shape[1]))
+    if earlier is None:
+        return Descent(means, scales, state, 0.0)
+    state[0] = earlier.theta * scales[:, None]
+    state[0, 0] += means @ earlier.theta
+    return Descent(means, scales, state, earlier.statistics.rows * float(problem.weights.mean()))
+
+
+def _scaled_terms(
+    problem: Problem, batch: np.ndarray, scales: np.ndarray
+) -> tuple[csr_array | None, np.ndarray]:
+    """The batch's sparse part, narrowed to the columns that it uses, and those columns."""
+    if problem.sparse is None:
+        return None, np.arange(0)
+    terms = problem.sparse[batch]
+    used, columns = np.unique(terms.indices, return_inverse=True)
+    return csr_array(
+        (terms.data / scales[terms.indices], columns, terms.indptr), (len(batch), len(used))
+    ), used
+
+
+def _running_means(problem: Problem, earlier: LinearModel | None, weight: float) -> np.ndarray:
+    means = problem.feature_means()
+    if earlier is None:
+        return means
+    return earlier.feature_means + (means - earlier.feature_means) * (problem.weights.sum() / weight)
