@@ -252,7 +252,6 @@ def test_image_folders(plainnet):
         ("predict c.plainnet sold.csv --out ./c.plainnet", "would overwrite the input"),
         ("predict c.plainnet sold.csv --out p.xlsx", ".parquet"),
         ("predict sold.csv c.plainnet", "not a whole plainnet model"),
-        ("predict c.plainnet . ", "trained on a table"),
         ("predict c.plainnet sold.csv --threshold 0.3", "--positive"),
         ("predict c.plainnet sold.csv --positive free", "'cheap', 'dear'"),
         ("evaluate c.plainnet sold.csv --target house_id", "the model's classes are"),

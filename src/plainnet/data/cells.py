@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import numpy as np
@@ -32,8 +33,9 @@ def each_column(job: Callable[[Item], Result], columns: Sequence[Item], rows: in
     """Polars works through one column on one thread, so long columns go side by side."""
     if rows < _ROWS_WORTH_THREADS:
         return list(map(job, columns))
+    context = copy_context()  # which holds a stream's tally of strays
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(job, columns))
+        return list(pool.map(lambda column: context.copy().run(job, column), columns))
 
 
 def trimmed(cells: pl.Series) -> pl.Series:

@@ -16,7 +16,7 @@ from plainnet.data.limits import MAX_CELL_BYTES, check_cell_length
 from plainnet.data.names import listed
 from plainnet.data.numbers import read_number, read_numbers, shown_decimal
 from plainnet.data.schema import Column, DecimalMark, Schema
-from plainnet.data.strays import Strays, warn_of_strays
+from plainnet.data.strays import Strays, tell_of_strays
 from plainnet.data.table import Table
 from plainnet.support.errors import InputError, notice, warn
 
@@ -110,7 +110,7 @@ def _report_strays(column: Column, strays: pl.Series, values: pl.Series, kind: s
             f"Column {column.name!r} needs a {kind} in each cell, as in training, but most are like "
             f"{listed(distinct.head(3).to_list())}.{advice}"
         )
-    warn_of_strays(Strays.among(column.name, strays, kind))
+    tell_of_strays(Strays.among(column.name, strays, kind))
 
 
 def _number_cell(cell: Any, column: Column) -> Any:

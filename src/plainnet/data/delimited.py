@@ -56,7 +56,7 @@ def read_more(data: bytes, separator: str, first_line: int, width: int, packed_s
 
 
 def whole_rows(data: bytes, separator: str) -> int:
-    """How many bytes at the start of a block are sure to be whole rows. A quoted cell may run past its end."""
+    """How many of a block's first bytes are sure to be whole rows. A quoted cell may run past its end."""
     if b'"' not in data:
         return data.rfind(b"\n") + 1
     codes, edges = np.frombuffer(data, np.uint8), _positions(data, _QUOTE)
@@ -132,8 +132,9 @@ def _scan(data: bytes, separator: str, first_line: int = 1) -> tuple[bytes, np.n
     lengths = np.diff(starts, append=len(data))
     if lengths.max() > MAX_ROW_BYTES:
         raise InputError(
-            f"Line {lines[lengths.argmax()] + first_line} starts a row of {lengths.max():,} bytes. The limits are "
-            f"{MAX_ROW_BYTES:,} bytes a row, {MAX_CELL_BYTES:,} a cell and {MAX_COLUMNS:,} columns."
+            f"Line {lines[lengths.argmax()] + first_line} starts a row of {lengths.max():,} bytes. "
+            f"The limits are {MAX_ROW_BYTES:,} bytes a row, {MAX_CELL_BYTES:,} a cell "
+            f"and {MAX_COLUMNS:,} columns."
         )
     return data, lines, _count_cells(data, starts, quotes, ord(separator))
 

@@ -13,7 +13,7 @@ from plainnet.data.limits import check_cell_length
 from plainnet.data.names import counted, listed, looks_like_id
 from plainnet.data.numbers import doubtful_cell, read_numbers, shown_decimal
 from plainnet.data.schema import Column, ColumnType, DecimalMark
-from plainnet.data.strays import Strays
+from plainnet.data.strays import Strays, tell_of_strays
 from plainnet.support.errors import notice, require, warn
 
 # A column's description and its values: numbers, Unix seconds or strings.
@@ -136,7 +136,7 @@ def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Ty
     if dates.format[:2] in ("%d", "%m") and formats.date_format[:2] in {"%d", "%m"} - {dates.format[:2]}:
         warn(f"Column {name!r} is read as {dates.format}, since {formats.date_format} does not fit it.")
     if len(dates.strays):
-        notice(str(Strays.among(name, dates.strays, f"date like {dates.format}")))
+        tell_of_strays(Strays.among(name, dates.strays, f"date like {dates.format}"), notice)
     return Column(name, "date", date_format=dates.format), dates.values
 
 
@@ -156,9 +156,8 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
             )
         return None
     if len(numbers.strays):
-        notice(
-            str(Strays.among(name, numbers.strays, f"number in {numbers.unit}" if numbers.unit else "number"))
-        )
+        kind = f"number in {numbers.unit}" if numbers.unit else "number"
+        tell_of_strays(Strays.among(name, numbers.strays, kind), notice)
     if formats.decimal is None:
         doubtful = numbers.doubtful or (doubtful_cell(cells) if formats.doubt_points else None)
         if doubtful and ("," in doubtful or formats.doubt_points):

@@ -108,7 +108,7 @@ def report_empty_rows(count: int, where: str = "") -> None:
 
 
 def report_bad_rows(bad: Mapping[str, str], skip: bool, count: int | None = None) -> None:
-    """Stop at rows that are not data or, if told to, count them out. `count` is given if `bad` is only some."""
+    """Stop at rows that are not data or, if told to, count them out. Give `count` if `bad` is only some."""
     if not (count := count or len(bad)):
         return
     shown = [f"{place} {problem}" for place, problem in islice(bad.items(), 5)]

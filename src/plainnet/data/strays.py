@@ -1,6 +1,6 @@
 """Cells that cannot be read as their column's type, and counting them over a file that comes in chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -57,8 +57,8 @@ class StrayTally:
 _TALLY: ContextVar[StrayTally | None] = ContextVar("tally", default=None)
 
 
-def warn_of_strays(strays: Strays) -> None:
+def tell_of_strays(strays: Strays, say: Callable[[str], None] = warn) -> None:
     if tally := _TALLY.get():
         tally.add(strays)
     else:
-        warn(str(strays))
+        say(str(strays))

@@ -11,6 +11,7 @@ from plainnet.data.inference import infer_column
 from plainnet.data.names import find_name
 from plainnet.data.options import ColumnChoices, ReadOptions, Streaming
 from plainnet.data.reading import chunk_cells
+from plainnet.data.strays import StrayTally
 from plainnet.data.streaming import TableStream
 from plainnet.data.survey import survey
 from plainnet.data.table import Table
@@ -44,11 +45,12 @@ class _Training:
         if found.sample.height < found.rows:
             notice(f"The columns are typed from {found.sample.height:,} of the {found.rows:,} training rows.")
         cells = chunk_cells(stream, found.sample)
-        self.sample = check_classes(label_table(cells, name, choices, task, count_skipped=False), task)
         self.amounts = {}
-        if self.sample.task == "regression":
-            _, given, formats = target_cells(cells, name)
-            self.amounts[name] = infer_column(name, given, "number", formats)[0]
+        with StrayTally().counting():  # and dropped, as the pass over all the rows counts them again
+            self.sample = check_classes(label_table(cells, name, choices, task, count_skipped=False), task)
+            if self.sample.task == "regression":
+                _, given, formats = target_cells(cells, name)
+                self.amounts[name] = infer_column(name, given, "number", formats)[0]
         classes = self.sample.classes()
         # Known once the rows have been read: how many have a target, and the sum or class counts of those.
         self.rows, self.totals = found.rows, np.zeros(1 if classes is None else len(classes))

@@ -50,7 +50,12 @@ def incremental_settings(
     settings = choose_settings(recipe, effort, many, given)[0]
     bins = min(settings.encodings.bins, max(4, problem.rows // 25)) if recipe == "auto" else Encodings.bins
     batch_size = given.get("batch_size", min(settings.batch_size, 64 if recipe == "auto" else many.rows))
-    return replace(settings, batch_size=batch_size, encodings=replace(settings.encodings, bins=bins))
+    return replace(
+        settings,
+        batch_size=batch_size,
+        encodings=replace(settings.encodings, bins=bins),
+        start_at_prior=settings.start_at_prior and problem.task == "regression",  # it may lack classes
+    )
 
 
 def at_a_constant_rate(settings: Settings, given: Mapping[str, Any]) -> Settings:

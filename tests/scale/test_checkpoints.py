@@ -1,0 +1,133 @@
+"""A run that is killed and continued ends with the model of one that never stopped."""
+# ruff: noqa: F811  (the fixture is imported, then named as an argument)
+
+import os
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from command_line import plainnet  # noqa: F401
+from scale_data import assert_same_history, assert_same_weights, shop_table, started, wait_for
+
+from plainnet import load
+from plainnet.training import checkpoints
+from plainnet.training.checkpoints import FORMAT_VERSION, read_checkpoint
+
+SAVED = Path(__file__).parents[1] / "storage" / "saved_checkpoints"
+FIRST = Path("progress", "fit-1.checkpoint")
+FIT = ("fit", "rows.csv", "--target", "sales")
+
+
+@pytest.fixture(autouse=True)
+def rows(plainnet):
+    table = shop_table(1500).drop("grade")
+    table.write_csv("rows.csv")
+    return table
+
+
+def stop_after_saving(monkeypatch, saves):
+    write, done = checkpoints.write_document, []
+
+    def write_then_stop(*arguments):
+        write(*arguments)
+        done.append(None)
+        if len(done) == saves:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "_TRAINING_PER_SAVING", 0)
+    monkeypatch.setattr(checkpoints, "write_document", write_then_stop)
+
+
+def test_kill_9_in_training_and_in_the_middle_of_a_save(plainnet):
+    command = (*FIT, "--epochs", 150, "--hidden-layer-sizes", "200,200", "--members", 2)
+    resumable = (*command, "--checkpoint", "progress", "--out", "broken.plainnet")
+    moments = [
+        FIRST.exists,
+        lambda: read_checkpoint(FIRST).progress.epochs > 20 and len(list(FIRST.parent.iterdir())) > 1,
+        lambda: read_checkpoint(FIRST).progress.epochs > 50,
+    ]
+    for moment in moments:
+        with started(*resumable) as process:
+            wait_for(moment, process)
+        assert not Path("broken.plainnet").exists()
+    assert "Continuing from" in plainnet(*resumable).err
+    assert list(FIRST.parent.iterdir()) == [FIRST]
+    plainnet(*command, "--out", "unbroken.plainnet")
+    broken, unbroken = load("broken.plainnet"), load("unbroken.plainnet")
+    assert_same_weights(broken, unbroken)
+    assert broken.history_ == unbroken.history_
+
+
+@pytest.mark.parametrize(
+    ("flags", "saves"),
+    [
+        (("--refit",), 3),  # each of two contenders has 50 epochs or fewer, so these fall in different runs
+        (("--refit",), 60),
+        (("--refit",), 130),
+        (("--patience", 2, "--epochs", 60, "--learning-rate", 0.05), 5),
+        (("--recipe", "textbook", "--optimizer", "sgd", "--dropout", 0.2, "--epochs", 6), 2),
+        (("--chunk-rows", 200, "--epochs", 6), 3),
+        (("--text", "town", "--epochs", 5), 2),
+    ],
+)
+def test_any_run_continues_to_the_very_same_model(plainnet, monkeypatch, flags, saves):
+    resumable = (*FIT, *flags, "--checkpoint", "progress", "--out", "broken.plainnet")
+    stop_after_saving(monkeypatch, saves)
+    assert plainnet(*resumable).code == 130
+    assert "Continuing from" in plainnet(*resumable, "--n-jobs", 1).err
+    plainnet(*FIT, *flags, "--out", "unbroken.plainnet")
+    broken, unbroken = load("broken.plainnet"), load("unbroken.plainnet")
+    assert_same_weights(broken, unbroken)
+    assert_same_history(broken, unbroken)
+
+
+def test_one_engine_continues_the_others_checkpoint(plainnet, monkeypatch):
+    command = (*FIT, "--recipe", "textbook", "--epochs", 3)
+    stop_after_saving(monkeypatch, 1)
+    assert plainnet(*command, "--checkpoint", "progress", "--engine", "torch", "--device", "cpu").code == 130
+    assert "after epoch 1" in plainnet(*command, "--checkpoint", "progress", "--out", "broken.plainnet").err
+    plainnet(*command, "--out", "unbroken.plainnet")
+    assert_same_weights(load("broken.plainnet"), load("unbroken.plainnet"), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "reason"),
+    [
+        (lambda table: table.head(1000), (), "other data (1,200 training rows, not 800)"),
+        (lambda table: table.with_columns(pl.col("age").reverse()), (), "other data (as many rows"),
+        (lambda table: table, ("--batch-size", 7), "other settings (batch_size 64, not 7)"),
+        (lambda table: table, ("--seed", 1), "another seed"),
+    ],
+)
+def test_another_runs_checkpoint_is_refused_and_kept(plainnet, rows, change, flags, reason):
+    command = (*FIT, "--epochs", 2, "--checkpoint", "progress")
+    assert plainnet(*command).code == 0
+    before = FIRST.read_bytes()
+    change(rows).write_csv("rows.csv")
+    result = plainnet(*command, *flags)
+    assert (result.code, FIRST.read_bytes()) == (2, before)
+    assert reason in result.err
+
+
+def test_a_damaged_or_newer_checkpoint_is_refused(plainnet, monkeypatch):
+    command = (*FIT, "--epochs", 1, "--checkpoint", "progress")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "FORMAT_VERSION", FORMAT_VERSION + 1)
+        plainnet(*command)
+    assert "Upgrade plainnet" in plainnet(*command).err
+    os.truncate(FIRST, 500)
+    assert "cut short" in plainnet(*command).err
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_checkpoint_still_continues(plainnet, version):
+    """Never regenerate these. Each is this command, stopped after two epochs, beside its final model."""
+    shutil.copytree(SAVED / str(version), ".", dirs_exist_ok=True)
+    flags = ("--recipe", "textbook", "--hidden-layer-sizes", 4, "--epochs", 4, "--patience", 3)
+    flags += ("--validation-fraction", 0.2)
+    result = plainnet(*FIT, *flags, "--checkpoint", "progress", "--out", "continued.plainnet")
+    assert "after epoch 2" in result.err
+    continued, expected = load("continued.plainnet"), load("final.plainnet")
+    assert_same_weights(continued, expected, 1e-5)
+    assert_same_history(continued, expected, 1e-4)
