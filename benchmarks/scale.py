@@ -1,6 +1,6 @@
 """Streaming's memory, speed and accuracy, and two ranks against one process.
 
-Every figure comes from a whole `plainnet fit` command. The generated tables take 3 GB of the temporary folder.
+Every figure comes from a whole `plainnet fit` command. The run needs 7 GB in the temporary folder.
 """
 
 import argparse

@@ -117,7 +117,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(plainnet, monkeypatch):
         plainnet(*command)
     assert "Upgrade plainnet" in plainnet(*command).err
     os.truncate(FIRST, 500)
-    assert "cut short" in plainnet(*command).err
+    assert "not a whole plainnet checkpoint" in plainnet(*command).err
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

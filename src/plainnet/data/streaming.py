@@ -33,6 +33,7 @@ from plainnet.support.errors import InputError, notice, require
 
 _BLOCK_CHARACTERS = 8 * 2**20
 _CHUNK_BYTES, _MOST_CHUNK_ROWS = 16 * 2**20, 100_000
+_CHUNKS_A_READ = 3
 
 # Past these, a table is streamed unasked. Loading it would take about 2 GiB.
 _LARGE_TEXT_BYTES, _LARGE_CELLS = 512 * 2**20, 50_000_000
@@ -81,9 +82,11 @@ class TableStream:
             names = usable_names(head.columns)
             row_bytes = head.estimated_size() / max(1, head.height) + 8 * columns
             size = int(min(_MOST_CHUNK_ROWS, 1 + _CHUNK_BYTES // row_bytes))
-            for table in scan.collect_batches(chunk_size=size, lazy=True) if rows > head.height else [head]:
+            # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
+            for start in range(0, max(1, rows), _CHUNKS_A_READ * size):
+                table = scan.slice(start, _CHUNKS_A_READ * size).collect()
                 table.columns = names
-                yield table
+                yield from table.iter_slices(size) if rows else [table]
 
     def _delimited(self, path: Path) -> Iterator[pl.DataFrame]:
         options, size, tabs = self.options, path.stat().st_size, table_suffix(path) in TAB_SUFFIXES

@@ -69,7 +69,7 @@ def warn_if_ranks_lose(work: Work, ranks: "Ranks", threads: int) -> None:
     if together > alone:
         warn(
             f"One process would be faster than these {ranks.size} ranks. A step should take about "
-            f"{together * 1e3:.2g} ms here, of which {exchange * 1e3:.2g} ms is spent adding up gradients, "
-            f"and about {alone * 1e3:.2g} ms without torchrun. Distributing pays only for wide networks and "
+            f"{together * 1e3:,.1f} ms here, of which {exchange * 1e3:,.1f} ms is spent adding up gradients, "
+            f"and about {alone * 1e3:,.2f} ms without torchrun. Distributing pays only for wide networks and "
             "large batches."
         )
