@@ -44,7 +44,7 @@ def _each(encodings=None, **changes):
 # Each turns the recipe's contenders into the same without one ingredient.
 WITHOUT = {
     "the piecewise-linear embedding": _each({"numeric": "robust"}),
-    "averaging four members": _each(members=1),
+    "averaging several members": _each(members=1),
     "the second contender": lambda contenders: contenders[:1],
     "category statistics": _each({"level_statistics": False}),
     "the temperature": _each(calibrate=False),

@@ -33,6 +33,7 @@ def _sharp(problem: Problem) -> Settings:
     # At equal cost, three narrow layers and more steps beat two wide ones.
     units = 128 if rows >= 100_000 or problem.outputs > 10 else 64
     batch_size = 512 if rows >= 100_000 else 256 if rows >= _SMALL else 64 if rows >= 200 else 16
+    members = 6 if _SMALL <= rows < 100_000 else 4  # elsewhere, two more gain nothing or cost too much
     return Settings(
         recipe="auto",
         hidden_layer_sizes=(128 if columns > 32 else units, units, units),
@@ -43,8 +44,8 @@ def _sharp(problem: Problem) -> Settings:
         schedule="linear",
         batch_size=batch_size,
         epochs=max(4, min(80 if rows >= _SMALL else 50, round(4600 / rows**0.5))),  # steps grow as √rows
-        validation_fraction=0.2 if rows < _LARGE else 0.1 if rows < 100_000 else 0.05,
-        members=4,
+        validation_fraction=1 / max(5, members) if rows < _LARGE else 0.1 if rows < 100_000 else 0.05,
+        members=members,
         encodings=Encodings(
             "piecewise" if embed_numbers else "robust",
             "embedding",
