@@ -150,14 +150,15 @@ def print_ingredients(results, names):
     for ingredient in WITHOUT:
         errors = ratios(results.without(ingredient, names), whole)
         most = max(errors, key=errors.get)
+        steady = [error for name, error in errors.items() if len(load_split(name).y_test) >= 100]
         rows.append(
             (
                 ingredient,
-                f"{statistics.geometric_mean(errors.values()) - 1:+.1%}",
+                *(f"{statistics.geometric_mean(each) - 1:+.1%}" for each in (errors.values(), steady)),
                 f"{errors[most] - 1:+.0%} on {most}",
             )
         )
-    print_table(("without", "error, geometric mean", "at most"), rows)
+    print_table(("without", "all tables", "those with 100 test rows or more", "at most"), rows)
 
 
 def plot(models, catboost, path):

@@ -34,12 +34,14 @@ def _sharp(problem: Problem) -> Settings:
     units = 128 if rows >= 100_000 or problem.outputs > 10 else 64
     batch_size = 512 if rows >= 100_000 else 256 if rows >= _SMALL else 64 if rows >= 200 else 16
     members = 6 if _SMALL <= rows < 100_000 else 4  # elsewhere, two more gain nothing or cost too much
+    # Over many steps, a high rate and dropout only add noise: a few epochs leave little room to memorise.
+    rate = max(0.004, 0.014 * min(1, 100_000 / rows) ** 0.5)
     return Settings(
         recipe="auto",
         hidden_layer_sizes=(128 if columns > 32 else units, units, units),
-        dropout=(0.05,),
+        dropout=(0.05 if rows < 250_000 else 0.0,),
         optimizer="adamw",
-        learning_rate=0.014 if embed_numbers else 0.004,
+        learning_rate=rate if embed_numbers else 0.004,
         weight_decay=0.15 if rows < 100_000 else 0.03,
         schedule="linear",
         batch_size=batch_size,
