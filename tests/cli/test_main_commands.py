@@ -265,6 +265,15 @@ def test_bad_input_exits_2_with_a_message(plainnet, classifier, command, message
     assert Path("sold.csv").read_bytes() == before
 
 
+def test_images_are_refused_by_a_model_of_a_table(plainnet, classifier):
+    Path("photos").mkdir()
+    Image.new("L", (4, 4)).save("photos/a.png")
+    for source in ("photos", "photos/a.png"):
+        result = plainnet("predict", classifier, source)
+        assert result.code == 2
+        assert "trained on a table" in result.err
+
+
 def test_users_text_stays_text(plainnet):
     labels, name = ["=1+1", "-1"], "[bold]\x1b[31m@name"
     notes = ["=cmd()", "+x", "-1", "-1.5e3", "@a", " =b", "a=b", "-2+3"] * 5
