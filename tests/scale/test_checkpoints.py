@@ -120,14 +120,28 @@ def test_a_damaged_or_newer_checkpoint_is_refused(plainnet, monkeypatch):
     assert "not a whole plainnet checkpoint" in plainnet(*command).err
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_released_checkpoint_still_continues(plainnet, version):
-    """Never regenerate these. Each is this command, stopped after two epochs, beside its final model."""
-    shutil.copytree(SAVED / str(version), ".", dirs_exist_ok=True)
-    flags = ("--recipe", "textbook", "--hidden-layer-sizes", 4, "--epochs", 4, "--patience", 3)
-    flags += ("--validation-fraction", 0.2)
+SMALL = ("--hidden-layer-sizes", 4, "--members", 2)
+TEXTBOOK = ("--recipe", "textbook", "--hidden-layer-sizes", 4, "--epochs", 4, "--patience", 3)
+# Never regenerate these folders. Each is its command, stopped after this epoch, beside its final model.
+RELEASED = {
+    "1": ((*TEXTBOOK, "--validation-fraction", 0.2), 2),
+    "1-auto": ((*SMALL, "--refit"), 35),
+    "1-streamed": ((*SMALL, "--epochs", 6, "--chunk-rows", 100), 3),
+}
+
+
+def test_every_format_version_has_a_saved_checkpoint():
+    assert {int(name.split("-")[0]) for name in RELEASED} == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_checkpoint_still_continues(plainnet, name):
+    shutil.copytree(SAVED / name, ".", dirs_exist_ok=True)
+    flags, epoch = RELEASED[name]
     result = plainnet(*FIT, *flags, "--checkpoint", "progress", "--out", "continued.plainnet")
-    assert "after epoch 2" in result.err
+    assert f"after epoch {epoch}" in result.err
     continued, expected = load("continued.plainnet"), load("final.plainnet")
-    assert_same_weights(continued, expected, 1e-5)
-    assert_same_history(continued, expected, 1e-4)
+    assert_same_weights(
+        continued, expected, 1e-5 if name == "1" else 1e-3
+    )  # other processors round otherwise
+    assert_same_history(continued, expected, 1e-4 if name == "1" else 1e-3)

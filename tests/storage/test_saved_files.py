@@ -1,6 +1,6 @@
 """Files saved by earlier releases still open, and predict what they did then.
 
-Never regenerate a folder of saved/. For a new format version, run this file as a script to add one.
+Never regenerate a file of saved/. Run as a script, this adds those that the present format version lacks.
 """
 
 import json
@@ -25,8 +25,22 @@ TABLE = [
     }
     for row in range(80)
 ]
+# Two categories of many levels, so that a network gets their statistics and those of their pairs.
+SALES = [
+    {
+        "shop": f"s{row % 37}",
+        "item": f"i{row % 41}",
+        "size": row % 13 + 0.5,
+        "day": f"2024-01-{1 + row % 28:02}",
+    }
+    | ({"day": None} if row % 9 == 0 else {})
+    for row in range(80)
+]
 INPUTS = {
     "table": TABLE,
+    "sales": SALES,
+    "array": np.column_stack([np.sin(ROW), np.where(ROW % 7, ROW % 5, np.nan), ROW % 2]),
+    "strings": [row["note"] + " day" * (index % 4) for index, row in enumerate(TABLE)],
     "images": (ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8),
     "sparse": csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0),
 }
@@ -41,7 +55,14 @@ def answers(model, X):
             "predict_quantiles": model.predict_quantiles(X),
             "predict_interval": model.predict_interval(X),
         }
-    return {name: values[:6].tolist() for name, values in found.items()}
+    found["explain"] = model.explain(X).to_numpy()
+    if hasattr(model, "summary"):
+        found["summary"] = model.summary().coefficients.select("coefficient", "std_error").to_numpy()
+    if getattr(model, "members", None) == 1:
+        found["coefs"] = np.concatenate([layer.ravel() for layer in (*model.intercepts_, *model.coefs_)])
+    found["train_loss"] = np.array(model.history_["train_loss"])
+    settings = {"settings": repr(model.settings_)} if hasattr(model, "settings_") else {}
+    return {name: values[:6].tolist() for name, values in found.items()} | settings
 
 
 @pytest.mark.parametrize(
@@ -54,7 +75,8 @@ def test_a_saved_file_predicts_as_it_did(path):
     found = answers(model, INPUTS[path.stem.split("-")[0]])
     for name, values in expected.items():
         if np.asarray(values).dtype.kind == "f":
-            np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-6)
+            atol = 1e-4 if name == "explain" else 1e-6  # its terms are differences of float32 outputs
+            np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=atol, err_msg=name)
         else:
             assert found[name] == values
 
@@ -66,20 +88,36 @@ def test_every_format_version_has_saved_files():
 if __name__ == "__main__":
     text = {"column_types": {"note": "text"}}
     small = {"hidden_layer_sizes": (4,), "members": 2, "epochs": 20, "random_state": 0}
+    single = small | {"members": 1}
     number, label = ROW % 17 + 5.0 * (ROW % 3), np.array(["x", "y", "é"])[ROW % 3]
+    numbers, labels = np.column_stack([number, ROW % 4]), np.column_stack([ROW % 2, ROW % 3 == 0])
     jobs = [
         ("table", plainnet.MLPRegressor(**small, **text, quantiles=(0.2, 0.8)), number),
         ("table", plainnet.MLPClassifier(**small, **text, recipe="textbook"), label),
         ("table", plainnet.LinearRegression(**text, alpha=1.0), number),
         ("table", plainnet.SoftmaxRegression(**text), label),
         ("images", plainnet.MLPClassifier(**small), ROW > 30),
-        ("sparse", plainnet.MLPClassifier(**small), np.column_stack([ROW % 2, ROW % 3 == 0])),
+        ("images", plainnet.SoftmaxRegression(), label),
+        ("images", plainnet.MLPRegressor(**single, recipe="textbook", activation="sigmoid"), number),
+        ("sparse", plainnet.MLPClassifier(**small), labels),
         ("sparse", plainnet.LogisticRegression(), ROW % 2),
+        ("sparse", plainnet.MLPRegressor(**single, recipe="textbook", activation="leaky_relu"), number),
+        ("sales", plainnet.MLPClassifier(**small, activation="silu"), label),
+        ("sales", plainnet.MLPRegressor(**single, categorical_encoding="onehot"), number),
+        ("sales", plainnet.LogisticRegression(), labels),
+        ("array", plainnet.MLPRegressor(**small, numeric_encoding="robust", activation="tanh"), numbers),
+        ("array", plainnet.MLPClassifier(**single | {"hidden_layer_sizes": ()}), ROW % 2),
+        ("array", plainnet.LinearRegression(fit_intercept=False), numbers),
+        ("strings", plainnet.MLPClassifier(**small), label),
+        ("strings", plainnet.LinearRegression(alpha=0.1, text_encoding="counts"), number),
     ]
-    folder, expected = SAVED / str(FORMAT_VERSION), {}
-    folder.mkdir(parents=True)
+    folder = SAVED / str(FORMAT_VERSION)
+    folder.mkdir(exist_ok=True)
+    record = folder / "expected.json"
+    expected = json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
     for kind, model, y in jobs:
         name = f"{kind}-{type(model).__name__}"
-        model.fit(INPUTS[kind], y).save(folder / f"{name}.plainnet")
-        expected[name] = answers(model, INPUTS[kind])
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+        if not (path := folder / f"{name}.plainnet").exists():
+            model.fit(INPUTS[kind], y).save(path)
+        expected[name] = answers(plainnet.load(path), INPUTS[kind]) | expected.get(name, {})
+    record.write_text(json.dumps(expected) + "\n", encoding="utf-8")
