@@ -17,13 +17,13 @@ from torch import nn
 
 from benchmarks.common import machine, print_table, seconds, verdict
 from plainnet import MLPClassifier
+from plainnet.encoders.pixels import fit_pixel_values
+from plainnet.encoders.rows import Examples, Rows
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.features.pixels import fit_pixel_values
-from plainnet.network.rows import Examples, Rows
-from plainnet.network.spec import Inputs, Network
+from plainnet.model.network import Inputs, Network
 from plainnet.support.cores import usable_cores
-from plainnet.workflows.experiments.fashion import read_part, textbook_model
+from plainnet.teaching.experiments.fashion import read_part, textbook_model
 
 EPOCHS, BATCH, RATE, MOMENTUM = 10, 128, 0.01, 0.9
 SEEDS, ROUNDS = 5, 3

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import RESULTS, SHARED_DATA, machine, manifest, print_table, verdict
-from plainnet.analysis.metrics import score
-from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.api.comparison import set_up
+from plainnet.api.comparison_models import Contest, run_model, suitable_models
+from plainnet.api.comparison_ranking import Outcome, metric_names, rank
+from plainnet.api.labelled import load_for_scoring, load_labelled
+from plainnet.evaluation.metrics import score
+from plainnet.io.options import ColumnChoices, ReadOptions
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER
-from plainnet.workflows.comparison import set_up
-from plainnet.workflows.comparison_models import Contest, run_model, suitable_models
-from plainnet.workflows.comparison_ranking import Outcome, metric_names, rank
-from plainnet.workflows.labelled import load_for_scoring, load_labelled
 
 DATA_SETS = ("adult", "california", "sst2", "trec6", "fashion")
 PEER = "pytorch-tabnet"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from plainnet.engines.interface import StepRule
-from plainnet.network.spec import Inputs, Network
+from plainnet.model.network import Inputs, Network
 
 KNOTS = tuple(np.linspace(-1.5, 1.5, bins + 1, dtype=np.float32) for bins in (1, 2, 7, 33))
 PIXEL_VALUES = np.linspace(0, 1, 256, dtype=np.float32)

@@ -5,7 +5,7 @@ import torch
 from scipy.sparse import csr_array
 from torch.nn import functional
 
-from plainnet.network.rows import Examples, Rows
+from plainnet.encoders.rows import Examples, Rows
 
 ACTIVATIONS = {
     "relu": functional.relu,

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from plainnet.support.version import __version__
 
 if TYPE_CHECKING:
-    from plainnet.data.reading import read_table
+    from plainnet.api.comparison import compare
+    from plainnet.datasets.reading import read_table
     from plainnet.estimators.linear import LinearRegression
     from plainnet.estimators.loading import load
     from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
     from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
-    from plainnet.workflows.comparison import compare
 
 __all__ = [
     "LinearRegression",
@@ -32,9 +32,9 @@ _HOMES = {
     "MLPClassifier": "estimators.mlp",
     "MLPRegressor": "estimators.mlp",
     "SoftmaxRegression": "estimators.logistic",
-    "compare": "workflows.comparison",
+    "compare": "api.comparison",
     "load": "estimators.loading",
-    "read_table": "data.reading",
+    "read_table": "datasets.reading",
 }
 
 

@@ -10,7 +10,7 @@ from command_line import plainnet  # noqa: F401
 from PIL import Image
 
 from plainnet import load
-from plainnet.workflows.experiments import california
+from plainnet.teaching.experiments import california
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from plainnet.data.inputs import conform_table, infer_table
+from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.support.errors import InputError, PlainnetWarning
 
 NAN = math.nan

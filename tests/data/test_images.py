@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from plainnet.data.images import as_images, is_image_source, read_images
+from plainnet.io.images.arrays import as_images
+from plainnet.io.images.reading import is_image_source, read_images
 from plainnet.support.errors import InputError, PlainnetWarning
 
 RNG = np.random.default_rng(0)

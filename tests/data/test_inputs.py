@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from plainnet.data.conforming import conform_few
-from plainnet.data.inputs import conform_table, infer_table
-from plainnet.data.names import looks_like_id
-from plainnet.data.schema import Column, Schema
+from plainnet.columns.conforming import conform_few
+from plainnet.columns.inputs import conform_table, infer_table
+from plainnet.columns.schema import Column, Schema
+from plainnet.io.names import looks_like_id
 from plainnet.support.errors import InputError, PlainnetWarning
 
 COLUMNS = {

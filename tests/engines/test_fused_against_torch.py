@@ -11,7 +11,7 @@ from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.fused.inspection import inspect_step
 from plainnet.engines.fused.predictor import Predictor
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.network.spec import Inputs, Network
+from plainnet.model.network import Inputs, Network
 
 
 def follow_torch(network, rule, length, epochs, weighted, sparse_rates=None):

@@ -15,7 +15,7 @@ from torch_oracle import kept, random_examples, random_weights
 from plainnet.engines.fused import engine as engine_module
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.network.spec import Inputs, Network
+from plainnet.model.network import Inputs, Network
 from plainnet.support.errors import InputError
 
 LENGTH = 97

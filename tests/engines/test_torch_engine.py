@@ -22,7 +22,7 @@ from plainnet.engines.torch.chunk import Chunk
 from plainnet.engines.torch.engine import TorchEngine
 from plainnet.engines.torch.parameters import Parameters
 from plainnet.engines.torch.steps import Stepper
-from plainnet.network.spec import Inputs, Network
+from plainnet.model.network import Inputs, Network
 from plainnet.support.errors import InputError
 
 pytestmark = pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])

@@ -15,8 +15,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from plainnet import MLPClassifier, MLPRegressor, load
-from plainnet.network.rows import Examples, Rows
-from plainnet.network.spec import Inputs, Network
+from plainnet.encoders.rows import Examples, Rows
+from plainnet.model.network import Inputs, Network
 from plainnet.support.errors import DivergenceError, InputError
 from plainnet.training import engine_choice
 from plainnet.training.costs import estimate_work

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from plainnet import LinearRegression, load
 from plainnet.support.errors import InputError, PlainnetWarning
-from plainnet.workflows.experiments.linear import tutorial_data
+from plainnet.teaching.experiments.linear import tutorial_data
 
 SOLVERS = ["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
 PUBLISHED = np.array([4.21509616, 2.77011339])

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from plainnet import MLPClassifier, MLPRegressor, load
 from plainnet.cli.app import app
-from plainnet.data.images import read_images
+from plainnet.io.images.reading import read_images
 
 TOPICS = ["nhiệt tình", "नमस्ते", "手机", "😀"]
 

@@ -19,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plainnet import MLPClassifier, MLPRegressor, load
-from plainnet.network.container import _digest
+from plainnet.model.container import _digest
 from plainnet.support.errors import InputError
 from plainnet.support.files import atomic_output, check_output
 
@@ -56,7 +56,7 @@ def test_a_kill_in_mid_write_leaves_the_earlier_file(tmp_path):
 def test_a_full_disk_leaves_the_earlier_file_and_no_litter(tmp_path, model_path, name):
     import resource
 
-    from plainnet.data.writing import write_table
+    from plainnet.io.writing import write_table
 
     path, model = tmp_path / name, load(model_path)
     path.write_text("earlier")

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from plainnet import read_table
-from plainnet.data import streaming, survey
-from plainnet.data.options import ReadOptions
-from plainnet.data.sources import table_files
+from plainnet.datasets import streaming, survey
+from plainnet.io.options import ReadOptions
+from plainnet.io.sources import table_files
 from plainnet.support.errors import InputError
 
 HEADER = ["id", "town", "note"]

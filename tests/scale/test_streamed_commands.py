@@ -13,7 +13,7 @@ from scale_data import shop_table
 from sklearn.linear_model import LinearRegression
 
 from plainnet import load
-from plainnet.data import streaming, survey
+from plainnet.datasets import streaming, survey
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_late_fault_leaves_the_earlier_output_whole(plainnet, shops, tmp_path,
 
 
 def test_lost_cells_and_rows_are_counted_once_over_all_chunks(plainnet, shops, monkeypatch):
-    monkeypatch.setattr("plainnet.data.cells._ROWS_WORTH_THREADS", 100)
+    monkeypatch.setattr("plainnet.io.cells._ROWS_WORTH_THREADS", 100)
     table = shops.drop("grade").cast(pl.String)
     table[[5, 1500, 3900], "area"], table[[7, 3000], "sales"] = "closed", None
     table.write_csv("rows.csv")

@@ -11,7 +11,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import plainnet
-from plainnet.storage.model_file import FORMAT_VERSION
+from plainnet.model.file import FORMAT_VERSION
 
 SAVED = Path(__file__).with_name("saved")
 ROW = np.arange(80)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from plainnet.training.folds import held_out_folds
+from plainnet.datasets.splits import held_out_folds
 from plainnet.training.schedules import rate_factors
 from plainnet.training.shuffling import shuffled
 

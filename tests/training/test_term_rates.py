@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from plainnet.network.rows import Examples, Rows
-from plainnet.network.spec import Inputs, Network
+from plainnet.encoders.rows import Examples, Rows
+from plainnet.model.network import Inputs, Network
 from plainnet.training.settings import Settings
 from plainnet.training.term_rates import term_rates
 

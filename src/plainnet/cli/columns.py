@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from plainnet.cli.output import show, show_table
 
 if TYPE_CHECKING:
-    from plainnet.data.inputs import TypedRows
-    from plainnet.data.schema import Column, Schema
+    from plainnet.columns.inputs import TypedRows
+    from plainnet.columns.schema import Column, Schema
 
 
 def describe_columns(rows: "TypedRows") -> list[dict[str, Any]]:
@@ -14,7 +14,7 @@ def describe_columns(rows: "TypedRows") -> list[dict[str, Any]]:
     import numpy as np
     import polars as pl
 
-    from plainnet.data.names import counted, listed
+    from plainnet.support.wording import counted, listed
 
     table = rows.table
     values: dict[str, Any] = {

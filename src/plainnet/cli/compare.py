@@ -17,7 +17,7 @@ from plainnet.cli.options import (
 )
 from plainnet.cli.output import figure, show, show_json, show_table
 from plainnet.cli.reporting import Report, report_flag
-from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.io.options import ColumnChoices, ReadOptions
 from plainnet.support.errors import require
 
 if TYPE_CHECKING:
@@ -63,9 +63,9 @@ def compare(
 
     import polars as pl
 
-    from plainnet.workflows import comparison
-    from plainnet.workflows.comparison_models import named_models
-    from plainnet.workflows.labelled import load_for_scoring, load_labelled
+    from plainnet.api import comparison
+    from plainnet.api.comparison_models import named_models
+    from plainnet.api.labelled import load_for_scoring, load_labelled
 
     names = None if models is None else named_models(models)
     labelled = load_labelled(data, target, reading, choices, task)

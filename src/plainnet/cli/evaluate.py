@@ -7,7 +7,7 @@ from typer import Option
 from plainnet.cli.options import AsJson, Data, Model, reading_flags, stream_flags, with_flags
 from plainnet.cli.output import show, show_json, show_scores
 from plainnet.cli.reporting import Report, report_flag
-from plainnet.data.options import ReadOptions, Streaming
+from plainnet.io.options import ReadOptions, Streaming
 
 
 @with_flags(report=report_flag, reading=reading_flags, streaming=stream_flags)
@@ -28,10 +28,10 @@ def evaluate(
 ) -> None:
     """Score a saved model on labelled data."""
     from plainnet import load
-    from plainnet.data.names import counted
-    from plainnet.workflows.fitting import score_estimator
-    from plainnet.workflows.labelled import load_for_model
-    from plainnet.workflows.streamed_rows import open_stream, score_stream, should_stream
+    from plainnet.api.fitting import score_estimator
+    from plainnet.api.labelled import load_for_model
+    from plainnet.api.streamed_rows import open_stream, score_stream, should_stream
+    from plainnet.support.wording import counted
 
     if report:
         report.check(model, data)

@@ -24,15 +24,15 @@ from plainnet.cli.options import (
 from plainnet.cli.output import show, show_json, show_scores, tell
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.cli.settings import model_flags
-from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output, make_folder
 from plainnet.support.launch import Launch, current_launch
 
 if TYPE_CHECKING:
+    from plainnet.api.fitting import Split
+    from plainnet.api.labelled import Labelled
     from plainnet.engines.torch.ranks import Ranks
-    from plainnet.workflows.fitting import Split
-    from plainnet.workflows.labelled import Labelled
 
 TEST_FRACTION = 0.2
 
@@ -87,10 +87,10 @@ def fit(
     if not launch.rank:
         _check_outputs([data, test], out, report, checkpoint)
 
-    from plainnet.workflows.fitting import LoadedSplit, fit_and_score, new_estimator, warn_of_leaks
-    from plainnet.workflows.labelled import load_labelled
-    from plainnet.workflows.streamed_rows import should_stream
-    from plainnet.workflows.streamed_split import StreamedSplit
+    from plainnet.api.fitting import LoadedSplit, fit_and_score, new_estimator, warn_of_leaks
+    from plainnet.api.labelled import load_labelled
+    from plainnet.api.streamed_rows import should_stream
+    from plainnet.api.streamed_split import StreamedSplit
 
     with _ranks(launch, settings) as ranks:
         held_out = test or test_fraction or TEST_FRACTION
@@ -155,7 +155,7 @@ def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager["
 
 
 def show_data(labelled: "Labelled", source: str | None = None) -> None:
-    from plainnet.data.names import counted, listed
+    from plainnet.support.wording import counted, listed
 
     if labelled.rows.schema.kind == "images":
         show_image_shape(labelled.rows.schema)

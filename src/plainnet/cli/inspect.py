@@ -8,7 +8,7 @@ from typer import Argument
 from plainnet.cli.columns import describe_columns, show_columns, show_image_shape, written_as
 from plainnet.cli.options import AsJson, column_flags, reading_flags, with_flags
 from plainnet.cli.output import figure, show, show_json, show_table
-from plainnet.data.options import ColumnChoices, ReadOptions
+from plainnet.io.options import ColumnChoices, ReadOptions
 
 
 @with_flags(choices=column_flags, reading=reading_flags)
@@ -22,7 +22,7 @@ def inspect(
     reading: ReadOptions,
 ) -> None:
     """Show how data is read and typed, or what a model expects."""
-    from plainnet.data.images import is_image_source
+    from plainnet.io.images.reading import is_image_source
 
     if _is_model(path):
         _inspect_model(path, as_json)
@@ -45,11 +45,11 @@ def _is_model(path: Path) -> bool:
 
 
 def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_json: bool) -> None:
-    from plainnet.data.inputs import TypedRows, assemble, type_frame
-    from plainnet.data.names import counted
-    from plainnet.data.reading import read_cells
-    from plainnet.data.schema import Schema
-    from plainnet.workflows.labelled import chosen_types
+    from plainnet.api.labelled import chosen_types
+    from plainnet.columns.inputs import TypedRows, assemble, type_frame
+    from plainnet.columns.schema import Schema
+    from plainnet.datasets.reading import read_cells
+    from plainnet.support.wording import counted
 
     cells = read_cells(path, reading)
     length = cells.frame.length
@@ -73,9 +73,9 @@ def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_
 def _inspect_images(path: Path, as_json: bool) -> None:
     from collections import Counter
 
-    from plainnet.data.images import read_images
-    from plainnet.data.inputs import infer_table
-    from plainnet.data.names import counted
+    from plainnet.columns.inputs import infer_table
+    from plainnet.io.images.reading import read_images
+    from plainnet.support.wording import counted
 
     found = read_images(path)
     if as_json:
@@ -90,7 +90,7 @@ def _inspect_images(path: Path, as_json: bool) -> None:
 
 def _inspect_model(path: Path, as_json: bool) -> None:
     from plainnet import load
-    from plainnet.data.names import listed
+    from plainnet.support.wording import listed
 
     estimator = load(path)
     schema, target = estimator.model_.plan.schema, estimator.model_.target

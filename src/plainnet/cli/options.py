@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from plainnet.data.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
 from plainnet.support.errors import require
 
 Command = Callable[..., None]

@@ -9,7 +9,7 @@ from typer import Option
 
 from plainnet.cli.options import Data, Model, reading_flags, stream_flags, with_flags
 from plainnet.cli.output import inert, tell
-from plainnet.data.options import ReadOptions, Streaming
+from plainnet.io.options import ReadOptions, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output
 
@@ -53,9 +53,7 @@ def predict(
     require(interval is None or 0 < interval < 1, "--interval must be above 0 and below 1, as 0.9 is.")
 
     from plainnet import load
-    from plainnet.data.names import counted
-    from plainnet.data.writing import check_table_name, csv_text, write_table
-    from plainnet.workflows.predicting import (
+    from plainnet.api.predicting import (
         explanation_columns,
         interval_columns,
         positive_position,
@@ -63,6 +61,8 @@ def predict(
         side_by_side,
         unlabelled_chunks,
     )
+    from plainnet.io.writing import check_table_name, csv_text, write_table
+    from plainnet.support.wording import counted
 
     if out is not None:
         check_output(out, [model, data])

@@ -12,7 +12,7 @@ from plainnet.support.errors import require
 from plainnet.support.files import check_output
 
 if TYPE_CHECKING:
-    from plainnet.workflows.labelled import Labelled
+    from plainnet.api.labelled import Labelled
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Report:
         remark: str = "",
     ) -> None:
         """`data` and `training` may be samples, of `rows` and `training_rows` rows."""
-        from plainnet.analysis.scored import score_rows
+        from plainnet.evaluation.scored import score_rows
         from plainnet.report.model_report import Run, write_report
         from plainnet.support.cores import thread_count
 

@@ -42,7 +42,7 @@ def reproduce(
     if report:
         report.check(data)
 
-    result = import_module(f"plainnet.workflows.experiments.{experiment}").run(data)
+    result = import_module(f"plainnet.teaching.experiments.{experiment}").run(data)
     show(result.description + "\n")
     rows = [[row.name, row.published, format(row.measured, row.format)] for row in result.measurements]
     show_table(["", "published", "measured"], rows, right=[1, 2])

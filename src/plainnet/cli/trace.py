@@ -8,12 +8,12 @@ from typer import Argument, Option
 from plainnet.cli.options import reading_flags, with_flags
 from plainnet.cli.output import show, show_table
 from plainnet.cli.settings import parse_numbers
-from plainnet.data.options import ReadOptions
+from plainnet.io.options import ReadOptions
 from plainnet.support.errors import InputError, require
 
 if TYPE_CHECKING:
-    from plainnet.analysis.trace import Quantity, Trace
-    from plainnet.analysis.trace_cases import Case
+    from plainnet.teaching.trace import Quantity, Trace
+    from plainnet.teaching.trace_cases import Case
 
 _MOST_SHOWN = 8  # of a matrix's rows, and of its columns
 _FRESH_RATE = 0.1
@@ -58,7 +58,7 @@ def trace(
     reading: ReadOptions,
 ) -> None:
     """Show every number in one training step."""
-    from plainnet.analysis.trace import gentle_rate, trace_step
+    from plainnet.teaching.trace import gentle_rate, trace_step
 
     if model is None:
         require(
@@ -88,9 +88,9 @@ def _fresh(
 ) -> "Case":
     from typing import get_args
 
-    from plainnet.analysis.trace_cases import fresh_case
     from plainnet.estimators.parameters import one_of
-    from plainnet.network.spec import Activation
+    from plainnet.model.network import Activation
+    from plainnet.teaching.trace_cases import fresh_case
 
     widths: Any = (3,) if hidden is None else parse_numbers("--hidden-layer-sizes", hidden, int, "4,3")
     return fresh_case(
@@ -107,8 +107,8 @@ def _saved(model: Path, data: Path | None, row: int, targets: list[str], reading
     import numpy as np
 
     from plainnet import load
-    from plainnet.analysis.trace_cases import fitted_case
-    from plainnet.workflows.labelled import load_for_model
+    from plainnet.api.labelled import load_for_model
+    from plainnet.teaching.trace_cases import fitted_case
 
     if data is None:
         raise InputError("A saved model needs a row to learn from: plainnet trace MODEL DATA --row N.")

@@ -6,8 +6,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Weights
+from plainnet.encoders.rows import Examples
+from plainnet.model.network import Weights
 
 Optimizer = Literal["sgd", "adam", "adamw"]
 

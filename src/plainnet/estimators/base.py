@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.data.inputs import conform_table, infer_table
-from plainnet.data.schema import Schema
-from plainnet.data.table import Table
-from plainnet.features.target import GivenTarget, declared_classes
-from plainnet.storage.model_file import write_model
+from plainnet.columns.inputs import conform_table, infer_table
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.datasets.dataset import Dataset, line_up
+from plainnet.model.file import write_model
+from plainnet.model.target import GivenTarget, declared_classes
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
-from plainnet.training.dataset import Dataset, line_up
 from plainnet.training.history import History
 from plainnet.training.model import FittedModel
 
@@ -105,7 +105,7 @@ class Estimator(BaseEstimator):
         contributions are exact, and measured from the average training row. A network's are Shapley values,
         measured from a row of central numbers, unseen categories and no text.
         """
-        from plainnet.analysis.explanations import explain
+        from plainnet.evaluation.explanations import explain
 
         table = self._read(X)
         return explain(self.model_, table, thread_count(getattr(self, "n_jobs", None)))
@@ -115,7 +115,7 @@ class Estimator(BaseEstimator):
 
         Give rows that it was not trained on. The page shows a few of them.
         """
-        from plainnet.analysis.scored import score_rows
+        from plainnet.evaluation.scored import score_rows
         from plainnet.report.model_report import Run, write_report
 
         check_output(path)
@@ -134,7 +134,7 @@ class Estimator(BaseEstimator):
         """
         check_is_fitted(self)
         require_extra("onnx", "onnx", "onnxruntime")
-        from plainnet.storage.onnx.export import write_onnx
+        from plainnet.export.onnx.export import write_onnx
 
         write_onnx(self.model_, path)
 

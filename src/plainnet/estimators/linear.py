@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from plainnet.data.inputs import conform_table
+from plainnet.columns.inputs import conform_table
+from plainnet.datasets.dataset import line_up
+from plainnet.encoders.text import TextEncoding
 from plainnet.estimators.base import Estimator, Regressor
 from plainnet.estimators.parameters import number, one_of
-from plainnet.features.text import TextEncoding
 from plainnet.support.errors import require
-from plainnet.training.dataset import line_up
 from plainnet.training.history import training_figures
 from plainnet.training.linear.fitting import Solver, fit_regression
 from plainnet.training.linear.incremental import update_least_squares
@@ -24,7 +24,7 @@ from plainnet.training.linear.streamed import fit_streamed_linear
 from plainnet.training.streams import Stream
 
 if TYPE_CHECKING:
-    from plainnet.analysis.summary import Summary
+    from plainnet.evaluation.summary import Summary
 
 
 class LinearEstimator(Estimator):
@@ -127,7 +127,7 @@ class LinearEstimator(Estimator):
 
         It prints as a table; `.coefficients` is a Polars frame and `.r2` a number.
         """
-        from plainnet.analysis.summary import summarise
+        from plainnet.evaluation.summary import summarise
 
         return summarise(self._linear_model)
 

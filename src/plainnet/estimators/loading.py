@@ -10,7 +10,7 @@ from plainnet.estimators.base import Estimator
 from plainnet.estimators.linear import LinearRegression
 from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
-from plainnet.storage.model_file import read_model
+from plainnet.model.file import read_model
 from plainnet.support.errors import require
 
 _ESTIMATORS: dict[str, type[Estimator]] = {

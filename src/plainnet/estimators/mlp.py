@@ -9,21 +9,21 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.data.inputs import conform_table
+from plainnet.columns.inputs import conform_table
+from plainnet.datasets.dataset import line_up, weigh_classes
+from plainnet.datasets.splits import InTimeOrder, time_folds
+from plainnet.encoders.plan import fit_plan
 from plainnet.estimators.base import Classifier, Estimator, Regressor
 from plainnet.estimators.mlp_documentation import SHARED_DOCUMENTATION
 from plainnet.estimators.parameters import check_parameters
-from plainnet.features.plan import fit_plan
-from plainnet.features.target import GivenTarget, Target, fit_target
-from plainnet.network.spec import Weights
+from plainnet.model.network import Weights
+from plainnet.model.target import GivenTarget, Target, fit_target
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.training.checkpoints import CheckpointFile
-from plainnet.training.dataset import line_up, weigh_classes
 from plainnet.training.engine_choice import EngineName, Hardware
 from plainnet.training.fitting import fit_network, fit_streamed_network, folds_from_splitter
-from plainnet.training.folds import InTimeOrder, time_folds
 from plainnet.training.incremental import train_on, warn_of_constant_columns, with_usable_scale
 from plainnet.training.members import Venue
 from plainnet.training.model import NetworkModel
@@ -242,7 +242,7 @@ class _MLP(Estimator):
         """
         check_is_fitted(self)
         require_extra("torch", "torch")
-        from plainnet.engines.torch.module import Model
+        from plainnet.export.torch import Model
 
         model = self.model_
         return Model(model.plan, model.target, model.network, model.members, model.settings.step_rule.dropout)

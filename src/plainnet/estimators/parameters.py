@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, get_args
 
+from plainnet.encoders.text import TextEncoding
 from plainnet.engines.interface import Optimizer
-from plainnet.features.text import TextEncoding
-from plainnet.network.spec import Activation
+from plainnet.model.network import Activation
 from plainnet.support.errors import InputError, require
 from plainnet.training.engine_choice import EngineName
 from plainnet.training.settings import Effort, Recipe, Schedule

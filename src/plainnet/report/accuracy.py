@@ -4,11 +4,11 @@ import numpy as np
 from markupsafe import Markup
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
-from plainnet.analysis.scored import Scored, class_scores
-from plainnet.analysis.wording import number
+from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
 from plainnet.report.panels import Grid, Matrix, Panel, Picture, clipped, percent, quoted
+from plainnet.support.wording import number
 
 _MOST_TARGETS = 3
 _MOST_MATRIX_CLASSES, _MOST_HEAT_MAP_CLASSES = 12, 300

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from plainnet.analysis.scored import Scored, row_losses
-from plainnet.analysis.wording import number
-from plainnet.data.schema import Schema
-from plainnet.data.table import Table
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.evaluation.scored import Scored, row_losses
 from plainnet.report.page import image_uri
 from plainnet.report.panels import LONGEST_CELL, Gallery, Grid, Panel, clipped, percent
+from plainnet.support.wording import number
 
 _ROWS, _IMAGES, _COLUMNS, _OUTPUTS = 10, 30, 6, 5
 

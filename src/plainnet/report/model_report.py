@@ -4,21 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from plainnet.analysis.diagnoses import diagnose
-from plainnet.analysis.importance import Importance, permutation_importance
-from plainnet.analysis.metrics import Scores
-from plainnet.analysis.mixing import Model
-from plainnet.analysis.scored import Scored
-from plainnet.analysis.wording import number
-from plainnet.analysis.yardsticks import Labelled, constant_guess, linear_model
-from plainnet.data.names import counted
+from plainnet.evaluation.baselines import Labelled, constant_guess, linear_model
+from plainnet.evaluation.diagnoses import diagnose
+from plainnet.evaluation.importance import Importance, permutation_importance
+from plainnet.evaluation.metrics import Scores
+from plainnet.evaluation.mixing import Model
+from plainnet.evaluation.scored import Scored
 from plainnet.report.accuracy import accuracy_panels
-from plainnet.report.making import columns_panel, network_panel, settings_panel, training_panels
 from plainnet.report.mistakes import mistake_panels
 from plainnet.report.page import Page, provenance, write_page
 from plainnet.report.panels import METRICS, Grid, Panel, Section, percent, quoted, spelt_metric
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
+from plainnet.report.training import columns_panel, network_panel, settings_panel, training_panels
 from plainnet.support.files import PathLike
+from plainnet.support.wording import counted, number
 from plainnet.training.model import NetworkModel
 
 
@@ -47,7 +46,7 @@ def write_report(scored: Scored, run: Run, path: PathLike) -> None:
         "linear model": linear_scores,
         "constant guess": constant.scores,
     }
-    methods = [yardstick.method for yardstick in (linear, constant) if yardstick]
+    methods = [baseline.method for baseline in (linear, constant) if baseline]
     reasons: list[Panel] = [importance_panel(scored, importance)] if importance else []
     reasons += effect_panels(scored, columns if importance or len(columns) == 1 else [])
     reasons += [pixel_panel(scored)] if schema.image_shape else word_panels(scored, columns)

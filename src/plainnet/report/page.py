@@ -14,7 +14,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from PIL import Image
 
-from plainnet.analysis.diagnoses import Diagnosis
+from plainnet.evaluation.diagnoses import Diagnosis
 from plainnet.report.panels import Code, Grid, Panel, Section
 from plainnet.report.style import styled
 from plainnet.support.files import PathLike, atomic_output

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from markupsafe import Markup
 
-from plainnet.analysis.wording import number
+from plainnet.support.wording import number
 
 METRICS = {
     "rmse": "RMSE ↓",

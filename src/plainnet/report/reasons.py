@@ -3,10 +3,9 @@
 import numpy as np
 from matplotlib import colormaps
 
-from plainnet.analysis.effects import Effect, column_effect, strongest_words, word_effects
-from plainnet.analysis.importance import SHUFFLES, Importance
-from plainnet.analysis.scored import Scored
-from plainnet.analysis.wording import number
+from plainnet.evaluation.effects import Effect, column_effect, strongest_words, word_effects
+from plainnet.evaluation.importance import SHUFFLES, Importance
+from plainnet.evaluation.scored import Scored
 from plainnet.report import charts
 from plainnet.report.page import image_uri, inline_svg
 from plainnet.report.panels import (
@@ -21,6 +20,7 @@ from plainnet.report.panels import (
     quoted,
     signed,
 )
+from plainnet.support.wording import number
 from plainnet.training.model import NetworkModel
 
 _MOST_BARS = 200

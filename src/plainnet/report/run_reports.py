@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from plainnet.data.names import counted
 from plainnet.report.page import Page, inline_svg, provenance, write_page
 from plainnet.report.panels import (
     METRICS,
@@ -21,6 +20,7 @@ from plainnet.report.panels import (
     spelt_metric,
 )
 from plainnet.support.files import PathLike
+from plainnet.support.wording import counted
 
 
 def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str, path: PathLike) -> None:

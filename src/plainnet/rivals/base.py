@@ -8,14 +8,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.data.inputs import conform_table, infer_table
-from plainnet.data.schema import Schema
-from plainnet.data.table import Table
-from plainnet.data.targets import guess_task
-from plainnet.features.target import Target, fit_target
+from plainnet.columns.inputs import conform_table, infer_table
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.columns.targets import guess_task
+from plainnet.datasets.dataset import Dataset, line_up
+from plainnet.datasets.splits import held_out_folds
+from plainnet.model.target import Target, fit_target
 from plainnet.support.errors import require
-from plainnet.training.dataset import Dataset, line_up
-from plainnet.training.folds import held_out_folds
 
 _FEWEST_ROWS = 4
 _SMALL = 2000  # rows; a tenth of fewer is too noisy to stop on

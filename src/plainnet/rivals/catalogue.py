@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from plainnet.data.schema import Schema
+from plainnet.columns.schema import Schema
 from plainnet.support.extras import require_extra
 
 DEFAULT_TRANSFORMER = "intfloat/e5-small-v2"

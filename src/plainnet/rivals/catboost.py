@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix, hstack
 
-from plainnet.data.table import Table
+from plainnet.columns.table import Table
 from plainnet.rivals.base import Rival
 from plainnet.rivals.tree_columns import PATIENCE, TreeColumns
 from plainnet.support.cores import usable_cores

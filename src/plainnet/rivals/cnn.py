@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from plainnet.data.table import Table
+from plainnet.columns.table import Table
 from plainnet.rivals.neural.base import WordRival
 from plainnet.rivals.neural.examples import Batch
 from plainnet.rivals.neural.layers import max_over_time

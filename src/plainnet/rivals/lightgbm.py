@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 from scipy.sparse import csr_matrix, hstack
 
-from plainnet.data.table import Table
+from plainnet.columns.table import Table
 from plainnet.rivals.base import Rival
 from plainnet.rivals.tree_columns import MAX_ROUNDS, PATIENCE, TreeColumns
 from plainnet.support.cores import usable_cores

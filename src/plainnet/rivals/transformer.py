@@ -11,7 +11,7 @@ from torch import nn
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
-from plainnet.data.table import Table
+from plainnet.columns.table import Table
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER
 from plainnet.rivals.neural.base import TextRival
 from plainnet.rivals.neural.examples import Batch, real_positions

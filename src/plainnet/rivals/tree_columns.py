@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from plainnet.data.table import Table
-from plainnet.features.categories import fit_categories
-from plainnet.features.dates import choose_parts, date_part
-from plainnet.features.text import fit_text
+from plainnet.columns.table import Table
+from plainnet.encoders.categories import fit_categories
+from plainnet.encoders.dates import choose_parts, date_part
+from plainnet.encoders.text import fit_text
 
 MAX_ROUNDS, PATIENCE = 5000, 100
 _TERMS = 2000  # of each text column, the commonest; a tree cannot split on a rare one

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from plainnet.network.spec import Loss
+from plainnet.model.network import Loss
 from plainnet.support.errors import require
 
 _FEWEST_ROWS = 20

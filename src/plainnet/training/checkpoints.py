@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from plainnet.engines.interface import MemberState
-from plainnet.network.container import StoredDocument, write_document
+from plainnet.model.container import StoredDocument, write_document
 from plainnet.support.errors import InputError, notice
 from plainnet.support.files import remove_drafts
 from plainnet.training.loop import Progress

@@ -6,8 +6,8 @@ docs/gpu.md and docs/scale.md say where each cost comes from. Their benchmarks c
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network
+from plainnet.encoders.rows import Examples
+from plainnet.model.network import Network
 from plainnet.support.errors import warn
 from plainnet.training.settings import Settings
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal
 
+from plainnet.encoders.rows import Examples
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import Engine, MemberState
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network
+from plainnet.model.network import Network
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require
 from plainnet.support.extras import require_extra

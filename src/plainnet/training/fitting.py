@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from plainnet.data.schema import Schema
-from plainnet.features.plan import FeaturePlan, fit_plan
-from plainnet.features.target import Target
-from plainnet.network.rows import Examples, Rows
+from plainnet.columns.schema import Schema
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.splits import Fold, held_out_folds, splitter_folds
+from plainnet.encoders.plan import FeaturePlan, fit_plan
+from plainnet.encoders.rows import Examples, Rows
+from plainnet.model.target import Target
 from plainnet.training.calibration import fit_confidence, fit_intervals
-from plainnet.training.dataset import Dataset
-from plainnet.training.folds import Fold, held_out_folds, splitter_folds
 from plainnet.training.held_out import HeldOut
 from plainnet.training.members import Run, Venue, train_members
 from plainnet.training.model import NetworkModel, build_network

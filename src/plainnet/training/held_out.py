@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plainnet.engines.interface import Engine
-from plainnet.network.spec import Network
+from plainnet.model.network import Network
 from plainnet.training.feeds import Feed
 
 _MOST_VALUES = 2_000_000  # rows × outputs, for each member

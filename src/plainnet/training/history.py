@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from plainnet.engines.interface import Totals
-from plainnet.network.spec import Network
+from plainnet.model.network import Network
 
 History = dict[str, list[float]]
 

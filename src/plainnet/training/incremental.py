@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainnet.data.names import listed
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.splits import Fold
+from plainnet.encoders.plan import FeaturePlan
+from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import MemberState
-from plainnet.features.plan import FeaturePlan
-from plainnet.features.target import Target
-from plainnet.network.rows import Examples
+from plainnet.model.target import Target
 from plainnet.support.errors import warn
-from plainnet.training.dataset import Dataset
+from plainnet.support.wording import listed
 from plainnet.training.engine_choice import Hardware, start_engine
 from plainnet.training.feeds import Feed
-from plainnet.training.folds import Fold
 from plainnet.training.history import training_figures
 from plainnet.training.loop import MemberProgress, Progress, run_epochs
 from plainnet.training.members import check_not_blown_up, member_seeds, new_members

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network, Weights
+from plainnet.encoders.rows import Examples
+from plainnet.model.network import Network, Weights
 from plainnet.training.settings import Settings
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from plainnet.engines.interface import Engine, Pass, Totals
-from plainnet.network.spec import Network
+from plainnet.model.network import Network
 from plainnet.support.errors import DivergenceError
 from plainnet.training.feeds import Feed, Portion
 from plainnet.training.history import History, add_up, epoch_figures, record

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import Engine, MemberState
-from plainnet.network.rows import Examples
-from plainnet.network.spec import MAX_WEIGHTS, Network, Weights
+from plainnet.model.network import MAX_WEIGHTS, Network, Weights
 from plainnet.support.errors import InputError, require
 from plainnet.support.fan_out import can_fan_out, fan_out
 from plainnet.training.checkpoints import Checkpoint, CheckpointFile, Identity

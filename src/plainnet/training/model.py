@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from plainnet.data.table import Table
+from plainnet.columns.table import Table
+from plainnet.encoders.plan import FeaturePlan
+from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.predictor import Predictor
-from plainnet.features.plan import FeaturePlan
-from plainnet.features.target import Target
-from plainnet.network.rows import Rows
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
+from plainnet.model.target import Target
 from plainnet.support.errors import InputError, require
 from plainnet.training.calibration import Intervals
 from plainnet.training.history import History

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from plainnet.encoders.plan import Encodings
 from plainnet.engines.interface import Optimizer, StepRule
-from plainnet.features.plan import Encodings
-from plainnet.network.spec import Activation
+from plainnet.model.network import Activation
 
 Recipe = Literal["auto", "textbook"]
 Effort = Literal["quick", "normal", "best"]

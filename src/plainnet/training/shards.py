@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from plainnet.network.rows import Examples
-from plainnet.training.folds import Fold
+from plainnet.datasets.splits import Fold
+from plainnet.encoders.rows import Examples
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 from scipy.sparse import csr_array
 
-from plainnet.network.rows import Examples, Rows
+from plainnet.encoders.rows import Examples, Rows
 from plainnet.support.errors import InputError
 
 _MOST_PIECES = 256  # of one chunk; with more shards than this, chunks take turns at them

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from plainnet.data.schema import Schema
-from plainnet.features.categories import fit_categories
-from plainnet.features.plan import Encodings, FeaturePlan, fit_plan
-from plainnet.features.target import Target
-from plainnet.network.rows import Rows
-from plainnet.training.dataset import Dataset
-from plainnet.training.folds import spread_folds
+from plainnet.columns.schema import Schema
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.splits import spread_folds
+from plainnet.encoders.categories import fit_categories
+from plainnet.encoders.plan import Encodings, FeaturePlan, fit_plan
+from plainnet.encoders.rows import Rows
+from plainnet.model.target import Target
 from plainnet.training.shards import Shard
 from plainnet.training.spool import Spool
 

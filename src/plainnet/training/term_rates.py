@@ -7,8 +7,8 @@ same as scaling its weights' rate by s², so here the idea needs no change to th
 import numpy as np
 from scipy.sparse import csr_array
 
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network
+from plainnet.encoders.rows import Examples
+from plainnet.model.network import Network
 from plainnet.training.settings import Settings
 
 _PRIOR_ROWS = 1.0  # imagined rows that have the term and the average target

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from plainnet.encoders.rows import Examples
 from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.records import GRADIENT_TOTALS, LOSS_TOTAL, METRIC_TOTAL, WEIGHT_TOTAL
 from plainnet.engines.fused.threads import WORTH_A_THREAD, Threads
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import MemberState, Pass, StepRule, Totals
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
 from plainnet.support.errors import require
 
 FORWARD_BATCH = 96  # rows at a time when nothing is trained: few enough to stay in cache

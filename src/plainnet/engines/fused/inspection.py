@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainnet.encoders.rows import Examples
 from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.records import LOSS_TOTAL
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import StepRule
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.records import ACTIVATIONS, COLUMN, IDENTITY, LAYER, LINE
 from plainnet.engines.fused.vector import LANES
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.engine import FORWARD_BATCH
 from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.threads import WORTH_A_THREAD, Threads
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import StepRule
-from plainnet.network.rows import Rows
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
 
 
 class Predictor:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from plainnet.network.spec import Activation, Loss
+from plainnet.model.network import Activation, Loss
 
 # In kernels: one of the records below, an array of them, a raw pointer, and a `Tile`.
 Record: TypeAlias = Any

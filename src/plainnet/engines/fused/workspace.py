@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from plainnet.encoders.rows import Examples, Rows
 from plainnet.engines.fused.dense import PANEL
 from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_stride
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, LOSSES, RELU, RULE, WORK
 from plainnet.engines.fused.steps import run_batches
 from plainnet.engines.interface import StepRule
-from plainnet.network.rows import Examples, Rows
 from plainnet.support.errors import require
 
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from plainnet.network.spec import LEAKY_SLOPE, Activation
+from plainnet.model.network import LEAKY_SLOPE, Activation
 
 _aten = torch.ops.aten
 

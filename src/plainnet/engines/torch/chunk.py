@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plainnet.network.rows import Examples
+from plainnet.encoders.rows import Examples
 
 # Tensors by name, each shaped (steps, members, ...): all that several steps read, apart from the weights.
 Batches = dict[str, Tensor]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import MemberState, Pass, StepRule, Totals
 from plainnet.engines.torch.chunk import Batches, Chunk
 from plainnet.engines.torch.graphs import Replayed
@@ -16,8 +17,7 @@ from plainnet.engines.torch.parameters import Parameters
 from plainnet.engines.torch.ranks import Ranks
 from plainnet.engines.torch.sharing import own_share
 from plainnet.engines.torch.steps import Stepper
-from plainnet.network.rows import Examples
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
 from plainnet.support.errors import InputError, require
 
 _MOST_BLOCK_STEPS = 32  # more take longer to capture, and gain little

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from plainnet.engines.torch.chunk import Batches
-from plainnet.network.spec import Network
+from plainnet.model.network import Network
 
 
 class Loss:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from plainnet.engines.interface import MemberState, StepRule
-from plainnet.network.spec import Network, Weights
+from plainnet.model.network import Network, Weights
 from plainnet.support.errors import require
 
 

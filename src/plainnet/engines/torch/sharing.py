@@ -11,7 +11,7 @@ from plainnet.engines.fused.noise import CATEGORY_STREAM, SPARSE_STREAM
 from plainnet.engines.torch.bags import Bags, first_places
 from plainnet.engines.torch.chunk import Chunk
 from plainnet.engines.torch.ranks import Ranks
-from plainnet.network.spec import Network
+from plainnet.model.network import Network
 
 
 @dataclass(frozen=True)

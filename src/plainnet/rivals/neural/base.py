@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from plainnet.data.table import Table
+from plainnet.columns.table import Table
 from plainnet.rivals.base import Rival
 from plainnet.rivals.neural.columns import Columns
 from plainnet.rivals.neural.examples import Examples

@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from plainnet.data.schema import Schema
-from plainnet.data.table import Table
-from plainnet.features.plan import Encodings, FeaturePlan, fit_plan
-from plainnet.features.text import fit_text
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.plan import Encodings, FeaturePlan, fit_plan
+from plainnet.encoders.text import fit_text
 
 # A level seen once counts as unknown, so that training gives that code a meaning.
 _ENCODINGS = Encodings(numeric="robust", categorical="embedding", min_level_count=2)

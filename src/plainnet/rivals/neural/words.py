@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from plainnet.data.table import Table
-from plainnet.features.text import tokenise
+from plainnet.columns.table import Table
+from plainnet.encoders.text import tokenise
 from plainnet.support.errors import notice
 
 PADDING, UNKNOWN, START = 0, 1, 2

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import entr
 
-from plainnet.data.names import counted, listed
 from plainnet.support.errors import notice, require, warn
+from plainnet.support.wording import counted, listed
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.factor import Factor

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from plainnet.data.schema import Schema
-from plainnet.features.plan import Encodings, FeaturePlan, fit_plan
-from plainnet.features.target import GivenTarget, Target, Task, fit_target
-from plainnet.features.text import TextEncoding
-from plainnet.network.rows import Rows
+from plainnet.columns.schema import Schema
+from plainnet.datasets.dataset import Dataset
+from plainnet.encoders.plan import Encodings, FeaturePlan, fit_plan
+from plainnet.encoders.rows import Rows
+from plainnet.encoders.text import TextEncoding
+from plainnet.model.target import GivenTarget, Target, Task, fit_target
 from plainnet.support.errors import require
-from plainnet.training.dataset import Dataset
 from plainnet.training.history import History
 from plainnet.training.linear.least_squares import FLOAT32_RESOLUTION, RESOLUTION
 from plainnet.training.linear.logistic import log_losses

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plainnet.data.table import Table
-from plainnet.features.plan import FeaturePlan
-from plainnet.features.target import Target
-from plainnet.network.rows import Rows
+from plainnet.columns.table import Table
+from plainnet.encoders.plan import FeaturePlan
+from plainnet.encoders.rows import Rows
+from plainnet.model.target import Target
 from plainnet.support.errors import require
 from plainnet.training.history import History
 from plainnet.training.linear.problem import linear_outputs

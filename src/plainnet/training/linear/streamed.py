@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse
 
-from plainnet.features.target import fit_target
-from plainnet.features.text import TextEncoding
+from plainnet.encoders.text import TextEncoding
+from plainnet.model.target import fit_target
 from plainnet.support.errors import notice, require, warn
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.fitting import (

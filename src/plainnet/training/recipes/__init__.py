@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from plainnet.features.plan import Encodings
+from plainnet.encoders.plan import Encodings
 from plainnet.support.errors import require
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.problem import Problem

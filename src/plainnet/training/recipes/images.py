@@ -2,7 +2,7 @@
 
 from math import prod
 
-from plainnet.features.plan import Encodings
+from plainnet.encoders.plan import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import Settings
 

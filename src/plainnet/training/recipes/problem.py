@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from plainnet.data.schema import Schema
-from plainnet.data.table import Table
-from plainnet.features.target import Task
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.model.target import Task
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ where it is noisy, the same training only memorises. So there are two settings, 
 
 from dataclasses import replace
 
-from plainnet.features.plan import Encodings
+from plainnet.encoders.plan import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import Settings
 

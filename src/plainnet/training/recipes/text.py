@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from plainnet.features.plan import Encodings
+from plainnet.encoders.plan import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import table_recipe
 from plainnet.training.settings import Settings

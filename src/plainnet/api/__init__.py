@@ -1,0 +1,1 @@
+"""Whole jobs: fit and score, evaluate, predict and compare."""

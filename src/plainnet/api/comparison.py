@@ -1,0 +1,180 @@
+"""`compare`: every model that suits the data, on the same rows, in one ranked table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.api.comparison_models import Contest, Folds, named_models, run_model, suitable_models
+from plainnet.api.comparison_ranking import Outcome, rank
+from plainnet.api.fitting import warn_of_leaks
+from plainnet.api.labelled import Labelled
+from plainnet.api.splitting import split
+from plainnet.columns.inputs import TypedRows, conform_table, infer_table
+from plainnet.evaluation.metrics import class_numbers
+from plainnet.model.target import fit_target
+from plainnet.rivals.base import labelled_rows
+from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
+from plainnet.support.devices import choose_device
+from plainnet.support.errors import notice, require, warn
+from plainnet.support.wording import counted, listed
+
+_FEW_HELD_OUT = 200
+
+
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    models: str | Sequence[str] | None = None,
+    folds: int | None = None,
+    test_fraction: float | None = None,
+    X_test: Any = None,
+    y_test: Any = None,
+    task: str = "auto",
+    column_types: Mapping[Any, str] | None = None,
+    time_limit: float = 600,
+    transformer: str | PathLike[str] | None = None,
+    device: str = "auto",
+    random_state: int = 0,
+) -> pl.DataFrame:
+    """Train several models on the same rows, and rank them on rows that none has seen.
+
+    Parameters
+    ----------
+    X : whatever `MLPClassifier.fit` takes
+    y : one target
+    models : sequence of str, or one string with commas
+        By default "baseline", "linear", "mlp" and each rival that suits the data. The rivals are "lightgbm",
+        "catboost", "tabnet", "tabtransformer", "cnn", "lstm", "rnn" and "transformer".
+    folds : int
+        Cross-validate, so that every row is predicted once.
+    test_fraction : float
+        The share of rows held out; 0.2 by default.
+    X_test, y_test
+        Score on these, and train on all of X.
+    task : {"auto", "classification", "regression"}
+    column_types : dict
+        As for the estimators.
+    time_limit : float
+        Seconds that each rival's process may take: over all folds, or for each if joblib spreads them.
+    transformer : str or path
+        The pretrained model for "transformer", by hub name or folder. Naming one adds that rival.
+    device : {"auto", "cpu", "cuda", "mps"}
+        For the MLP and the neural rivals.
+    random_state : int
+        Seeds the split, the models and the bootstrap.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row per model, best first by RMSE or log loss: `name`, the metrics, `seconds` to fit,
+        `predict_seconds`, the `difference` from the best with its 95% interval (`difference_low`,
+        `difference_high`), a `verdict` ("best", "tied" or "worse"), and an `error` if it could not run.
+    """
+    names = None if models is None else named_models(models)
+    require(
+        isinstance(time_limit, Real) and time_limit > 0,
+        f"The time limit must be above 0, not {time_limit!r}.",
+    )
+    if device != "auto":
+        choose_device(device)
+    contest = set_up(X, y, folds, test_fraction, X_test, y_test, task, column_types, random_state)
+    contest = replace(contest, device=device, transformer=fspath(transformer or DEFAULT_TRANSFORMER))
+    names = names or suitable_models(contest.data.rows.schema)
+    if transformer is not None and "transformer" not in names:
+        names.append("transformer")
+
+    outcomes: dict[str, Outcome | str] = {}
+    for position, name in enumerate(names, 1):
+        limit = f", for at most {time_limit:g} s" if name in RIVALS else ""
+        notice(f"Training {name} ({position} of {len(names)}{limit})...")
+        outcomes[name] = run_model(name, contest, time_limit)
+    return rank(contest.task, contest.truth, outcomes, contest.seed)
+
+
+def set_up(
+    X: Any,
+    y: Any,
+    folds: int | None = None,
+    test_fraction: float | None = None,
+    X_test: Any = None,
+    y_test: Any = None,
+    task: str = "auto",
+    column_types: Mapping[Any, str] | None = None,
+    seed: int = 0,
+) -> Contest:
+    """Type the columns and split the rows, once for all models."""
+    require((X_test is None) == (y_test is None), "Give both X_test and y_test, or neither.")
+    require(
+        sum(choice is not None for choice in (folds, test_fraction, X_test)) <= 1,
+        "Give only one of a number of folds, a test fraction and test data.",
+    )
+    require(
+        isinstance(seed, Integral) and 0 <= seed < 2**32,
+        f"random_state must be a whole number, not {seed!r}.",
+    )
+    schema, table = infer_table(X, column_types)
+    given, classification = labelled_rows(table, y, task)
+    target = fit_target(given.y, classification)
+    kind: Any = "classification" if classification else "regression"
+    name = target.names[0] if target.names else "y"
+    data = Labelled(TypedRows(schema, given.table), given.y.values, kind, name)
+    warn_of_leaks(data)
+    if classification:
+        data = replace(data, y=target.encode(data.y)[:, 0].astype(np.int64))
+
+    classes = len(target.labels)
+    if X_test is not None:
+        test = labelled_rows(conform_table(X_test, schema), y_test, kind)[0]
+        truth = _class_numbers(test.y.values, target.classes) if classification else test.y.values
+        classes = max(classes, int(truth.max()) + 1) if classification else 0
+        data, splits = _one_split(data, replace(data, rows=TypedRows(schema, test.table), y=truth))
+    elif folds is not None:
+        splits = _cross_validation(data, folds, seed)
+    else:
+        fraction = 0.2 if test_fraction is None else test_fraction
+        require(
+            isinstance(fraction, Real) and 0 < fraction < 1, "The test fraction must be above 0 and below 1."
+        )
+        data, splits = _one_split(*split(data, fraction, seed))
+
+    scored = sum(len(held_out) for _, held_out in splits)
+    notice(f"Comparing on {counted(scored, 'held-out row')} of {len(data.y):,} ({kind}).")
+    if scored < _FEW_HELD_OUT and folds is None and X_test is None:
+        notice("So few rows can tell few models apart. With folds, every row is scored.")
+    return Contest(data, splits, classes, int(seed), "auto", DEFAULT_TRANSFORMER)
+
+
+def _class_numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    numbers = class_numbers(labels, classes)
+    new = numbers >= len(classes)
+    require(not new.all(), f"No test row has one of the training classes, {listed(classes.tolist())}.")
+    if new.any():
+        warn(
+            f"Every model is wrong on {counted(int(new.sum()), 'test row')} of a class not seen in training."
+        )
+    return numbers
+
+
+def _one_split(training: Labelled, test: Labelled) -> tuple[Labelled, Folds]:
+    first, second = np.split(np.arange(len(training.y) + len(test.y)), [len(training.y)])
+    return training.joined(test), [(first, second)]
+
+
+def _cross_validation(data: Labelled, folds: int, seed: int) -> Folds:
+    """Rows are dealt out in turn, class by class. A class's only row is always trained on, never scored."""
+    order = np.random.default_rng(seed).permutation(len(data.y))
+    if data.task == "classification":
+        order = order[np.argsort(data.y[order], kind="stable")]
+        order = order[np.bincount(data.y)[data.y[order]] > 1]
+    require(
+        isinstance(folds, Integral) and 2 <= folds <= len(order),
+        f"The number of folds must be from 2 to the {counted(len(order), 'row')} to score, not {folds!r}.",
+    )
+    held_out = [np.sort(order[fold::folds]) for fold in range(folds)]
+    return [(np.setdiff1d(np.arange(len(data.y)), rows), rows) for rows in held_out]

@@ -1,0 +1,1 @@
+"""Cells to typed columns: one file a type."""

@@ -1,0 +1,157 @@
+"""Reading later cells as their column was read in training."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.columns.categories import as_text, level, read_levels, read_texts
+from plainnet.columns.dates import native_seconds, read_date, read_dates, unix_seconds
+from plainnet.columns.inference import Formats
+from plainnet.columns.numbers import read_number, read_numbers, shown_decimal
+from plainnet.columns.schema import Column, DecimalMark, Schema
+from plainnet.columns.table import Table
+from plainnet.columns.unreadable import UnreadableCells, report_unreadable
+from plainnet.io.cells import PADDING, filled_count
+from plainnet.io.limits import MAX_CELL_BYTES, check_cell_length
+from plainnet.support.errors import InputError, notice, warn
+from plainnet.support.wording import listed
+
+FEW_ROWS = 32
+
+_UNUSUAL: Any = object()
+
+
+def conform_columns(
+    columns: Sequence[Column], cells: Sequence[pl.Series], formats: Formats
+) -> list[pl.Series]:
+    """Each column's values: numbers, Unix seconds or strings."""
+    decimal = formats.decimal or _changed_decimal(columns, cells)
+    values = []
+    for column, given in zip(columns, cells, strict=True):
+        if given.dtype == pl.String:
+            check_cell_length(column.name, given)
+        if column.type == "number":
+            values.append(_numbers(column, given, decimal or column.decimal))
+        elif column.type == "date":
+            values.append(_dates(column, given, formats.date_format or column.date_format))
+        else:
+            values.append(read_levels(given, column) if column.type == "category" else read_texts(given))
+    return values
+
+
+def conform_few(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
+    """A few dicts, without the fixed cost of a frame. None if anything in them needs the full treatment."""
+    values: dict[str, list[list[Any]]] = {"number": [], "date": [], "category": [], "text": []}
+    try:
+        for column in schema.used:
+            read, name = _CELL_READERS[column.type], column.name
+            cells = []
+            for row in rows:
+                cell = read(row[name], column)
+                if cell is _UNUSUAL:
+                    return None
+                cells.append(cell)
+            values[column.type].append(cells)
+    except (KeyError, TypeError):
+        return None
+    return Table(
+        length=len(rows),
+        numbers=np.array(values["number"], dtype=np.float64) if values["number"] else (),
+        dates=[np.array(seconds) for seconds in values["date"]],
+        categories=values["category"],
+        texts=values["text"],
+    )
+
+
+def _changed_decimal(columns: Sequence[Column], cells: Sequence[pl.Series]) -> DecimalMark | None:
+    """The new decimal mark, if the columns agree that it has changed since training."""
+    shown = {
+        (mark, mark != column.decimal)
+        for column, given in zip(columns, cells, strict=True)
+        if column.type == "number" and given.dtype == pl.String and (mark := shown_decimal(given))
+    }
+    marks = {mark for mark, _ in shown}
+    return marks.pop() if len(marks) == 1 and any(changed for _, changed in shown) else None
+
+
+def _numbers(column: Column, cells: pl.Series, decimal: DecimalMark) -> pl.Series:
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return cells
+    numbers = read_numbers(as_text(cells), decimal, column.unit)
+    _report_unreadable(
+        column, numbers.unreadable, numbers.values, f"number in {column.unit}" if column.unit else "number"
+    )
+    if numbers.unit != column.unit:
+        warn(f"Column {column.name!r} had no unit in training, so its {numbers.unit!r} is ignored.")
+    return numbers.values
+
+
+def _dates(column: Column, cells: pl.Series, form: str) -> pl.Series:
+    if cells.dtype.is_temporal():
+        return native_seconds(cells)
+    dates = read_dates(column.name, as_text(cells), form)
+    _report_unreadable(column, dates.unreadable, dates.values, "date")
+    if form and dates.format != form:
+        notice(f"Column {column.name!r} is read as {dates.format}, since {form} does not fit it.")
+    return dates.values
+
+
+def _report_unreadable(column: Column, unreadable: pl.Series, values: pl.Series, kind: str) -> None:
+    if unreadable.is_empty():
+        return
+    distinct = unreadable.unique(maintain_order=True)
+    if len(unreadable) > filled_count(values) and len(distinct) > 3:
+        advice = " Name their format with --date-format." if column.type == "date" else ""
+        raise InputError(
+            f"Column {column.name!r} needs a {kind} in each cell, as in training, but most are like "
+            f"{listed(distinct.head(3).to_list())}.{advice}"
+        )
+    report_unreadable(UnreadableCells.among(column.name, unreadable, kind))
+
+
+def _number_cell(cell: Any, column: Column) -> Any:
+    kind = type(cell)
+    if kind is str:
+        cell = read_number(cell, column.decimal, column.unit)
+        if cell is None:
+            return _UNUSUAL
+    elif cell is None:
+        return math.nan
+    elif kind is not float and kind is not int and kind is not np.float64 and kind is not np.int64:
+        return math.nan if kind.__name__ == "NAType" else _UNUSUAL
+    return _UNUSUAL if abs(cell) > 1e300 else cell
+
+
+def _date_cell(cell: Any, column: Column) -> Any:
+    if type(cell) is str:
+        seconds = read_date(cell, column.date_format)
+        return _UNUSUAL if seconds is None else seconds
+    if type(cell) is date:
+        return unix_seconds(datetime(cell.year, cell.month, cell.day))
+    if cell is None or (isinstance(cell, float | datetime) and cell != cell):
+        return math.nan
+    return unix_seconds(cell) if isinstance(cell, datetime) else _UNUSUAL
+
+
+def _category_cell(cell: Any, column: Column) -> Any:
+    kind = type(cell)
+    if kind is str:
+        return level(cell, column) if 4 * len(cell) <= MAX_CELL_BYTES else _UNUSUAL
+    if cell is None or (kind is float and cell != cell) or kind.__name__ == "NAType":
+        return None
+    if kind is int or kind is bool or (kind is float and cell.is_integer() and abs(cell) < 1e15):
+        return level(str(cell), column)
+    return _UNUSUAL
+
+
+def _text_cell(cell: Any, column: Column) -> Any:
+    if type(cell) is str and 4 * len(cell) <= MAX_CELL_BYTES:
+        return cell.strip(PADDING) or None
+    return None if cell is None or (type(cell) is float and cell != cell) else _UNUSUAL
+
+
+_CELL_READERS = {"number": _number_cell, "date": _date_cell, "category": _category_cell, "text": _text_cell}

@@ -1,0 +1,213 @@
+"""Whatever is passed as X, as a typed table: typed afresh for fitting, or held to a schema for predicting."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.sparse import issparse
+
+from plainnet.columns.arrays import (
+    as_array,
+    check_matrix,
+    check_width,
+    holds_strings,
+    number_columns,
+    sparse_rows,
+)
+from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_few
+from plainnet.columns.forked import conform_without_polars, is_forked
+from plainnet.columns.inference import Formats, infer_columns, reason_to_ignore
+from plainnet.columns.schema import COLUMN_TYPES, Column, ColumnType, Schema
+from plainnet.columns.table import Table
+from plainnet.io.frames import CellTypeError, Frame, as_frame, from_array, from_vector, position_names
+from plainnet.io.limits import MAX_ARRAY_COLUMNS, check_columns
+from plainnet.io.names import find_name, match_names
+from plainnet.support.errors import notice, require, warn
+from plainnet.support.wording import listed
+
+ColumnTypes = Mapping[Any, str]  # by name or position
+
+_NO_FORMATS = Formats()
+
+
+@dataclass(frozen=True)
+class TypedRows:
+    """Rows that have been typed already. Estimators take them as X, and keep their schema."""
+
+    schema: Schema
+    table: Table
+
+    def __len__(self) -> int:
+        return self.table.length
+
+    def take(self, rows: np.ndarray) -> "TypedRows":
+        return TypedRows(self.schema, self.table.take(rows))
+
+
+def infer_table(
+    X: Any, column_types: ColumnTypes | None = None, formats: Formats = _NO_FORMATS
+) -> tuple[Schema, Table]:
+    """Decide what each column of the training data is, and read it."""
+    if isinstance(X, TypedRows):
+        return X.schema, X.table
+    if issparse(X):
+        check_matrix(X.shape, fitting=True)
+        require(not column_types, "column_types does not apply to a sparse matrix.")
+        return Schema("sparse", width=X.shape[1]), Table(X.shape[0], sparse=sparse_rows(X))
+    frame = as_frame(X)
+    if frame is not None:
+        return _infer_frame(frame, column_types, formats)
+    array = as_array(X)
+    if holds_strings(array):
+        schema = Schema("strings", (Column("text", "text"),))
+        return schema, conform_table(array, schema)
+    if array.ndim in (3, 4):
+        from plainnet.io.images.arrays import as_images
+
+        images = as_images(array)
+        return Schema("images", image_shape=images.shape[1:]), Table(len(images), images=images)
+    check_matrix(array.shape, fitting=True)
+    check_columns(array.shape[1], MAX_ARRAY_COLUMNS)
+    if array.dtype.kind not in "fiub" or column_types:
+        return _infer_frame(from_array(array), column_types, formats)
+    names = position_names(array.shape[1])
+    schema = Schema("array", tuple(Column(name, "number") for name in names))
+    return schema, Table(len(array), numbers=number_columns(array, names))
+
+
+def conform_table(
+    X: Any, schema: Schema, model_name: str = "the model", formats: Formats = _NO_FORMATS
+) -> Table:
+    """Read new rows as the training data was read. `model_name` is for messages."""
+    if schema.columns and (
+        type(X) is dict or (type(X) is list and 0 < len(X) <= FEW_ROWS and type(X[0]) is dict)
+    ):
+        table = conform_few([X] if isinstance(X, dict) else X, schema)
+        if table is not None:
+            return table
+    if isinstance(X, TypedRows):
+        require(X.schema == schema, "These rows were typed for another model.")
+        return X.table
+    if schema.kind == "images":
+        from plainnet.io.images.arrays import as_images
+
+        images = as_images(X, schema.image_shape)
+        return Table(len(images), images=images)
+    if schema.kind == "sparse":
+        return _conform_sparse(X, schema, model_name)
+    plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
+    if is_forked() and not plain_numbers and not isinstance(X, Frame):
+        return conform_without_polars(X, schema, model_name)
+    frame = None if plain_numbers else as_frame(X)
+    if frame is not None:
+        return _conform_frame(frame, schema, model_name, formats)
+    array = X.toarray() if issparse(X) else as_array(X)
+    if array.shape == (0,):
+        array = array.reshape(0, len(schema.columns))
+    elif (
+        array.ndim == 1 and len(schema.used) == 1 and (schema.used[0].type == "text" or holds_strings(array))
+    ):
+        cells = Frame([schema.used[0].name], len(array), lambda _: from_vector(array))
+        return _conform_frame(cells, schema, model_name, formats)
+    check_matrix(array.shape, fitting=False)
+    if schema.all_numbers and array.dtype.kind in "fiub":
+        check_width(array.shape[1], len(schema.columns), model_name)
+        return Table(len(array), numbers=number_columns(array, schema.names("number")))
+    return _conform_frame(from_array(array), schema, model_name, formats)
+
+
+def resolve_types(column_types: ColumnTypes | None, names: Sequence[str]) -> dict[str, ColumnType]:
+    """The user's choices, under the data's own column names."""
+    require(
+        column_types is None or isinstance(column_types, Mapping),
+        'column_types must map columns to types, as in {"zip": "category"}.',
+    )
+    types: dict[str, Any] = {}
+    for key, kind in (column_types or {}).items():
+        require(
+            kind in COLUMN_TYPES, f"Column {key!r} cannot be {kind!r}. The types are {listed(COLUMN_TYPES)}."
+        )
+        if isinstance(key, int | np.integer):
+            require(
+                0 <= key < len(names), f"column_types names column {key}, but X has {len(names)} columns."
+            )
+            types[names[int(key)]] = kind
+        else:
+            types[find_name(str(key), names)] = kind
+    return types
+
+
+def type_frame(
+    frame: Frame, column_types: ColumnTypes | None, formats: Formats
+) -> dict[str, tuple[Column, pl.Series]]:
+    """Each column's description and values. Only a frame with names ever has a column ignored unasked."""
+    types = resolve_types(column_types, frame.names)
+    cells = {}
+    for position, name in enumerate(frame.names):
+        try:
+            cells[name] = _column(frame, position)
+        except CellTypeError as error:
+            if types.get(name) != "ignored":
+                if not frame.named or name in types:
+                    raise
+                warn(f"{error} It is ignored.")
+            cells[name], types[name] = pl.Series(), "ignored"
+    typed = infer_columns(cells, types, formats)
+    for name, (column, values) in typed.items():
+        if frame.named and name not in types and (reason := reason_to_ignore(column, values)):
+            notice(f"Column {name!r} {reason}, so it is ignored.")
+            typed[name] = Column(name, "ignored"), values
+    return typed
+
+
+def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Formats) -> tuple[Schema, Table]:
+    check_matrix((frame.length, len(frame.names)), fitting=True)
+    if frame.named:
+        check_columns(len(frame.names))
+    typed = type_frame(frame, column_types, formats)
+    schema = Schema("frame" if frame.named else "array", tuple(column for column, _ in typed.values()))
+    require(schema.used, f"No column is left to learn from: {listed(frame.names)} would all be ignored.")
+    return schema, assemble(frame.length, schema.used, [typed[column.name][1] for column in schema.used])
+
+
+def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Formats) -> Table:
+    wanted = [column.name for column in schema.used]
+    # A model of unnamed columns takes a frame by position, unless the frame has those very names.
+    by_position = {"frame": False, "array": True, "strings": len(frame.names) == 1}[schema.kind]
+    if frame.named and (not by_position or set(wanted) <= set(frame.names)):
+        position_of = {name: position for position, name in enumerate(frame.names)}
+        positions = [position_of[name] for name in match_names(wanted, frame.names)]
+    else:
+        check_width(len(frame.names), len(schema.columns), model_name)
+        positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
+    cells = [_column(frame, position) for position in positions]
+    return assemble(frame.length, schema.used, conform_columns(schema.used, cells, formats))
+
+
+def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
+    if not issparse(X):
+        X = as_array(X)
+        require(X.dtype.kind in "fiub", "The model was fitted on a sparse matrix, so X must hold numbers.")
+    check_matrix(X.shape, fitting=False)
+    check_width(X.shape[1], schema.width, model_name)
+    return Table(X.shape[0], sparse=sparse_rows(X))
+
+
+def _column(frame: Frame, position: int) -> pl.Series:
+    try:
+        return frame.column(position)
+    except CellTypeError as error:
+        raise CellTypeError(f"Column {frame.names[position]!r} cannot be used: {error}.") from error
+
+
+def assemble(length: int, columns: Sequence[Column], values: Sequence[pl.Series]) -> Table:
+    by_type: dict[str, list[Any]] = {kind: [] for kind in COLUMN_TYPES}
+    for column, cells in zip(columns, values, strict=True):
+        if column.type in ("number", "date"):
+            floats = cells.cast(pl.Float64) if cells.dtype == pl.Boolean else cells
+            by_type[column.type].append(number_columns(floats.to_numpy()[:, None], [column.name])[0])
+        else:
+            by_type[column.type].append(cells)
+    return Table(length, by_type["number"], by_type["date"], by_type["category"], by_type["text"])

@@ -1,0 +1,203 @@
+"""CSV and Parquet files as one table, a chunk of rows at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from plainnet.columns.layout import find_heading, is_blank, name_columns, read_body, report_empty_rows
+from plainnet.io.delimited import read_delimited, read_more, whole_rows
+from plainnet.io.grid import report_bad_rows
+from plainnet.io.limits import MAX_ROW_BYTES, check_table_size
+from plainnet.io.names import match_names, usable_names
+from plainnet.io.options import ReadOptions
+from plainnet.io.sources import (
+    JSON_SUFFIXES,
+    PARQUET_SUFFIXES,
+    TAB_SUFFIXES,
+    Partition,
+    TableFiles,
+    table_suffix,
+)
+from plainnet.io.unpacking import GZIP_START, file_encoding, first_bytes, utf8_blocks
+from plainnet.support.errors import InputError, notice, require
+from plainnet.support.wording import counted, listed
+
+_BLOCK_CHARACTERS = 8 * 2**20
+_CHUNK_BYTES, _MOST_CHUNK_ROWS = 16 * 2**20, 100_000
+_CHUNKS_A_READ = 3
+
+# Past these, a table is streamed unasked. Loading it would take about 2 GiB.
+_LARGE_TEXT_BYTES, _LARGE_CELLS = 512 * 2**20, 50_000_000
+_USUAL_GZIP_RATIO = 5
+
+
+class TableStream:
+    """Each call of `chunks` reads the files afresh. Every chunk has the first file's columns."""
+
+    def __init__(self, files: TableFiles, options: ReadOptions, chunk_rows: int | None = None) -> None:
+        require(options.sheet is None, "--sheet is for XLSX workbooks, and this is not one.")
+        self.files, self.options, self.chunk_rows = files, options, chunk_rows
+        self._forms = {path: _form(path) for path in files.paths}
+        for path, form in self._forms.items():
+            require(form, f"{path} cannot be read in chunks: that takes CSV, TSV and Parquet files.")
+        self.all_text = "parquet" not in self._forms.values()
+        self.separators: set[str] = set()  # those seen so far
+        self._encodings: dict[Path, str] = {}
+        if others := [str(path) for path in files.passed_over]:
+            notice(
+                f"Passed over {counted(len(others), 'file')} not CSV, TSV or Parquet: {listed(others, 3)}."
+            )
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """At least one, which is empty if there are no rows."""
+        blank, any_rows = None, False
+        for path, form in self._forms.items():
+            try:
+                for table in self._parquet(path) if form == "parquet" else self._delimited(path):
+                    table = _with_partition(table, self.files.partitions[path])
+                    if blank is None:
+                        blank = table.clear()
+                    table = _with_columns_of(blank.columns, table, self.files.paths[0])
+                    any_rows |= table.height > 0
+                    yield from table.iter_slices(self.chunk_rows or max(1, table.height))
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+        if blank is not None and not any_rows:
+            yield blank
+
+    def _parquet(self, path: Path) -> Iterator[pl.DataFrame]:
+        with naming_parquet_faults():
+            scan, (rows, columns) = _scan_parquet(path), _parquet_shape(path)
+            check_table_size(rows, columns, path.stat().st_size)
+            head = scan.head(1000).collect()
+            names = usable_names(head.columns)
+            row_bytes = head.estimated_size() / max(1, head.height) + 8 * columns
+            size = int(min(_MOST_CHUNK_ROWS, 1 + _CHUNK_BYTES // row_bytes))
+            # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
+            for start in range(0, max(1, rows), _CHUNKS_A_READ * size):
+                table = scan.slice(start, _CHUNKS_A_READ * size).collect()
+                table.columns = names
+                yield from table.iter_slices(size) if rows else [table]
+
+    def _delimited(self, path: Path) -> Iterator[pl.DataFrame]:
+        options, size, tabs = self.options, path.stat().st_size, table_suffix(path) in TAB_SUFFIXES
+        if path not in self._encodings:
+            self._encodings[path] = options.encoding or file_encoding(path)
+        text = utf8_blocks(path, self._encodings[path], _BLOCK_CHARACTERS)
+        start = next(text, b"")
+        _, separator = read_delimited(start[: start.rfind(b"\n", 0, 2**20) + 1 or None], options, size, tabs)
+        self.separators.add(separator)
+
+        line, empty_rows, bad_count, bad_rows = 1, 0, 0, dict[str, str]()
+        for block, is_last in _row_blocks(chain([start], text), separator):
+            if is_first := line == 1:
+                grid, _ = read_delimited(block, replace(options, separator=separator), size, tabs)
+                heading = find_heading(grid, options)
+            else:
+                grid = read_more(block, separator, line, len(heading.given), size)
+            line += block.count(b"\n")
+            body = read_body(grid, heading, is_first, is_last)
+            if not options.skip_bad_rows:
+                report_bad_rows(body.bad_rows, skip=False)
+            empty_rows, bad_count = empty_rows + body.empty_rows, bad_count + len(body.bad_rows)
+            bad_rows = dict(islice((bad_rows | body.bad_rows).items(), 5))
+            if is_first:
+                places = name_columns(heading, body.cells)
+            for unused in set(range(heading.width)) - set(places.values()):
+                require(
+                    is_blank(body.cells.to_series(unused)).all(),
+                    f"Column {unused + 1} has no name and starts empty, but holds values further on. "
+                    "Give it a name in the header, or read this file alone with --no-stream.",
+                )
+            yield pl.DataFrame({name: body.cells.to_series(at) for name, at in places.items()})
+        report_empty_rows(empty_rows, f" in {path}" if self.files.several else "")
+        where = f"{path} " if self.files.several else ""
+        report_bad_rows({where + place: fault for place, fault in bad_rows.items()}, True, bad_count)
+
+
+def is_large(files: TableFiles) -> bool:
+    """Whether these files can be streamed, and are too large to load."""
+    share = 0.0
+    for path in files.paths:
+        if not (path.is_file() and (form := _form(path))):
+            return False
+        if form == "parquet":
+            try:
+                with naming_parquet_faults():
+                    rows, columns = _parquet_shape(path)
+            except InputError:  # which the reader will report
+                return False
+            share += max(rows * columns / _LARGE_CELLS, path.stat().st_size / _LARGE_TEXT_BYTES)
+        else:
+            ratio = _USUAL_GZIP_RATIO if first_bytes(path).startswith(GZIP_START) else 1
+            share += path.stat().st_size * ratio / _LARGE_TEXT_BYTES
+    return share > 1
+
+
+@contextmanager
+def naming_parquet_faults() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"The Parquet file is damaged or cut short: {str(error).splitlines()[0]}") from error
+
+
+def _form(path: Path) -> str | None:
+    """ "parquet" or "text", or None for a file that cannot be read a part at a time."""
+    if path.exists() and not path.is_file():  # a pipe can be read only once
+        return None
+    try:
+        start, suffix = first_bytes(path), table_suffix(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if suffix in PARQUET_SUFFIXES or start == b"PAR1":
+        return None if start.startswith(GZIP_START) else "parquet"
+    is_workbook = start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or suffix == ".xlsx"
+    return None if is_workbook or suffix in JSON_SUFFIXES else "text"
+
+
+def _scan_parquet(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+
+
+def _parquet_shape(path: Path) -> tuple[int, int]:
+    scan = _scan_parquet(path)
+    return scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+
+
+def _row_blocks(text: Iterator[bytes], separator: str) -> Iterator[tuple[bytes, bool]]:
+    """Blocks of whole rows, and whether each is the last. That one is never short, so a totals row shows."""
+    ready, rest = b"", next(text)
+    for more in text:
+        end = whole_rows(rest, separator)
+        if not end and len(rest) > MAX_ROW_BYTES:  # a quote that never closes, or a row that will be refused
+            end = rest.find(b"\n") + 1 or len(rest)
+        if end and ready:
+            yield ready, False
+        ready, rest = rest[:end] or ready, rest[end:] + more
+    yield ready + rest, True
+
+
+def _with_partition(table: pl.DataFrame, partition: Partition) -> pl.DataFrame:
+    added = {name: cell for name, cell in partition.items() if name not in table.columns}
+    columns = [
+        pl.repeat(cell, table.height, dtype=pl.String, eager=True).alias(name) for name, cell in added.items()
+    ]
+    return table.hstack(columns) if columns else table
+
+
+def _with_columns_of(names: list[str], table: pl.DataFrame, first: Path) -> pl.DataFrame:
+    if table.columns == names:
+        return table
+    try:
+        found = match_names(names, table.columns)
+        require(
+            len(found) == table.width, f"It also has {listed([n for n in table.columns if n not in found])}."
+        )
+    except InputError as error:
+        raise InputError(f"Its columns are not those of {first}. {error}") from error
+    return pl.DataFrame({name: table.get_column(own) for name, own in zip(names, found, strict=True)})

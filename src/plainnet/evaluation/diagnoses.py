@@ -1,0 +1,190 @@
+"""What may be wrong with a model, and what to try."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from plainnet.evaluation.leaks import find_leaks
+from plainnet.evaluation.metrics import Scores
+from plainnet.evaluation.scored import Scored, class_scores
+from plainnet.support.wording import listed, number
+from plainnet.training.history import History
+from plainnet.training.model import NetworkModel
+
+_FEW_ROWS = 50
+_VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation loss over the lowest
+_NEGLIGIBLE = 0.05  # of the first epoch's loss: near zero, a loss can double by chance
+_ERROR_RATIO, _ACCURACY_GAP = 2.0, 0.2  # the scored rows against the last epoch's training rows
+_RELAPSE = 0.5  # the share of the first epoch's loss by which the last may exceed the lowest
+_RAREST_OVER_COMMONEST = 0.15
+_CLEAR_LEAD = 0.05
+_DEAD_SHARE = 0.6
+_FIRST_OVER_LAST_GRADIENT = 1e-3
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    name: str
+    finding: str
+    advice: str
+
+
+def diagnose(scored: Scored, constant: Scores, linear: Scores | None) -> list[Diagnosis]:
+    """The gravest first."""
+    history = scored.model.history
+    return [
+        *_leaks(scored),
+        *_divergence(history),
+        *_weakness(scored, constant, linear),
+        *_overfitting(scored),
+        *_vanishing_gradients(history),
+        *_dead_units(history),
+        *_imbalance(scored),
+        *_coverage(scored),
+    ]
+
+
+def by_layer(history: History, name: str) -> list[list[float]]:
+    """The curves `name_1`, `name_2` and so on."""
+    return [values for key, values in history.items() if key.rpartition("_")[0] == name]
+
+
+def _leaks(scored: Scored) -> Iterator[Diagnosis]:
+    truth = scored.truth.ravel() if scored.model.target.width == 1 else scored.truth
+    if columns := find_leaks(scored.model.plan.schema, scored.table, truth, scored.task == "regression"):
+        yield Diagnosis(
+            "A likely leak",
+            f"The target is all but fixed by {listed(columns)} alone.",
+            "If that will not be known when you predict, these scores are too good. Leave it out (--drop) "
+            "and fit again.",
+        )
+
+
+def _divergence(history: History) -> Iterator[Diagnosis]:
+    losses = history["train_loss"]
+    if losses[-1] - min(losses) > _RELAPSE * losses[0]:
+        yield Diagnosis(
+            "Divergence",
+            f"The training loss rose from {number(min(losses), 3)} in epoch {np.argmin(losses) + 1} to "
+            f"{number(losses[-1], 3)} in the last.",
+            'Try a tenth of the learning_rate, or schedule="linear".',
+        )
+
+
+def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterator[Diagnosis]:
+    key, name = ("rmse", "RMSE") if scored.task == "regression" else ("log_loss", "log loss")
+    own, guess, simple = (scores[key] or 0.0 for scores in (scored.scores, constant, linear or constant))
+
+    def lead(name: str, other: Scores) -> float:
+        """Class weights and overconfidence both spoil the log loss of a model that still sorts rows well."""
+        return (scored.scores.get(name) or 0.0) - (other.get(name) or 0.0)
+
+    if own >= guess and lead("balanced_accuracy", constant) < _CLEAR_LEAD:
+        yield Diagnosis(
+            "No better than a constant guess",
+            f"The {name} is {number(own)}, against {number(guess)} for a guess that ignores the inputs.",
+            "Check that the rows line up with their targets and resemble the training rows. If they do, the "
+            "inputs may say little about the target, or the model may need more rows or epochs.",
+        )
+    elif linear and own > simple and max(lead("accuracy", linear), lead("balanced_accuracy", linear)) <= 0:
+        yield Diagnosis(
+            "A linear model does as well",
+            f"The {name} is {number(own)}, against {number(simple)} for a linear model.",
+            "Consider the linear model (--model linear), whose coefficients can be read, or find more rows.",
+        )
+
+
+def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
+    model, history = scored.model, scored.model.history
+    if isinstance(model, NetworkModel):
+        advice = "Try fewer epochs, more dropout or weight_decay, smaller layers, or more rows."
+        if losses := history.get("val_loss"):
+            undone, best = model.settings.keep_best, int(np.argmin(losses))
+            rise = _VALIDATION_RISE_IF_UNDONE if undone else _VALIDATION_RISE
+            risen = losses[-1] > max(rise * losses[best], losses[best] + _NEGLIGIBLE * losses[0])
+            if risen and history["train_loss"][-1] < history["train_loss"][best]:
+                finding = (
+                    f"The validation loss rose from {number(losses[best], 3)} in epoch {best + 1} to "
+                    f"{number(losses[-1], 3)} while the training loss fell."
+                )
+                undoing = " The model keeps the weights of its best epoch, which limits the harm." * undone
+                yield Diagnosis("Overfitting", finding + undoing, advice)
+            return  # a gap between training and new rows does no harm while the validation loss holds
+    else:
+        penalty = "larger alpha" if scored.task == "regression" else "smaller C"
+        advice = f"Try a {penalty}, fewer columns, or more rows."
+    if scored.table.length < _FEW_ROWS or scored.task == "multilabel":
+        return
+    if scored.task == "regression":
+        trained, here = history["train_mae"][-1], scored.scores["mae"] or 0.0
+        if here > _ERROR_RATIO * trained and (scored.scores["r2"] or 0.0) < 0.99:
+            finding = (
+                f"The mean absolute error is {number(here, 3)} on these rows, "
+                f"but was {number(trained, 3)} in training."
+            )
+            yield Diagnosis("Overfitting", finding, advice)
+    elif (trained := history["train_accuracy"][-1]) - (
+        here := scored.scores["accuracy"] or 0.0
+    ) > _ACCURACY_GAP:
+        yield Diagnosis(
+            "Overfitting", f"Accuracy is {here:.1%} on these rows, but was {trained:.1%} in training.", advice
+        )
+
+
+def _vanishing_gradients(history: History) -> Iterator[Diagnosis]:
+    norms = [float(np.median(values)) for values in by_layer(history, "gradient_norm")]
+    if len(norms) > 2 and norms[0] < _FIRST_OVER_LAST_GRADIENT * norms[-1]:
+        yield Diagnosis(
+            "Vanishing gradients",
+            f"The first layer's gradient was typically {norms[0]:.2g}, against {norms[-1]:.2g} in the "
+            "last, so the early layers barely learnt.",
+            'Try fewer layers, or activation="relu".',
+        )
+
+
+def _dead_units(history: History) -> Iterator[Diagnosis]:
+    shares = [values[-1] for values in by_layer(history, "dead_units")]
+    if shares and max(shares) > _DEAD_SHARE:
+        yield Diagnosis(
+            "Dead units",
+            f"No gradient reached {max(shares):.0%} of the units in hidden layer {np.argmax(shares) + 1} "
+            "during the last epoch, so they had stopped learning.",
+            'Try a lower learning_rate, or activation="leaky_relu".',
+        )
+
+
+def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
+    if not scored.one_class_a_row:
+        return
+    classes = class_scores(scored)
+    counts = classes.rows[: scored.predicted.shape[1]]
+    rarest = int(np.where(counts > 0, counts, np.inf).argmin())
+    if counts[rarest] < _RAREST_OVER_COMMONEST * counts.max():
+        share = counts[rarest] / scored.table.length
+        finding = (
+            f"The class {listed([scored.outputs[rarest]])} makes up {share:.1%} of the rows, "
+            f"and the model finds {classes.recall[rarest]:.0%} of those."
+        )
+        threshold = ", or move the threshold (--positive, --threshold)" * (scored.task == "binary")
+        weights = f'fit with class_weight="balanced"{threshold}'
+        if not isinstance(scored.model, NetworkModel):
+            weights = f"give its rows more sample_weight{threshold}"
+        yield Diagnosis(
+            "Imbalance", finding, f"Judge by balanced accuracy. To find more of a rare class, {weights}."
+        )
+
+
+def _coverage(scored: Scored) -> Iterator[Diagnosis]:
+    if new := scored.outputs[scored.predicted.shape[1] :]:
+        yield Diagnosis(
+            "Classes that the model never saw",
+            f"Training had no {listed(new)}, so those rows all count as misses.",
+            "Check the labels' spelling, or fit again with examples of them.",
+        )
+    if scored.table.length < _FEW_ROWS:
+        yield Diagnosis(
+            "Few rows",
+            f"With only {scored.table.length} scored, chance could move every figure here a long way.",
+            "Score more rows, or cross-validate.",
+        )

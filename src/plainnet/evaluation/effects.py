@@ -1,0 +1,107 @@
+"""How the prediction moves with one column (partial dependence), and with one word."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from plainnet.columns.schema import ColumnType
+from plainnet.evaluation.mixing import neutral_row, repeated
+from plainnet.evaluation.scored import Scored
+
+_ROWS = 200
+_QUANTILES = np.linspace(0.01, 0.99, 25)
+_MOST_LEVELS = 10
+_COMMON_TERMS = 4_000  # rarer words have weights that rest on a row or two
+_MOST_OF = 0.7
+_SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Effect:
+    column: str
+    type: ColumnType
+    values: list  # numbers or Unix seconds, rising; or the commonest levels, with None for a gap
+    means: np.ndarray  # (values, outputs): the mean prediction when every row is given that value
+
+
+def column_effect(scored: Scored, column: str) -> Effect | None:
+    """None for text, and for a column that does not vary."""
+    schema, table = scored.model.plan.schema, scored.table
+    kind = next(each.type for each in schema.used if each.name == column)
+    position = schema.names(kind).index(column)
+    if kind == "text":
+        return None
+    if kind == "category":
+        values, donors = _common_levels(pl.Series("level", table.categories[position], pl.String))
+    else:
+        values, donors = _spread_values((table.numbers if kind == "number" else table.dates)[position])
+    if len(values) < 2:
+        return None
+    rows, given = scored.sample(_ROWS)[1], scored.model.plan.encode(table.take(donors))
+    value, row = np.divmod(np.arange(len(values) * rows.length), rows.length)
+    mixed = scored.sources.mix(scored.sources.single(column), given.take(value), rows.take(row))
+    return Effect(
+        column, kind, values, scored.predict(mixed).reshape(len(values), rows.length, -1).mean(axis=1)
+    )
+
+
+def _common_levels(cells: pl.Series) -> tuple[list, np.ndarray]:
+    """Values, and a row that holds each."""
+    levels = cells.to_frame().with_row_index().group_by("level").agg(pl.col("index").min(), pl.len())
+    common = levels.sort("len", "index", descending=[True, False]).head(_MOST_LEVELS)
+    return common["level"].to_list(), common["index"].to_numpy().astype(np.int64)
+
+
+def _spread_values(cells: np.ndarray) -> tuple[list, np.ndarray]:
+    """Quantiles of the values, topped up where most are tied, and a row that holds each."""
+    known = np.flatnonzero(~np.isnan(cells))
+    distinct, first_rows = np.unique(cells[known], return_index=True)
+    if len(distinct) > len(_QUANTILES):
+        picked = np.unique(np.quantile(cells[known], _QUANTILES, method="nearest"))
+        if len(picked) < len(_QUANTILES) / 2:
+            picked = np.union1d(picked, np.quantile(distinct, _QUANTILES[::2], method="nearest"))
+        distinct, first_rows = picked, first_rows[np.searchsorted(distinct, picked)]
+    return distinct.tolist(), known[first_rows]
+
+
+def word_effects(scored: Scored, column: str) -> tuple[list[str], np.ndarray]:
+    """Common words and pairs, and (words, outputs): what each, as the whole text, does to the neutral row.
+
+    The change is in the target's units, or in the log-odds of each class against the rest.
+    """
+    plan = scored.model.plan
+    encoder = plan.texts[plan.schema.names("text").index(column)]
+    words = encoder.terms()[: min(encoder.word_count, _COMMON_TERMS)]
+    if not words:
+        return [], np.empty((0, scored.predicted.shape[1]))
+    encoded = encoder.encode([*words, None])
+    rows = repeated(neutral_row(plan), len(words) + 1)
+    assert rows.sparse is not None
+    offset = int(scored.sources.single(column)[scored.sources.sparse].argmax())
+    parts = encoded.data.astype(rows.sparse.dtype), encoded.indices + offset, encoded.indptr
+    predicted = scored.predict(replace(rows, sparse=csr_array(parts, shape=rows.sparse.shape)))
+    if scored.task != "regression":
+        chances = predicted.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+        predicted = np.log(chances / (1 - chances))
+    return words, predicted[:-1] - predicted[-1]
+
+
+def strongest_words(words: list[str], effects: np.ndarray, count: int) -> list[tuple[str, float]]:
+    """Those with the largest positive effects.
+
+    A pair is passed over if one of its words does most of its work, and so is any repeat of a stronger word.
+    """
+    alone = dict(zip(words, effects.tolist(), strict=True))
+    chosen: list[tuple[str, float]] = []
+    used: set[str] = set()
+    for index in np.argsort(-effects, kind="stable"):
+        if effects[index] <= 0 or len(chosen) == count:
+            break
+        tokens = words[index].split()
+        carried = len(tokens) > 1 and max(alone.get(token, 0) for token in tokens) > _MOST_OF * effects[index]
+        if used.isdisjoint(tokens) and not carried:
+            chosen.append((words[index], float(effects[index])))
+            used.update(tokens)
+    return chosen

@@ -1,0 +1,67 @@
+"""What all text cells share: padding, the ways of writing a gap, and sampling a column."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+# Unicode's White_Space, and the invisible characters that come with text copied from a page.
+PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\u200b\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!")
+# In a category, NA may be Namibia and None may be an answer, so only these are gaps, and case counts.
+CATEGORY_GAPS = frozenset(("", "?", "n/a", "N/A", "nan", "NaN", "<NA>", "NULL", "\\N", *_SPREADSHEET_ERRORS))
+# Among numbers and dates, in lower case.
+GAPS = frozenset(
+    {gap.lower() for gap in CATEGORY_GAPS}
+    | {"na", "n.a.", "nat", "none", "nil", "missing", "-", "--", "–", "—", ".", "..", "..."}
+)
+
+SAMPLE_SIZE = 2_000
+_ROWS_WORTH_THREADS = 50_000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def each_column(job: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
+    """Polars works through one column on one thread, so long columns go side by side."""
+    if rows < _ROWS_WORTH_THREADS:
+        return list(map(job, columns))
+    context = copy_context()  # which holds a stream's tally of unreadable
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(lambda column: context.copy().run(job, column), columns))
+
+
+def trimmed(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars(PADDING)
+
+
+def without_gaps(cells: pl.Series) -> pl.Series:
+    """Number or date cells, trimmed and in plain characters, with null for every way of writing a gap."""
+    cells = trimmed(cells.str.normalize("NFKC"))
+    return null_where(cells, cells.str.to_lowercase().is_in(list(GAPS)))
+
+
+def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:
+    return cells.set(mask.fill_null(False), None) if mask.any() else cells
+
+
+def sample_of(cells: pl.Series, size: int = SAMPLE_SIZE) -> pl.Series:
+    """Filled cells from all over a column: always the same ones, and in no rhythm that data could share."""
+    if 2 * cells.null_count() > len(cells) or len(cells) <= size:
+        cells = cells.drop_nulls()
+    if len(cells) <= size:
+        return cells
+    return cells.gather(
+        np.sort(np.random.default_rng(0).choice(len(cells), size, replace=False))
+    ).drop_nulls()
+
+
+def filled_count(cells: pl.Series) -> int:
+    return len(cells) - cells.null_count()

@@ -1,0 +1,206 @@
+"""Any frame, list of dicts or array of objects as named Polars columns."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.io.names import distinct_names
+from plainnet.support.errors import InputError, require
+
+
+class CellTypeError(InputError, TypeError):
+    """A cell holds something that is no single value, such as a list."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Columns that are converted only when asked for, so an unused one costs nothing and cannot fail."""
+
+    names: list[str]
+    length: int
+    column: Callable[[int], pl.Series]
+    named: bool = True  # False if the names are only positions
+
+
+def as_frame(X: Any) -> Frame | None:
+    """None if X is not a frame, a dict or a list of dicts."""
+    if isinstance(X, Frame):
+        return X
+    if isinstance(X, pl.LazyFrame):
+        X = X.collect()
+    if isinstance(X, pl.DataFrame):
+        return Frame(X.columns, X.height, lambda position: simplified(X.to_series(position)))
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(X, pandas.DataFrame):
+        return _from_pandas(X)
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return from_records(X)
+    if hasattr(X, "columns"):
+        import narwhals
+
+        frame = narwhals.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, narwhals.DataFrame):
+            return as_frame(frame.to_polars())
+        if hasattr(X, "__arrow_c_stream__"):
+            return as_frame(pl.DataFrame(X))
+    return None
+
+
+def from_records(records: Sequence[Mapping[Any, Any]]) -> Frame:
+    require(all(isinstance(row, Mapping) for row in records), "If one row of X is a dict, all must be.")
+    keys = list(dict.fromkeys(key for row in records for key in row))
+    names = distinct_names([str(key) for key in keys])
+    return Frame(names, len(records), lambda at: from_values([row.get(keys[at]) for row in records]))
+
+
+def from_array(array: np.ndarray) -> Frame:
+    return Frame(
+        position_names(array.shape[1]), len(array), lambda at: from_vector(array[:, at]), named=False
+    )
+
+
+def position_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def from_vector(vector: np.ndarray) -> pl.Series:
+    require(vector.dtype.kind != "c", "Complex data not supported.")
+    if vector.dtype.kind == "M":
+        return pl.Series(vector.astype("datetime64[us]"))
+    if vector.dtype.kind == "m":
+        return pl.Series(vector / np.timedelta64(1, "s"))
+    if vector.dtype.kind == "f" and vector.dtype not in (np.float32, np.float64):
+        return pl.Series(vector.astype(np.float64))
+    if vector.dtype.kind in "fiub":
+        return pl.Series(vector.astype(vector.dtype.newbyteorder("="), copy=False))
+    return from_values(vector.tolist())
+
+
+def from_values(values: list[Any]) -> pl.Series:
+    """Python objects as a column of their one kind or, if they are of several, as text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if not kinds <= {str} and kinds != {float}:
+        values = [value if type(value) is str else _plain_value(value) for value in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if kinds == {bool}:
+        return pl.Series(values, dtype=pl.Boolean)
+    if kinds == {int} and all(value is None or abs(value) < 2**63 for value in values):
+        return pl.Series(values, dtype=pl.Int64)
+    if float in kinds and kinds <= {int, float}:
+        with suppress(OverflowError):
+            return pl.Series(np.array(values, dtype=np.float64))
+    if kinds == {date}:
+        return pl.Series(values, dtype=pl.Date)
+    if not kinds <= {str}:
+        values = [value if value is None or type(value) is str else _written(value) for value in values]
+    try:
+        return pl.Series(values, dtype=pl.String)
+    except UnicodeEncodeError as error:
+        raise InputError(f"A cell is not valid Unicode: {error}.") from error
+
+
+def simplified(cells: pl.Series) -> pl.Series:
+    """A column as numbers, booleans, dates, strings or declared categories."""
+    cells, dtype = cells.alias(""), cells.dtype  # Polars would take a name such as ^a$ or * for a pattern
+    if dtype == pl.Object or dtype == pl.Binary:
+        return from_values(cells.to_list())
+    if dtype.is_nested():
+        raise CellTypeError("it holds lists or records, where each cell must be a single value")
+    if dtype == pl.Null:
+        return cells.cast(pl.String)
+    if dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if dtype == pl.Time:
+        return cells.cast(pl.Int64) / 1e9
+    if dtype.is_decimal() or (dtype.is_float() and dtype != pl.Float32):
+        return cells.cast(pl.Float64)
+    return cells
+
+
+def _plain_value(value: Any) -> Any:
+    if value is None or type(value) in (int, bool, date):
+        return value
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return _plain_value(value.astype(f"{value.dtype.kind}8[us]").item())
+    if isinstance(value, np.float32):
+        value = float(str(value))
+    if isinstance(value, np.bool_ | np.integer):
+        return value.item()
+    if isinstance(value, Real | Decimal):
+        return None if value != value else float(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, time):
+        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    require(not isinstance(value, complex), "Complex data not supported.")
+    if isinstance(value, Mapping | list | tuple | set | np.ndarray):
+        # scikit-learn's estimator checks look for this wording.
+        raise CellTypeError(f"each argument must be a string or a number, not {type(value).__name__!r}")
+    return str(value)
+
+
+def _written(value: object) -> str:
+    text = str(value)
+    # A fourth decimal keeps the float 1.234 from being read as 1234 in a column with decimal commas.
+    return text + "0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
+
+
+def _from_mapping(mapping: Mapping[Any, Any]) -> Frame:
+    """One row or, if every value is a sequence, whole columns."""
+    columns = list(mapping.values())
+    if not columns or not all(
+        hasattr(c, "__len__") and not isinstance(c, str | bytes | Mapping) for c in columns
+    ):
+        return from_records([mapping])
+    require(len({len(column) for column in columns}) == 1, "The columns of X differ in length.")
+    names = distinct_names([str(key) for key in mapping])
+    return Frame(names, len(columns[0]), lambda position: from_values(list(columns[position])))
+
+
+def _from_pandas(frame: Any) -> Frame:
+    labels = frame.columns.tolist()
+    named = not all(isinstance(label, int) for label in labels)
+    names = distinct_names([str(label) for label in labels]) if named else position_names(len(labels))
+    unique = frame.columns.is_unique
+
+    def column(position: int) -> pl.Series:
+        return _from_pandas_column(frame[labels[position]] if unique else frame.iloc[:, position])
+
+    return Frame(names, len(frame), column, named)
+
+
+def _from_pandas_column(column: Any) -> pl.Series:
+    """PyArrow is used only for columns that pandas already keeps in it."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return from_vector(column.to_numpy())
+    if dtype.name == "category":
+        levels = _from_pandas_column(dtype.categories.to_series())
+        levels = (levels.fill_nan(None) if levels.dtype.is_float() else levels).cast(pl.String)
+        codes = pl.Series(column.array.codes).cast(pl.Int64)
+        return levels.extend_constant(None, 1).cast(pl.Categorical).gather(codes)  # a gap is -1, the last
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return simplified(pl.Series(column.array.__arrow_array__()))
+    if getattr(dtype, "tz", None) is not None:
+        return from_vector(column.dt.tz_convert(None).to_numpy())
+    if dtype.name.startswith("period"):
+        return from_vector(column.dt.to_timestamp().to_numpy())
+    if dtype.kind == "f":
+        return from_vector(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    return from_values(column.tolist())

@@ -1,0 +1,1 @@
+"""Images from arrays, files, folders and IDX files."""

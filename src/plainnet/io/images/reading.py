@@ -1,0 +1,64 @@
+"""Images from arrays, folders and IDX files, as uint8 (rows, height, width, channels)."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from plainnet.io.images import idx
+from plainnet.io.images.arrays import ImageShape, as_images
+from plainnet.io.images.files import SUFFIXES, decode_files
+from plainnet.io.images.folders import folder_labels, list_images
+from plainnet.io.sources import table_files
+from plainnet.support.errors import InputError, require
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    images: np.ndarray  # (rows, height, width, channels), uint8
+    labels: np.ndarray | None  # (rows,): folder names, or an IDX file's numbers
+    file_names: list[str] | None  # relative to the folder that was read; None for an IDX file
+    why_unlabelled: str = ""
+
+    def require_labels(self) -> np.ndarray:
+        """The labels, or an error that says why there are none."""
+        if self.labels is None:
+            raise InputError(self.why_unlabelled)
+        return self.labels
+
+
+def is_image_source(path: str | os.PathLike[str]) -> bool:
+    """Whether `read_images` is the reader for this path, rather than `read_table`."""
+    path = Path(path)
+    if path.is_dir():
+        return not table_files(path).several
+    return path.suffix.lower() in SUFFIXES or idx.has_idx_name(path)
+
+
+def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None) -> ImageSet:
+    """Read a folder per class, a flat folder, one image, or an IDX file with the labels file beside it.
+
+    Every image is brought to `shape`, (height, width, channels), which by default is chosen from the images.
+    """
+    path = Path(path)
+    require(path.exists(), f"{path} does not exist.")
+    if path.is_dir():
+        files = list_images(path)
+        labels, why_unlabelled = folder_labels(path, files)
+        images = decode_files([path / file for file in files], shape)
+        return ImageSet(images, labels, [_printable(file) for file in files], why_unlabelled)
+    if path.suffix.lower() in SUFFIXES:
+        why_unlabelled = f"{path} is one image, with no label. Give a folder that has a folder per class."
+        return ImageSet(decode_files([path], shape), None, [_printable(Path(path.name))], why_unlabelled)
+    images = as_images(idx.read_idx_images(path), shape)
+    labels = idx.read_labels_beside(path, len(images))
+    why_unlabelled = (
+        f"{path} has no labels file beside it. Its name should be the same, with "
+        '"labels" for "images" and "idx1" for "idx3".'
+    )
+    return ImageSet(images, labels, None, why_unlabelled if labels is None else "")
+
+
+def _printable(file: Path) -> str:
+    return file.as_posix().encode("utf-8", "backslashreplace").decode("utf-8")

@@ -1,0 +1,91 @@
+"""Column names: making them usable, matching them as people type them, and telling an id by its name."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from plainnet.support.errors import InputError
+from plainnet.support.wording import listed
+
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+_ID_NAMES = re.compile(
+    r"#|no\.?|nr\.?|key|index|idx|row(num|no|number)?|(sl?|serial)\.?no\.?|(unnamed:?|indexlevel)\d+"
+)
+_WORDS_ENDING_IN_ID = re.compile(
+    r".*(aid|oid|uid|acid|valid)|bid|grid|humid|hybrid|kid|lipid|mid|rapid|solid|covid"
+)
+
+
+def plain(name: str) -> str:
+    """A name without its case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def usable_names(header: Iterable[str | None]) -> list[str]:
+    """Trim names, and give blank and repeated ones names of their own."""
+    given = [" ".join(unicodedata.normalize("NFC", name or "").split()) for name in header]
+    return distinct_names([name or f"unnamed_{position}" for position, name in enumerate(given, 1)])
+
+
+def distinct_names(given: Sequence[str]) -> list[str]:
+    taken = set(given)
+    copies: dict[str, int] = {}
+    names = []
+    for name in given:
+        copies[name] = copies.get(name, 0) + 1
+        if copies[name] > 1:
+            while f"{name}_{copies[name]}" in taken:
+                copies[name] += 1
+            name = f"{name}_{copies[name]}"
+            taken.add(name)
+        names.append(name)
+    return names
+
+
+def match_names(wanted: Sequence[str], available: Sequence[str], role: str = "column") -> list[str]:
+    """The available name for each wanted one: the same, or else the same but for case and spaces."""
+    exact = set(available)
+    if exact.issuperset(wanted):
+        return list(wanted)
+    claimed = set(wanted)
+    spare = [name for name in available if name not in claimed]
+    alike = defaultdict(list)
+    for name in spare:
+        alike[plain(name)].append(name)
+    found, missing = [], []
+    for name in wanted:
+        candidates = [name] if name in exact else alike[plain(name)]
+        if len(candidates) > 1:
+            raise InputError(f"The {role} {name!r} could be any of {listed(candidates)}. Use the exact name.")
+        if candidates:
+            found.append(candidates[0])
+        else:
+            missing.append(name)
+    if missing:
+        raise InputError(_missing_message(missing, spare, available, role))
+    return found
+
+
+def find_name(wanted: str, available: Sequence[str], role: str = "column") -> str:
+    return match_names([wanted], available, role)[0]
+
+
+def looks_like_id(name: str) -> bool:
+    words = [word.lower() for word in _WORD_BREAK.split(name) if word] or [""]
+    if _ID_NAMES.fullmatch(plain(name)) or words[0] == "id" or words[-1] in ("uid", "uuid", "guid"):
+        return True
+    return words[-1].endswith("id") and not _WORDS_ENDING_IN_ID.fullmatch(words[-1])
+
+
+def _missing_message(missing: list[str], spare: list[str], available: Sequence[str], role: str) -> str:
+    message = f"The data has no {role} {listed(missing, 10)}."
+    by_plain = {plain(name)[:100]: name for name in spare}
+    for name in missing[:10]:
+        near = difflib.get_close_matches(plain(name)[:100], by_plain, n=1, cutoff=0.7)
+        near = near or [key for key in by_plain if len(name) > 2 and plain(name) in key]
+        if near:
+            instead = f" for {name!r}" if len(missing) > 1 else ""
+            return f"{message} Did you mean {by_plain[near[0]]!r}{instead}?"
+    return f"{message} It has {listed(available, 20)}." if available else message

@@ -1,1 +1,0 @@
-"""What a network is: its shape, its input, its weights, and the file that stores arrays."""

@@ -1,1 +1,0 @@
-"""The model file and the ONNX export."""

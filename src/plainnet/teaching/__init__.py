@@ -1,0 +1,1 @@
+"""One training step in full, and the reference experiments."""

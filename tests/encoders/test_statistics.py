@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from plainnet.encoders.statistics import fit_statistics
+
+CROSSINGS = np.array([[0, 0], [1, 1], [0, 1]])
+CODES = np.random.default_rng(0).integers(1, 12, size=(600, 2)).astype(np.int32)
+Y = np.random.default_rng(1).normal(size=600) + CODES[:, 0] % 3
+
+
+def fitted(y=Y, weights=None, groups=None):
+    return fit_statistics(CODES, CROSSINGS, y[:, None], weights, groups, np.random.default_rng(0))
+
+
+def test_counts_and_means_are_a_groupby_up_to_scale():
+    statistics, _ = fitted()
+    found = statistics.encode(CODES) - statistics.encode(np.array([[99, 99]], np.int32))
+    frame = pd.DataFrame({"a": CODES[:, 0], "b": CODES[:, 1], "y": Y - Y.mean()})
+    expected = []
+    for keys in (["a"], ["b"], ["a", "b"]):
+        count, total = (frame.groupby(keys).y.transform(how) for how in ("size", "sum"))
+        expected += [np.log1p(count), total / (count + 3)]
+    expected = np.column_stack(expected)
+    np.testing.assert_allclose(
+        found / found.std(axis=0), expected / expected.std(axis=0), rtol=1e-3, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_rows_features_ignore_its_own_target_and_its_groups(size):
+    groups = np.arange(600) // size
+    y = np.random.default_rng(2).normal(size=groups.max() + 1)[groups]
+    codes = np.column_stack([groups, groups]).astype(np.int32)
+    statistics, features = fit_statistics(
+        codes, CROSSINGS, y[:, None], None, groups if size > 1 else None, np.random.default_rng(0)
+    )
+    assert not features.any()  # each level is seen only in its own row or group
+    assert not statistics.encode(codes).any()
+
+
+def test_training_features_do_not_know_a_noise_target():
+    noise = np.random.default_rng(3).normal(size=600)
+    statistics, features = fitted(noise)
+    assert np.corrcoef(statistics.encode(CODES)[:, -1], noise)[0, 1] > 0.3  # what a leak looks like
+    assert abs(np.corrcoef(features[:, -1], noise)[0, 1]) < 0.12
+
+
+def test_a_training_row_sees_only_the_rows_before_it():
+    """A mean of all the others, beside the level's total, would give its own target away."""
+    _, features = fitted()
+    frame = pd.DataFrame(
+        {"level": CODES[:, 0], "y": Y - Y.mean(), "count": features[:, 0], "mean": features[:, 1]}
+    )
+    frame = frame.sort_values("count")
+    count, total = frame.groupby("level").cumcount(), frame.groupby("level").y.cumsum() - frame.y
+    for found, expected in ((frame["count"], np.log1p(count)), (frame["mean"], total / (count + 3))):
+        np.testing.assert_allclose(found, (expected - expected.mean()) / expected.std(ddof=0), atol=1e-4)
+
+
+def test_the_unit_of_the_weights_does_not_matter():
+    weights = np.random.default_rng(4).random(600)
+    np.testing.assert_allclose(fitted(weights=weights)[1], fitted(weights=weights / 1000)[1], atol=1e-5)

@@ -1,0 +1,27 @@
+"""Scores added up over chunks equal those of all the rows at once."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from plainnet.evaluation.metrics import score
+from plainnet.evaluation.running_scores import RunningScores
+
+
+@pytest.mark.parametrize(
+    ("task", "outputs"),
+    [("regression", 1), ("regression", 3), ("binary", 2), ("multiclass", 5), ("multilabel", 3)],
+)
+def test_sorted_chunks_of_any_size(task, outputs):
+    signal, noise = np.random.default_rng(0).normal(size=(2, 2000, outputs))
+    if task == "regression":
+        truth, predicted = 1e8 + signal + noise, 1e8 + signal
+    elif task == "multilabel":
+        truth, predicted = (signal + noise > 0).astype(int), expit(signal)
+    else:
+        truth, predicted = (signal + noise).argmax(axis=1), softmax(signal, axis=1)
+    running = RunningScores(task, outputs)
+    for rows in np.split(np.argsort(truth.reshape(2000, -1)[:, 0]), [1, 2, 700, 1999]):
+        running.add(truth[rows], predicted[rows])
+    expected = score(task, truth, predicted, np.arange(outputs))
+    assert running.scores() == pytest.approx(expected, rel=1e-5)
