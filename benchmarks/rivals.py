@@ -89,7 +89,7 @@ def run_peer(contest: Contest) -> Outcome:
     start = time.perf_counter()
     peer = Peer(task=contest.data.task, random_state=contest.seed).fit(training.rows, training.y)
     middle = time.perf_counter()
-    matrix = peer.matrix(held_out.rows.table)
+    matrix = peer.matrix(held_out.rows)
     if contest.classes:
         predictions = peer.model.predict_proba(matrix).astype(np.float64)
     else:

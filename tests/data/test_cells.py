@@ -15,7 +15,8 @@ NAN = math.nan
 
 
 def typed(cells, name="x", **column_types):
-    schema, table = infer_table(pl.DataFrame({name: cells, "other": [1.5] * len(cells)}), column_types)
+    table = infer_table(pl.DataFrame({name: cells, "other": [1.5] * len(cells)}), column_types)
+    schema = table.schema
     return schema.columns[0], table
 
 
@@ -87,10 +88,10 @@ def test_a_cell_in_another_unit_is_never_read_as_the_columns_unit():
 
 
 def test_an_unclear_comma_follows_the_other_columns_or_is_questioned():
-    _, table = infer_table(pl.DataFrame({"a": ["1,234", "5,678"], "b": ["1,5", "2,25"]}))
+    table = infer_table(pl.DataFrame({"a": ["1,234", "5,678"], "b": ["1,5", "2,25"]}))
     assert table.numbers[0].tolist() == [1.234, 5.678]
-    with pytest.warns(PlainnetWarning, match="'a'.*read as 1234.*--decimal"):
-        _, table = infer_table(pl.DataFrame({"a": ["1,234", "5,678"]}))
+    with pytest.warns(PlainnetWarning, match="'a'.*read as 1234.*decimal="):
+        table = infer_table(pl.DataFrame({"a": ["1,234", "5,678"]}))
     assert table.numbers[0].tolist() == [1234, 5678]
 
 
@@ -128,9 +129,9 @@ def test_times_of_day():
 
 def test_dates_that_read_two_ways_are_refused_unless_another_column_settles_them():
     unclear = ["03/04/2024", "05/06/2024"]
-    with pytest.raises(InputError, match=r"'sent'.*'03/04/2024'.*--date-format %d/%m/%Y"):
+    with pytest.raises(InputError, match=r"'sent'.*'03/04/2024'.*date_format=.%d/%m/%Y"):
         typed(unclear, "sent")
-    _, table = infer_table(pl.DataFrame({"sent": unclear, "due": ["01/31/2024", "02/01/2024"]}))
+    table = infer_table(pl.DataFrame({"sent": unclear, "due": ["01/31/2024", "02/01/2024"]}))
     assert table.dates[0][0] == seconds(2024, 3, 4)
 
 
@@ -172,19 +173,19 @@ def test_na_and_none_are_values_in_a_category():
     ],
 )
 def test_one_later_cell_reads_as_its_column_did(training, later, expected, as_frame):
-    schema, _ = infer_table(pl.DataFrame({"x": training}))
+    schema = infer_table(pl.DataFrame({"x": training})).schema
     table = conform_table(pl.DataFrame({"x": [later]}) if as_frame else {"x": later}, schema)
     assert [*table.numbers, *table.dates, *table.categories][0][0] == expected
 
 
 def test_a_later_file_that_shows_another_decimal_mark_is_read_with_it_throughout():
-    schema, _ = infer_table(pl.DataFrame({"a": ["1,5"], "b": ["2,5"]}))
+    schema = infer_table(pl.DataFrame({"a": ["1,5"], "b": ["2,5"]})).schema
     table = conform_table(pl.DataFrame({"a": ["1.234"], "b": ["2.5"]}), schema)
     assert [column[0] for column in table.numbers] == [1.234, 2.5]
 
 
 def test_later_cells_that_cannot_be_read_are_reported():
-    schema, _ = infer_table(pl.DataFrame({"weight": ["1.5kg", "2kg"], "day": ["2024-01-01"] * 2}))
+    schema = infer_table(pl.DataFrame({"weight": ["1.5kg", "2kg"], "day": ["2024-01-01"] * 2})).schema
     with pytest.warns(PlainnetWarning, match="'weight'.*'3lb'"):
         assert np.isnan(conform_table({"weight": "3lb", "day": None}, schema).numbers[0][0])
     with pytest.raises(InputError, match="'weight' needs a number"):

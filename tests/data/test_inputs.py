@@ -43,7 +43,8 @@ def types(schema):
 
 @every_frame_kind
 def test_frames_are_typed_alike(frame):
-    schema, table = infer_table(frame(COLUMNS))
+    table = infer_table(frame(COLUMNS))
+    schema = table.schema
     assert types(schema) == ["ignored", "number", "number", "category", "category", "date", "text", "ignored"]
     assert contents(table) == [
         COLUMNS["age"],
@@ -57,11 +58,12 @@ def test_frames_are_typed_alike(frame):
 
 def test_dicts_columns_and_positions_all_reach_the_same_table():
     frame = pd.DataFrame(COLUMNS)
-    schema, table = infer_table(frame)
+    table = infer_table(frame)
+    schema = table.schema
     renamed = frame.rename(columns={"age": " AGE", "plan": "Plan"}).drop(columns=["customerID", "unused"])
     for same in (frame.to_dict("records"), COLUMNS, frame.to_numpy(), renamed, pl.LazyFrame(COLUMNS)):
         assert contents(conform_table(same, schema)) == contents(table)
-    assert infer_table(frame.to_dict("records"))[0].names("number") == ["age", "charge"]
+    assert infer_table(frame.to_dict("records")).schema.names("number") == ["age", "charge"]
 
 
 def test_pandas_own_types():
@@ -79,20 +81,21 @@ def test_pandas_own_types():
         }
     )
     first = [1, 0.5, 60, 1.25, datetime(2024, 1, 1, tzinfo=UTC).timestamp(), "2", "true", "x"]
-    assert contents(infer_table(frame)[1]) == [[value, None] for value in first] + [["x", "3"]]
+    assert contents(infer_table(frame)) == [[value, None] for value in first] + [["x", "3"]]
 
 
 def test_declared_categories_stay_categories():
     arrow = pa.table({"zip": pa.array(["10", "20"]).dictionary_encode()})
     for frame in (arrow, pl.DataFrame({"zip": pl.Series(["10", "20"], dtype=pl.Categorical)})):
-        assert contents(infer_table(frame)[1]) == [["10", "20"]]
+        assert contents(infer_table(frame)) == [["10", "20"]]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float_arrays_are_neither_copied_nor_thinned(dtype):
     X = np.column_stack([np.arange(9), np.full(9, np.nan), np.ones(9)]).astype(dtype)
     X.flags.writeable = False
-    schema, table = infer_table(X)
+    table = infer_table(X)
+    schema = table.schema
     assert types(schema) == ["number"] * 3
     assert np.shares_memory(table.numbers, X)
     assert np.shares_memory(conform_table(X, schema).numbers, X)
@@ -100,13 +103,13 @@ def test_float_arrays_are_neither_copied_nor_thinned(dtype):
 
 def test_float_columns_of_frames_are_not_copied():
     for frame in (pd.DataFrame({"x": np.arange(9.0)}), pl.DataFrame({"x": np.arange(9.0)})):
-        assert np.shares_memory(infer_table(frame)[1].numbers[0], frame["x"].to_numpy())
+        assert np.shares_memory(infer_table(frame).numbers[0], frame["x"].to_numpy())
 
 
 def test_infinity_becomes_a_gap_in_a_copy():
     X = np.array([[1.0, np.inf], [-np.inf, 2.0]])
     with pytest.warns(PlainnetWarning, match="2 infinite values"):
-        assert contents(infer_table(X)[1]) == [[1, None], [None, 2]]
+        assert contents(infer_table(X)) == [[1, None], [None, 2]]
     assert np.isinf(X).sum() == 2
 
 
@@ -114,7 +117,8 @@ def test_column_types_override_by_name_or_position():
     frame = pl.DataFrame(
         {"Zip Code": [10, 20], "size": ["1", "big"], "id": [1, 2], "day": [20240304, 20240305]}
     )
-    schema, table = infer_table(frame, {"zipcode": "category", 1: "number", "id": "ignored", "day": "date"})
+    table = infer_table(frame, {"zipcode": "category", 1: "number", "id": "ignored", "day": "date"})
+    schema = table.schema
     assert types(schema) == ["category", "number", "ignored", "date"]
     assert contents(table)[:2] == [[1, None], [datetime(2024, 3, d, tzinfo=UTC).timestamp() for d in (4, 5)]]
     with pytest.raises(InputError, match="Did you mean 'size'"):
@@ -124,7 +128,7 @@ def test_column_types_override_by_name_or_position():
 
 
 def test_a_missing_column_is_named_with_its_near_miss():
-    schema, _ = infer_table(pl.DataFrame({"income": [1], "age": [2]}))
+    schema = infer_table(pl.DataFrame({"income": [1], "age": [2]})).schema
     with pytest.raises(InputError, match=r"no column 'income'. Did you mean 'incom'"):
         conform_table({"incom": 1, "age": 2}, schema)
 
@@ -145,7 +149,7 @@ def test_names_that_are_no_id(name):
 
 def test_an_id_name_alone_drops_nothing():
     frame = pl.DataFrame({"store_id": [1, 1, 2, 3, 4], "id": [0.5, 1.5, 2.5, 3.5, 4.5], "year": range(5)})
-    assert types(infer_table(frame)[0]) == ["number"] * 3
+    assert types(infer_table(frame).schema) == ["number"] * 3
 
 
 @pytest.mark.parametrize(
@@ -158,12 +162,13 @@ def test_an_id_name_alone_drops_nothing():
     ],
 )
 def test_free_text_is_told_from_categories(cells, expected):
-    assert types(infer_table(pl.DataFrame({"x": cells}))[0]) == [expected]
+    assert types(infer_table(pl.DataFrame({"x": cells})).schema) == [expected]
 
 
 @pytest.mark.parametrize("kind", [list, tuple, pd.Series, pl.Series, pa.array, lambda v: np.array(v, object)])
 def test_a_sequence_of_strings_is_one_text(kind):
-    schema, table = infer_table(kind(["good", "", None, "12"]))
+    table = infer_table(kind(["good", "", None, "12"]))
+    schema = table.schema
     assert schema.kind == "strings"
     assert contents(table) == [["good", None, None, "12"]]
     assert conform_table([], schema).length == 0
@@ -171,7 +176,8 @@ def test_a_sequence_of_strings_is_one_text(kind):
 
 def test_sparse_input_stays_sparse_and_unchanged():
     X = sparse.csr_array(([1.0, 2.0, 3.0], [1, 0, 1], [0, 3, 3]), shape=(2, 3))
-    schema, table = infer_table(X)
+    table = infer_table(X)
+    schema = table.schema
     assert schema == Schema("sparse", width=3)
     assert table.sparse.toarray().tolist() == [[2, 4, 0], [0, 0, 0]]
     assert X.indices.tolist() == [1, 0, 1]
@@ -197,7 +203,7 @@ def test_unusable_input_is_explained(X, message):
 
 
 def test_the_wrong_width_is_explained_in_scikit_learns_words():
-    schema, _ = infer_table(np.ones((2, 3)))
+    schema = infer_table(np.ones((2, 3))).schema
     with pytest.raises(InputError, match="X has 2 features, but MLP is expecting 3 features as input"):
         conform_table(np.ones((2, 2)), schema, "MLP")
 
@@ -228,7 +234,7 @@ def test_the_quick_path_for_dicts_agrees_with_the_frame_path(column, data):
 
 
 def test_ordinary_dicts_take_the_quick_path():
-    schema, _ = infer_table(pd.DataFrame(COLUMNS))
+    schema = infer_table(pd.DataFrame(COLUMNS)).schema
     assert conform_few(pd.DataFrame(COLUMNS).to_dict("records"), schema) is not None
 
 
@@ -244,5 +250,5 @@ def test_ordinary_dicts_take_the_quick_path():
     ],
 )
 def test_real_tables_as_pandas_loads_them(shared_data, manifest, name, expected):
-    schema, _ = infer_table(pd.read_csv(shared_data / manifest[name]["file"]))
+    schema = infer_table(pd.read_csv(shared_data / manifest[name]["file"])).schema
     assert {column.name: column.type for column in schema.columns if column.name in expected} == expected

@@ -177,7 +177,7 @@ def test_long_whole_numbers_stay_exact(read):
     ],
 )
 def test_rows_that_are_not_data_stop_the_reading_or_are_counted_out(read, content, problem):
-    with pytest.raises(InputError, match=f"(?s){problem}.*--skip-bad-rows"):
+    with pytest.raises(InputError, match=f"(?s){problem}.*skip_bad_rows=True"):
         read(content)
     with pytest.warns(PlainnetWarning, match=f"(?s)1 bad row skipped.*{problem}"):
         assert read(content, skip_bad_rows=True).rows() == ROWS
@@ -198,7 +198,7 @@ def test_passed_over_lines_are_counted(read, caplog):
 
 def test_a_file_with_no_header_is_not_robbed_of_its_first_row(read):
     headless = CLEAN.partition("\n")[2]
-    with pytest.raises(InputError, match=r"Line 1 looks like data.*--no-header"):
+    with pytest.raises(InputError, match=r"Line 1 looks like data.*no_header=True"):
         read(headless)
     table = read(headless, no_header=True)
     assert (table.columns, table.rows()) == (["column_1", "column_2", "column_3"], ROWS)
@@ -225,7 +225,7 @@ def test_overrides(read):
 
 
 def test_a_point_before_three_digits_is_questioned_in_a_semicolon_file(read):
-    with pytest.warns(PlainnetWarning, match=r"'a'.*--decimal"):
+    with pytest.warns(PlainnetWarning, match=r"'a'.*decimal="):
         assert read("a;b\n1.234;x\n950;y\n")["a"].to_list() == [1.234, 950]
     assert read("a;b\n1.234;0,5\n950;1,5\n")["a"].to_list() == [1234, 950]
 
@@ -266,7 +266,7 @@ def test_parquet_and_json(read):
     assert read(table.write_json(), "data.json").rows() == ROWS
     assert read('{"a": 1.5}\n{"a": null}\n', "data.jsonl")["a"].to_list() == [1.5, None]
     assert read('{"a": 1}\n\n{"a": "2,5", "b": "x"}\n', "data.jsonl").rows() == [(1, None), (2.5, "x")]
-    with pytest.raises(InputError, match=r"(?s)line 2 is not valid JSON.*--skip-bad-rows"):
+    with pytest.raises(InputError, match=r"(?s)line 2 is not valid JSON.*skip_bad_rows=True"):
         read('{"a": 1}\n{"a": \n', "data.jsonl")
 
 
@@ -328,7 +328,7 @@ def test_messy_real_files(shared_data, manifest, name, column, first):
 def test_the_file_with_two_tables_in_it(shared_data):
     path = shared_data / "messy" / "algerian_fires.csv"
     with pytest.raises(
-        InputError, match=r"(?s)line 126.*line 127 repeats the header.*line 171.*--skip-bad-rows"
+        InputError, match=r"(?s)line 126.*line 127 repeats the header.*line 171.*skip_bad_rows=True"
     ):
         read_table(path)
     with pytest.warns(PlainnetWarning, match="3 bad rows"):

@@ -13,7 +13,8 @@ from plainnet.encoders.plan import Encodings, fit_plan
 
 
 def fitted(X, *encodings, **more):
-    schema, table = infer_table(X)
+    table = infer_table(X)
+    schema = table.schema
     plan, rows = fit_plan(schema, table, Encodings(*encodings, **more))
     return plan, rows, lambda new: plan.encode(conform_table(new, schema))
 

@@ -13,7 +13,7 @@ RANDOM = np.random.default_rng(0)
 def test_copies_of_an_amount_are_found_and_good_predictors_are_not():
     y = RANDOM.lognormal(size=500)
     columns = {"negated": -y, "logged": np.log(y).round(1), "useful": np.log(y) + RANDOM.normal(0, 0.3, 500)}
-    assert find_leaks(*infer_table(pl.DataFrame(columns)), y, regression=True) == ["negated", "logged"]
+    assert find_leaks(infer_table(pl.DataFrame(columns)), y, regression=True) == ["negated", "logged"]
 
 
 def test_copies_of_a_class_are_found_even_in_a_file_sorted_by_class():
@@ -25,11 +25,11 @@ def test_copies_of_a_class_are_found_even_in_a_file_sorted_by_class():
         "distinct": [f"row{n}" for n in RANDOM.permutation(600)],
         "useful": y + RANDOM.normal(0, 0.4, 600),
     }
-    assert find_leaks(*infer_table(pl.DataFrame(columns)), y, regression=False) == ["relabelled"]
+    assert find_leaks(infer_table(pl.DataFrame(columns)), y, regression=False) == ["relabelled"]
 
 
 @pytest.mark.parametrize("name", ["adult", "diamonds", "penguins", "titanic", "ames", "amazon_access"])
 def test_honest_tables_raise_no_alarm(shared_data, manifest, name):
     entry = manifest[name]
     data = load_labelled(shared_data / entry["file"], entry["target"], ReadOptions(), ColumnChoices())
-    assert find_leaks(data.rows.schema, data.rows.table, data.y, data.task == "regression") == []
+    assert find_leaks(data.rows, data.y, data.task == "regression") == []

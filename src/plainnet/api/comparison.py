@@ -14,7 +14,7 @@ from plainnet.api.comparison_ranking import Outcome, rank
 from plainnet.api.fitting import warn_of_leaks
 from plainnet.api.labelled import Labelled
 from plainnet.api.splitting import split
-from plainnet.columns.inputs import TypedRows, conform_table, infer_table
+from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.evaluation.metrics import class_numbers
 from plainnet.model.target import fit_target
 from plainnet.rivals.base import labelled_rows
@@ -118,12 +118,13 @@ def set_up(
         isinstance(seed, Integral) and 0 <= seed < 2**32,
         f"random_state must be a whole number, not {seed!r}.",
     )
-    schema, table = infer_table(X, column_types)
+    table = infer_table(X, column_types)
+    schema = table.schema
     given, classification = labelled_rows(table, y, task)
     target = fit_target(given.y, classification)
     kind: Any = "classification" if classification else "regression"
     name = target.names[0] if target.names else "y"
-    data = Labelled(TypedRows(schema, given.table), given.y.values, kind, name)
+    data = Labelled(given.table, given.y.values, kind, name)
     warn_of_leaks(data)
     if classification:
         data = replace(data, y=target.encode(data.y)[:, 0].astype(np.int64))
@@ -133,7 +134,7 @@ def set_up(
         test = labelled_rows(conform_table(X_test, schema), y_test, kind)[0]
         truth = _class_numbers(test.y.values, target.classes) if classification else test.y.values
         classes = max(classes, int(truth.max()) + 1) if classification else 0
-        data, splits = _one_split(data, replace(data, rows=TypedRows(schema, test.table), y=truth))
+        data, splits = _one_split(data, replace(data, rows=test.table, y=truth))
     elif folds is not None:
         splits = _cross_validation(data, folds, seed)
     else:

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-import plainnet
-from plainnet.api.comparison_process import call_apart, describe
 from plainnet.api.comparison_ranking import Outcome
 from plainnet.api.labelled import Labelled
 from plainnet.columns.schema import Schema
 from plainnet.encoders.text import fit_text
+from plainnet.estimators.linear import LinearRegression
+from plainnet.estimators.logistic import LogisticRegression
+from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.rivals.catalogue import RIVALS
 from plainnet.support.errors import InputError, require
 from plainnet.support.fan_out import can_fan_out, fan_out
+from plainnet.support.processes import ProcessError, call_in_subprocess
 from plainnet.support.wording import listed
 
 OWN_MODELS = ("baseline", "linear", "mlp")
@@ -78,9 +80,12 @@ def _attempt(name: str, contest: Contest, time_limit: float) -> Outcome | str:
         if name in OWN_MODELS:
             return _run_folds(name, contest)
         RIVALS[name].require_installed()
-        return call_apart(_run_folds, name, contest, time_limit=time_limit)
+        return call_in_subprocess(_run_folds, name, contest, time_limit=time_limit)
     except Exception as error:  # whatever stops one model, the others go on
-        return describe(error)
+        message = " ".join(str(error).split())  # only our own explain themselves without their type
+        return (
+            message if isinstance(error, InputError | ProcessError) else f"{type(error).__name__}: {message}"
+        )
 
 
 def _run_folds(name: str, contest: Contest) -> Outcome:
@@ -109,19 +114,19 @@ def _new_model(name: str, contest: Contest) -> Any:
         from sklearn.dummy import DummyClassifier, DummyRegressor
 
         return DummyClassifier() if contest.classes else DummyRegressor()
-    if contest.data.rows.table.texts:
+    if contest.data.rows.texts:
         fit_text(["compile or load the kernels"], "subword")
     if name == "linear":
         if contest.classes:
-            return plainnet.LogisticRegression()
+            return LogisticRegression()
         # With a column for each level or word, plain least squares would pass through every training row.
-        table = contest.data.rows.table
+        table = contest.data.rows
         wide = table.categories or table.texts or table.sparse is not None or table.images is not None
-        return plainnet.LinearRegression(alpha=1.0 if wide else 0.0)
+        return LinearRegression(alpha=1.0 if wide else 0.0)
     if name == "mlp":
         noise = np.random.default_rng(0).random((64, 3))
-        plainnet.MLPRegressor(epochs=1, engine="fused", random_state=0).fit(noise, noise[:, 0]).predict(noise)
-        kind = plainnet.MLPClassifier if contest.classes else plainnet.MLPRegressor
+        MLPRegressor(epochs=1, engine="fused", random_state=0).fit(noise, noise[:, 0]).predict(noise)
+        kind = MLPClassifier if contest.classes else MLPRegressor
         return kind(device=contest.device, random_state=contest.seed)
     rival = RIVALS[name].load()(task=contest.data.task, random_state=contest.seed)
     offered = {"device": contest.device, "model": contest.transformer}

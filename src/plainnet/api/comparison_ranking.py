@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.stats import bootstrap
 
 from plainnet.evaluation.metrics import score
 
 _RESAMPLES = 2000
-_COVERAGE = 0.95
 _SMALLEST_PROBABILITY = 1e-15
 _CELLS_PER_BLOCK = 1 << 22
 
@@ -73,22 +73,22 @@ def metric_names(task: str) -> list[str]:
 
 
 def differences(losses: np.ndarray, root: bool, seed: int) -> np.ndarray:
-    """Each model's mean loss less the first model's, with a percentile bootstrap interval: (models, 3).
+    """Each model's mean loss less the first model's, with a 95% percentile bootstrap interval: (models, 3).
 
     `losses` is (models, rows). Every model is scored on the same resampled rows, so what makes a row hard
     for all of them cancels. With `root`, the means are compared by their square roots.
     """
-    rng = np.random.default_rng(seed)
-    rows = losses.shape[1]
-    means = [losses.mean(axis=1)[:, None]]
-    block = max(1, _CELLS_PER_BLOCK // losses.size)
-    for done in range(0, _RESAMPLES, block):
-        drawn = rng.integers(rows, size=(min(block, _RESAMPLES - done), rows))
-        means.append(losses.take(drawn, axis=1).mean(axis=2))
-    scores = np.sqrt(np.hstack(means)) if root else np.hstack(means)  # (models, 1 + resamples)
-    gaps = scores - scores[0]
-    bounds = np.quantile(gaps[:, 1:], [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2], axis=1)
-    return np.column_stack([gaps[:, 0], *bounds])
+
+    def gaps(rows: np.ndarray, axis: int = -1) -> np.ndarray:
+        means = losses[:, rows].mean(axis=axis) ** (0.5 if root else 1)
+        return means - means[0]
+
+    rows = np.arange(losses.shape[1])
+    if len(rows) == 1:
+        return np.column_stack([gaps(rows)] * 3)
+    batch = max(1, _CELLS_PER_BLOCK // losses.size)
+    found = bootstrap((rows,), gaps, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=seed)
+    return np.column_stack([gaps(rows), *found.confidence_interval])
 
 
 def _row_losses(task: str, truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:

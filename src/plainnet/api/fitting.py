@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from sklearn.base import clone
 
-import plainnet
 from plainnet.api.labelled import Labelled, load_for_scoring
 from plainnet.api.splitting import check_given_split, split
 from plainnet.datasets.splits import InTimeOrder
+from plainnet.estimators.linear import LinearRegression
+from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
+from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.evaluation.leaks import find_leaks, leak_message
 from plainnet.evaluation.metrics import Scores, baseline_score, score
 from plainnet.io.frames import from_vector
@@ -86,16 +88,17 @@ class LoadedSplit:
 
 def new_estimator(model: str, data: Labelled, settings: Mapping[str, Any], seed: int, verbose: bool) -> Any:
     """The estimator for the data's task. `settings` are the user's, and every one of them must apply."""
+    name: Any
     if model == "mlp":
-        name = "MLPRegressor" if data.task == "regression" else "MLPClassifier"
+        name = MLPRegressor if data.task == "regression" else MLPClassifier
     elif data.task == "regression":
-        name = "LinearRegression"
+        name = LinearRegression
     else:
-        name = "LogisticRegression" if len(set(data.y.tolist())) == 2 else "SoftmaxRegression"
-    estimator = getattr(plainnet, name)()
+        name = LogisticRegression if len(set(data.y.tolist())) == 2 else SoftmaxRegression
+    estimator = name()
     known = estimator.get_params()
     for setting in settings:
-        require(setting in known, f"--{setting.replace('_', '-')} does not apply to {name}.")
+        require(setting in known, f"--{setting.replace('_', '-')} does not apply to {name.__name__}.")
     general: dict[str, Any] = {"random_state": seed, "verbose": verbose}
     if data.keys is not None and data.keys.by.kind == "time":
         general["cv"] = InTimeOrder()
@@ -103,7 +106,7 @@ def new_estimator(model: str, data: Labelled, settings: Mapping[str, Any], seed:
 
 
 def warn_of_leaks(data: Labelled) -> None:
-    for column in find_leaks(data.rows.schema, data.rows.table, data.y, data.task == "regression"):
+    for column in find_leaks(data.rows, data.y, data.task == "regression"):
         warn(leak_message(column, data.target))
 
 

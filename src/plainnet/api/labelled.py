@@ -10,7 +10,7 @@ import polars as pl
 
 from plainnet.api.split_keys import SplitKeys, read_keys
 from plainnet.columns.inference import Formats, with_shown_decimal
-from plainnet.columns.inputs import TypedRows, conform_table, infer_table
+from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.columns.schema import ColumnType, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import Kind, match_classes, read_target
@@ -26,7 +26,7 @@ from plainnet.support.wording import counted, listed
 
 @dataclass(frozen=True)
 class Labelled:
-    rows: TypedRows
+    rows: Table
     y: np.ndarray  # (rows,), or (rows, targets)
     task: Kind
     target: str  # the column's name
@@ -47,7 +47,7 @@ class Labelled:
             not (numbered and words),
             f"The two files cannot be trained on together: the second has new classes of {self.target!r}.",
         )
-        rows = TypedRows(self.rows.schema, self.rows.table.followed_by(other.rows.table))
+        rows = self.rows.followed_by(other.rows)
         keys = self.keys
         if keys is not None:
             if other.keys is None:
@@ -61,7 +61,7 @@ class Labelled:
 
     def frame(self) -> pl.DataFrame:
         """The used columns, typed. It goes with `column_types`."""
-        schema, table = self.rows.schema, self.rows.table
+        schema, table = self.rows.schema, self.rows
         columns: dict[str, pl.Series] = {}
         for name, values in zip(schema.names("number"), table.numbers, strict=True):
             columns[name] = pl.Series(values, nan_to_null=True)
@@ -87,9 +87,7 @@ def load_labelled(
         require(choices == ColumnChoices(), "Images have no columns to drop or to type.")
         require(by is None, f"Images have no columns, so {by} does not apply.")
         found = read_images(path)
-        labelled = Labelled(
-            TypedRows(*infer_table(found.images)), found.require_labels(), "classification", "label"
-        )
+        labelled = Labelled(infer_table(found.images), found.require_labels(), "classification", "label")
     else:
         labelled = label_table(read_cells(path, reading), target, choices, task, by)
     return check_classes(labelled, task)
@@ -123,11 +121,11 @@ def load_for_scoring(
     if schema.kind == "images":
         found = read_images(require_images(path), schema.image_shape)
         name, given, formats = "label", pl.Series(found.require_labels().tolist()), Formats()
-        rows = TypedRows(schema, Table(len(found.images), images=found.images))
+        rows = Table(schema, len(found.images), images=found.images)
     else:
         cells = read_table_cells(path, reading)
         name, given, formats = target_cells(cells, target)
-        rows = TypedRows(schema, conform_cells(cells, schema, without=[name]))
+        rows = conform_cells(cells, schema, without=[name])
         if keys is not None and keys.by.name in cells.frame.names:
             key_cells = cells.frame.column(cells.frame.names.index(keys.by.name))
     if classes is None:
@@ -160,7 +158,7 @@ def load_for_model(path: Path, targets: Sequence[str], reading: ReadOptions, est
     usable = _usable_rows(label, pl.Series(y.sum(axis=1), nan_to_null=True))
     task: Kind = "regression" if fitted.task == "regression" else "classification"
     require(task == "regression" or np.isin(y[usable], (0, 1)).all(), f"{label} must each hold 0 or 1.")
-    rows = TypedRows(schema, conform_cells(cells, schema, without=[name for name, _, _ in found]))
+    rows = conform_cells(cells, schema, without=[name for name, _, _ in found])
     return Labelled(rows, y, task, label).take(usable)
 
 
@@ -232,7 +230,7 @@ def label_table(
         kind = "regression" if task == "regression" or (not task and chosen == "number") else "classification"
     kind, values = read_target(name, given, formats, kind)
     usable = _usable_rows(name, values, count_skipped)
-    rows = TypedRows(*infer_table(_select(cells.frame, [name]), types, formats))
+    rows = infer_table(_select(cells.frame, [name]), types, formats)
     y = values.gather(usable).to_numpy()
     keys = None
     if by is not None:

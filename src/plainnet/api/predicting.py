@@ -9,7 +9,6 @@ import polars as pl
 
 from plainnet.api.labelled import conform_cells, read_table_cells, require_images
 from plainnet.api.streamed_rows import open_stream, should_stream
-from plainnet.columns.inputs import TypedRows
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableTally
@@ -24,13 +23,13 @@ from plainnet.support.wording import listed
 
 def unlabelled_chunks(
     path: Path, reading: ReadOptions, streaming: Streaming, schema: Schema, keep: Sequence[str]
-) -> Iterator[tuple[TypedRows, list[pl.Series]]]:
+) -> Iterator[tuple[Table, list[pl.Series]]]:
     """The rows to predict, and the columns that go out beside the predictions, as they were written."""
     if schema.kind == "images":
         require(not keep, "Images have no columns to --keep. Their file names are written in any case.")
         found = read_images(require_images(path), schema.image_shape)
         names = [] if found.file_names is None else [pl.Series("file", found.file_names)]
-        yield TypedRows(schema, Table(len(found.images), images=found.images)), names
+        yield Table(schema, len(found.images), images=found.images), names
     elif should_stream(streaming, path):
         stream, unreadable = open_stream(reading, streaming, path), UnreadableTally()
         for chunk in stream.chunks():
@@ -42,12 +41,12 @@ def unlabelled_chunks(
         yield _typed_and_kept(read_table_cells(path, reading), schema, keep)
 
 
-def _typed_and_kept(cells: Cells, schema: Schema, keep: Sequence[str]) -> tuple[TypedRows, list[pl.Series]]:
+def _typed_and_kept(cells: Cells, schema: Schema, keep: Sequence[str]) -> tuple[Table, list[pl.Series]]:
     kept = []
     for name in dict.fromkeys(find_name(wanted, cells.frame.names) for wanted in keep):
         column = cells.frame.column(cells.frame.names.index(name))
         kept.append((trimmed(column) if cells.all_text else column).alias(name))
-    return TypedRows(schema, conform_cells(cells, schema)), kept
+    return conform_cells(cells, schema), kept
 
 
 def positive_position(estimator: Any, positive: str) -> int:
@@ -65,7 +64,7 @@ def positive_position(estimator: Any, positive: str) -> int:
 
 
 def prediction_columns(
-    estimator: Any, rows: TypedRows, positive: int | None = None, threshold: float = 0.5
+    estimator: Any, rows: Table, positive: int | None = None, threshold: float = 0.5
 ) -> list[pl.Series]:
     """`prediction` and, for a classifier, `probability_<class>`. Several outputs each get their own."""
     target = estimator.model_.target
@@ -88,7 +87,7 @@ def prediction_columns(
     return [pl.Series("prediction", classes).gather(chosen), *_named("probability", classes, probabilities)]
 
 
-def interval_columns(estimator: Any, rows: TypedRows, coverage: float) -> list[pl.Series]:
+def interval_columns(estimator: Any, rows: Table, coverage: float) -> list[pl.Series]:
     require(
         hasattr(estimator, "predict_interval"),
         f"--interval needs an MLP that predicts a number, and this model is a {type(estimator).__name__}.",
@@ -97,7 +96,7 @@ def interval_columns(estimator: Any, rows: TypedRows, coverage: float) -> list[p
     return [pl.Series("lower", lower), pl.Series("upper", upper)]
 
 
-def explanation_columns(estimator: Any, rows: TypedRows) -> list[pl.Series]:
+def explanation_columns(estimator: Any, rows: Table) -> list[pl.Series]:
     """`contribution_<column>` and `baseline`, for each target."""
     columns = estimator.explain(rows).get_columns()
     block = len(columns) // estimator.model_.target.width
@@ -113,7 +112,7 @@ def side_by_side(kept: list[pl.Series], predicted: list[pl.Series]) -> pl.DataFr
     return pl.DataFrame([*kept, *predicted])
 
 
-def _quantile_columns(estimator: Any, rows: TypedRows) -> list[pl.Series]:
+def _quantile_columns(estimator: Any, rows: Table) -> list[pl.Series]:
     quantiles = getattr(estimator, "settings_", {}).get("quantiles")
     return _named("quantile", quantiles, estimator.predict_quantiles(rows)) if quantiles else []
 

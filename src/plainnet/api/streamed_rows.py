@@ -11,8 +11,8 @@ import polars as pl
 from plainnet.api.labelled import Labelled, conform_cells, report_skipped, target_cells, target_names
 from plainnet.columns.conforming import conform_columns
 from plainnet.columns.inference import Formats, infer_column
-from plainnet.columns.inputs import TypedRows
 from plainnet.columns.schema import Column, Schema
+from plainnet.columns.table import Table
 from plainnet.columns.targets import class_positions, report_new_classes
 from plainnet.columns.unreadable import UnreadableTally
 from plainnet.datasets.reading import chunk_cells
@@ -77,13 +77,13 @@ class Labeller:
         self.name, self.new_classes = "", list[str]()
         self._rows = self._usable = self._of_new_classes = 0
 
-    def read(self, chunk: pl.DataFrame) -> tuple[TypedRows, np.ndarray]:
+    def read(self, chunk: pl.DataFrame) -> tuple[Table, np.ndarray]:
         """The usable rows, and their class numbers or their (rows, targets) amounts."""
         cells = chunk_cells(self._stream, chunk)
         found = [target_cells(cells, target) for target in self._targets]
         names = [name for name, _, _ in found]
         with self._unreadable.counting():
-            rows = TypedRows(self._schema, conform_cells(cells, self._schema, without=names))
+            rows = conform_cells(cells, self._schema, without=names)
             if self._classes is None:
                 y = np.column_stack([self._read_amounts(*target) for target in found])
                 usable = np.isfinite(y).all(axis=1)
@@ -98,7 +98,7 @@ class Labeller:
 
     def read_all(
         self, chunks: Iterable[pl.DataFrame], what: str = "row"
-    ) -> Iterator[tuple[TypedRows, np.ndarray]]:
+    ) -> Iterator[tuple[Table, np.ndarray]]:
         for chunk in chunks:
             if chunk.height and len((labelled := self.read(chunk))[1]):
                 yield labelled

@@ -62,7 +62,7 @@ class _Training:
             for column in schema.columns
             if column.type == "category" and column.name in values
         }
-        sample = self._dataset(self.sample.rows.table, self.sample.y)
+        sample = self._dataset(self.sample.rows, self.sample.y)
         return Stream(schema, sample, levels, self._found.rows, self._chunks, self._stream.chunk_rows)
 
     def _chunks(self) -> Iterator[Dataset]:
@@ -74,7 +74,7 @@ class _Training:
         for rows, y in labeller.read_all(split_chunks(self._stream, *self._split, False), "training row"):
             self.rows += len(y)
             self.totals += y.sum() if classes is None else np.bincount(y, minlength=len(classes))
-            yield self._dataset(rows.table, y[:, 0] if classes is None else classes[y])
+            yield self._dataset(rows, y[:, 0] if classes is None else classes[y])
 
     def _dataset(self, table: Table, y: np.ndarray) -> Dataset:
         return Dataset(table, GivenTarget(y, (self.sample.target,), np.ones(len(y), bool)))

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 
 from plainnet.cli.app import app
 from plainnet.cli.output import messages_to_stderr, silence, tell
+from plainnet.support.caller import called_from
 from plainnet.support.errors import InputError
 from plainnet.support.launch import current_launch
 
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _spare_the_collector()
     rank = current_launch().rank
     where = f" on rank {rank}" if rank else ""  # any rank may be the only one to meet a fault
-    with messages_to_stderr():
+    with messages_to_stderr(), called_from(command_line=True):
         try:
             typed = sys.argv[1:] if arguments is None else arguments
             with silence() if rank else nullcontext():

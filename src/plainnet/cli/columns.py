@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 from plainnet.cli.output import show, show_table
 
 if TYPE_CHECKING:
-    from plainnet.columns.inputs import TypedRows
     from plainnet.columns.schema import Column, Schema
+    from plainnet.columns.table import Table
 
 
-def describe_columns(rows: "TypedRows") -> list[dict[str, Any]]:
+def describe_columns(rows: "Table") -> list[dict[str, Any]]:
     """`name`, `type`, `missing` (None if the column is ignored) and `detail` for each column."""
     import numpy as np
     import polars as pl
 
     from plainnet.support.wording import counted, listed
 
-    table = rows.table
+    table = rows
     values: dict[str, Any] = {
         "number": iter(table.numbers),
         "date": iter(table.dates),

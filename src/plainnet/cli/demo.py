@@ -3,19 +3,19 @@
 import tempfile
 from contextlib import chdir
 
+from typer import Context
+
 from plainnet.cli.output import show
 
 
-def demo() -> None:
+def demo(context: Context) -> None:
     """Train, save and predict on real data, with no download."""
     import polars as pl
     from sklearn.datasets import load_breast_cancer
 
-    from plainnet.cli.app import app
-
     def run(*arguments: str) -> None:
         show(f"\n$ plainnet {' '.join(arguments)}\n")
-        app(args=arguments, standalone_mode=False)
+        context.find_root().command.main(arguments, standalone_mode=False)
 
     source = load_breast_cancer()
     # Ten measurements of the cell nuclei in a biopsy image, each at its worst.

@@ -46,7 +46,7 @@ def _is_model(path: Path) -> bool:
 
 def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_json: bool) -> None:
     from plainnet.api.labelled import chosen_types
-    from plainnet.columns.inputs import TypedRows, assemble, type_frame
+    from plainnet.columns.inputs import assemble, type_frame
     from plainnet.columns.schema import Schema
     from plainnet.datasets.reading import read_cells
     from plainnet.support.wording import counted
@@ -55,8 +55,8 @@ def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_
     length = cells.frame.length
     typed = type_frame(cells.frame, chosen_types(choices, cells.frame.names), cells.formats)
     schema = Schema("frame", tuple(column for column, _ in typed.values()))
-    table = assemble(length, schema.used, [typed[column.name][1] for column in schema.used])
-    columns = describe_columns(TypedRows(schema, table))
+    table = assemble(schema, length, [typed[column.name][1] for column in schema.used])
+    columns = describe_columns(table)
     for column in columns:
         if column["missing"] is None:
             values = typed[column["name"]][1]
@@ -81,7 +81,7 @@ def _inspect_images(path: Path, as_json: bool) -> None:
     if as_json:
         show_json({"rows": len(found.images), "columns": []})
         return
-    show_image_shape(infer_table(found.images)[0])
+    show_image_shape(infer_table(found.images).schema)
     show(f"{counted(len(found.images), 'image')}. {found.why_unlabelled}".strip())
     if found.labels is not None:
         show()

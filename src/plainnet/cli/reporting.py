@@ -42,8 +42,8 @@ class Report:
         from plainnet.support.cores import thread_count
 
         parameters = estimator.get_params(deep=False)
-        scored = score_rows(estimator.model_, data.rows.table, data.y, thread_count(parameters.get("n_jobs")))
-        seen = None if training is None else (training.rows.table, training.y)
+        scored = score_rows(estimator.model_, data.rows, data.y, thread_count(parameters.get("n_jobs")))
+        seen = None if training is None else (training.rows, training.y)
         if rows > len(data.y):
             remark = f"Those are a sample of the {rows:,} that the command scored. {remark}".strip()
         write_report(scored, Run(parameters, self.command, seen, remark, training_rows), self.path)

@@ -116,7 +116,7 @@ def _saved(model: Path, data: Path | None, row: int, targets: list[str], reading
     labelled = load_for_model(data, targets, reading, estimator)
     require(row <= len(labelled.y), f"There is no row {row:,}: {data} has {len(labelled.y):,} with a target.")
     chosen = labelled.take(np.array([row - 1]))
-    return fitted_case(estimator.model_, chosen.rows.table, chosen.y)
+    return fitted_case(estimator.model_, chosen.rows, chosen.y)
 
 
 def _show(case: "Case", result: "Trace") -> None:

@@ -17,6 +17,7 @@ from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableCells, report_unreadable
 from plainnet.io.cells import PADDING, filled_count
 from plainnet.io.limits import MAX_CELL_BYTES, check_cell_length
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, warn
 from plainnet.support.wording import listed
 
@@ -59,6 +60,7 @@ def conform_few(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | No
     except (KeyError, TypeError):
         return None
     return Table(
+        schema,
         length=len(rows),
         numbers=np.array(values["number"], dtype=np.float64) if values["number"] else (),
         dates=[np.array(seconds) for seconds in values["date"]],
@@ -105,7 +107,9 @@ def _report_unreadable(column: Column, unreadable: pl.Series, values: pl.Series,
         return
     distinct = unreadable.unique(maintain_order=True)
     if len(unreadable) > filled_count(values) and len(distinct) > 3:
-        advice = " Name their format with --date-format." if column.type == "date" else ""
+        advice = f" Name their format with {option('date_format', of='read_table')}." * (
+            column.type == "date"
+        )
         raise InputError(
             f"Column {column.name!r} needs a {kind} in each cell, as in training, but most are like "
             f"{listed(distinct.head(3).to_list())}.{advice}"

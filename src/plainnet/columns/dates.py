@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from plainnet.io.cells import GAPS, filled_count, null_where, sample_of, without_gaps
+from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError
 
 ISO = "%Y-%m-%d"
@@ -82,8 +83,8 @@ def read_dates(name: str, cells: pl.Series, preferred: str = "") -> Dates:
             example = cells.filter(first.values.ne_missing(second.values))[0]
             raise AmbiguousDateError(
                 f"The dates in column {name!r}, such as {example!r}, could be day-first or month-first. "
-                f"Say which with --date-format {first.format} or --date-format {second.format} "
-                "(in Python, read_table's date_format, or pass real dates)."
+                f"Say which with {option('date_format', first.format, of='read_table')} or "
+                f"{option('date_format', second.format)}{either(', or pass real dates.', '')}"
             )
     return first
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from plainnet.io.cells import GAPS
 from plainnet.io.grid import TOP_ROWS, Grid
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import listed
 
@@ -44,8 +45,10 @@ def words_among(row: Row, positions: Sequence[int]) -> int:
 
 def header_at(grid: Grid, line: int) -> int:
     found = np.flatnonzero(grid.lines == line)
-    require(len(found), f"--header-row {line}: no row starts on that {grid.line_word}.")
-    require(any(grid.rows(int(found[0]), 1)[0]), f"--header-row {line}: that {grid.line_word} is empty.")
+    require(len(found), f"{option('header_row', line)}: no row starts on that {grid.line_word}.")
+    require(
+        any(grid.rows(int(found[0]), 1)[0]), f"{option('header_row', line)}: that {grid.line_word} is empty."
+    )
     return int(found[0])
 
 
@@ -55,7 +58,8 @@ def find_header(grid: Grid) -> int:
     filled = [sum(map(bool, row)) for row in rows]
     occupied = [at for at, count in enumerate(filled) if count]
     require(
-        occupied, f"The first {len(rows)} {grid.line_word}s are empty. Name the header with --header-row."
+        occupied,
+        f"The first {len(rows)} {grid.line_word}s are empty. Name the header with {option('header_row')}.",
     )
     if max(filled) == 1:
         return occupied[0]
@@ -114,9 +118,13 @@ def _check_is_header(grid: Grid, header: int, row: Row, figures: Sequence[int]) 
         if steps == {1} and (
             len(names) > 2 or names[0] == "0" or len(names[0]) == 4
         ):  # 0, 1, 2 or 2021, 2022, 2023
-            warn(f"{listed(names)} are taken as column names. If they are data, pass --no-header.")
+            warn(
+                f"{listed(names)} are taken as column names. "
+                f"If they are data, pass {option('no_header', True)}."
+            )
             return
     raise InputError(
         f"{grid.place(header).capitalize()} looks like data ({listed(names, 3)}), not column names. Pass "
-        f"--no-header if the file has none, or --header-row {grid.lines[header]} if these are the names."
+        f"{option('no_header', True)} if the file has none, or "
+        f"{option('header_row', grid.lines[header])} if these are the names."
     )

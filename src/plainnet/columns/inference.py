@@ -14,6 +14,7 @@ from plainnet.columns.unreadable import UnreadableCells, report_unreadable
 from plainnet.io.cells import SAMPLE_SIZE, each_column, filled_count, sample_of, without_gaps
 from plainnet.io.limits import check_cell_length
 from plainnet.io.names import looks_like_id
+from plainnet.support.caller import either, option
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed
 
@@ -125,7 +126,7 @@ def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Ty
         require(
             found or dates.unreadable.is_empty(),
             f"Column {name!r} holds no readable dates, only {listed(dates.unreadable.head(3).to_list())}. "
-            "Name their format with --date-format.",
+            f"Name their format with {option('date_format', of='read_table')}.",
         )
     elif not found or not _are_few(dates.unreadable, dates.values):
         if found and could_be_dates(dates.unreadable):
@@ -152,8 +153,10 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
     elif not _are_few(numbers.unreadable, numbers.values):
         if numbers.values.n_unique() > 10:
             notice(
-                f"Column {name!r} is not read as numbers, because of {counted(len(numbers.unreadable), 'cell')} "
-                f"such as {examples}. With --numeric (in Python, column_types) those become missing."
+                f"Column {name!r} is not read as numbers, because of "
+                f"{counted(len(numbers.unreadable), 'cell')} "
+                f"such as {examples}. "
+                f"With {either('column_types', '--numeric')} those become missing."
             )
         return None
     if len(numbers.unreadable):
@@ -164,7 +167,7 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
         if doubtful and ("," in doubtful or formats.doubt_points):
             warn(
                 f"Column {name!r}: {doubtful!r} is read as {doubtful.replace(',', '')}. If the file has "
-                "decimal commas, pass --decimal , (in Python, read_table's decimal)."
+                f"decimal commas, pass {option('decimal', ',', of='read_table')} to read them."
             )
     return Column(name, "number", decimal=numbers.decimal, unit=numbers.unit), numbers.values
 

@@ -1,7 +1,7 @@
 """Whatever is passed as X, as a typed table: typed afresh for fitting, or held to a schema for predicting."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from plainnet.io.frames import CellTypeError, Frame, as_frame, from_array, from_
 from plainnet.io.limits import MAX_ARRAY_COLUMNS, check_columns
 from plainnet.io.names import find_name, match_names
 from plainnet.support.errors import notice, require, warn
+from plainnet.support.processes import call_in_subprocess
 from plainnet.support.wording import listed
 
 ColumnTypes = Mapping[Any, str]  # by name or position
@@ -32,49 +33,33 @@ ColumnTypes = Mapping[Any, str]  # by name or position
 _NO_FORMATS = Formats()
 
 
-@dataclass(frozen=True)
-class TypedRows:
-    """Rows that have been typed already. Estimators take them as X, and keep their schema."""
-
-    schema: Schema
-    table: Table
-
-    def __len__(self) -> int:
-        return self.table.length
-
-    def take(self, rows: np.ndarray) -> "TypedRows":
-        return TypedRows(self.schema, self.table.take(rows))
-
-
-def infer_table(
-    X: Any, column_types: ColumnTypes | None = None, formats: Formats = _NO_FORMATS
-) -> tuple[Schema, Table]:
+def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Formats = _NO_FORMATS) -> Table:
     """Decide what each column of the training data is, and read it."""
-    if isinstance(X, TypedRows):
-        return X.schema, X.table
+    if isinstance(X, Table):
+        return X
     if issparse(X):
         check_matrix(X.shape, fitting=True)
         require(not column_types, "column_types does not apply to a sparse matrix.")
-        return Schema("sparse", width=X.shape[1]), Table(X.shape[0], sparse=sparse_rows(X))
+        return Table(Schema("sparse", width=X.shape[1]), X.shape[0], sparse=sparse_rows(X))
     frame = as_frame(X)
     if frame is not None:
         return _infer_frame(frame, column_types, formats)
     array = as_array(X)
     if holds_strings(array):
         schema = Schema("strings", (Column("text", "text"),))
-        return schema, conform_table(array, schema)
+        return conform_table(array, schema)
     if array.ndim in (3, 4):
         from plainnet.io.images.arrays import as_images
 
         images = as_images(array)
-        return Schema("images", image_shape=images.shape[1:]), Table(len(images), images=images)
+        return Table(Schema("images", image_shape=images.shape[1:]), len(images), images=images)
     check_matrix(array.shape, fitting=True)
     check_columns(array.shape[1], MAX_ARRAY_COLUMNS)
     if array.dtype.kind not in "fiub" or column_types:
         return _infer_frame(from_array(array), column_types, formats)
     names = position_names(array.shape[1])
     schema = Schema("array", tuple(Column(name, "number") for name in names))
-    return schema, Table(len(array), numbers=number_columns(array, names))
+    return Table(schema, len(array), numbers=number_columns(array, names))
 
 
 def conform_table(
@@ -87,19 +72,20 @@ def conform_table(
         table = conform_few([X] if isinstance(X, dict) else X, schema)
         if table is not None:
             return table
-    if isinstance(X, TypedRows):
+    if isinstance(X, Table):
         require(X.schema == schema, "These rows were typed for another model.")
-        return X.table
+        return X
     if schema.kind == "images":
         from plainnet.io.images.arrays import as_images
 
         images = as_images(X, schema.image_shape)
-        return Table(len(images), images=images)
+        return Table(schema, len(images), images=images)
     if schema.kind == "sparse":
         return _conform_sparse(X, schema, model_name)
     plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
     if is_forked() and not plain_numbers and not isinstance(X, Frame):
-        return conform_without_polars(X, schema, model_name)
+        X, table = conform_without_polars(X, schema)
+        return call_in_subprocess(_conform_to_lists, X, schema, model_name) if table is None else table
     frame = None if plain_numbers else as_frame(X)
     if frame is not None:
         return _conform_frame(frame, schema, model_name, formats)
@@ -114,7 +100,7 @@ def conform_table(
     check_matrix(array.shape, fitting=False)
     if schema.all_numbers and array.dtype.kind in "fiub":
         check_width(array.shape[1], len(schema.columns), model_name)
-        return Table(len(array), numbers=number_columns(array, schema.names("number")))
+        return Table(schema, len(array), numbers=number_columns(array, schema.names("number")))
     return _conform_frame(from_array(array), schema, model_name, formats)
 
 
@@ -162,14 +148,14 @@ def type_frame(
     return typed
 
 
-def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Formats) -> tuple[Schema, Table]:
+def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Formats) -> Table:
     check_matrix((frame.length, len(frame.names)), fitting=True)
     if frame.named:
         check_columns(len(frame.names))
     typed = type_frame(frame, column_types, formats)
     schema = Schema("frame" if frame.named else "array", tuple(column for column, _ in typed.values()))
     require(schema.used, f"No column is left to learn from: {listed(frame.names)} would all be ignored.")
-    return schema, assemble(frame.length, schema.used, [typed[column.name][1] for column in schema.used])
+    return assemble(schema, frame.length, [typed[column.name][1] for column in schema.used])
 
 
 def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Formats) -> Table:
@@ -183,7 +169,7 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
         check_width(len(frame.names), len(schema.columns), model_name)
         positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
     cells = [_column(frame, position) for position in positions]
-    return assemble(frame.length, schema.used, conform_columns(schema.used, cells, formats))
+    return assemble(schema, frame.length, conform_columns(schema.used, cells, formats))
 
 
 def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
@@ -192,7 +178,7 @@ def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
         require(X.dtype.kind in "fiub", "The model was fitted on a sparse matrix, so X must hold numbers.")
     check_matrix(X.shape, fitting=False)
     check_width(X.shape[1], schema.width, model_name)
-    return Table(X.shape[0], sparse=sparse_rows(X))
+    return Table(schema, X.shape[0], sparse=sparse_rows(X))
 
 
 def _column(frame: Frame, position: int) -> pl.Series:
@@ -202,12 +188,18 @@ def _column(frame: Frame, position: int) -> pl.Series:
         raise CellTypeError(f"Column {frame.names[position]!r} cannot be used: {error}.") from error
 
 
-def assemble(length: int, columns: Sequence[Column], values: Sequence[pl.Series]) -> Table:
-    by_type: dict[str, list[Any]] = {kind: [] for kind in COLUMN_TYPES}
-    for column, cells in zip(columns, values, strict=True):
+def assemble(schema: Schema, length: int, values: Sequence[pl.Series]) -> Table:
+    """A table from the typed values of each column that the schema uses."""
+    columns: dict[str, Any] = {}
+    for column, cells in zip(schema.used, values, strict=True):
+        columns[column.name] = cells
         if column.type in ("number", "date"):
             floats = cells.cast(pl.Float64) if cells.dtype == pl.Boolean else cells
-            by_type[column.type].append(number_columns(floats.to_numpy()[:, None], [column.name])[0])
-        else:
-            by_type[column.type].append(cells)
-    return Table(length, by_type["number"], by_type["date"], by_type["category"], by_type["text"])
+            columns[column.name] = number_columns(floats.to_numpy()[:, None], [column.name])[0]
+    return Table.of(schema, length, columns)
+
+
+def _conform_to_lists(X: Any, schema: Schema, model_name: str) -> Table:
+    """For a forked process, which must not be handed a Polars series."""
+    table = conform_table(X, schema, model_name)
+    return replace(table, categories=list(map(list, table.categories)), texts=list(map(list, table.texts)))

@@ -16,6 +16,7 @@ from plainnet.io.cells import PADDING, trimmed
 from plainnet.io.grid import TOP_ROWS, Grid, report_bad_rows
 from plainnet.io.names import plain, usable_names
 from plainnet.io.options import ReadOptions
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice
 from plainnet.support.wording import counted, listed
 
@@ -67,7 +68,7 @@ def find_heading(grid: Grid, options: ReadOptions) -> Heading:
         notice(
             f"The column names are on {grid.place(header)}; {counted(len(titles), grid.line_word)} above "
             f"them ({listed([next(filter(None, grid.rows(int(titles[0]), 1)[0]))])}) passed over. "
-            "--header-row changes that."
+            f"{option('header_row')} changes that."
         )
     where = f"header on {grid.place(header)}"
     return Heading(grid.rows(header, 1)[0], int(grid.widths[header]), header + 1, where, absent=False)
@@ -141,7 +142,9 @@ def _ragged_rows(
         if (not any(names[usual:]) or (keep & ~ragged).any()) and all(is_blank(c).all() for c in lacking):
             ragged &= ~alike
     rest = "the other rows have" if no_header else "the header has"
-    doubt = " (is --separator or --header-row needed?)" if 2 * ragged.sum() > keep.sum() else ""
+    doubt = f" (is {option('separator')} or {option('header_row')} needed?)" * bool(
+        2 * ragged.sum() > keep.sum()
+    )
     for row in np.flatnonzero(ragged).tolist():
         yield row, f"has {counted(int(grid.widths[row]), 'cell')} where {rest} {width}{doubt}"
 
@@ -157,7 +160,8 @@ def _headers_and_totals(
     if at_top and len(top) > 2 and any(names) and _is_second_header(top, figures):
         yield (
             int(rows[0]),
-            f"looks like a second header or a row of units (or is --header-row {grid.lines[rows[0]]})",
+            f"looks like a second header or a row of units "
+            f"(or is {option('header_row', grid.lines[rows[0]])})",
         )
 
     lead = next((at for at, name in enumerate(names) if name), 0)

@@ -68,6 +68,11 @@ class Schema:
         return [column.name for column in self.columns if column.type == type]
 
     @cached_property
+    def places(self) -> dict[str, tuple[ColumnType, int]]:
+        """Each column's type, and its position among the columns of that type."""
+        return {name: (kind, at) for kind in COLUMN_TYPES for at, name in enumerate(self.names(kind))}
+
+    @cached_property
     def used(self) -> tuple[Column, ...]:
         """The columns that a prediction needs."""
         return tuple(column for column in self.columns if column.type != "ignored")

@@ -1,23 +1,34 @@
 """The typed table: what every kind of input becomes before features are made from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
+from plainnet.columns.schema import ColumnType, Schema
+
 # Text cells, with None for a gap. A few rows come as a list, which is quicker to make than a series.
 Strings = pl.Series | list[str | None]
+
+_PARTS: dict[ColumnType, str] = {
+    "number": "numbers",
+    "date": "dates",
+    "category": "categories",
+    "text": "texts",
+}
 
 
 @dataclass(frozen=True)
 class Table:
-    """The values of a schema's columns, by type, each type in the schema's order.
+    """The values of a schema's columns, by type, each type in the schema's order. Estimators take it as X.
 
     Arrays may be read-only views of the caller's data.
     """
 
+    schema: Schema
     length: int
     numbers: Sequence[np.ndarray] | np.ndarray = ()  # (columns, rows), float32 or float64; NaN for a gap
     dates: Sequence[np.ndarray] = ()  # (columns, rows), float64 Unix seconds; NaN for a gap
@@ -26,6 +37,22 @@ class Table:
     sparse: csr_array | None = None  # (rows, columns), when the input was a sparse matrix
     images: np.ndarray | None = None  # (rows, height, width, channels), uint8
 
+    @classmethod
+    def of(cls, schema: Schema, length: int, columns: Mapping[str, Any]) -> "Table":
+        """The table of these values, which are given by the name of each column that the schema uses."""
+        parts: dict[str, Any] = {
+            part: [columns[name] for name in schema.names(kind)] for kind, part in _PARTS.items()
+        }
+        return cls(schema, length, **parts)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def column(self, name: str) -> Any:
+        """The values of one column that the schema uses."""
+        kind, position = self.schema.places[name]
+        return getattr(self, _PARTS[kind])[position]
+
     def take(self, rows: np.ndarray) -> "Table":
         """The table of the given row numbers."""
 
@@ -33,6 +60,7 @@ class Table:
             return [cells[row] for row in rows] if isinstance(cells, list) else cells.gather(rows)
 
         return Table(
+            self.schema,
             length=len(rows),
             numbers=[column[rows] for column in self.numbers],
             dates=[column[rows] for column in self.dates],
@@ -53,6 +81,7 @@ class Table:
             return [pl.concat([pl.Series(cells, dtype=pl.String) for cells in pair]) for pair in pairs]
 
         return Table(
+            self.schema,
             length=self.length + other.length,
             numbers=floats(self.numbers, other.numbers),
             dates=floats(self.dates, other.dates),

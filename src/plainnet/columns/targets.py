@@ -12,6 +12,7 @@ from plainnet.columns.numbers import read_numbers
 from plainnet.columns.schema import Column
 from plainnet.io.cells import filled_count
 from plainnet.io.frames import from_vector
+from plainnet.support.caller import either, option
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed
 
@@ -51,7 +52,8 @@ def read_target(name: str, cells: pl.Series, formats: Formats, kind: Kind | None
             if whole and 2 < (distinct := values.drop_nulls().n_unique()) <= 100:
                 other = "regression" if kind == "classification" else "classification"
                 notice(
-                    f"{name!r} holds {distinct} whole numbers, so the task is {kind}. Or pass --task {other}."
+                    f"{name!r} holds {distinct} whole numbers, so the task is {kind}. "
+                    f"Or pass {option('task', other)}."
                 )
         if kind == "regression":
             return kind, values
@@ -115,8 +117,9 @@ def _question_labels(name: str, labels: pl.Series, guessed: bool) -> None:
     require(
         not (guessed and len(distinct) > max(20, len(labels) // 2)),
         f"The target {name!r} has {len(distinct):,} different values in {len(labels):,} rows, such as "
-        f"{listed(distinct.head(3).to_list())}, so it is neither amounts nor classes. Check --target, or "
-        "pass --task regression to skip the rows that hold no number.",
+        f"{listed(distinct.head(3).to_list())}, so it is neither amounts nor classes. Check "
+        f"{either('y', '--target')}, or "
+        f"pass {option('task', 'regression')} to skip the rows that hold no number.",
     )
     spellings = defaultdict(list)
     for label in distinct.head(10_000):

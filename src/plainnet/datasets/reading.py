@@ -25,6 +25,7 @@ from plainnet.io.names import usable_names
 from plainnet.io.options import ReadOptions
 from plainnet.io.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TAB_SUFFIXES, table_files, table_suffix
 from plainnet.io.unpacking import read_bytes, to_utf8
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted
 
@@ -149,7 +150,7 @@ def _read(path: Path, options: ReadOptions) -> Cells:
         "This is an old or password-protected Excel file. Save it as XLSX or CSV, with no password.",
     )
     require(suffix != ".xlsx", "The file is not an XLSX workbook. If it is text, rename it to end in .csv.")
-    require(options.sheet is None, "--sheet is for XLSX workbooks, and this is not one.")
+    require(options.sheet is None, f"{option('sheet')} is for XLSX workbooks, and this is not one.")
     if suffix in PARQUET_SUFFIXES or data[:4] == data[-4:] == b"PAR1":
         return Cells(_frame(_read_parquet(data, packed_size)), formats, "Parquet")
     data = to_utf8(data, options.encoding)

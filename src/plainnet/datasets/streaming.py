@@ -23,6 +23,7 @@ from plainnet.io.sources import (
     table_suffix,
 )
 from plainnet.io.unpacking import GZIP_START, file_encoding, first_bytes, utf8_blocks
+from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import counted, listed
 
@@ -39,7 +40,7 @@ class TableStream:
     """Each call of `chunks` reads the files afresh. Every chunk has the first file's columns."""
 
     def __init__(self, files: TableFiles, options: ReadOptions, chunk_rows: int | None = None) -> None:
-        require(options.sheet is None, "--sheet is for XLSX workbooks, and this is not one.")
+        require(options.sheet is None, f"{option('sheet')} is for XLSX workbooks, and this is not one.")
         self.files, self.options, self.chunk_rows = files, options, chunk_rows
         self._forms = {path: _form(path) for path in files.paths}
         for path, form in self._forms.items():
@@ -111,7 +112,8 @@ class TableStream:
                 require(
                     is_blank(body.cells.to_series(unused)).all(),
                     f"Column {unused + 1} has no name and starts empty, but holds values further on. "
-                    "Give it a name in the header, or read this file alone with --no-stream.",
+                    f"Give it a name in the header, or read this file alone with "
+                    f"{either('read_table', '--no-stream')}.",
                 )
             yield pl.DataFrame({name: body.cells.to_series(at) for name, at in places.items()})
         report_empty_rows(empty_rows, f" in {path}" if self.files.several else "")

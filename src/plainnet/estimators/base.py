@@ -61,7 +61,8 @@ class Estimator(BaseEstimator):
     def _read_training(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[Schema, Dataset]:
-        schema, table = infer_table(X, getattr(self, "column_types", None))
+        table = infer_table(X, getattr(self, "column_types", None))
+        schema = table.schema
         return schema, line_up(table, y, is_classifier(self), sample_weight, groups)
 
     def _read_chunk(

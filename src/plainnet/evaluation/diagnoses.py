@@ -52,7 +52,7 @@ def by_layer(history: History, name: str) -> list[list[float]]:
 
 def _leaks(scored: Scored) -> Iterator[Diagnosis]:
     truth = scored.truth.ravel() if scored.model.target.width == 1 else scored.truth
-    if columns := find_leaks(scored.model.plan.schema, scored.table, truth, scored.task == "regression"):
+    if columns := find_leaks(scored.table, truth, scored.task == "regression"):
         yield Diagnosis(
             "A likely leak",
             f"The target is all but fixed by {listed(columns)} alone.",

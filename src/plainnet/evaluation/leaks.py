@@ -3,21 +3,21 @@
 import numpy as np
 import polars as pl
 
-from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
+from plainnet.support.caller import either
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 # The share of the target's variation that a column may leave unexplained and still be called a leak.
 _LEFT_OF_CLASSES, _LEFT_OF_AMOUNTS = 0.05, 0.025
 
 
-def find_leaks(schema: Schema, table: Table, y: np.ndarray, regression: bool) -> list[str]:
+def find_leaks(table: Table, y: np.ndarray, regression: bool) -> list[str]:
     """The columns that, each on its own, all but fix the target.
 
     Sorted by such a column, neighbouring rows have nearly the same target. That one test finds a copy, a
     rescaling and a relabelling, and passes over a column that merely differs in every row.
     """
-    if table.length < _FEWEST_ROWS or y.ndim != 1 or not schema.columns:
+    if table.length < _FEWEST_ROWS or y.ndim != 1 or not (schema := table.schema).columns:
         return []
     rows = np.random.default_rng(0).permutation(table.length)[
         :_MOST_ROWS
@@ -46,5 +46,5 @@ def find_leaks(schema: Schema, table: Table, y: np.ndarray, regression: bool) ->
 def leak_message(column: str, target: str) -> str:
     return (
         f"Column {column!r} all but equals the target {target!r}: a likely leak. If it will not be known "
-        "when you predict, the scores are too good; leave it out with --drop."
+        f"when you predict, the scores are too good; leave it out{either('', ' with --drop')}."
     )

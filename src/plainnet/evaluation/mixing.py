@@ -80,6 +80,7 @@ def neutral_row(plan: FeaturePlan) -> Rows:
     centres = np.empty(0) if plan.numbers is None else plan.numbers.fill
     days = count + np.cumsum([0, *map(len, plan.date_parts)])[:-1]  # the first of each date's parts
     table = Table(
+        schema,
         length=1,
         numbers=list(centres[:count, None]),
         dates=list(centres[days, None] * SECONDS_A_DAY),

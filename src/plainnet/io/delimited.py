@@ -9,6 +9,7 @@ import polars as pl
 from plainnet.io.grid import TOP_ROWS, Grid
 from plainnet.io.limits import MAX_CELL_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, check_table_size
 from plainnet.io.options import ReadOptions
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
 
 SEPARATORS = ",;\t|"
@@ -34,7 +35,7 @@ def read_delimited(data: bytes, options: ReadOptions, packed_size: int, tabs: bo
         separator = _SEPARATOR_NAMES.get(options.separator.lower(), options.separator)
         require(
             len(separator.encode()) == 1 and separator not in '"\r\n',
-            "--separator must be one plain character, or the word tab.",
+            f"{option('separator')} must be one plain character, or the word tab.",
         )
     known = separator is not None or not data[:80].partition(b"\n")[0].strip()
     separator = separator or _find_separator(data, tabs)
@@ -81,7 +82,10 @@ def _split(quoted: bytes, separator: str, rows: int, width: int) -> pl.DataFrame
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The file cannot be split into cells: {str(error).splitlines()[0]}") from error
-    require(cells.height == rows, "The file cannot be split into rows. Check its quotes and --separator.")
+    require(
+        cells.height == rows,
+        f"The file cannot be split into rows. Check its quotes and {option('separator')}.",
+    )
     return cells
 
 
@@ -101,7 +105,7 @@ def _find_separator(data: bytes, tabs: bool) -> str:
 
     dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=present)
     if dialect is None:
-        raise InputError(f"The separator could be any of {present}. Name it with --separator.")
+        raise InputError(f"The separator could be any of {present}. Name it with {option('separator')}.")
     return dialect.delimiter or _NO_SEPARATOR
 
 

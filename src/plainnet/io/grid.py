@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.io.cells import PADDING
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, warn
 from plainnet.support.wording import counted
 
@@ -41,5 +42,6 @@ def report_bad_rows(bad: Mapping[str, str], skip: bool, count: int | None = None
         return
     raise InputError(
         f"{counted(count, 'row')} cannot be read as data:{listing}\n"
-        f"Correct the file, or pass --skip-bad-rows to leave {'it' if count == 1 else 'them'} out."
+        f"Correct the file, or pass {option('skip_bad_rows', True)} "
+        f"to leave {'it' if count == 1 else 'them'} out."
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from plainnet.support.caller import option
 from plainnet.support.errors import require
 
 
@@ -20,9 +21,14 @@ class ReadOptions:
     skip_bad_rows: bool = False
 
     def __post_init__(self) -> None:
-        require(self.header_row is None or self.header_row >= 1, "--header-row counts lines from 1.")
-        require(not (self.no_header and self.header_row), "Give --header-row or --no-header, not both.")
-        require(self.decimal in (None, ".", ","), "--decimal must be . or ,")
+        require(
+            self.header_row is None or self.header_row >= 1, f"{option('header_row')} counts lines from 1."
+        )
+        require(
+            not (self.no_header and self.header_row),
+            f"Give {option('header_row')} or {option('no_header')}, not both.",
+        )
+        require(self.decimal in (None, ".", ","), f"{option('decimal')} must be . or ,")
 
 
 @dataclass(frozen=True)
@@ -49,4 +55,4 @@ class SplitBy:
     name: str
 
     def __str__(self) -> str:
-        return f"--{self.kind}-by {self.name!r}"
+        return f"{option(f'{self.kind}_by')} {self.name!r}"

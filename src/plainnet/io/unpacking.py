@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from plainnet.io.limits import check_unpacked_size
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError
 
 GZIP_START = b"\x1f\x8b"
@@ -88,6 +89,10 @@ def _naming_faults(encoding: str = "") -> Iterator[None]:
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror or error}.") from error
     except LookupError as error:
-        raise InputError(f"--encoding {encoding} is not known. Try utf-8, cp1252 or utf-16.") from error
+        raise InputError(
+            f"{option('encoding', encoding)} is not known. Try utf-8, cp1252 or utf-16."
+        ) from error
     except UnicodeError as error:
-        raise InputError(f"The file is not {encoding} text ({error}). Name its --encoding.") from error
+        raise InputError(
+            f"The file is not {encoding} text ({error}). Name its {option('encoding')}."
+        ) from error

@@ -12,6 +12,7 @@ import polars as pl
 from plainnet.io.grid import Grid
 from plainnet.io.limits import check_table_size, check_unpacked_size
 from plainnet.io.names import find_name
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import listed
 
@@ -60,7 +61,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> str:
     tables = (s.name for s in sheets if s.visible == "visible" and s.width > 1 and s.height > 1)
     chosen = next(tables, names[0])
     others = [name for name in names if name != chosen]
-    notice(f"Reading the sheet {chosen!r}, not {listed(others)}. Choose another with --sheet.")
+    notice(f"Reading the sheet {chosen!r}, not {listed(others)}. Choose another with {option('sheet')}.")
     return chosen
 
 

@@ -58,7 +58,8 @@ class Rival(BaseEstimator):
         """
         require((X_val is None) == (y_val is None), "Give both X_val and y_val, or neither.")
         self.__dict__.pop("fitted_", None)
-        self.schema_, table = infer_table(X, self.column_types)
+        table = infer_table(X, self.column_types)
+        self.schema_ = table.schema
         data, classification = labelled_rows(table, y, self.task)
         require(
             data.table.length >= _FEWEST_ROWS, f"{type(self).__name__} needs {_FEWEST_ROWS} rows or more."

@@ -87,21 +87,21 @@ def made_up_rows(plan: FeaturePlan) -> Table:
     rng, schema = np.random.default_rng(0), plan.schema
     if schema.image_shape is not None:
         length = min(_ROWS, ceil(_MOST_PIXELS / plan.inputs.pixels))
-        return Table(length, images=rng.integers(0, 256, (length, *schema.image_shape), np.uint8))
+        return Table(schema, length, images=rng.integers(0, 256, (length, *schema.image_shape), np.uint8))
     if schema.width:
         places = (
             np.repeat(np.arange(_ROWS), _SPARSE_ENTRIES),
             rng.integers(schema.width, size=_ROWS * _SPARSE_ENTRIES),
         )
         return Table(
-            _ROWS, sparse=csr_array((rng.random(len(places[0])), places), shape=(_ROWS, schema.width))
+            schema, _ROWS, sparse=csr_array((rng.random(len(places[0])), places), shape=(_ROWS, schema.width))
         )
     count = len(schema.names("number"))
     values = np.empty((0, _ROWS)) if plan.numbers is None else _numbers(plan.numbers, rng)
     days = count + np.cumsum([0, *map(len, plan.date_parts)])[:-1]
     texts = [_texts(encoder, rng) for encoder in plan.texts]
     return Table(
-        _ROWS, list(values[:count]), list(values[days] * SECONDS_A_DAY), _categories(plan, rng), texts
+        schema, _ROWS, list(values[:count]), list(values[days] * SECONDS_A_DAY), _categories(plan, rng), texts
     )
 
 

@@ -17,6 +17,7 @@ from plainnet.rivals.neural.examples import Examples
 from plainnet.rivals.neural.layers import TextNetwork
 from plainnet.rivals.neural.loop import Network, Recipe, forward_all, train
 from plainnet.rivals.neural.words import Words
+from plainnet.support.caller import either
 from plainnet.support.cores import usable_cores
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import require
@@ -123,7 +124,7 @@ class TextRival(NeuralRival):
         require(
             len(table.texts),
             f"{type(self).__name__} reads {self._reads}, and the data has none. "
-            "To read a column as text, name it with --text or in column_types.",
+            f"To read a column as text, name it {either('in column_types', 'with --text')}.",
         )
         self.columns_ = Columns(self.schema_, table, summarise=False, seed=seed)
 

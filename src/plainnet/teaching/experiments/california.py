@@ -9,6 +9,7 @@ from sklearn.model_selection import train_test_split
 from plainnet.datasets.reading import read_table
 from plainnet.estimators.mlp import MLPRegressor
 from plainnet.report.experiment_plots import epoch_curves
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, require
 from plainnet.teaching.experiments.result import Measurement, Reproduction
 
@@ -70,7 +71,8 @@ def _download() -> tuple[np.ndarray, np.ndarray]:
         return fetch_california_housing(return_X_y=True)
     except OSError as error:
         raise InputError(
-            f"Could not download the California housing data ({error}). Name a local copy with --data PATH."
+            f"Could not download the California housing data ({error}). "
+            f"Name a local copy with {option('data')} PATH."
         ) from error
 
 

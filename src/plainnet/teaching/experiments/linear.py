@@ -6,6 +6,7 @@ import numpy as np
 
 from plainnet.estimators.linear import LinearRegression
 from plainnet.report.experiment_plots import descent_paths, fitted_line
+from plainnet.support.caller import option
 from plainnet.support.errors import require
 from plainnet.teaching.experiments.result import Measurement, Reproduction
 from plainnet.training.linear.descent import Descent, descend
@@ -22,7 +23,7 @@ def tutorial_data() -> tuple[np.ndarray, np.ndarray]:
 
 
 def run(data: Path | None = None) -> Reproduction:
-    require(data is None, "The linear experiment generates its own data, so it takes no --data.")
+    require(data is None, f"The linear experiment generates its own data, so it takes no {option('data')}.")
     X, y = tutorial_data()
     model = LinearRegression(solver="normal").fit(X, y[:, 0])
     closed_form = np.array([model.intercept_, model.coef_[0]])

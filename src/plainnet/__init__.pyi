@@ -1,0 +1,9 @@
+from .api.comparison import compare as compare
+from .datasets.reading import read_table as read_table
+from .estimators.linear import LinearRegression as LinearRegression
+from .estimators.loading import load as load
+from .estimators.logistic import LogisticRegression as LogisticRegression
+from .estimators.logistic import SoftmaxRegression as SoftmaxRegression
+from .estimators.mlp import MLPClassifier as MLPClassifier
+from .estimators.mlp import MLPRegressor as MLPRegressor
+from .support.version import __version__ as __version__

@@ -1,0 +1,76 @@
+"""Calling a function in a fresh interpreter, through joblib's loky."""
+
+import faulthandler
+import logging
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from logging.handlers import BufferingHandler
+from typing import Any, TypeVar
+
+from plainnet.support.caller import called_from, on_command_line
+from plainnet.support.errors import PlainnetWarning, logger, notice, warn
+
+Result = TypeVar("Result")
+
+_LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far beyond
+_ORPHAN_GRACE = 5
+
+
+class ProcessError(Exception):
+    """The process crashed, or ran out of time."""
+
+
+def call_in_subprocess(
+    function: Callable[..., Result], *arguments: Any, time_limit: float = _LONGEST_WAIT
+) -> Result:
+    """Return or raise what the call does, and repeat its notices and warnings in this process."""
+    from joblib.externals import loky
+
+    wait, caller = min(time_limit, _LONGEST_WAIT), multiprocessing.current_process()
+    # A pool's worker may have no children lest it orphan them, and this child ends itself.
+    is_daemon, caller.daemon = caller.daemon, False
+    executor = loky.ProcessPoolExecutor(1, timeout=_ORPHAN_GRACE)
+    with tempfile.NamedTemporaryFile(prefix="plainnet-") as output:
+        try:
+            future = executor.submit(_call, function, arguments, wait, on_command_line(), output.name)
+            result, notices, doubts = future.result(wait)
+        except TimeoutError:
+            raise ProcessError(f"timed out: the time limit is {time_limit:g} s") from None
+        except loky.BrokenProcessPool as error:
+            codes = re.findall(r"exit codes of the workers are \{(.*?)\}", str(error))
+            last_words = output.read().decode(errors="replace").strip().splitlines()[-1:]
+            raise ProcessError(
+                ": ".join(["its process crashed", *filter(None, codes), *last_words])
+            ) from None
+        finally:
+            executor.shutdown(kill_workers=True)
+            caller.daemon = is_daemon
+    for message in notices:
+        notice(message)
+    for message in doubts:
+        warn(message)
+    return result
+
+
+def _call(
+    function: Callable[..., Any], arguments: tuple[Any, ...], wait: float, command_line: bool, output: str
+) -> tuple[Any, list[str], list[str]]:
+    for stream in (1, 2):  # a library's chatter must not mix with the caller's results
+        os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
+    faulthandler.disable()
+    faulthandler.dump_traceback_later(wait + _ORPHAN_GRACE, exit=True)  # in case the caller has been killed
+    logger.addHandler(log := BufferingHandler(sys.maxsize))
+    logger.setLevel(logging.INFO)
+    with warnings.catch_warnings(record=True) as caught, called_from(command_line):
+        result = function(*arguments)
+    doubts = [str(each.message) for each in caught if each.category is PlainnetWarning]
+    return (
+        result,
+        list(dict.fromkeys(map(logging.LogRecord.getMessage, log.buffer))),
+        list(dict.fromkeys(doubts)),
+    )
