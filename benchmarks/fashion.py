@@ -18,10 +18,11 @@ from torch import nn
 from benchmarks.common import machine, print_table, seconds, verdict
 from plainnet import MLPClassifier
 from plainnet.encoders.pixels import fit_pixel_values
-from plainnet.encoders.rows import Examples, Rows
+from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.model.network import Inputs, Network
+from plainnet.model.network import perceptron
+from plainnet.model.objectives import SoftmaxCrossEntropy
 from plainnet.support.cores import usable_cores
 from plainnet.teaching.experiments.fashion import read_part, textbook_model
 
@@ -69,7 +70,7 @@ def engine_classes(start, hidden, images, y, orders, test_images):
         weights[f"weight{index}"] = layer.weight.detach().numpy().T.copy()
         weights[f"bias{index}"] = layer.bias.detach().numpy().copy()
     inputs = Inputs(pixels=784, pixel_values=fit_pixel_values(images, "unit"))
-    network = Network(inputs, hidden, 10, loss="softmax_cross_entropy")
+    network = perceptron(inputs, hidden, SoftmaxCrossEntropy(10))
     engine = FusedEngine(network, StepRule(BATCH, "sgd", MOMENTUM), [MemberState(weights, 0)], usable_cores())
     chunk = load(images, y)
     for order in orders:

@@ -8,7 +8,7 @@ Each model's predictions are kept in benchmarks/results/rivals/, with the machin
 
 import argparse
 import time
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +17,10 @@ from benchmarks.common import RESULTS, SHARED_DATA, machine, manifest, print_tab
 from plainnet.api.comparison import set_up
 from plainnet.api.comparison_models import Contest, run_model, suitable_models
 from plainnet.api.comparison_ranking import Outcome, metric_names, rank
-from plainnet.api.labelled import load_for_scoring, load_labelled
+from plainnet.datasets.files import load_dataset, load_for_scoring
+from plainnet.datasets.labelling import Expected
 from plainnet.evaluation.metrics import score
-from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.io.options import ReadOptions
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER
 
 DATA_SETS = ("adult", "california", "sst2", "trec6", "fashion")
@@ -36,24 +37,27 @@ PEER_ERRORS = (("adult", "log_loss"), ("adult", "error rate"), ("california", "r
 
 def load(name: str, fashion: Path) -> Contest:
     """Tables are split as `compare` splits them by default. The others have a published test set."""
-    target, choices, test = None, ColumnChoices(), None
+    target, choices, test = None, (), None
     if name == "fashion":
         train, test = (next(fashion.glob(f"{part}-images*")) for part in ("train", "t10k"))
     else:
         entry = manifest()[name]
         target = entry["target"]
-        choices = ColumnChoices(drop=tuple(entry["drop"]), text=tuple(entry.get("text", ())))
+        choices = (
+            *((name, "ignored") for name in entry["drop"]),
+            *((name, "text") for name in entry.get("text", ())),
+        )
         train = SHARED_DATA / (entry.get("file") or entry["files"]["train"])
         test = SHARED_DATA / entry["files"]["test"] if "files" in entry else None
-    data = load_labelled(train, target, ReadOptions(), choices)
+    data = load_dataset(train, target, ReadOptions(), choices)
     if test is None:
-        return set_up(data.rows, data.y, task=data.task)
-    held_out = load_for_scoring(test, target, ReadOptions(), data.rows.schema, data.classes())
-    return set_up(data.rows, data.y, X_test=held_out.rows, y_test=held_out.y, task=data.task)
+        return set_up(data, data.y)
+    held_out = load_for_scoring(test, ReadOptions(), Expected.like(data))
+    return set_up(data, data.y, X_test=held_out, y_test=held_out.y)
 
 
 def models_for(contest: Contest) -> list[str]:
-    names = suitable_models(contest.data.rows.schema)
+    names = suitable_models(contest.data.table.schema)
     return names + ["transformer"] * ("lstm" in names) + [PEER] * ("tabnet" in names)
 
 
@@ -72,28 +76,31 @@ def run_peer(contest: Contest) -> Outcome:
         def _fit(self, table, truth, val_table, val_truth, seed):
             self.columns = Columns(self.schema_, table, summarise=True, seed=seed)
             levels = list(self.columns.levels)
-            self.model = (TabNetClassifier if contest.classes else TabNetRegressor)(
+            self.model = (TabNetClassifier if contest.data.classification else TabNetRegressor)(
                 cat_idxs=list(range(len(levels))), cat_dims=levels, device_name=contest.device, verbose=0
             )
-            y, y_val = (part.astype(int) if contest.classes else part[:, None] for part in (truth, val_truth))
+            y, y_val = (
+                part.astype(int) if contest.data.classification else part[:, None]
+                for part in (truth, val_truth)
+            )
             self.model.fit(
                 self.matrix(table),
                 y,
                 eval_set=[(self.matrix(val_table), y_val)],
-                eval_metric=["logloss" if contest.classes else "mse"],
+                eval_metric=["logloss" if contest.data.classification else "mse"],
                 patience=20,
                 compute_importance=False,
             )
 
-    training, held_out = (contest.data.take(rows) for rows in contest.folds[0])
+    training, held_out = map(contest.data.take, astuple(contest.folds[0]))
     start = time.perf_counter()
-    peer = Peer(task=contest.data.task, random_state=contest.seed).fit(training.rows, training.y)
+    peer = Peer(random_state=contest.seed).fit(training, training.y)
     middle = time.perf_counter()
-    matrix = peer.matrix(held_out.rows)
-    if contest.classes:
+    matrix = peer.matrix(held_out.table)
+    if contest.data.classification:
         predictions = peer.model.predict_proba(matrix).astype(np.float64)
     else:
-        predictions = peer.target_.decode(peer.model.predict(matrix))[:, 0]
+        predictions = peer.target_.decode(peer.model.predict(matrix))
     return Outcome(predictions, middle - start, time.perf_counter() - middle)
 
 
@@ -129,9 +136,11 @@ def measure(name: str, contest: Contest, options: argparse.Namespace) -> dict[st
 
 def show_ranking(name: str, contest: Contest, found: dict[str, tuple[Outcome, str]]) -> None:
     outcomes = {model: outcome for model, (outcome, _) in found.items() if model != PEER}
-    metrics = [metric for metric in metric_names(contest.task) if metric != "balanced_accuracy"]
+    metrics = [metric for metric in metric_names(contest.target) if metric != "balanced_accuracy"]
     machines = list(dict.fromkeys(where for _, where in found.values()))
-    print(f"### {name}: {len(contest.folds[0][0]):,} rows to train on, {len(contest.truth):,} to score\n")
+    print(
+        f"### {name}: {len(contest.folds[0].training):,} rows to train on, {len(contest.truth):,} to score\n"
+    )
     print_table(
         ["model", *metrics, "fit s", "predict s", "difference (95% interval)", "verdict", "machine"],
         [
@@ -144,7 +153,7 @@ def show_ranking(name: str, contest: Contest, found: dict[str, tuple[Outcome, st
                 row["verdict"],
                 machines.index(found[row["name"]][1]) + 1,
             ]
-            for row in rank(contest.task, contest.truth, outcomes, contest.seed).iter_rows(named=True)
+            for row in rank(contest.target, contest.truth, outcomes, contest.seed).iter_rows(named=True)
         ],
     )
     print(*(f"{number}. {where}" for number, where in enumerate(machines, 1)), "", sep="\n")
@@ -185,7 +194,7 @@ def main() -> None:
         found = measure(name, contest, options)
         show_ranking(name, contest, found)
         for model, (outcome, _) in found.items():
-            scores[name, model] = score(contest.task, contest.truth, outcome.predictions)
+            scores[name, model] = score(contest.target, contest.truth, outcome.predictions)
     show_credibility(scores)
 
 

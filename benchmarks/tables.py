@@ -35,17 +35,17 @@ NEURAL_PEERS = {
 
 
 def _each(encodings=None, **changes):
-    return lambda contenders: [
+    return lambda candidates: [
         replace(each, **changes, encodings=replace(each.encodings, **(encodings or {})))
-        for each in contenders
+        for each in candidates
     ]
 
 
-# Each turns the recipe's contenders into the same without one ingredient.
+# Each turns the recipe's candidates into the same without one ingredient.
 WITHOUT = {
     "the piecewise-linear embedding": _each({"numeric": "robust"}),
     "averaging several members": _each(members=1),
-    "the second contender": lambda contenders: contenders[:1],
+    "the second contender": lambda candidates: candidates[:1],
     "category statistics": _each({"level_statistics": False}),
     "the temperature": _each(calibrate=False),
     "the best epoch": _each(keep_best=False),
@@ -93,7 +93,7 @@ class Results:
         def changed(*arguments):
             return WITHOUT[ingredient](choose_settings(*arguments))
 
-        context = partial(mock.patch, "plainnet.estimators.mlp.choose_settings", changed)
+        context = partial(mock.patch, "plainnet.training.fitting.choose_settings", changed)
         return {
             name: self.measure(f"plainnet without {ingredient}", name, plainnet, context) for name in names
         }

@@ -46,7 +46,8 @@ def wait_for(condition, process):
 
 
 def assert_same_weights(model, other, tolerance=0.0):
-    for ours, theirs in zip(model.model_.members, other.model_.members, strict=True):
+    for pair in zip(model.model_.members, other.model_.members, strict=True):
+        ours, theirs = (member.weights for member in pair)
         assert ours.keys() == theirs.keys()
         for name in ours:
             np.testing.assert_allclose(ours[name], theirs[name], rtol=0, atol=tolerance, err_msg=name)

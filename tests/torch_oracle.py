@@ -5,7 +5,7 @@ import torch
 from scipy.sparse import csr_array
 from torch.nn import functional
 
-from plainnet.encoders.rows import Examples, Rows
+from plainnet.encoders.rows import Examples, Inputs, Rows
 
 ACTIVATIONS = {
     "relu": functional.relu,
@@ -30,16 +30,31 @@ def kept(seed, step, stream, shape, dropout):
     return ((_hash(counters) >> 8) * 2.0**-24 >= np.float32(dropout)).reshape(shape)
 
 
+def inputs_of(network):
+    layers = {layer.kind: layer for layer in network.layers}
+    knots, levels, values = (
+        getattr(layers.get(kind), name, default)
+        for kind, name, default in (
+            ("piecewise_linear", "knots", ()),
+            ("embedding", "levels", ()),
+            ("pixels", "values", None),
+        )
+    )
+    return Inputs(
+        network.reads["numbers"], knots, levels, network.reads["pixels"], values, network.reads["sparse"]
+    )
+
+
 def random_weights(network, rng):
     weights = {}
-    for name, shape in network.weight_shapes.items():
+    for name, shape in sorted(network.weight_shapes.items(), key=lambda pair: pair[0][-1].isdigit()):
         scale = 1 / np.sqrt(max(shape[0], 1)) if name.startswith("weight") else 0.2
         weights[name] = (scale * rng.standard_normal(shape)).astype(np.float32)
     return weights
 
 
 def random_examples(network, length, rng, weighted=False):
-    inputs = network.inputs
+    inputs = inputs_of(network)
     sparse = rng.standard_normal((length, inputs.sparse)) * (rng.random((length, inputs.sparse)) < 0.08)
     rows = Rows(
         length,
@@ -48,12 +63,12 @@ def random_examples(network, length, rng, weighted=False):
         rng.integers(0, 256, (length, inputs.pixels), np.uint8) if inputs.pixels else None,
         csr_array(sparse.astype(np.float32)) if inputs.sparse else None,
     )
-    shape = (length, network.target_width)
+    shape = (length, network.objective.target_width)
     targets = {
         "squared_error": rng.standard_normal(shape),
         "binary_cross_entropy": rng.integers(0, 2, shape),
         "softmax_cross_entropy": rng.integers(0, network.outputs, shape),
-    }[network.loss]
+    }[network.objective.point.kind]
     weights = rng.uniform(0, 2, length).astype(np.float32) if weighted else None
     return Examples(rows, targets.astype(np.float32), weights)
 
@@ -80,19 +95,19 @@ class Oracle:
         return kept(self.seed, self.steps, stream, shape, dropout if training else 0)
 
     def forward(self, rows, training=False):
-        inputs, rule, parameters = self.network.inputs, self.rule, self.parameters
+        inputs, rule, parameters = inputs_of(self.network), self.rule, self.parameters
         parts = [torch.zeros(rows.length, 0, dtype=torch.float64)]
         for index, knots in enumerate(inputs.knots):
             # The paper's dense encoding: 1 for bins below x, a fraction for its own, 0 above.
             x = rows.numbers[:, index : index + 1].astype(float)
             encoding = torch.tensor(np.clip((x - knots[:-1]) / np.diff(knots), 0, 1))
-            bins = parameters["bins"].split(inputs.bins)[index]
+            bins = parameters["bins"].split([len(each) - 1 for each in inputs.knots])[index]
             parts.append(encoding @ bins + torch.tensor(x) * parameters["slopes"][index])
         if inputs.levels:
             codes = rows.codes * self._kept(-1, rows.codes.shape, rule.category_dropout, training)
             for column, table in zip(codes.T, parameters["levels"].split(inputs.levels), strict=True):
                 parts.append(functional.embedding(torch.tensor(column), table))
-        if inputs.plain_numbers:
+        if inputs.numbers > len(inputs.knots):
             parts.append(torch.tensor(rows.numbers[:, len(inputs.knots) :]))
         if inputs.pixels:
             parts.append(torch.tensor(inputs.pixel_values[rows.pixels]))
@@ -106,7 +121,7 @@ class Oracle:
             self.untouched = torch.tensor(~sparse.toarray().any(axis=0))
             z = z + torch.tensor(sparse.toarray()) @ parameters["sparse"]
         for index in range(len(self.network.hidden)):
-            a = ACTIVATIONS[self.network.activation](z)
+            a = ACTIVATIONS[self.network.activations[index]](z)
             if training and rule.dropout:
                 a = (
                     a
@@ -119,21 +134,21 @@ class Oracle:
     def weighted_losses(self, examples, batch, training=False):
         z = self.forward(examples.rows.take(batch), training)
         y = torch.tensor(examples.targets[batch], dtype=torch.float64)
-        if self.network.loss == "softmax_cross_entropy":
+        if self.network.objective.kind == "softmax_cross_entropy":
             smoothing = self.rule.label_smoothing if training else 0
             losses = functional.cross_entropy(z, y[:, 0].long(), reduction="none", label_smoothing=smoothing)
-        elif self.network.loss == "binary_cross_entropy":
+        elif self.network.objective.kind == "binary_cross_entropy":
             losses = functional.binary_cross_entropy_with_logits(z, y, reduction="none").mean(dim=1)
         else:
             losses = functional.mse_loss(z[:, : y.shape[1]], y, reduction="none").mean(dim=1)
-            if self.network.quantiles:
-                levels, shortfall = torch.tensor(self.network.quantiles), y - z[:, 1:]
+            if self.network.objective.kind == "quantiles":
+                levels, shortfall = torch.tensor(self.network.objective.levels), y - z[:, 1:]
                 losses = losses + torch.maximum(levels * shortfall, (levels - 1) * shortfall).mean(dim=1)
         return losses if examples.weights is None else losses * torch.tensor(examples.weights[batch])
 
     def train(self, examples, order, rates):
         """Returns the summed loss, and each layer's summed squared gradient norm."""
-        total, squares = 0.0, np.zeros(len(self.network.layer_shapes))
+        total, squares = 0.0, np.zeros(len(self.network.dense))
         for number, rate in enumerate(rates):
             batch = order[number * self.rule.batch_size :][: self.rule.batch_size]
             losses = self.weighted_losses(examples, batch, training=True)
@@ -154,7 +169,7 @@ class Oracle:
         return total, squares
 
     def _step(self):
-        if not (self.rule.lazy_sparse and self.network.inputs.sparse):
+        if not (self.rule.lazy_sparse and self.network.reads["sparse"]):
             self.optimizer.step()
             return
 

@@ -1,5 +1,6 @@
 from .api.comparison import compare as compare
 from .datasets.reading import read_table as read_table
+from .datasets.scan import scan_table as scan_table
 from .estimators.linear import LinearRegression as LinearRegression
 from .estimators.loading import load as load
 from .estimators.logistic import LogisticRegression as LogisticRegression

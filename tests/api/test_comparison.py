@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from plainnet.api.comparison import set_up
 from plainnet.api.comparison_models import suitable_models
 from plainnet.api.comparison_ranking import Outcome, differences, rank
 from plainnet.columns.inputs import infer_table
+from plainnet.model.target import RegressionTarget
 from plainnet.support import extras
 from plainnet.support.errors import InputError, PlainnetWarning, notice, require, warn
 from plainnet.support.processes import call_in_subprocess
@@ -39,7 +41,7 @@ def test_the_interval_is_scipys_paired_bootstrap():
 
     expected = bootstrap(tuple(losses), gap, paired=True, method="percentile", rng=rng).confidence_interval
     np.testing.assert_allclose(
-        differences(losses, True, 0), [[0, 0, 0], [gap(*losses, 0), *expected]], rtol=0.015
+        differences(losses, RegressionTarget(), 0), [[0, 0, 0], [gap(*losses, 0), *expected]], rtol=0.015
     )
 
 
@@ -48,8 +50,8 @@ def test_noise_is_rarely_called_a_win_and_a_real_gap_is():
     verdicts = []
     for seed in range(60):
         spreads = {"one": 1, "its equal": 1, "poor": 2}
-        outcomes = {name: Outcome(rng.normal(0, spread, 150), 0, 0) for name, spread in spreads.items()}
-        verdicts.append(rank("regression", np.zeros(150), outcomes, seed)["verdict"].to_list())
+        outcomes = {name: Outcome(rng.normal(0, spread, (150, 1)), 0, 0) for name, spread in spreads.items()}
+        verdicts.append(rank(RegressionTarget(), np.zeros((150, 1)), outcomes, seed)["verdict"].to_list())
     assert sum(second == "worse" for _, second, _ in verdicts) <= 8  # 3 expected
     assert {(first, third) for first, _, third in verdicts} == {("best", "worse")}
 
@@ -66,8 +68,8 @@ def test_scores_on_test_data_are_those_of_the_model_fitted_alone():
 def test_folds_score_each_row_once_and_share_out_the_classes():
     labels = np.repeat(["a", "b", "only one"], [269, 30, 1])
     contest = set_up(X, labels, folds=3)
-    assert sorted(np.concatenate([held for _, held in contest.folds])) == list(range(299))
-    for training, held in contest.folds:
+    assert sorted(np.concatenate([fold.validation for fold in contest.folds])) == list(range(299))
+    for training, held in map(astuple, contest.folds):
         assert sorted([*training, *held]) == list(range(300))
         assert (labels[held] == "b").sum() == 10
 

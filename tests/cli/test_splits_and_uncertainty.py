@@ -31,9 +31,9 @@ def visits(units=150, repeats=6):
 def folds_used(monkeypatch):
     seen, train_members = [], fitting.train_members
 
-    def watch(network, settings, shards, *rest):
+    def watch(target, settings, shards, *rest):
         seen.append(shards.read(0).folds)
-        return train_members(network, settings, shards, *rest)
+        return train_members(target, settings, shards, *rest)
 
     monkeypatch.setattr(fitting, "train_members", watch)
     return seen

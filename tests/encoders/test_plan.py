@@ -9,13 +9,14 @@ from hypothesis.extra.numpy import arrays
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from plainnet.columns.inputs import conform_table, infer_table
-from plainnet.encoders.plan import Encodings, fit_plan
+from plainnet.encoders.base import Encodings, Sample
+from plainnet.encoders.plan import fit_plan
 
 
 def fitted(X, *encodings, **more):
     table = infer_table(X)
     schema = table.schema
-    plan, rows = fit_plan(schema, table, Encodings(*encodings, **more))
+    plan, rows = fit_plan(Sample(table), Encodings(*encodings, **more))
     return plan, rows, lambda new: plan.encode(conform_table(new, schema))
 
 
@@ -77,6 +78,6 @@ def test_dates_become_a_trend_and_the_cycles_that_vary():
 def test_robust_numbers_are_bounded_and_keep_their_order(values, bins):
     plan, rows, encode = fitted(values, "piecewise", bins=bins)
     assert np.abs(rows.numbers).max() <= 3
-    assert all(len(knots) <= bins + 1 for knots in plan.inputs.knots)  # `inputs` checks that they increase
+    assert all(len(knots) <= bins + 1 for knots in plan.inputs.knots)
     rising = np.repeat(np.array([-1e300, -5, 0, 1e-3, 7, 1e300])[:, None], 2, axis=1)
     assert (np.diff(encode(rising).numbers[:, :2], axis=0) >= 0).all()

@@ -2,20 +2,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from plainnet.encoders.statistics import fit_statistics
+from plainnet.encoders.rows import Rows
+from plainnet.encoders.statistics import StatisticsEncoder, fit_statistics
 
 CROSSINGS = np.array([[0, 0], [1, 1], [0, 1]])
 CODES = np.random.default_rng(0).integers(1, 12, size=(600, 2)).astype(np.int32)
 Y = np.random.default_rng(1).normal(size=600) + CODES[:, 0] % 3
 
 
-def fitted(y=Y, weights=None, groups=None):
-    return fit_statistics(CODES, CROSSINGS, y[:, None], weights, groups, np.random.default_rng(0))
+def fitted(y=Y, weights=None, groups=None, codes=CODES):
+    arrays, features = fit_statistics(codes, CROSSINGS, y[:, None], weights, groups, np.random.default_rng(0))
+    encoder = StatisticsEncoder(("a", "b"), CROSSINGS, *arrays)
+    return lambda codes: encoder.encode(Rows(len(codes), codes=codes)), features
 
 
 def test_counts_and_means_are_a_groupby_up_to_scale():
     statistics, _ = fitted()
-    found = statistics.encode(CODES) - statistics.encode(np.array([[99, 99]], np.int32))
+    found = statistics(CODES) - statistics(np.array([[99, 99]], np.int32))
     frame = pd.DataFrame({"a": CODES[:, 0], "b": CODES[:, 1], "y": Y - Y.mean()})
     expected = []
     for keys in (["a"], ["b"], ["a", "b"]):
@@ -32,17 +35,15 @@ def test_a_rows_features_ignore_its_own_target_and_its_groups(size):
     groups = np.arange(600) // size
     y = np.random.default_rng(2).normal(size=groups.max() + 1)[groups]
     codes = np.column_stack([groups, groups]).astype(np.int32)
-    statistics, features = fit_statistics(
-        codes, CROSSINGS, y[:, None], None, groups if size > 1 else None, np.random.default_rng(0)
-    )
+    statistics, features = fitted(y, None, groups if size > 1 else None, codes)
     assert not features.any()  # each level is seen only in its own row or group
-    assert not statistics.encode(codes).any()
+    assert not statistics(codes).any()
 
 
 def test_training_features_do_not_know_a_noise_target():
     noise = np.random.default_rng(3).normal(size=600)
     statistics, features = fitted(noise)
-    assert np.corrcoef(statistics.encode(CODES)[:, -1], noise)[0, 1] > 0.3  # what a leak looks like
+    assert np.corrcoef(statistics(CODES)[:, -1], noise)[0, 1] > 0.3  # what a leak looks like
     assert abs(np.corrcoef(features[:, -1], noise)[0, 1]) < 0.12
 
 

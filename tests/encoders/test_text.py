@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from plainnet.encoders.text import fit_text, tokenise, tokens, vocabulary
+from plainnet.encoders.terms import tokens, vocabulary
+from plainnet.encoders.terms.tokens import tokenise
+from plainnet.encoders.text import fit_text
 from plainnet.support.errors import InputError
 
 ENCODINGS = ["counts", "tfidf", "subword"]
@@ -58,7 +60,7 @@ def test_vietnamese_is_the_same_composed_decomposed_or_in_capitals(encoding):
     decomposed = [unicodedata.normalize("NFD", text) for text in texts]
     assert decomposed != texts and "nhiệt" in encoder.terms()
     for variant in (decomposed, [text.upper() for text in decomposed]):
-        np.testing.assert_array_equal(encoder.encode(variant).toarray(), matrix.toarray())
+        np.testing.assert_array_equal(encoder.encode_texts(variant).toarray(), matrix.toarray())
         assert fit_text(variant, encoding)[0].terms() == encoder.terms()
 
 
@@ -69,7 +71,7 @@ def test_counts_match_scikit_learn():
     assert sorted(encoder.terms()) == sorted(oracle.vocabulary_)
     order = [oracle.vocabulary_[term] for term in encoder.terms()]
     assert (matrix != oracle.transform(texts)[:, order]).nnz == 0
-    assert (encoder.encode(new_texts) != oracle.transform(new_texts)[:, order]).nnz == 0
+    assert (encoder.encode_texts(new_texts) != oracle.transform(new_texts)[:, order]).nnz == 0
 
 
 def test_tfidf_is_count_times_log_of_n_over_df():
@@ -107,7 +109,7 @@ def test_any_text_encodes_the_same_alone_in_company_and_decomposed(texts, encodi
     assert (matrix.dtype, matrix.indices.dtype, matrix.indptr.dtype) == (np.float32, np.int32, np.int32)
     assert matrix.shape == (len(texts), len(encoder.terms())) and np.isfinite(matrix.data).all()
     for text, row in zip(texts, matrix.toarray(), strict=True):
-        alone = encoder.encode([unicodedata.normalize("NFD", text or "")])
+        alone = encoder.encode_texts([unicodedata.normalize("NFD", text or "")])
         np.testing.assert_array_equal(alone.toarray()[0], row)
 
 
@@ -119,10 +121,10 @@ def test_counts_are_of_the_tokens(text):
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_empty_missing_and_unknown_texts_are_rows_of_zeros(encoding):
     encoder, _ = fit_text(pl.Series(["some words", None, "more"]), encoding)
-    matrix = encoder.encode(["", None, "  ", "未知"])
+    matrix = encoder.encode_texts(["", None, "  ", "未知"])
     assert matrix.shape == (4, encoder.width) and matrix.nnz == 0
-    assert encoder.encode([]).shape == (0, encoder.width)
-    assert fit_text(["", None], encoding)[0].encode(["words"]).shape == (1, 0)
+    assert encoder.encode_texts([]).shape == (0, encoder.width)
+    assert fit_text(["", None], encoding)[0].encode_texts(["words"]).shape == (1, 0)
 
 
 def test_the_cap_keeps_the_commonest_terms_and_says_so(caplog):
@@ -173,4 +175,4 @@ def test_an_unknown_encoding_lists_the_known_ones():
 def test_an_altered_encoder_is_refused(change):
     encoder, _ = fit_text(["a b"], "counts")
     with pytest.raises(InputError, match="vocabulary"):
-        dataclasses.replace(encoder, **change).encode(["a"])
+        dataclasses.replace(encoder, **change).encode_texts(["a"])

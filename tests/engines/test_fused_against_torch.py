@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from engine_cases import CASES
+from engine_cases import CASES, mlp
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_oracle import ACTIVATIONS, Oracle, random_examples, random_weights
 
+from plainnet.encoders.rows import Inputs
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.fused.inspection import inspect_step
-from plainnet.engines.fused.predictor import Predictor
+from plainnet.engines.fused.predictor import CompiledNetworks
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.model.network import Inputs, Network
 
 
 def follow_torch(network, rule, length, epochs, weighted, sparse_rates=None):
@@ -33,7 +33,8 @@ def follow_torch(network, rule, length, epochs, weighted, sparse_rates=None):
     expected = oracle.forward(examples.rows).detach().numpy()
     np.testing.assert_allclose(engine.outputs(chunk, {0: rows})[0], expected, atol=2e-5)
     np.testing.assert_array_equal(
-        Predictor(network, [engine.weights(0)]).outputs(examples.rows)[0], engine.outputs(chunk, {0: rows})[0]
+        CompiledNetworks(network, [engine.weights(0)]).outputs(examples.rows)[0],
+        engine.outputs(chunk, {0: rows})[0],
     )
     expected_loss = oracle.weighted_losses(examples, rows).sum().item()
     assert engine.score(chunk, {0: rows})[0].loss == pytest.approx(expected_loss, rel=1e-5)
@@ -52,7 +53,7 @@ def test_many_steps(case, weighted):
 @pytest.mark.parametrize("case", ["sparse, lazy rule", "sparse, lazy momentum", "everything"])
 def test_sparse_columns_with_rates_of_their_own(case):
     network, rule = CASES[case]
-    rates = np.random.default_rng(2).uniform(0, 30, network.inputs.sparse).astype(np.float32)
+    rates = np.random.default_rng(2).uniform(0, 30, network.reads["sparse"]).astype(np.float32)
     follow_torch(network, rule, 97, 6, weighted=True, sparse_rates=rates)
 
 
@@ -65,7 +66,7 @@ def test_sparse_columns_with_rates_of_their_own(case):
     batches=st.floats(0.3, 3),
 )
 def test_any_shape(numbers, hidden, outputs, activation, batch_size, batches):
-    network = Network(Inputs(numbers), tuple(hidden), outputs, activation)
+    network = mlp(Inputs(numbers), tuple(hidden), outputs, activation)
     rule = StepRule(batch_size, "sgd", dropout=(0.25,) * len(hidden))
     follow_torch(network, rule, max(1, int(batches * batch_size)), epochs=2, weighted=True)
 
@@ -77,14 +78,14 @@ def test_activations_hold_their_digits_from_tiny_to_huge_sums(activation):
     z = np.concatenate(
         [sign * np.logspace(-8, 4, 200, dtype=np.float32) for sign in (-1, 1)] + [[0]], dtype="f4"
     )
-    network = Network(Inputs(1), (1,), 1, activation)
+    network = mlp(Inputs(1), (1,), 1, activation)
     weights = {
         name: np.full(shape, name.startswith("weight"), "f4") for name, shape in network.weight_shapes.items()
     }
     examples = random_examples(network, len(z), np.random.default_rng(0))
     examples.rows.numbers[:, 0] = z
     expected = ACTIVATIONS[activation](torch.tensor(z, dtype=torch.float64)).numpy()
-    found = Predictor(network, [weights]).outputs(examples.rows)[0, :, 0]
+    found = CompiledNetworks(network, [weights]).outputs(examples.rows)[0, :, 0]
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-30)
 
 

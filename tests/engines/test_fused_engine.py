@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engine_cases import CASES
+from engine_cases import CASES, mlp
 from torch_oracle import kept, random_examples, random_weights
 
+from plainnet.encoders.rows import Inputs
 from plainnet.engines.fused import engine as engine_module
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.model.network import Inputs, Network
 from plainnet.support.errors import InputError
 
 LENGTH = 97
@@ -76,7 +76,7 @@ def test_dropout_masks_have_their_rate_and_no_pattern():
 
 
 def test_a_dead_units_moments_reach_zero_rather_than_denormals():
-    network, rule = Network(Inputs(2), (4,), 1), StepRule(1)
+    network, rule = mlp(Inputs(2), (4,), 1), StepRule(1)
     rng = np.random.default_rng(0)
     weights = random_weights(network, rng) | {"bias0": np.full(4, -100, np.float32)}
     moments = {name: np.full_like(array, 1e-36) for name, array in weights.items()}

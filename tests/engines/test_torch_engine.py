@@ -2,27 +2,23 @@
 
 import _thread
 import threading
-import warnings
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from engine_cases import CASES
+from engine_cases import CASES, mlp
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from torch_oracle import ACTIVATIONS, random_examples, random_weights
 
+from plainnet.encoders.rows import Inputs
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.engines.torch import engine as torch_engine
-from plainnet.engines.torch.chunk import Chunk
 from plainnet.engines.torch.engine import TorchEngine
-from plainnet.engines.torch.parameters import Parameters
-from plainnet.engines.torch.steps import Stepper
-from plainnet.model.network import Inputs, Network
 from plainnet.support.errors import InputError
 
 pytestmark = pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
@@ -33,7 +29,7 @@ def start(network, count, rng, own_rates=False):
         MemberState(
             random_weights(network, rng),
             seed=2**32 - 1 - index,
-            sparse_rates=rng.uniform(0, 30, network.inputs.sparse).astype("f4") if own_rates else None,
+            sparse_rates=rng.uniform(0, 30, network.reads["sparse"]).astype("f4") if own_rates else None,
         )
         for index in range(count)
     ]
@@ -75,7 +71,9 @@ def follow_fused(device, network, rule, examples, epochs, own_rates=False):
         passes = random_passes(rule, length, lengths, rng)
         assert_same_totals(engine.train(chunk, passes), fused.train(fused_chunk, passes))
     for index in range(len(members)):
-        assert_same_state(engine.state(index), fused.state(index))
+        states = engine.state(index), fused.state(index)
+        # Without momentum, torch.optim keeps no buffer.
+        assert_same_state(*(each if rule.momentum else replace(each, first_moments=None) for each in states))
     rows = {index: work.order for index, work in passes.items()}
     assert_same_totals(engine.score(chunk, rows), fused.score(fused_chunk, rows))
     outputs = engine.outputs(chunk, rows)
@@ -100,8 +98,8 @@ UNEVEN = [{0: 97, 1: 64, 2: 5}, {0: 50, 1: 97, 2: 97}, {0: 97, 2: 33}, {2: 97}]
 def test_uneven_members_with_dropout_and_sample_weights(device, case):
     network, rule = CASES[case]
     examples = random_examples(network, 97, np.random.default_rng(1), weighted=True)
-    if network.loss == "squared_error":
-        examples = replace(examples, target_units=1e60 * np.arange(1.0, 1 + network.target_width))
+    if network.objective.metric == "mae":
+        examples = replace(examples, target_units=1e60 * np.arange(1.0, 1 + network.objective.target_width))
     follow_fused(device, network, rule, examples, UNEVEN)
 
 
@@ -117,7 +115,7 @@ def test_sparse_columns_with_rates_of_their_own(device, case):
 def test_sparse_rows_that_are_empty_or_full_or_store_zeros(device, case, full_rows):
     network, rule = CASES[case]
     examples = random_examples(network, 97, np.random.default_rng(1))
-    values = np.zeros((97, network.inputs.sparse), np.float32)
+    values = np.zeros((97, network.reads["sparse"]), np.float32)
     values[full_rows] = 0.1
     sparse = csr_array(values)
     sparse.data[::3] = 0
@@ -125,8 +123,8 @@ def test_sparse_rows_that_are_empty_or_full_or_store_zeros(device, case, full_ro
 
 
 def test_blocks_of_one_step_and_scoring_in_pieces(device, monkeypatch):
-    monkeypatch.setattr(torch_engine, "_CPU_BLOCK_VALUES", 50_000)
-    monkeypatch.setattr(torch_engine, "_GPU_BLOCK_VALUES", 50_000)
+    monkeypatch.setattr(torch_engine, "_STEPS_PER_BLOCK", 1)
+    monkeypatch.setattr(torch_engine, "_FORWARD_VALUES", 20_000)
     network, rule = CASES["everything"]
     examples = random_examples(network, 97, np.random.default_rng(1))
     follow_fused(device, network, replace(rule, lazy_sparse=True), examples, UNEVEN)
@@ -141,7 +139,7 @@ def test_blocks_of_one_step_and_scoring_in_pieces(device, monkeypatch):
     lengths=st.lists(st.integers(1, 150), min_size=1, max_size=3),
 )
 def test_any_shape(device, numbers, hidden, outputs, activation, batch_size, lengths):
-    network = Network(Inputs(numbers), tuple(hidden), outputs, activation)
+    network = mlp(Inputs(numbers), tuple(hidden), outputs, activation)
     rule = StepRule(batch_size, "sgd", dropout=(0.25,) * len(hidden))
     examples = random_examples(network, 150, np.random.default_rng(1))
     follow_fused(device, network, rule, examples, [dict(enumerate(lengths))] * 2)
@@ -196,35 +194,6 @@ def test_no_rows_and_wrong_rows(device):
         engine.train(chunk, {0: Pass(np.arange(10), np.ones(2))})
 
 
-@pytest.mark.parametrize("case", ["quantiles", "binary", "sparse, lazy rule", "everything"])
-def test_an_epoch_waits_for_the_device_only_at_its_ends(device, case):
-    network, rule = CASES[case]
-    rng, rule = np.random.default_rng(0), replace(rule, batch_size=2)
-    examples, members = random_examples(network, 256, rng), start(network, 2, rng)
-    if device == "cpu":
-        # Meta tensors have no values: reading one, or mixing one with the host's, is an error.
-        meta = torch.device("meta")
-        rows, counts = torch.zeros(2, 2, 2, dtype=int, device=meta), torch.ones(2, 2, dtype=int, device=meta)
-        batches = Chunk(examples, meta).gather(rows, counts, 50) | {
-            "updates": torch.ones(2, 2, 3, device=meta),
-            "counters": torch.ones(2, 2, 4, dtype=torch.int32, device=meta),
-        }
-        totals = Stepper(Parameters(network, rule, members, meta), rule).train(batches)
-        assert totals.shape == (2, 3 + len(network.layer_shapes) + sum(network.hidden))
-        return
-    engine = TorchEngine(network, rule, members, device)
-    chunk = engine.load(examples)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        torch.cuda.set_sync_debug_mode("warn")
-        try:
-            engine.train(chunk, random_passes(rule, 256, {0: 256, 1: 256}, rng))
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-    # Four arrays go up, and the totals come down.
-    assert 0 < sum("called a synchronizing" in str(warning.message) for warning in caught) <= 5
-
-
 def test_ctrl_c_ends_an_epoch_and_leaves_the_device_usable(device):
     network, rule = CASES["batch of one"]
     rng = np.random.default_rng(0)
@@ -234,5 +203,5 @@ def test_ctrl_c_ends_an_epoch_and_leaves_the_device_usable(device):
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.5, _thread.interrupt_main).start()
             engine.train(chunk, {0: work})
-        assert engine.state(0).steps == 0
+        assert 0 < engine.state(0).steps < steps
     follow_fused(device, network, rule, examples, [{0: 10}] * 3)

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from engine_cases import mlp
 from scipy.sparse import random_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from plainnet import MLPClassifier, MLPRegressor, load
-from plainnet.encoders.rows import Examples, Rows
-from plainnet.model.network import Inputs, Network
+from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.support.errors import DivergenceError, InputError
 from plainnet.training import engine_choice
 from plainnet.training.costs import estimate_work
@@ -166,10 +166,10 @@ def test_auto_looks_for_a_gpu_only_for_a_large_job(monkeypatch):
     asked = []
     monkeypatch.setattr(engine_choice.shutil, "which", lambda name: name)
     monkeypatch.setattr(engine_choice, "choose_device", lambda device: asked.append(device) or "cuda")
-    hardware, examples = engine_choice.Hardware(threads=8), Examples(Rows(100_000), np.zeros((100_000, 1)))
+    hardware, examples = engine_choice.Runtime(threads=8), Examples(Rows(100_000), np.zeros((100_000, 1)))
     small, large = (
         estimate_work(network, Settings(batch_size=256, epochs=30), examples)
-        for network in (Network(Inputs(8), (64, 32), 1), Network(Inputs(800), (1024, 1024), 1))
+        for network in (mlp(Inputs(8), (64, 32), 1), mlp(Inputs(800), (1024, 1024), 1))
     )
     assert engine_choice._torch_device(hardware, small) is None
     assert engine_choice._torch_device(replace(hardware, device="cpu"), large) is None

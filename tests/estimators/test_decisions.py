@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_validate
 
 from plainnet import MLPClassifier, MLPRegressor, load
+from plainnet.encoders.statistics import StatisticsEncoder
+from plainnet.model.objectives import BinaryCrossEntropy, SoftmaxCrossEntropy
 from plainnet.support.errors import InputError
 from plainnet.training.calibration import fit_confidence
 
@@ -44,7 +46,7 @@ def test_the_temperature_undoes_a_known_overconfidence():
     logits, ones = rng.normal(size=(20_000, 3)), np.ones(20_000)
     classes = (rng.random((20_000, 1)) > softmax(logits, axis=1).cumsum(axis=1)).sum(axis=1, keepdims=True)
     labels = rng.random(logits.shape) < expit(logits)
-    for loss, targets in (("softmax_cross_entropy", classes), ("binary_cross_entropy", labels)):
+    for loss, targets in ((SoftmaxCrossEntropy(3), classes), (BinaryCrossEntropy(3), labels)):
         assert fit_confidence(loss, 3 * logits, targets.astype(float), ones)[0] == pytest.approx(
             1 / 3, rel=0.05
         )
@@ -123,7 +125,7 @@ def test_a_splitter_gives_a_member_a_fold_and_no_row_borrows_from_the_future(rel
     X, y, _, _ = widening(300, 0)
     frame = pd.DataFrame({"x": X[:, 0], "shop": [f"s{row % 50}" for row in range(300)]})
     model = MLPRegressor(cv=TimeSeriesSplit(3), **QUICK).fit(frame, y)
-    assert model.settings_["members"] == 3 and model.model_.plan.statistics is None
+    assert model.settings_["members"] == 3 and not model.model_.leader.plan.of_type(StatisticsEncoder)
     np.testing.assert_array_equal(reloaded(model).predict_interval(frame), model.predict_interval(frame))
 
 

@@ -115,7 +115,7 @@ def test_a_raw_table_is_encoded_as_a_statistician_would(shop):
     assert table["name"].to_list() == list(by_hand)
     np.testing.assert_allclose(table["coefficient"], oracle.params, rtol=1e-8)
     np.testing.assert_allclose(model.predict(pl.from_pandas(frame)), oracle.fittedvalues)
-    np.testing.assert_allclose(model.model_.feature_means, by_hand.mean()[1:])
+    np.testing.assert_allclose(model.model_.record.linear.feature_means, by_hand.mean()[1:])
     assert "measured from 'town=Bath'" in str(model.summary())
 
 
@@ -184,8 +184,10 @@ def test_saves_and_loads(shop, tmp_path):
     assert loaded.get_params() == model.get_params()
     assert str(loaded.summary()) == str(model.summary())
     np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
-    with pytest.raises(InputError, match="does not match its columns"):
-        replace(model.model_, theta=model.model_.theta[1:])
+    with pytest.raises(InputError, match="do not have the network's shapes"):
+        replace(
+            member := model.model_.leader, weights={name: each[1:] for name, each in member.weights.items()}
+        )
 
 
 def test_names_are_printed_as_text():

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from scale_data import assert_same_weights
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import StandardScaler
@@ -83,8 +84,8 @@ def test_one_seed_gives_one_model_whatever_the_threads():
         MLPRegressor(epochs=3, random_state=seed, n_jobs=jobs).fit(X, y)
         for seed, jobs in [(0, 1), (0, 1), (0, 3), (1, 1)]
     )
-    np.testing.assert_equal(again.model_.members, first.model_.members)
-    np.testing.assert_equal(threaded.model_.members, first.model_.members)
+    assert_same_weights(again, first)
+    assert_same_weights(threaded, first)
     assert (other.predict(X) != first.predict(X)).all()
 
 

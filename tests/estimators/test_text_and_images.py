@@ -89,7 +89,7 @@ def test_free_text_is_recognised_and_used_beside_numbers(with_price):
     y = topics @ [0, 1, 2, 3] + price
     frame = pl.DataFrame({"review": X} | ({"price": price} if with_price else {}))
     model = MLPRegressor(random_state=0).fit(frame[:600], y[:600])
-    assert model.model_.plan.schema.names("text") == ["review"]
+    assert model.model_.schema.names("text") == ["review"]
     assert model.score(frame[600:], y[600:]) > 0.9  # either column alone explains about half
 
 

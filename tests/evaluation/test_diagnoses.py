@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.baselines import constant_guess, linear_model
 from plainnet.evaluation.diagnoses import diagnose
 from plainnet.evaluation.scored import score_rows
@@ -16,8 +17,10 @@ CURVED = X[:, 0] * X[:, 1] + X[:, 2] + 0.3 * NOISE
 
 def findings(model, y, X=X, training=800):
     model.fit(X[:training], y[:training])
-    scored = score_rows(model.model_, model._read(X[800:]), y[800:])
-    seen = model._read(X[:training]), y[:training]
+    scored = score_rows(
+        model.model_, model._read_like(model.model_.schema, X[800:], y[800:]), fused_forward()
+    )
+    seen = model._read_like(model.model_.schema, X[:training], y[:training])
     linear = linear_model(scored, seen).scores if hasattr(model, "settings_") else None
     return {each.name: each.finding for each in diagnose(scored, constant_guess(scored, seen).scores, linear)}
 

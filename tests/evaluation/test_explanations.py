@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor, SoftmaxRegression
+from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.evaluation.explanations import _walks
 from plainnet.support.errors import InputError
 
@@ -136,7 +137,7 @@ def test_a_category_is_credited_with_its_statistics():
     shops, items = rng.integers(40, size=(2, 2000))
     X = pl.DataFrame({"shop": [f"s{k}" for k in shops], "item": [f"i{k}" for k in items]})
     model = MLPRegressor(**QUICK, quantiles=[0.1, 0.9]).fit(X, items % 5 + rng.normal(size=2000))
-    assert model.model_.plan.statistics is not None
+    assert model.model_.leader.plan.of_type(StatisticsEncoder)
     parts = model.explain(X[:200])
     alone = model.predict(X[:200].with_columns(shop=pl.lit("new")))
     without = model.predict(X[:200].with_columns(item=pl.lit("new")))

@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from plainnet.api.labelled import load_labelled
 from plainnet.columns.inputs import infer_table
+from plainnet.datasets.files import load_dataset
 from plainnet.evaluation.leaks import find_leaks
-from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.io.options import ReadOptions
 
 RANDOM = np.random.default_rng(0)
 
@@ -31,5 +31,5 @@ def test_copies_of_a_class_are_found_even_in_a_file_sorted_by_class():
 @pytest.mark.parametrize("name", ["adult", "diamonds", "penguins", "titanic", "ames", "amazon_access"])
 def test_honest_tables_raise_no_alarm(shared_data, manifest, name):
     entry = manifest[name]
-    data = load_labelled(shared_data / entry["file"], entry["target"], ReadOptions(), ColumnChoices())
-    assert find_leaks(data.rows, data.y, data.task == "regression") == []
+    data = load_dataset(shared_data / entry["file"], entry["target"], ReadOptions())
+    assert find_leaks(data.table, data.y, not data.classification) == []

@@ -6,6 +6,8 @@ import pytest
 from sklearn import inspection, linear_model, metrics
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
+from plainnet.datasets.arguments import read_dataset
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation import baselines
 from plainnet.evaluation.effects import column_effect, strongest_words, word_effects
 from plainnet.evaluation.importance import permutation_importance
@@ -14,7 +16,7 @@ from plainnet.support.errors import InputError
 
 
 def scored(model, X, y):
-    return score_rows(model.model_, model._read(X), np.asarray(y))
+    return score_rows(model.model_, model._read_like(model.model_.schema, X, np.asarray(y)), fused_forward())
 
 
 def test_importance_is_that_of_scikit_learn():
@@ -91,7 +93,7 @@ def test_baselines_learn_from_the_training_rows_or_else_cross_validate():
     X = rng.normal(size=(300, 40))
     y = X[:, 0] + rng.normal(size=300)
     model = MLPRegressor(epochs=1, members=1, random_state=0).fit(X[:200], y[:200])
-    rows, training = scored(model, X[200:], y[200:]), (model._read(X[:200]), y[:200])
+    rows, training = scored(model, X[200:], y[200:]), read_dataset(X[:200], y[:200], False)
 
     ridge = linear_model.Ridge().fit(X[:200], y[:200])
     assert baselines.linear_model(rows, training).scores["r2"] == pytest.approx(ridge.score(X[200:], y[200:]))

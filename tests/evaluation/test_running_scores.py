@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from plainnet.evaluation.metrics import score
-from plainnet.evaluation.running_scores import RunningScores
+from plainnet.datasets.arguments import read_dataset
+from plainnet.evaluation.metrics import Scorer, score
+from plainnet.model.target import fit_target
 
 
 @pytest.mark.parametrize(
@@ -20,8 +21,8 @@ def test_sorted_chunks_of_any_size(task, outputs):
         truth, predicted = (signal + noise > 0).astype(int), expit(signal)
     else:
         truth, predicted = (signal + noise).argmax(axis=1), softmax(signal, axis=1)
-    running = RunningScores(task, outputs)
+    running = Scorer.of(target := fit_target(read_dataset(signal, truth, task != "regression")))
     for rows in np.split(np.argsort(truth.reshape(2000, -1)[:, 0]), [1, 2, 700, 1999]):
         running.add(truth[rows], predicted[rows])
-    expected = score(task, truth, predicted, np.arange(outputs))
+    expected = score(target, truth, predicted)
     assert running.scores() == pytest.approx(expected, rel=1e-5)

@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor, read_table
+from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.export.onnx import export
 from plainnet.support.errors import InputError, PlainnetWarning
 
@@ -211,7 +212,7 @@ def test_statistics_of_many_levels_and_their_pairs(numbers, exported):
     X = pl.DataFrame({"shop": [f"s{k}" for k in shops], "item": [f"i{k}" for k in items], "size": shops / 7})
     X = X[:, : 2 + numbers]
     model = MLPClassifier(**QUICK).fit(X[:1000], (shops + items)[:1000] % 3)
-    assert len(model.model_.plan.statistics.crossings) == 3
+    assert len(model.model_.leader.plan.of_type(StatisticsEncoder)[0].crossings) == 3
     session, new = exported(model), with_gaps_and_new_categories(X, ["shop", "item"])
     assert_agrees(session, inputs_for(session, new), model, new)
 
@@ -223,13 +224,16 @@ def test_a_column_named_like_an_output_is_renamed_aloud(exported):
     assert session.run(["prediction"], {"prediction_2": np.array([3.0])})[0] == pytest.approx([6])
 
 
+def a_little_off(model):
+    member = model.leader
+    return replace(model, members=(replace(member, weights=member.network.scaled(member.weights, 1.001)),))
+
+
 def test_a_graph_that_differs_is_never_written(tmp_path, monkeypatch):
     X = awkward_frame()
     model = LinearRegression().fit(X.drop("huge"), amounts(X))
     build = export.build_graph
-    monkeypatch.setattr(
-        export, "build_graph", lambda fitted: build(replace(fitted, theta=fitted.theta * 1.001))
-    )
+    monkeypatch.setattr(export, "build_graph", lambda fitted: build(a_little_off(fitted)))
     (path := tmp_path / "model.onnx").write_text("the earlier export")
     with pytest.raises(InputError, match="differs from predict"):
         model.to_onnx(path)

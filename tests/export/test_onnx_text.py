@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from plainnet import LogisticRegression, MLPClassifier, MLPRegressor
-from plainnet.encoders.text import tokenise
+from plainnet.encoders.terms.tokens import tokenise
 from plainnet.support.errors import PlainnetWarning
 
 PAGE = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")

@@ -62,7 +62,7 @@ def test_kill_9_in_training_and_in_the_middle_of_a_save(plainnet):
 @pytest.mark.parametrize(
     ("flags", "saves"),
     [
-        (("--refit",), 3),  # each of two contenders has 50 epochs or fewer, so these fall in different runs
+        (("--refit",), 3),  # each of two candidates has 50 epochs or fewer, so these fall in different runs
         (("--refit",), 60),
         (("--refit",), 130),
         (("--patience", 2, "--epochs", 60, "--learning-rate", 0.05), 5),

@@ -1,6 +1,6 @@
 """`fit`, `predict` and `evaluate` on streams, against the same commands in memory."""
-# ruff: noqa: F811  (the fixture is imported, then named as an argument)
 
+# ruff: noqa: F811  (the fixture is imported, then named as an argument)
 import io
 import tempfile
 
@@ -14,6 +14,7 @@ from sklearn.linear_model import LinearRegression
 
 from plainnet import load
 from plainnet.datasets import streaming, survey
+from plainnet.encoders.categories import CategoryEncoder
 
 
 @pytest.fixture
@@ -47,7 +48,11 @@ def test_the_plan_comes_from_the_whole_input(plainnet, monkeypatch):
     assert plainnet(*command, "--chunk-rows", 500, "--json").json["metrics"]["accuracy"] > 0.999
     model = load("m.plainnet")
     assert model.classes_.tolist() == ["a", "b", "c"]
-    assert set(model.model_.plan.categories[0].levels) == {"early", "late", "last"}
+    assert set(model.model_.leader.plan.of_type(CategoryEncoder)[0].levels[0].levels) == {
+        "early",
+        "late",
+        "last",
+    }
 
 
 def test_the_test_rows_are_never_trained_on_and_ignore_the_chunks(plainnet):

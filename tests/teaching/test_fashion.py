@@ -73,7 +73,7 @@ def test_only_missing_or_damaged_files_are_fetched_again(requests_served, small_
 def test_a_failed_download_keeps_nothing_and_points_to_the_flag(requests_served, small_copy, fault):
     file = small_copy / "train-images-idx3-ubyte.gz"
     file.unlink() if fault == "absent" else file.write_bytes(b"other")
-    with pytest.raises(InputError, match="--data PATH"):
+    with pytest.raises(InputError, match="local copy with data"):
         fashion.download()
     assert not list(fashion.cache_root().glob("*/*"))
 

@@ -7,7 +7,8 @@ import pytest
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
 from plainnet.columns.inputs import conform_table
-from plainnet.model.network import Activation
+from plainnet.model.activations import Nonlinearity
+from plainnet.model.objectives import Quantiles
 from plainnet.teaching.differences import check_gradients
 from plainnet.teaching.trace import gentle_rate, trace_step
 from plainnet.teaching.trace_cases import fitted_case, fresh_case
@@ -40,7 +41,7 @@ def test_every_number_is_the_textbooks():
             np.testing.assert_allclose(shown(trace, stage)[symbol], value, atol=1e-6, err_msg=symbol)
 
 
-@pytest.mark.parametrize("activation", get_args(Activation))
+@pytest.mark.parametrize("activation", get_args(Nonlinearity))
 @pytest.mark.parametrize(("y", "classes"), [((0.5, -2.0), None), ((1.0,), 2), ((2.0,), 4)])
 def test_the_engine_agrees_with_finite_differences(activation, y, classes):
     trace = trace_step(fresh_case((0.5, -1.0, 2.0), y, (20, 9), activation, classes, seed=1), rate=0.01)
@@ -80,7 +81,7 @@ def test_a_fitted_model_is_traced_as_it_predicts(model, target, looked_up):
     }
     model.set_params(column_types={"note": "text"}).fit(X, targets[target])
 
-    case = fitted_case(model.model_, conform_table(X[4:5], model.model_.plan.schema), targets[target][4:5])
+    case = fitted_case(model.model_, conform_table(X[4:5], model.model_.schema), targets[target][4:5])
     trace = trace_step(case, gentle_rate(case))
     last = list(shown(trace, "Forward").values())[-3]
     expected = model.predict(X[4:5]) if target == "price" else model.predict_proba(X[4:5])[0]
@@ -93,5 +94,5 @@ def test_a_fitted_model_is_traced_as_it_predicts(model, target, looked_up):
 def test_quantile_outputs_are_checked_too():
     case = fresh_case((2.0, -1.0), (0.0, 0.0, 0.0), (4,), "tanh", None, seed=0)
     example = replace(case.example, targets=np.array([[0.2]], np.float32))
-    case = replace(case, network=replace(case.network, quantiles=(0.1, 0.9)), example=example)
+    case = replace(case, network=replace(case.network, objective=Quantiles((0.1, 0.9))), example=example)
     assert all(check.agrees for check in trace_step(case, 0.1).checks.values())

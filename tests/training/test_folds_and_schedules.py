@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from plainnet.datasets.splits import held_out_folds
+from plainnet.datasets.arguments import read_dataset
+from plainnet.datasets.splits import member_folds
 from plainnet.training.schedules import rate_factors
 from plainnet.training.shuffling import shuffled
 
@@ -17,7 +18,7 @@ from plainnet.training.shuffling import shuffled
 )
 def test_five_fifths_hold_each_row_out_once_with_every_class_spread_evenly(counts, seed):
     classes = np.repeat(np.arange(len(counts)), counts)
-    folds = held_out_folds(len(classes), 5, 0.2, np.random.default_rng(seed), classes)
+    folds = member_folds(read_dataset(classes[:, None], classes, True), 5, 0.2, seed)
     assert sorted(np.concatenate([fold.validation for fold in folds])) == list(range(len(classes)))
     for fold in folds:
         assert sorted([*fold.training, *fold.validation]) == list(range(len(classes)))
@@ -27,7 +28,7 @@ def test_five_fifths_hold_each_row_out_once_with_every_class_spread_evenly(count
 
 def test_a_group_is_never_split():
     groups = np.random.default_rng(0).integers(0, 30, 500)
-    for fold in held_out_folds(500, 4, 0.25, np.random.default_rng(1), groups=groups):
+    for fold in member_folds(read_dataset(groups[:, None], groups, False, groups=groups), 4, 0.25, 1):
         assert not set(groups[fold.training]) & set(groups[fold.validation])
         assert 90 < len(fold.validation) < 160
 

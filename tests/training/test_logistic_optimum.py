@@ -6,19 +6,19 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from plainnet.model.objectives import cross_entropy
 from plainnet.support.errors import PlainnetWarning
-from plainnet.training.linear.logistic import logistic_optimum
-from plainnet.training.linear.problem import Problem
+from plainnet.training.linear.newton import newton_optimum
+from plainnet.training.linear.problem import Design, Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def optimum(X, labels, C, weights=None, words=None, intercept=True):
-    targets = np.eye(labels.max() + 1)[labels]
-    exclusive = targets.shape[1] > 2
-    weights = np.ones(len(X)) if weights is None else weights
-    problem = Problem(X, words, targets if exclusive else targets[:, 1:], weights, intercept)
-    return logistic_optimum(problem, C, exclusive)
+    problem = Problem(
+        X, words, labels[:, None].astype(float), np.ones(len(X)) if weights is None else weights, intercept
+    )
+    return newton_optimum(Design.of(problem), cross_entropy(labels.max() + 1), 0.5 / C)
 
 
 @given(st.integers(0, 10**6), st.integers(2, 4), st.sampled_from([0.01, 1.0, 100.0]), st.booleans())

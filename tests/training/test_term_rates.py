@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from plainnet.encoders.rows import Examples, Rows
-from plainnet.model.network import Inputs, Network
+from plainnet.encoders.rows import Examples, Inputs, Rows
+from plainnet.model.network import perceptron
+from plainnet.model.objectives import SoftmaxCrossEntropy
 from plainnet.training.settings import Settings
 from plainnet.training.term_rates import term_rates
 
 RNG = np.random.default_rng(0)
 TERMS = (RNG.random((60, 20)) * (RNG.random((60, 20)) < 0.3)).astype(np.float32)
 CLASSES = RNG.integers(0, 3, 60)
-NETWORK = Network(Inputs(sparse=20), (4,), 3, loss="softmax_cross_entropy")
+NETWORK = perceptron(Inputs(sparse=20), (4,), SoftmaxCrossEntropy(3))
 SETTINGS = Settings(term_rate=2.0, batch_size=8)
 
 

@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainnet.api.comparison_models import Contest, Folds, named_models, run_model, suitable_models
+from plainnet.api.comparison_models import Contest, named_models, run_model, suitable_models
 from plainnet.api.comparison_ranking import Outcome, rank
-from plainnet.api.fitting import warn_of_leaks
-from plainnet.api.labelled import Labelled
-from plainnet.api.splitting import split
-from plainnet.columns.inputs import conform_table, infer_table
-from plainnet.evaluation.metrics import class_numbers
-from plainnet.model.target import fit_target
-from plainnet.rivals.base import labelled_rows
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.splits import Fold, cross_validation_folds, split_off_test
+from plainnet.evaluation.leaks import warn_of_leaks
+from plainnet.model.target import class_target, fit_target
+from plainnet.rivals.base import read_one_target
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require, warn
@@ -47,7 +45,7 @@ def compare(
     Parameters
     ----------
     X : whatever `MLPClassifier.fit` takes
-    y : one target
+    y : one target, or the name of a column of X
     models : sequence of str, or one string with commas
         By default "baseline", "linear", "mlp" and each rival that suits the data. The rivals are "lightgbm",
         "catboost", "tabnet", "tabtransformer", "cnn", "lstm", "rnn" and "transformer".
@@ -85,7 +83,7 @@ def compare(
         choose_device(device)
     contest = set_up(X, y, folds, test_fraction, X_test, y_test, task, column_types, random_state)
     contest = replace(contest, device=device, transformer=fspath(transformer or DEFAULT_TRANSFORMER))
-    names = names or suitable_models(contest.data.rows.schema)
+    names = names or suitable_models(contest.data.table.schema)
     if transformer is not None and "transformer" not in names:
         names.append("transformer")
 
@@ -94,7 +92,7 @@ def compare(
         limit = f", for at most {time_limit:g} s" if name in RIVALS else ""
         notice(f"Training {name} ({position} of {len(names)}{limit})...")
         outcomes[name] = run_model(name, contest, time_limit)
-    return rank(contest.task, contest.truth, outcomes, contest.seed)
+    return rank(contest.target, contest.truth, outcomes, contest.seed)
 
 
 def set_up(
@@ -109,6 +107,7 @@ def set_up(
     seed: int = 0,
 ) -> Contest:
     """Type the columns and split the rows, once for all models."""
+    y_test = y if isinstance(y, str) and y_test is None and X_test is not None else y_test
     require((X_test is None) == (y_test is None), "Give both X_test and y_test, or neither.")
     require(
         sum(choice is not None for choice in (folds, test_fraction, X_test)) <= 1,
@@ -118,64 +117,37 @@ def set_up(
         isinstance(seed, Integral) and 0 <= seed < 2**32,
         f"random_state must be a whole number, not {seed!r}.",
     )
-    table = infer_table(X, column_types)
-    schema = table.schema
-    given, classification = labelled_rows(table, y, task)
-    target = fit_target(given.y, classification)
-    kind: Any = "classification" if classification else "regression"
-    name = target.names[0] if target.names else "y"
-    data = Labelled(given.table, given.y.values, kind, name)
+    data = read_one_target(X, y, task, column_types)
+    target, kind = fit_target(data), "classification" if data.classification else "regression"
     warn_of_leaks(data)
-    if classification:
-        data = replace(data, y=target.encode(data.y)[:, 0].astype(np.int64))
 
-    classes = len(target.labels)
+    def numbered(rows: Dataset) -> Dataset:
+        return replace(rows, y=target.truth(rows.y).ravel())
+
+    data = numbered(data)
     if X_test is not None:
-        test = labelled_rows(conform_table(X_test, schema), y_test, kind)[0]
-        truth = _class_numbers(test.y.values, target.classes) if classification else test.y.values
-        classes = max(classes, int(truth.max()) + 1) if classification else 0
-        data, splits = _one_split(data, replace(data, rows=test.table, y=truth))
+        test = numbered(read_one_target(X_test, y_test, kind, None, data.table.schema))
+        if data.classification and (new := int((test.y >= len(target.labels)).sum())):
+            require(new < test.rows, f"No test row has one of the training classes, {listed(target.labels)}.")
+            warn(f"Every model is wrong on {counted(new, 'test row')} of a class not seen in training.")
+        data, splits = _one_split(data, test)
     elif folds is not None:
-        splits = _cross_validation(data, folds, seed)
+        splits = cross_validation_folds(data.rows, folds, seed, data.class_numbers)
     else:
         fraction = 0.2 if test_fraction is None else test_fraction
         require(
             isinstance(fraction, Real) and 0 < fraction < 1, "The test fraction must be above 0 and below 1."
         )
-        data, splits = _one_split(*split(data, fraction, seed))
+        data, splits = _one_split(*split_off_test(data, fraction, seed))
 
-    scored = sum(len(held_out) for _, held_out in splits)
+    scored = sum(len(fold.validation) for fold in splits)
     notice(f"Comparing on {counted(scored, 'held-out row')} of {len(data.y):,} ({kind}).")
     if scored < _FEW_HELD_OUT and folds is None and X_test is None:
         notice("So few rows can tell few models apart. With folds, every row is scored.")
-    return Contest(data, splits, classes, int(seed), "auto", DEFAULT_TRANSFORMER)
+    ranked = class_target(range(data.y.max() + 1)) if data.classification else target
+    return Contest(data, splits, ranked, int(seed), "auto", DEFAULT_TRANSFORMER)
 
 
-def _class_numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    numbers = class_numbers(labels, classes)
-    new = numbers >= len(classes)
-    require(not new.all(), f"No test row has one of the training classes, {listed(classes.tolist())}.")
-    if new.any():
-        warn(
-            f"Every model is wrong on {counted(int(new.sum()), 'test row')} of a class not seen in training."
-        )
-    return numbers
-
-
-def _one_split(training: Labelled, test: Labelled) -> tuple[Labelled, Folds]:
+def _one_split(training: Dataset, test: Dataset) -> tuple[Dataset, list[Fold]]:
     first, second = np.split(np.arange(len(training.y) + len(test.y)), [len(training.y)])
-    return training.joined(test), [(first, second)]
-
-
-def _cross_validation(data: Labelled, folds: int, seed: int) -> Folds:
-    """Rows are dealt out in turn, class by class. A class's only row is always trained on, never scored."""
-    order = np.random.default_rng(seed).permutation(len(data.y))
-    if data.task == "classification":
-        order = order[np.argsort(data.y[order], kind="stable")]
-        order = order[np.bincount(data.y)[data.y[order]] > 1]
-    require(
-        isinstance(folds, Integral) and 2 <= folds <= len(order),
-        f"The number of folds must be from 2 to the {counted(len(order), 'row')} to score, not {folds!r}.",
-    )
-    held_out = [np.sort(order[fold::folds]) for fold in range(folds)]
-    return [(np.setdiff1d(np.arange(len(data.y)), rows), rows) for rows in held_out]
+    return training.joined(test), [Fold(first, second)]

@@ -9,12 +9,14 @@ import numpy as np
 from sklearn.base import clone
 
 from plainnet.api.comparison_ranking import Outcome
-from plainnet.api.labelled import Labelled
 from plainnet.columns.schema import Schema
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.splits import Fold
 from plainnet.encoders.text import fit_text
 from plainnet.estimators.linear import LinearRegression
 from plainnet.estimators.logistic import LogisticRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
+from plainnet.model.target import Target
 from plainnet.rivals.catalogue import RIVALS
 from plainnet.support.errors import InputError, require
 from plainnet.support.fan_out import can_fan_out, fan_out
@@ -24,27 +26,21 @@ from plainnet.support.wording import listed
 OWN_MODELS = ("baseline", "linear", "mlp")
 MODELS = (*OWN_MODELS, *RIVALS)
 
-Folds = list[tuple[np.ndarray, np.ndarray]]  # rows to train on, and rows to predict
-
 
 @dataclass(frozen=True)
 class Contest:
-    """What every model is given. Targets are numbers, or class numbers below `classes`."""
+    """What every model is given. The data's targets are numbers, or class numbers."""
 
-    data: Labelled
-    folds: Folds
-    classes: int  # 0 for regression
+    data: Dataset
+    folds: list[Fold]
+    target: Target
     seed: int
     device: str
     transformer: str
 
     @property
-    def task(self) -> str:
-        return "regression" if not self.classes else "binary" if self.classes == 2 else "multiclass"
-
-    @property
     def truth(self) -> np.ndarray:
-        return np.concatenate([self.data.y[held_out] for _, held_out in self.folds])
+        return self.target.truth(np.concatenate([self.data.y[fold.validation] for fold in self.folds]))
 
 
 def named_models(models: str | Sequence[str]) -> list[str]:
@@ -91,20 +87,20 @@ def _attempt(name: str, contest: Contest, time_limit: float) -> Outcome | str:
 def _run_folds(name: str, contest: Contest) -> Outcome:
     model = _new_model(name, contest)
     predictions, fit_seconds, predict_seconds = [], 0.0, 0.0
-    for training, held_out in contest.folds:
-        seen, rows = contest.data.take(training), contest.data.rows.take(held_out)
+    for fold in contest.folds:
+        seen, rows = contest.data.take(fold.training), contest.data.table.take(fold.validation)
         start = time.perf_counter()
-        fitted = clone(model).fit(seen.rows, seen.y)
+        fitted = clone(model).fit(seen.table, seen.y)
         middle = time.perf_counter()
-        predicted = fitted.predict_proba(rows) if contest.classes else fitted.predict(rows)
+        predicted = fitted.predict_proba(rows) if contest.data.classification else fitted.predict(rows)
         fit_seconds += middle - start
         predict_seconds += time.perf_counter() - middle
         if not np.isfinite(predicted).all():
             raise InputError("its predictions are not finite")
-        if contest.classes:  # a class that is missing from the training rows gets no chance
-            predicted, known = np.zeros((len(rows), contest.classes)), predicted
+        if contest.data.classification:  # a class that is missing from the training rows gets no chance
+            predicted, known = np.zeros((len(rows), len(contest.target.labels))), predicted
             predicted[:, fitted.classes_] = known
-        predictions.append(predicted)
+        predictions.append(predicted.reshape(len(rows), -1))
     return Outcome(np.concatenate(predictions), fit_seconds, predict_seconds)
 
 
@@ -113,22 +109,24 @@ def _new_model(name: str, contest: Contest) -> Any:
     if name == "baseline":
         from sklearn.dummy import DummyClassifier, DummyRegressor
 
-        return DummyClassifier() if contest.classes else DummyRegressor()
-    if contest.data.rows.texts:
+        return DummyClassifier() if contest.data.classification else DummyRegressor()
+    if contest.data.table.texts:
         fit_text(["compile or load the kernels"], "subword")
     if name == "linear":
-        if contest.classes:
+        if contest.data.classification:
             return LogisticRegression()
         # With a column for each level or word, plain least squares would pass through every training row.
-        table = contest.data.rows
+        table = contest.data.table
         wide = table.categories or table.texts or table.sparse is not None or table.images is not None
         return LinearRegression(alpha=1.0 if wide else 0.0)
     if name == "mlp":
         noise = np.random.default_rng(0).random((64, 3))
         MLPRegressor(epochs=1, engine="fused", random_state=0).fit(noise, noise[:, 0]).predict(noise)
-        kind = MLPClassifier if contest.classes else MLPRegressor
+        kind = MLPClassifier if contest.data.classification else MLPRegressor
         return kind(device=contest.device, random_state=contest.seed)
-    rival = RIVALS[name].load()(task=contest.data.task, random_state=contest.seed)
+    rival = RIVALS[name].load()(
+        task="classification" if contest.data.classification else "regression", random_state=contest.seed
+    )
     offered = {"device": contest.device, "model": contest.transformer}
     rival.set_params(**{key: value for key, value in offered.items() if key in rival.get_params()})
     rival._warm_up()

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from scipy.stats import bootstrap
 
-from plainnet.evaluation.metrics import score
+from plainnet.evaluation.metrics import Scorer, score
+from plainnet.model.target import Target
 
 _RESAMPLES = 2000
-_SMALLEST_PROBABILITY = 1e-15
 _CELLS_PER_BLOCK = 1 << 22
 
 
@@ -19,24 +19,24 @@ _CELLS_PER_BLOCK = 1 << 22
 class Outcome:
     """One model's predictions for the held-out rows, fold after fold."""
 
-    predictions: np.ndarray  # (rows,) values, or (rows, classes) probabilities
+    predictions: np.ndarray  # (rows, 1) values, or (rows, classes) probabilities
     fit_seconds: float  # summed over folds
     predict_seconds: float
 
 
-def rank(task: str, truth: np.ndarray, outcomes: Mapping[str, Outcome | str], seed: int) -> pl.DataFrame:
+def rank(target: Target, truth: np.ndarray, outcomes: Mapping[str, Outcome | str], seed: int) -> pl.DataFrame:
     """A row per model, by RMSE or log loss. A string stands for the reason why a model has no outcome."""
     ran = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Outcome)}
-    losses = {name: _row_losses(task, truth, outcome.predictions) for name, outcome in ran.items()}
+    losses = {name: target.row_losses(truth, outcome.predictions) for name, outcome in ran.items()}
     order = sorted(ran, key=lambda name: losses[name].mean())
     rows: list[dict[str, Any]] = []
     if order:
-        gaps = differences(np.array([losses[name] for name in order]), root=task == "regression", seed=seed)
+        gaps = differences(np.array([losses[name] for name in order]), target, seed=seed)
         for name, (gap, low, high) in zip(order, gaps.tolist(), strict=True):
             rows.append(
                 {
                     "name": name,
-                    **score(task, truth, ran[name].predictions),
+                    **score(target, truth, ran[name].predictions),
                     "seconds": ran[name].fit_seconds,
                     "predict_seconds": ran[name].predict_seconds,
                     "difference": gap,
@@ -47,7 +47,7 @@ def rank(task: str, truth: np.ndarray, outcomes: Mapping[str, Outcome | str], se
             )
     rows += [{"name": name, "error": why} for name, why in outcomes.items() if isinstance(why, str)]
     figures = [
-        *metric_names(task),
+        *metric_names(target),
         "seconds",
         "predict_seconds",
         "difference",
@@ -63,25 +63,21 @@ def rank(task: str, truth: np.ndarray, outcomes: Mapping[str, Outcome | str], se
     return pl.DataFrame(rows, schema=schema)
 
 
-def metric_names(task: str) -> list[str]:
+def metric_names(target: Target) -> list[str]:
     """The one that ranks comes first."""
-    return (
-        ["rmse", "mae", "r2"]
-        if task == "regression"
-        else ["log_loss", "accuracy", "balanced_accuracy", "auc"]
-    )
+    return sorted(Scorer.of(target).names, key=lambda name: name != target.error)
 
 
-def differences(losses: np.ndarray, root: bool, seed: int) -> np.ndarray:
-    """Each model's mean loss less the first model's, with a 95% percentile bootstrap interval: (models, 3).
+def differences(losses: np.ndarray, target: Target, seed: int) -> np.ndarray:
+    """Each model's error less the first model's, with a 95% percentile bootstrap interval: (models, 3).
 
     `losses` is (models, rows). Every model is scored on the same resampled rows, so what makes a row hard
-    for all of them cancels. With `root`, the means are compared by their square roots.
+    for all of them cancels.
     """
 
     def gaps(rows: np.ndarray, axis: int = -1) -> np.ndarray:
-        means = losses[:, rows].mean(axis=axis) ** (0.5 if root else 1)
-        return means - means[0]
+        errors = target.error_from(losses[:, rows].mean(axis=axis))
+        return errors - errors[0]
 
     rows = np.arange(losses.shape[1])
     if len(rows) == 1:
@@ -89,9 +85,3 @@ def differences(losses: np.ndarray, root: bool, seed: int) -> np.ndarray:
     batch = max(1, _CELLS_PER_BLOCK // losses.size)
     found = bootstrap((rows,), gaps, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=seed)
     return np.column_stack([gaps(rows), *found.confidence_interval])
-
-
-def _row_losses(task: str, truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    if task == "regression":
-        return (predictions - truth) ** 2
-    return -np.log(predictions[np.arange(len(truth)), truth].clip(min=_SMALLEST_PROBABILITY))

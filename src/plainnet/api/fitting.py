@@ -1,134 +1,131 @@
-"""The job behind `fit`: set rows aside, train on the rest, and score beside a constant guess."""
+"""The jobs behind `fit` and `evaluate`: set rows aside, train on the rest, and score."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
-from plainnet.api.labelled import Labelled, load_for_scoring
-from plainnet.api.splitting import check_given_split, split
-from plainnet.datasets.splits import InTimeOrder
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.files import load_dataset, load_for_scoring, should_stream
+from plainnet.datasets.labelling import Expected
+from plainnet.datasets.scan import open_scan, scan_dataset, scan_for_scoring
+from plainnet.datasets.splits import check_given_split, split_off_test, stream_side
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.estimators.linear import LinearRegression
 from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
-from plainnet.evaluation.leaks import find_leaks, leak_message
-from plainnet.evaluation.metrics import Scores, baseline_score, score
-from plainnet.io.frames import from_vector
-from plainnet.io.options import ReadOptions
-from plainnet.support.errors import require, warn
+from plainnet.evaluation.scoring import Scoring, expected_by, score_dataset
+from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.support.caller import option
+from plainnet.support.cores import thread_count
+from plainnet.support.errors import require
+from plainnet.support.launch import joined_ranks
 from plainnet.training.checkpoints import CheckpointFile
 
-if TYPE_CHECKING:
-    from plainnet.engines.torch.ranks import Ranks
+
+@dataclass(frozen=True)
+class Split:
+    train: Dataset
+    test: Dataset
+    shown: Dataset  # the rows of the training file, or their sample
+    everything: Dataset | None  # for a refit
 
 
 @dataclass(frozen=True)
-class Scoring:
-    rows: int
-    metrics: Scores
-    baseline: Scores
-    held_out: Labelled  # these two are samples if the data is streamed
-    training: Labelled
-
-
-@dataclass(frozen=True)
-class Outcome:
+class Fitted:
     estimator: Any  # the one to keep
     rows: int  # that it was trained on
     seconds: float  # in training, a refit included
     scoring: Scoring  # of the model that never saw the test rows
 
 
-class Split(Protocol):
-    """Training and test rows, in memory or streamed."""
+def open_split(
+    path: Path,
+    test: Path | float,
+    target: str | None,
+    reading: ReadOptions,
+    streaming: Streaming,
+    *,
+    choices: ColumnChoices = (),
+    task: str | None = None,
+    by: SplitBy | None = None,
+    refit: bool = False,
+    seed: int = 0,
+) -> Split:
+    """Training and test rows, loaded or streamed. `test` is a file, or a share of the rows."""
+    paths = [path, test] if isinstance(test, Path) else [path]
+    require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
+    if by is not None or not should_stream(streaming, *paths):
+        data = load_dataset(path, target, reading, choices, task, by)
+        if not isinstance(test, Path):
+            return Split(*split_off_test(data, test, seed), data, data if refit else None)
+        check_given_split(data, given := load_for_scoring(test, reading, Expected.like(data)))
+        return Split(data, given, data, data.joined(given) if refit else None)
 
-    shown: Labelled  # the data, or its sample
-
-    @property
-    def train_rows(self) -> int: ...
-
-    def train(self, estimator: Any, everything: bool, **placement: Any) -> int:
-        """Fit to the training rows, or to the test rows too. Returns their number."""
-
-    def score(self, estimator: Any) -> Scoring: ...
-
-
-class LoadedSplit:
-    """See `Split`. `test` is a file, or a share of the rows."""
-
-    def __init__(
-        self, data: Labelled, test: Path | float, refit: bool, seed: int, reading: ReadOptions
-    ) -> None:
-        self.shown = self._everything = self._train = data
-        if isinstance(test, Path):
-            self._test = load_for_scoring(
-                test, data.target, reading, data.rows.schema, data.classes(), data.keys
-            )
-            check_given_split(data, self._test)
-            self._everything = data.joined(self._test) if refit else data
-        else:
-            self._train, self._test = split(data, test, seed)
-        self.train_rows = len(self._train.y)
-
-    def train(self, estimator: Any, everything: bool, **placement: Any) -> int:
-        data = self._everything if everything else self._train
-        y = from_vector(data.y).alias(data.target)  # the model keeps the name, for `evaluate`
-        fit = estimator._fit if placement else estimator.fit
-        fit(data.rows, y, groups=None if data.keys is None else data.keys.ranks(), **placement)
-        return len(y)
-
-    def score(self, estimator: Any) -> Scoring:
-        task, metrics = score_estimator(estimator, self._test)
-        baseline = baseline_score(task, self._train.y, self._test.y, getattr(estimator, "classes_", None))
-        return Scoring(len(self._test.y), metrics, baseline, self._test, self._train)
-
-
-def new_estimator(model: str, data: Labelled, settings: Mapping[str, Any], seed: int, verbose: bool) -> Any:
-    """The estimator for the data's task. `settings` are the user's, and every one of them must apply."""
-    name: Any
-    if model == "mlp":
-        name = MLPRegressor if data.task == "regression" else MLPClassifier
-    elif data.task == "regression":
-        name = LinearRegression
+    scans = [open_scan([each], reading, streaming.chunk_rows) for each in paths]
+    if isinstance(test, Path):
+        scans[1].names()  # so that an unreadable file is refused before the long pass
     else:
-        name = LogisticRegression if len(set(data.y.tolist())) == 2 else SoftmaxRegression
-    estimator = name()
+        scans = [
+            replace(scans[0], select=partial(stream_side, fraction=test, seed=seed, test=side))
+            for side in (False, True)
+        ]
+    train, everything = scan_dataset(scans[0], [target], choices, task, seed), None
+    held_out = scan_for_scoring(scans[1], train)
+    if refit:
+        task = task or ("classification" if train.classification else "regression")
+        everything = scan_dataset(
+            open_scan(paths, reading, streaming.chunk_rows), train.target_names, choices, task, seed
+        )
+    return Split(train, held_out, train, everything)
+
+
+def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: int, verbose: bool) -> Any:
+    """The estimator for the data's task. `settings` are the user's, and every one of them must apply."""
+    estimator: Any
+    if model == "mlp":
+        estimator = MLPClassifier() if data.classification else MLPRegressor()
+    elif data.classes is None:
+        estimator = LinearRegression()
+    else:
+        estimator = LogisticRegression() if len(data.classes) == 2 else SoftmaxRegression()
     known = estimator.get_params()
     for setting in settings:
-        require(setting in known, f"--{setting.replace('_', '-')} does not apply to {name.__name__}.")
-    general: dict[str, Any] = {"random_state": seed, "verbose": verbose}
-    if data.keys is not None and data.keys.by.kind == "time":
-        general["cv"] = InTimeOrder()
+        require(setting in known, f"{option(setting)} does not apply to {type(estimator).__name__}.")
+    time_by = data.keys.by.name if data.keys and data.keys.by.kind == "time" else None
+    general = {"random_state": seed, "verbose": verbose, "time_by": time_by}
     return estimator.set_params(**{key: value for key, value in general.items() if key in known}, **settings)
 
 
-def warn_of_leaks(data: Labelled) -> None:
-    for column in find_leaks(data.rows, data.y, data.task == "regression"):
-        warn(leak_message(column, data.target))
-
-
-def fit_and_score(
-    estimator: Any, data: Split, refit: bool, checkpoint: Path | None = None, ranks: "Ranks | None" = None
-) -> Outcome | None:
-    """Only the first rank scores, and so has an outcome. It does so last, when no other waits for it."""
-
-    def placement(run: str) -> dict[str, Any]:
-        file = checkpoint and CheckpointFile(checkpoint, run)
-        return {"checkpoint": file, "ranks": ranks} if file or ranks else {}
-
-    start, kept = time.perf_counter(), estimator
-    rows = data.train(estimator, False, **placement("fit"))
-    if refit:
-        rows = data.train(kept := clone(estimator), True, **placement("refit"))
+def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
+    """Under torchrun only the first rank scores, and so has a result. No other waits for it by then."""
+    start, kept = time.perf_counter(), estimator.fit(split.train, None)
+    if split.everything:
+        kept = clone(estimator)
+        if folder := getattr(kept, "checkpoint", None):
+            kept.set_params(checkpoint=CheckpointFile(Path(folder).expanduser(), "refit"))
+        kept.fit(split.everything, None)
     seconds = time.perf_counter() - start
-    return None if ranks and ranks.rank else Outcome(kept, rows, seconds, data.score(estimator))
+    if (ranks := joined_ranks.get()) and ranks.rank:
+        return None
+    scoring = _score(estimator, split.test, split.train.average())
+    return Fitted(kept, (split.everything or split.train).rows, seconds, scoring)
 
 
-def score_estimator(estimator: Any, data: Labelled) -> tuple[str, Scores]:
-    task = estimator.model_.target.task
-    if task == "regression":
-        return task, score(task, data.y, estimator.predict(data.rows))
-    return task, score(task, data.y, estimator.predict_proba(data.rows), estimator.classes_)
+def score_file(
+    estimator: Any, path: Path, targets: Sequence[str], reading: ReadOptions, streaming: Streaming
+) -> Scoring:
+    expected = expected_by(estimator.model_, targets)
+    if should_stream(streaming, path):
+        return _score(estimator, scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected))
+    return _score(estimator, load_for_scoring(path, reading, expected))
+
+
+def _score(estimator: Any, data: Dataset, guess: np.ndarray | None = None) -> Scoring:
+    forward = fused_forward(thread_count(getattr(estimator, "n_jobs", None)))
+    return score_dataset(estimator.model_, data, forward, guess)

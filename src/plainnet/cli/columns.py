@@ -3,31 +3,25 @@
 from typing import TYPE_CHECKING, Any
 
 from plainnet.cli.output import show, show_table
+from plainnet.support.wording import counted, listed
 
 if TYPE_CHECKING:
-    from plainnet.columns.schema import Column, Schema
+    from plainnet.columns.schema import Schema
     from plainnet.columns.table import Table
 
 
-def describe_columns(rows: "Table") -> list[dict[str, Any]]:
+def describe_columns(table: "Table") -> list[dict[str, Any]]:
     """`name`, `type`, `missing` (None if the column is ignored) and `detail` for each column."""
     import numpy as np
     import polars as pl
 
-    from plainnet.support.wording import counted, listed
+    from plainnet.columns.table import written_as
 
-    table = rows
-    values: dict[str, Any] = {
-        "number": iter(table.numbers),
-        "date": iter(table.dates),
-        "category": iter(table.categories),
-        "text": iter(table.texts),
-    }
     described = []
-    for column in rows.schema.columns:
+    for column in table.schema.columns:
         missing, details = None, []
         if column.type in ("number", "date"):
-            floats = next(values[column.type])
+            floats = table.column(column.name)
             missing = int(np.isnan(floats).sum())
             if missing < len(floats):
                 ends = (np.nanmin(floats), np.nanmax(floats))
@@ -38,7 +32,7 @@ def describe_columns(rows: "Table") -> list[dict[str, Any]]:
                     )
                 ]
         elif column.type != "ignored":
-            cells = pl.Series(next(values[column.type]), dtype=pl.String)
+            cells = pl.Series(table.column(column.name), dtype=pl.String)
             missing = cells.null_count()
             if column.type == "category":
                 levels = cells.drop_nulls().unique(maintain_order=True)
@@ -49,15 +43,6 @@ def describe_columns(rows: "Table") -> list[dict[str, Any]]:
         detail = "; ".join(details + written_as(column))
         described.append({"name": column.name, "type": column.type, "missing": missing, "detail": detail})
     return described
-
-
-def written_as(column: "Column") -> list[str]:
-    notes = [
-        f"in {column.unit}" if column.unit else "",
-        "decimal comma" if column.decimal == "," else "",
-        f"as {column.date_format}" if column.date_format else "",
-    ]
-    return [note for note in notes if note]
 
 
 def show_columns(described: list[dict[str, Any]]) -> None:

@@ -61,26 +61,22 @@ def compare(
     if report:
         report.check(data, test)
 
-    import polars as pl
-
     from plainnet.api import comparison
     from plainnet.api.comparison_models import named_models
-    from plainnet.api.labelled import load_for_scoring, load_labelled
+    from plainnet.datasets.files import load_dataset, load_for_scoring
+    from plainnet.datasets.labelling import Expected
 
     names = None if models is None else named_models(models)
-    labelled = load_labelled(data, target, reading, choices, task)
-    held_out = None
-    if test is not None:
-        held_out = load_for_scoring(test, labelled.target, reading, labelled.rows.schema, labelled.classes())
+    labelled = load_dataset(data, target, reading, choices, task)
+    held_out = test and load_for_scoring(test, reading, Expected.like(labelled))
     ranking = comparison.compare(
-        labelled.rows,
-        pl.Series(labelled.target, labelled.y),
+        labelled,
+        labelled.y,
         models=names,
         folds=folds,
         test_fraction=test_fraction,
-        X_test=held_out.rows if held_out else None,
+        X_test=held_out,
         y_test=held_out.y if held_out else None,
-        task=labelled.task,
         time_limit=time_limit,
         transformer=transformer,
         device=device,
@@ -94,7 +90,7 @@ def compare(
     if report:
         from plainnet.report.run_reports import write_comparison
 
-        write_comparison(ranking, labelled.target, len(labelled.y), report.command, report.path)
+        write_comparison(ranking, labelled.name, labelled.rows, report.command, report.path)
         report.announce()
 
 

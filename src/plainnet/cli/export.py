@@ -16,7 +16,7 @@ def export(
     """Write a model as ONNX, with its preprocessing inside."""
     check_output(out, [model])
 
-    from plainnet import load
+    from plainnet.estimators.loading import load
 
     load(model).to_onnx(out)
     tell(f"Wrote {out}. In ONNX Runtime it agrees with predict.")

@@ -28,11 +28,10 @@ from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output, make_folder
 from plainnet.support.launch import Launch, current_launch
+from plainnet.support.wording import counted, listed
 
 if TYPE_CHECKING:
-    from plainnet.api.fitting import Split
-    from plainnet.api.labelled import Labelled
-    from plainnet.engines.torch.ranks import Ranks
+    from plainnet.datasets.dataset import Dataset
 
 TEST_FRACTION = 0.2
 
@@ -83,45 +82,45 @@ def fit(
     if model == "linear":
         require(checkpoint is None, "--checkpoint is for the MLP. A linear model's solvers keep no state.")
         require(launch.size == 1, "Only the MLP trains across ranks. Run --model linear without torchrun.")
-    require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
     if not launch.rank:
         _check_outputs([data, test], out, report, checkpoint)
 
-    from plainnet.api.fitting import LoadedSplit, fit_and_score, new_estimator, warn_of_leaks
-    from plainnet.api.labelled import load_labelled
-    from plainnet.api.streamed_rows import should_stream
-    from plainnet.api.streamed_split import StreamedSplit
+    from plainnet.api.fitting import fit_and_score, new_estimator, open_split
+    from plainnet.evaluation.leaks import warn_of_leaks
 
-    with _ranks(launch, settings) as ranks:
+    with _ranks(launch, settings):
         held_out = test or test_fraction or TEST_FRACTION
-        if by is None and should_stream(streaming, data, test):
-            split: Split = StreamedSplit(
-                data, held_out, refit, seed, reading, streaming, (target, choices, task)
-            )
-            source = f"a stream of {split.train_rows:,} training rows"
-        else:
-            split = LoadedSplit(
-                load_labelled(data, target, reading, choices, task, by), held_out, refit, seed, reading
-            )
-            source = None
+        split = open_split(
+            data,
+            held_out,
+            target,
+            reading,
+            streaming,
+            choices=choices,
+            task=task,
+            by=by,
+            refit=refit,
+            seed=seed,
+        )
+        settings |= {} if checkpoint is None else {"checkpoint": str(checkpoint)}
         estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
         if not as_json:
-            show_data(split.shown, source)
+            show_data(split.shown)
         warn_of_leaks(split.shown)
-        outcome = fit_and_score(estimator, split, refit, checkpoint and checkpoint.expanduser(), ranks)
+        outcome = fit_and_score(estimator, split)
     if outcome is None:
         return
     if out is not None:
         outcome.estimator.save(out)
 
-    scoring, task_name = outcome.scoring, estimator.model_.target.task
+    scoring, task_name = outcome.scoring, estimator.model_.target.kind
     if as_json:
-        rows = split.train_rows + (scoring.rows if test is None else 0)
+        rows = split.train.rows + (scoring.rows if test is None else 0)
         scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
         show_json({"task": task_name, "rows": rows, **scores, "seconds": outcome.seconds})
     else:
         show(
-            f"Trained on {split.train_rows:,} in {outcome.seconds:.1f} s ({task_name}), "
+            f"Trained on {split.train.rows:,} in {outcome.seconds:.1f} s ({task_name}), "
             f"and scored on {scoring.rows:,} others:\n"
         )
         show_scores({type(estimator).__name__: scoring.metrics, "constant guess": scoring.baseline})
@@ -131,7 +130,7 @@ def fit(
         tell(f"Saved {out}" + (f", trained again on all {outcome.rows:,} rows." if refit else "."))
     if report:  # on the model that never saw the held-out rows
         remark = "The saved model was then trained afresh on every row." if refit else ""
-        report.on_model(estimator, scoring.held_out, scoring.rows, scoring.training, split.train_rows, remark)
+        report.on_model(estimator, scoring, split.train, remark)
 
 
 def _check_outputs(
@@ -145,7 +144,7 @@ def _check_outputs(
         make_folder(checkpoint)
 
 
-def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager["Ranks | None"]:
+def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager[None]:
     if launch.size == 1:
         return nullcontext()
     require(settings.get("engine") != "fused", "Ranks train with the torch engine. Leave out --engine fused.")
@@ -154,14 +153,12 @@ def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager["
     return join_ranks(launch, settings.get("device", "auto"))
 
 
-def show_data(labelled: "Labelled", source: str | None = None) -> None:
-    from plainnet.support.wording import counted, listed
-
-    if labelled.rows.schema.kind == "images":
-        show_image_shape(labelled.rows.schema)
+def show_data(data: "Dataset") -> None:
+    if data.table.schema.kind == "images":
+        show_image_shape(data.table.schema)
     else:
-        show_columns(describe_columns(labelled.rows))
-    classes = labelled.classes()
-    what = "a number" if classes is None else f"one of {listed(classes.tolist())}"
-    show(f"\nPredicting {labelled.target!r}, {what}, from {source or counted(len(labelled.y), 'row')}.")
+        show_columns(describe_columns(data.table))
+    what = "a number" if data.classes is None else f"one of {listed(data.classes.tolist())}"
+    source = f"a stream of {data.rows:,} training rows" if data.stream else counted(data.rows, "row")
+    show(f"\nPredicting {data.name!r}, {what}, from {source}.")
     sys.stdout.flush()

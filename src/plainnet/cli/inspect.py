@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from plainnet.cli.columns import describe_columns, show_columns, show_image_shape, written_as
+from plainnet.cli.columns import describe_columns, show_columns, show_image_shape
 from plainnet.cli.options import AsJson, column_flags, reading_flags, with_flags
 from plainnet.cli.output import figure, show, show_json, show_table
 from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.support.wording import counted, listed
 
 
 @with_flags(choices=column_flags, reading=reading_flags)
@@ -45,11 +46,10 @@ def _is_model(path: Path) -> bool:
 
 
 def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_json: bool) -> None:
-    from plainnet.api.labelled import chosen_types
     from plainnet.columns.inputs import assemble, type_frame
     from plainnet.columns.schema import Schema
+    from plainnet.datasets.labelling import chosen_types
     from plainnet.datasets.reading import read_cells
-    from plainnet.support.wording import counted
 
     cells = read_cells(path, reading)
     length = cells.frame.length
@@ -75,7 +75,6 @@ def _inspect_images(path: Path, as_json: bool) -> None:
 
     from plainnet.columns.inputs import infer_table
     from plainnet.io.images.reading import read_images
-    from plainnet.support.wording import counted
 
     found = read_images(path)
     if as_json:
@@ -89,20 +88,20 @@ def _inspect_images(path: Path, as_json: bool) -> None:
 
 
 def _inspect_model(path: Path, as_json: bool) -> None:
-    from plainnet import load
-    from plainnet.support.wording import listed
+    from plainnet.columns.table import written_as
+    from plainnet.estimators.loading import load
 
     estimator = load(path)
-    schema, target = estimator.model_.plan.schema, estimator.model_.target
-    classes = None if target.task == "regression" else estimator.classes_.tolist()
+    schema, target = estimator.model_.schema, estimator.model_.target
+    classes = None if target.is_regression else estimator.classes_.tolist()
     settings = _settings(estimator)
     if as_json:
         columns = [{"name": column.name, "type": column.type} for column in schema.columns]
-        about = {"model": type(estimator).__name__, "task": target.task, "targets": list(target.names)}
+        about = {"model": type(estimator).__name__, "task": target.kind, "targets": list(target.names)}
         show_json({**about, "classes": classes, "columns": columns, "settings": settings})
         return
     show(
-        f"{type(estimator).__name__} ({target.task})"
+        f"{type(estimator).__name__} ({target.kind})"
         + (f" for {listed(target.names)}" if target.names else "")
     )
     if classes is not None:

@@ -125,4 +125,5 @@ def column_flags(
         list[str] | None, Option(metavar="COL", help="Read a column as free text. Repeatable.")
     ] = None,
 ) -> ColumnChoices:
-    return ColumnChoices(tuple(drop or ()), tuple(categorical or ()), tuple(numeric or ()), tuple(text or ()))
+    flags = {"ignored": drop, "category": categorical, "number": numeric, "text": text}
+    return tuple((name, kind) for kind, names in flags.items() for name in names or ())

@@ -1,9 +1,8 @@
 """`plainnet predict`."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -12,9 +11,7 @@ from plainnet.cli.output import inert, tell
 from plainnet.io.options import ReadOptions, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output
-
-if TYPE_CHECKING:
-    from polars import DataFrame
+from plainnet.support.wording import counted
 
 
 @with_flags(reading=reading_flags, streaming=stream_flags)
@@ -52,39 +49,28 @@ def predict(
     require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
     require(interval is None or 0 < interval < 1, "--interval must be above 0 and below 1, as 0.9 is.")
 
-    from plainnet import load
-    from plainnet.api.predicting import (
-        explanation_columns,
-        interval_columns,
-        positive_position,
-        prediction_columns,
-        side_by_side,
-        unlabelled_chunks,
-    )
+    from plainnet.api.predicting import predict_file
+    from plainnet.estimators.loading import load
     from plainnet.io.writing import check_table_name, csv_text, write_table
-    from plainnet.support.wording import counted
 
     if out is not None:
         check_output(out, [model, data])
         check_table_name(out)
-    estimator = load(model)
-    position = None if positive is None else positive_position(estimator, positive)
-
-    def predictions() -> Iterator["DataFrame"]:
-        for rows, kept in unlabelled_chunks(
-            data, reading, streaming, estimator.model_.plan.schema, keep or ()
-        ):
-            predicted = prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
-            if interval is not None:
-                predicted += interval_columns(estimator, rows, interval)
-            if explain:
-                predicted += explanation_columns(estimator, rows)
-            yield side_by_side(kept, predicted)
-
+    predictions = predict_file(
+        load(model),
+        data,
+        reading,
+        streaming,
+        keep=keep or (),
+        positive=positive,
+        threshold=threshold,
+        interval=interval,
+        explain=explain,
+    )
     if out is not None:
-        tell(f"Wrote {counted(write_table(predictions(), out), 'prediction')} to {out}.")
+        tell(f"Wrote {counted(write_table(predictions, out), 'prediction')} to {out}.")
         return
-    for number, table in enumerate(predictions()):
+    for number, table in enumerate(predictions):
         text = csv_text(table, header=not number)
         if sys.stdout.isatty():
             sys.stdout.write(inert(text))

@@ -12,7 +12,8 @@ from plainnet.support.errors import require
 from plainnet.support.files import check_output
 
 if TYPE_CHECKING:
-    from plainnet.api.labelled import Labelled
+    from plainnet.datasets.dataset import Dataset
+    from plainnet.evaluation.scoring import Scoring
 
 
 @dataclass(frozen=True)
@@ -28,25 +29,12 @@ class Report:
         )
 
     def on_model(
-        self,
-        estimator: Any,
-        data: "Labelled",
-        rows: int,
-        training: "Labelled | None" = None,
-        training_rows: int = 0,
-        remark: str = "",
+        self, estimator: Any, scoring: "Scoring", training: "Dataset | None" = None, remark: str = ""
     ) -> None:
-        """`data` and `training` may be samples, of `rows` and `training_rows` rows."""
-        from plainnet.evaluation.scored import score_rows
         from plainnet.report.model_report import Run, write_report
-        from plainnet.support.cores import thread_count
 
-        parameters = estimator.get_params(deep=False)
-        scored = score_rows(estimator.model_, data.rows, data.y, thread_count(parameters.get("n_jobs")))
-        seen = None if training is None else (training.rows, training.y)
-        if rows > len(data.y):
-            remark = f"Those are a sample of the {rows:,} that the command scored. {remark}".strip()
-        write_report(scored, Run(parameters, self.command, seen, remark, training_rows), self.path)
+        run = Run(estimator.get_params(deep=False), self.command, training, remark, scoring.rows)
+        write_report(estimator.model_, scoring.sample, run, self.path)
         self.announce()
 
     def announce(self) -> None:

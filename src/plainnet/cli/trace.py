@@ -89,7 +89,7 @@ def _fresh(
     from typing import get_args
 
     from plainnet.estimators.parameters import one_of
-    from plainnet.model.network import Activation
+    from plainnet.model.activations import Nonlinearity
     from plainnet.teaching.trace_cases import fresh_case
 
     widths: Any = (3,) if hidden is None else parse_numbers("--hidden-layer-sizes", hidden, int, "4,3")
@@ -97,7 +97,7 @@ def _fresh(
         (2.0, -1.0) if x is None else parse_numbers("--x", x, float, "1,2"),
         (1.0,) if y is None else parse_numbers("--y", y, float, "1"),
         widths,
-        one_of(*get_args(Activation))("--activation", activation or "relu"),
+        one_of(*get_args(Nonlinearity))("activation", activation or "relu"),
         classes,
         seed or 0,
     )
@@ -106,24 +106,25 @@ def _fresh(
 def _saved(model: Path, data: Path | None, row: int, targets: list[str], reading: ReadOptions) -> "Case":
     import numpy as np
 
-    from plainnet import load
-    from plainnet.api.labelled import load_for_model
+    from plainnet.datasets.files import load_for_scoring
+    from plainnet.estimators.loading import load
+    from plainnet.evaluation.scoring import expected_by
     from plainnet.teaching.trace_cases import fitted_case
 
     if data is None:
         raise InputError("A saved model needs a row to learn from: plainnet trace MODEL DATA --row N.")
     estimator = load(model)
-    labelled = load_for_model(data, targets, reading, estimator)
+    labelled = load_for_scoring(data, reading, expected_by(estimator.model_, targets))
     require(row <= len(labelled.y), f"There is no row {row:,}: {data} has {len(labelled.y):,} with a target.")
     chosen = labelled.take(np.array([row - 1]))
-    return fitted_case(estimator.model_, chosen.rows, chosen.y)
+    return fitted_case(estimator.model_, chosen.table, chosen.y)
 
 
 def _show(case: "Case", result: "Trace") -> None:
     network = case.network
-    layers = [f"{units} {network.activation}" for units in network.hidden]
+    layers = [f"{units} {name}" for units, name in zip(network.hidden, network.activations, strict=True)]
     shape = " → ".join(
-        [f"{network.inputs.dense_width + network.inputs.sparse}", *layers, f"{network.outputs}"]
+        [f"{network.dense[0].inputs + network.dense[0].sparse}", *layers, f"{network.outputs}"]
     )
     show(f"One step of plain gradient descent, without dropout, on the network {shape}.")
     for note in case.notes:

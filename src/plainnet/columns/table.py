@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
-from plainnet.columns.schema import ColumnType, Schema
+from plainnet.columns.schema import Column, ColumnType, Schema
 
 # Text cells, with None for a gap. A few rows come as a list, which is quicker to make than a series.
 Strings = pl.Series | list[str | None]
@@ -90,3 +90,13 @@ class Table:
             sparse=None if self.sparse is None else vstack([self.sparse, other.sparse], format="csr"),
             images=None if self.images is None else np.concatenate([self.images, other.images]),
         )
+
+
+def written_as(column: Column) -> list[str]:
+    """How its cells were written, in words."""
+    notes = [
+        f"in {column.unit}" if column.unit else "",
+        "decimal comma" if column.decimal == "," else "",
+        f"as {column.date_format}" if column.date_format else "",
+    ]
+    return [note for note in notes if note]

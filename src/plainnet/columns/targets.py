@@ -10,7 +10,6 @@ from plainnet.columns.categories import as_text, level, tidy_cells
 from plainnet.columns.inference import Formats, infer_column
 from plainnet.columns.numbers import read_numbers
 from plainnet.columns.schema import Column
-from plainnet.io.cells import filled_count
 from plainnet.io.frames import from_vector
 from plainnet.support.caller import either, option
 from plainnet.support.errors import notice, require, warn
@@ -67,16 +66,8 @@ def read_target(name: str, cells: pl.Series, formats: Formats, kind: Kind | None
     return "classification", labels
 
 
-def match_classes(name: str, cells: pl.Series, classes: np.ndarray) -> tuple[pl.Series, list[str]]:
-    """Each label's position (null for a gap) in a model's classes followed by the new labels, and those."""
-    new: list[str] = []
-    positions = class_positions(cells, classes, new)
-    report_new_classes(name, classes, new, int((positions >= len(classes)).sum()), filled_count(positions))
-    return positions, new
-
-
 def class_positions(cells: pl.Series, classes: np.ndarray, new: list[str]) -> pl.Series:
-    """As `match_classes`, in silence. Labels that are not yet in `new` are added to it."""
+    """Each label's position (null for a gap) in `classes` followed by `new`, which gains any other label."""
     column = Column("", "category", boolean=classes.dtype == bool)
     known = [str(label) for label in classes.tolist()]
     exact = {label: position for position, label in enumerate([*known, *new])}

@@ -1,100 +1,113 @@
-"""The arguments of `fit`, checked and lined up row for row."""
+"""Typed rows with their targets: in memory, or a shard at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+import polars as pl
 
 from plainnet.columns.table import Table
-from plainnet.io.frames import from_vector
-from plainnet.model.target import GivenTarget, Target, read_target
-from plainnet.support.errors import InputError, require, warn
-from plainnet.support.wording import counted, listed
+from plainnet.datasets.keys import SplitKeys
+from plainnet.support.errors import InputError, require
+
+
+class Stream(Protocol):
+    """Rows that are too many to hold."""
+
+    rows: int  # an estimate until `shards` has been read to its end
+    chunk_rows: int | None  # the user's choice
+    levels: Mapping[str, pl.Series]  # all the values of each category column that has few enough to list
+
+    def shards(self) -> Iterator["Dataset"]:
+        """Each call reads the input afresh."""
+
+    def average(self) -> np.ndarray:
+        """As `Dataset.average`, once `shards` has been read to its end."""
+
+    def sample(self) -> "Dataset":
+        """An even sample, once `shards` has been read to its end."""
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """Data in memory is one shard. With a `stream`, the other fields hold only a sample of the rows."""
+
     table: Table
-    y: GivenTarget
+    y: np.ndarray  # (rows,) or (rows, targets), as the user gave it, with no gaps
+    classification: bool
+    target_names: tuple[str, ...] = ()
     weights: np.ndarray | None = None  # (rows,) float64, as given
-    groups: np.ndarray | None = None  # (rows,) int64, numbered from 0
+    keys: SplitKeys | None = None
+    stream: Stream | None = None
+
+    def shards(self) -> Iterator["Dataset"]:
+        return self.stream.shards() if self.stream else iter([self])
+
+    @property
+    def rows(self) -> int:
+        return self.stream.rows if self.stream else self.table.length
+
+    @property
+    def name(self) -> str:
+        """The target, for messages."""
+        return ", ".join(self.target_names) or "y"
+
+    @cached_property
+    def classes(self) -> np.ndarray | None:
+        """The distinct labels in order, if there is one class a row."""
+        if not self.classification or self.y.ndim == 2:
+            return None
+        return np.array(sorted(set(self.y.tolist())), self.y.dtype)
+
+    @cached_property
+    def class_numbers(self) -> np.ndarray | None:
+        """Each row's position in `classes`."""
+        if self.classes is None:
+            return None
+        numbers = {label: number for number, label in enumerate(self.classes.tolist())}
+        return np.fromiter(map(numbers.__getitem__, self.y.tolist()), np.int64, len(self.y))
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """Each row's group, numbered from 0."""
+        return self.keys.ranks() if self.keys and self.keys.by.kind == "group" else None
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each row's rank in time."""
+        return self.keys.ranks() if self.keys and self.keys.by.kind == "time" else None
+
+    def average(self) -> np.ndarray:
+        """The constant guess: the share of each of `classes`, or else each target's mean."""
+        if self.stream:
+            return self.stream.average()
+        if self.class_numbers is not None:
+            return np.bincount(self.class_numbers) / self.rows
+        return self.y.reshape(self.rows, -1).astype(np.float64).mean(axis=0)
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        weights, groups = (None if part is None else part[rows] for part in (self.weights, self.groups))
-        return Dataset(self.table.take(rows), self.y.take(rows), weights, groups)
+        """These of the rows that are in memory."""
+        weights, keys = (
+            None if self.weights is None else self.weights[rows],
+            self.keys and self.keys.take(rows),
+        )
+        return Dataset(
+            self.table.take(rows), self.y[rows], self.classification, self.target_names, weights, keys
+        )
 
-    def reweighted(self, class_weights: np.ndarray, target: Target) -> "Dataset":
-        factors = class_weights[target.encode(self.y.values)[:, 0].astype(np.int64)]
-        weights = factors if self.weights is None else factors * self.weights
-        require(weights.any(), "class_weight leaves no row with any weight.")
-        return replace(self, weights=weights)
-
-
-def weigh_classes(class_weight: Any, target: Target, data: Dataset) -> np.ndarray:
-    """(classes,). "balanced" gives every class the same total weight."""
-    require(target.task in ("binary", "multiclass"), "class_weight needs a classifier with one class a row.")
-    if isinstance(class_weight, Mapping):
-        if unknown := class_weight.keys() - set(target.labels):
-            raise InputError(
-                f"class_weight names {listed(sorted(map(str, unknown)))}, which y does not have."
-            )
-        return _checked_weights([class_weight.get(label, 1) for label in target.labels], "class_weight")
-    require(class_weight == "balanced", f'class_weight must be "balanced" or a dict, not {class_weight!r}.')
-    totals = np.bincount(target.encode(data.y.values)[:, 0].astype(np.int64), data.weights)
-    return np.divide(totals.mean(), totals, out=np.zeros(len(totals)), where=totals > 0)
-
-
-def line_up(
-    table: Table, y: Any, classification: bool, sample_weight: Any = None, groups: Any = None
-) -> Dataset:
-    """Rows with no usable target are left out, with a warning."""
-    given = read_target(y, classification)
-    require(
-        len(given.values) == table.length,
-        f"X and y have inconsistent numbers of samples: {table.length:,} and {len(given.values):,}.",
-    )
-    require(
-        given.usable.any(), "No row has a usable target: y is empty, or holds only gaps, NaN or infinity."
-    )
-    data = Dataset(
-        table, given, _read_weights(sample_weight, table.length), _read_groups(groups, table.length)
-    )
-    if not given.usable.all():
-        warn(f"Skipped {counted(int((~given.usable).sum()), 'row')} with no usable target.")
-        data = data.take(np.flatnonzero(given.usable))
-    require(
-        data.weights is None or data.weights.any(),
-        "Sample weights must contain at least one non-zero number.",
-    )
-    return data
-
-
-def _checked_weights(given: Any, name: str) -> np.ndarray:
-    try:
-        weights = np.asarray(given).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from error
-    require(np.isfinite(weights).all() and (weights >= 0).all(), f"{name} must be finite and not negative.")
-    return weights
-
-
-def _read_weights(sample_weight: Any, length: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = _checked_weights(sample_weight, "sample_weight")
-    weights = np.full(length, weights) if weights.ndim == 0 else weights
-    require(
-        weights.shape == (length,), f"sample_weight has the shape {weights.shape}, but X has {length:,} rows."
-    )
-    return weights
-
-
-def _read_groups(groups: Any, length: int) -> np.ndarray | None:
-    """Rows with no group form one group."""
-    if groups is None:
-        return None
-    values = np.asarray(groups)
-    require(values.shape == (length,), f"groups has the shape {values.shape}, but X has {length:,} rows.")
-    ranks = from_vector(values).rank("dense")
-    return ranks.fill_null(0).to_numpy().astype(np.int64) - (not ranks.has_nulls())
+    def joined(self, other: "Dataset") -> "Dataset":
+        """These rows and then those of `other`, of the same schema. Neither is weighted or streamed."""
+        require(
+            len({isinstance(label, str) for label in other.y.tolist()}) == 1,
+            f"The two files cannot be trained on together: the second has new classes of {self.name!r}.",
+        )
+        keys = self.keys
+        if keys is not None:
+            if other.keys is None:
+                raise InputError(f"To train on both files, {keys.by} needs that column in the second too.")
+            keys = keys.joined(other.keys)
+        return replace(
+            self, table=self.table.followed_by(other.table), y=np.concatenate([self.y, other.y]), keys=keys
+        )

@@ -1,13 +1,20 @@
-"""Which rows each member trains on, and which it is judged on."""
+"""Every way to split rows: test rows from training rows, and each member's validation rows from those."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
+import polars as pl
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
-from plainnet.support.errors import InputError, require
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.keys import SplitKeys
+from plainnet.support.errors import InputError, require, warn
+from plainnet.support.wording import counted, listed
 
 _FEWEST_VALIDATION_ROWS = 4  # with fewer, stopping follows noise, and every row is better spent on training
 
@@ -17,56 +24,159 @@ class Fold:
     training: np.ndarray  # row numbers
     validation: np.ndarray
 
+    @classmethod
+    def holding_out(cls, marked: np.ndarray) -> "Fold":
+        return cls(np.flatnonzero(~marked), np.flatnonzero(marked))
 
-@dataclass(frozen=True)
-class InTimeOrder:
-    """As `cv`, says that `groups` holds each row's time. The recipe still chooses the members."""
+
+def split_off_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
+    """Training and test rows: by group or time, or else in proportion from each class, which keeps a row."""
+    rng = np.random.default_rng(seed)
+    marked = _test_rows_by_keys(data.keys, fraction, rng) if data.keys else _test_rows(data, fraction, rng)
+    train, test = data.take(np.flatnonzero(~marked)), data.take(np.flatnonzero(marked))
+    if data.keys and train.classes is not None:
+        seen = train.classes.tolist()
+        require(len(seen) > 1, f"{data.keys.by} leaves only one class, {listed(seen)}, to train on.")
+        if unseen := set(test.y.tolist()) - set(seen):
+            warn(
+                f"{data.keys.by} leaves no training row of "
+                f"{listed(sorted(unseen))}: those rows count as misses."
+            )
+    return train, test
 
 
-def time_folds(times: np.ndarray, members: int, fraction: float) -> list[Fold]:
-    """Each member is judged on the latest rows, from `fraction` of them down to half of that.
+def _test_rows(data: Dataset, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    classes = np.zeros(data.rows, np.int64) if data.class_numbers is None else data.class_numbers
+    order = rng.permutation(data.rows)
+    order = order[np.argsort(classes[order], kind="stable")]
+    order = order[1:][np.diff(classes[order]) == 0]
+    require(len(order), f"Too few rows ({data.rows}) to set any aside for scoring.")
+    size = min(len(order), max(1, round(fraction * data.rows)))
+    marked = np.zeros(data.rows, dtype=bool)
+    marked[order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]] = True
+    return marked
 
-    Rolling folds would leave the first members little to learn from, and that the most out of date.
+
+def _test_rows_by_keys(keys: SplitKeys, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    _require_distinct(keys, 3)
+    places = keys.ranks()
+    if keys.by.kind == "group":
+        # Groups are ordered at random, but any too large for the test set go first, and so train.
+        order = rng.permutation(len(sizes := np.bincount(places)))
+        excess = np.maximum(sizes[order] - 1.5 * fraction * len(places), 0)
+        places = np.argsort(order[np.argsort(-excess, kind="stable")])[places]
+    return _latest_rows(places, fraction) & (places >= 2)  # one to train on, and one to validate on
+
+
+def stream_side(
+    chunks: Iterator[pl.DataFrame], fraction: float, seed: int, test: bool
+) -> Iterator[pl.DataFrame]:
+    """A stream's test rows, or the others. A row's side depends on the seed and its number alone."""
+    rng = np.random.default_rng([seed, 0])
+    return (chunk.filter((rng.random(chunk.height) < fraction) == test) for chunk in chunks)
+
+
+def check_given_split(train: Dataset, test: Dataset) -> None:
+    """Whether a test file keeps to the training data's groups or times, as far as it shows them."""
+    if train.keys is None:
+        return
+    _require_distinct(train.keys, 2)
+    if test.keys is None:
+        return
+    if train.keys.by.kind == "group":
+        leaking, fault = test.keys.values.is_in(train.keys.values.implode()), "in a group that is trained on"
+    else:
+        leaking, fault = test.keys.values <= train.keys.values.max(), "no later than the training rows"
+    if leaking.any():
+        warn(
+            f"The test data has {counted(int(leaking.sum()), 'row')} {fault}, so the scores may be too good."
+        )
+
+
+def _require_distinct(keys: SplitKeys, fewest: int) -> None:
+    found = keys.values.n_unique()
+    require(
+        found >= fewest,
+        f"{keys.by} finds only {counted(found, keys.by.kind)}, and needs at least {fewest} to hold some out.",
+    )
+
+
+def cross_validation_folds(
+    length: int, count: int, seed: int, classes: np.ndarray | None = None
+) -> list[Fold]:
+    """Each row is held out once, but for a class's only row, which is always trained on."""
+    rows = np.arange(length) if classes is None else np.flatnonzero(np.bincount(classes)[classes] > 1)
+    require(
+        isinstance(count, Integral) and 2 <= count <= len(rows),
+        f"The number of folds must be from 2 to the {counted(len(rows), 'row')} to score, not {count!r}.",
+    )
+    strata = classes[rows] if classes is not None and np.bincount(classes).max() >= count else None
+    splitter = (KFold if strata is None else StratifiedKFold)(count, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a class with few rows
+        return [
+            Fold.holding_out(np.isin(np.arange(length), rows[held]))
+            for _, held in splitter.split(rows, strata)
+        ]
+
+
+def member_folds(data: Dataset, members: int, fraction: float, seed: int) -> list[Fold]:
+    """A fold for each member, which holds out about `fraction` of the rows in memory.
+
+    By time, each is judged on the latest rows, from `fraction` of them down to half of that: rolling folds
+    would leave the first members little to learn from. Otherwise each holds out the next stretch of a circle,
+    so that they overlap least. Groups stay whole, or else every class is spread evenly round it.
     """
-    if fraction * len(times) < _FEWEST_VALIDATION_ROWS:
-        return [Fold(np.arange(len(times)), np.arange(0))] * members
-    later = (latest_rows(times, share) for share in np.linspace(fraction, fraction / 2, members))
-    return [Fold(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in later]
+    length, rng = data.table.length, np.random.default_rng(seed)
+    if fraction * length < _FEWEST_VALIDATION_ROWS:
+        return [Fold(np.arange(length), np.arange(0))] * members
+    if (times := data.times) is not None:
+        return [
+            Fold.holding_out(_latest_rows(times, share))
+            for share in np.linspace(fraction, fraction / 2, members)
+        ]
+    if (groups := data.groups) is not None:
+        return _folds_round_a_circle(_places_by_group(groups, rng), members, fraction)
+    classes = np.zeros(length, np.int64) if data.class_numbers is None else data.class_numbers
+    return _folds_round_a_circle(_places_by_class(classes, rng), members, fraction)
 
 
-def latest_rows(times: np.ndarray, fraction: float) -> np.ndarray:
+def shard_folds(length: int, members: int, fraction: float) -> list[Fold]:
+    """A stream's folds need no record: multiples of the golden ratio spread any rows round the circle."""
+    turns = np.arange(length) * ((5**0.5 - 1) / 2)
+    return _folds_round_a_circle(turns - np.floor(turns), members, fraction)
+
+
+def splitter_folds(data: Dataset, cv: Any, members: int | None) -> list[Fold]:
+    """A scikit-learn splitter's folds: a member for each, or `members` that take them in turn."""
+    y = data.y.reshape(data.rows, -1) if data.class_numbers is None else data.class_numbers
+    try:
+        splitter = check_cv(cv, y, classifier=data.class_numbers is not None)
+        splits = list(splitter.split(np.empty((len(y), 0)), y, data.groups))
+    except ValueError as error:
+        raise InputError(f"cv cannot split these rows: {error}") from error
+    require(splits and all(len(training) for training, _ in splits), "cv must give every fold training rows.")
+    rows = np.arange(len(y))
+    return [
+        Fold(rows[training], rows[held]) for training, held in islice(cycle(splits), members or len(splits))
+    ]
+
+
+def stopping_split(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
+    """Rows for a single model to train on, with a row of every class, and rows to stop on."""
+    held = member_folds(data, 1, fraction, seed)[0].validation
+    if (classes := data.class_numbers) is not None:
+        held = held[np.bincount(classes)[classes[held]] > 1]
+    if not len(held):  # too few rows to spare any: stop on the training loss
+        return data, data
+    return data.take(np.setdiff1d(np.arange(data.rows), held)), data.take(held)
+
+
+def _latest_rows(times: np.ndarray, fraction: float) -> np.ndarray:
     """A mask of as near to `fraction` of the rows as ties allow, but never of none or all."""
     distinct, counts = np.unique(times, return_counts=True)
     require(len(distinct) > 1, "Every training row has the same time, so none can be held out as later.")
     rows_after = len(times) - np.cumsum(counts[:-1])
     return times > distinct[np.abs(rows_after - fraction * len(times)).argmin()]
-
-
-def held_out_folds(
-    length: int,
-    members: int,
-    fraction: float,
-    rng: np.random.Generator,
-    classes: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
-) -> list[Fold]:
-    """Each member holds out the next `fraction` of the rows round a circle, so that they overlap least.
-
-    Groups stay whole. Otherwise every class is spread evenly round the circle.
-    """
-    if fraction * length < _FEWEST_VALIDATION_ROWS:
-        return [Fold(np.arange(length), np.arange(0))] * members
-    if groups is not None:
-        places = _places_by_group(groups, rng)
-    else:
-        places = _places_by_class(np.zeros(length, np.int64) if classes is None else classes, rng)
-    return _folds_round_a_circle(places, members, fraction)
-
-
-def spread_folds(length: int, members: int, fraction: float) -> list[Fold]:
-    """Folds that need no record: multiples of the golden ratio spread any run of rows round the circle."""
-    turns = np.arange(length) * ((5**0.5 - 1) / 2)
-    return _folds_round_a_circle(turns - np.floor(turns), members, fraction)
 
 
 def _folds_round_a_circle(places: np.ndarray, members: int, fraction: float) -> list[Fold]:
@@ -76,7 +186,7 @@ def _folds_round_a_circle(places: np.ndarray, members: int, fraction: float) -> 
         held_out = turns - np.floor(turns) < fraction
         if held_out.all():
             held_out[:] = False
-        folds.append(Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out)))
+        folds.append(Fold.holding_out(held_out))
     return folds
 
 
@@ -98,20 +208,3 @@ def _places_by_group(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray
     middles = np.empty(len(counts))
     middles[order] = (np.cumsum(counts[order]) - counts[order] / 2) / len(groups)
     return middles[groups]
-
-
-def splitter_folds(
-    cv: Any, members: int | None, targets: np.ndarray, classes: np.ndarray | None, groups: np.ndarray | None
-) -> list[Fold]:
-    """A scikit-learn splitter's folds: a member for each, or `members` that take them in turn."""
-    y = targets if classes is None else classes
-    try:
-        splitter = check_cv(cv, y, classifier=classes is not None)
-        splits = list(splitter.split(np.empty((len(y), 0)), y, groups))
-    except ValueError as error:
-        raise InputError(f"cv cannot split these rows: {error}") from error
-    require(splits and all(len(training) for training, _ in splits), "cv must give every fold training rows.")
-    rows = np.arange(len(y))
-    return [
-        Fold(rows[training], rows[held]) for training, held in islice(cycle(splits), members or len(splits))
-    ]

@@ -1,24 +1,25 @@
 """Categories: each level seen in training gets a code, for an embedding or a one-hot column."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from plainnet.columns.table import Strings
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Strings, Table
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 from plainnet.support.errors import require
-
-# "dummy" is one-hot without the first level, which a linear model's intercept stands for.
-CategoricalEncoding = Literal["embedding", "onehot", "dummy"]
+from plainnet.support.wording import counted
 
 MAX_LEVELS = 50_000  # a column's most frequent levels; the rest are "unknown"
 
 
 @dataclass(frozen=True)
-class CategoryEncoder:
+class Levels:
     """Level i has the code i + 1. A gap follows them if training had gaps. Anything else is 0, "unknown"."""
 
     levels: tuple[str, ...]
@@ -52,17 +53,110 @@ class CategoryEncoder:
         return np.where(cells.is_null().to_numpy(), self.gap_code, codes) if cells.has_nulls() else codes
 
 
-def fit_categories(cells: Strings, min_count: int) -> CategoryEncoder:
+def fit_levels(cells: Strings, min_count: int) -> Levels:
     """Levels seen fewer than `min_count` times count as unknown, which teaches the network that code."""
     series = pl.Series("level", cells, pl.String)
     counts = series.drop_nulls().value_counts().filter(pl.col("count") >= min_count)
     frequent = counts.sort("count", "level", descending=[True, False]).head(MAX_LEVELS)
-    return CategoryEncoder(tuple(frequent["level"].sort().to_list()), series.has_nulls())
+    return Levels(tuple(frequent["level"].sort().to_list()), series.has_nulls())
 
 
-def one_hot(codes: np.ndarray, widths: list[int], first_code: int, dtype: type) -> csr_array:
-    """(rows, sum of widths): in each column of `codes`, those from `first_code` on get a column each."""
-    present = codes >= first_code
-    columns = codes + (np.cumsum([0, *widths[:-1]]) - first_code)
-    starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-    return csr_array((np.ones(starts[-1], dtype), columns[present], starts), shape=(len(codes), sum(widths)))
+@dataclass(frozen=True)
+class CategoryEncoder(Encoder):
+    """Gives every category its code, which the network embeds."""
+
+    kind, part, position = "categories", "codes", 40
+    columns: tuple[str, ...]
+    levels: tuple[Levels, ...]
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if encodings.categorical == "embedding" and (fitted := _fit_columns(sample, encodings))[0]:
+            yield (encoder := cls(*fitted)), encoder.encode(sample.table)
+
+    def encode(self, source: Table) -> Any:
+        codes = [levels.encode(cells) for levels, cells in zip(self.levels, source.categories, strict=True)]
+        return np.ascontiguousarray(np.array(codes, np.int32).T)
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {"levels": tuple(levels.codes for levels in self.levels)}
+
+    def features(self) -> list[Feature]:
+        return [Feature(name, name) for name in self.columns]
+
+    def suits(self, schema: Schema) -> bool:
+        return list(self.columns) == schema.names("category") and len(self.columns) == len(self.levels)
+
+    @property
+    def treatment(self) -> str:
+        return "embedded"
+
+    def describe(self, column: str) -> str:
+        if column not in self.columns:
+            return ""
+        found = self.levels[self.columns.index(column)]
+        examples = ", ".join(f"“{level[:40]}”" for level in found.levels[:3]) + ", …" * (
+            len(found.levels) > 3
+        )
+        gap = "; a gap is a level of its own" * found.has_gaps
+        return f"{counted(len(found.levels), 'level')}, {self.treatment}: {examples}{gap}"
+
+
+@dataclass(frozen=True)
+class OneHotEncoder(CategoryEncoder):
+    """Gives each code from `first_code` on a sparse column of its own."""
+
+    kind, part, position = "one_hot", "sparse", 50
+    first_code: Literal[1, 2]  # 2 leaves out the first level
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if encodings.categorical != "embedding" and (fitted := _fit_columns(sample, encodings))[0]:
+            yield (
+                (encoder := cls(*fitted, 2 if encodings.categorical == "dummy" else 1)),
+                encoder.encode(sample.table),
+            )
+
+    @property
+    def widths(self) -> list[int]:
+        return [max(0, levels.codes - self.first_code) for levels in self.levels]
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {}
+
+    def encode(self, source: Table) -> csr_array:
+        codes, widths = super().encode(source), self.widths
+        present = codes >= self.first_code
+        columns = codes + (np.cumsum([0, *widths[:-1]]) - self.first_code)
+        starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
+        return csr_array(
+            (np.ones(starts[-1], np.float32), columns[present], starts), (len(codes), sum(widths))
+        )
+
+    def features(self) -> list[Feature]:
+        pairs = zip(self.columns, self.levels, strict=True)
+        return [
+            Feature(name, f"{name}={label}")
+            for name, own in pairs
+            for label in own.labels[self.first_code - 1 :]
+        ]
+
+    @property
+    def treatment(self) -> str:
+        return "one-hot" + " less the first" * (self.first_code == 2)
+
+
+def _fit_columns(sample: Sample, encodings: Encodings) -> tuple[tuple[str, ...], tuple[Levels, ...]]:
+    names = tuple(sample.table.schema.names("category"))
+    return names, tuple(
+        fit_levels(sample.levels[name], 1)
+        if name in sample.levels
+        else fit_levels(cells, encodings.min_level_count)
+        for name, cells in zip(names, sample.table.categories, strict=True)
+    )

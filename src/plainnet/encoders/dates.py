@@ -1,8 +1,15 @@
 """Dates: each becomes a few numbers, for its trend and for the cycles that it lies in."""
 
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
+
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.numbers import Scaler, fit_scaler
 
 DatePart = Literal["days", "time of year", "weekday", "hour"]
 
@@ -31,3 +38,51 @@ def choose_parts(seconds: np.ndarray, cycles: bool) -> tuple[DatePart, ...]:
         "days",
         *(part for part, days in periods.items() if span > days and np.ptp(date_part(known, part))),
     )
+
+
+def date_columns(dates: Iterable[np.ndarray], parts: Sequence[tuple[DatePart, ...]]) -> list[np.ndarray]:
+    return [date_part(seconds, part) for seconds, own in zip(dates, parts, strict=True) for part in own]
+
+
+@dataclass(frozen=True)
+class DateEncoder(Encoder):
+    """Splits every date into its parts, and scales those as numbers."""
+
+    kind, part, position = "dates", "numbers", 20
+    columns: tuple[str, ...]
+    parts: tuple[tuple[DatePart, ...], ...]
+    scaler: Scaler
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if names := (table := sample.table).schema.names("date"):
+            parts = tuple(choose_parts(seconds, cycles=encodings.numeric != "raw") for seconds in table.dates)
+            encoder = cls(
+                tuple(names), parts, fit_scaler(date_columns(table.dates, parts), table.length, encodings)
+            )
+            yield encoder, encoder.encode(table)
+
+    def encode(self, source: Table) -> np.ndarray:
+        return self.scaler.scale(date_columns(source.dates, self.parts), source.length)
+
+    @property
+    def bins(self) -> dict[int, np.ndarray]:
+        return self.scaler.bins
+
+    def features(self) -> list[Feature]:
+        pairs = zip(self.columns, self.parts, strict=True)
+        return [Feature(name, f"{name} ({part})") for name, parts in pairs for part in parts]
+
+    def suits(self, schema: Schema) -> bool:
+        return list(self.columns) == schema.names("date") and self.width == len(self.scaler.fill)
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """Where each column's first part, its days, is among the features."""
+        return np.cumsum([0, *map(len, self.parts)])[:-1]
+
+    def typical(self) -> dict[str, float]:
+        return dict(zip(self.columns, self.scaler.fill[self.firsts] * SECONDS_A_DAY, strict=True))
+
+    def describe(self, column: str) -> str:
+        return ", ".join(self.parts[self.columns.index(column)]) if column in self.columns else ""

@@ -1,16 +1,18 @@
-"""Numbers: gaps filled and flagged, values scaled, and knots placed for the piecewise-linear embedding."""
+"""Numbers: gaps filled, values scaled, and knots placed for the piecewise-linear embedding."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.base import Encoder, Encodings, Feature, NumericEncoding, Sample
+from plainnet.encoders.rows import check_knots
 from plainnet.support.errors import require
+from plainnet.support.wording import number
 
-# "robust" centres on the median, divides by the interquartile range and clips smoothly.
-# "piecewise" does the same, and the network then embeds the result.
-NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
 Columns = Sequence[np.ndarray] | np.ndarray  # (columns, rows)
 
 CLIP = 3.0  # x / √(1 + (x / 3)²) stays within ±3 (Holzmüller et al. 2024)
@@ -22,51 +24,97 @@ _BLOCK_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
-class NumberEncoder:
-    """Writes (x - center)·factor for the columns in `order`, then a 0 or 1 for each column in `flagged`."""
+class Scaler:
+    """Turns columns of floats into (x − center)·factor. Numbers and the parts of dates both use it."""
 
     encoding: NumericEncoding
     fill: np.ndarray  # (columns,) float64, like the next two: what a gap is read as
     center: np.ndarray
     factor: np.ndarray  # 0 for a column that never varied, which so has no effect
-    order: np.ndarray  # (columns,) int64: the embedded columns first
-    flagged: np.ndarray  # int64: the columns that had gaps in training
+    embedded: tuple[int, ...] = ()  # the columns that have knots
     knots: tuple[np.ndarray, ...] = ()
+    with_gaps: tuple[int, ...] = ()  # the columns that had some gaps in training
 
     def __post_init__(self) -> None:
-        columns = np.arange(self.fill.size)
         require(
             all(
-                values.shape == columns.shape and values.dtype == np.float64 and np.isfinite(values).all()
+                values.shape == (self.fill.size,) and values.dtype == np.float64 and np.isfinite(values).all()
                 for values in (self.fill, self.center, self.factor)
             )
-            and self.order.dtype == self.flagged.dtype == np.int64
-            and self.order.ndim == self.flagged.ndim == 1
-            and np.array_equal(np.sort(self.order), columns)
-            and np.isin(self.flagged, columns).all()
-            and len(self.knots) <= len(columns),
+            and len(self.knots) == len(self.embedded)
+            and all(0 <= column < self.fill.size for column in self.embedded),
             "The numbers cannot be scaled: they are too large, or their description is inconsistent.",
         )
+        check_knots(self.knots)
+
+    @property
+    def clips(self) -> bool:
+        return self.encoding in ("piecewise", "robust")
+
+    @property
+    def bins(self) -> dict[int, np.ndarray]:
+        return dict(zip(self.embedded, self.knots, strict=True))
+
+    def scale(self, columns: Columns, length: int) -> np.ndarray:
+        """(length, columns) float32; or float64 if "raw", when it may be the caller's own array."""
+        raw = self.encoding == "raw"
+        if (
+            raw
+            and isinstance(columns, np.ndarray)
+            and columns.dtype == np.float64
+            and not np.isnan(np.sum(columns))
+        ):
+            return np.transpose(columns)
+        scaled = np.empty((length, len(self.fill)), np.float64 if raw else np.float32)
+        for rows, block in _blocks(columns, length):
+            values = np.where(np.isnan(block), self.fill[:, None], block)
+            scaled[rows] = (
+                values if raw else _scale(values, self.center[:, None], self.factor[:, None], self.clips)
+            ).T
+        return scaled
+
+
+@dataclass(frozen=True)
+class NumberEncoder(Encoder):
+    """Scales every column of numbers."""
+
+    kind, part, position = "numbers", "numbers", 10
+    columns: tuple[str, ...]
+    scaler: Scaler
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if names := (table := sample.table).schema.names("number"):
+            encoder = cls(tuple(names), fit_scaler(table.numbers, table.length, encodings))
+            yield encoder, encoder.encode(table)
+
+    def encode(self, source: Table) -> np.ndarray:
+        return self.scaler.scale(source.numbers, source.length)
 
     @property
     def width(self) -> int:
-        return len(self.order) + len(self.flagged)
+        return len(self.scaler.fill)
 
-    def encode(self, columns: Columns, length: int) -> np.ndarray:
-        """(length, width); float64 if "raw", when it may be the caller's own array, and otherwise float32."""
-        raw, count = self.encoding == "raw", len(self.order)
-        whole = isinstance(columns, np.ndarray) and columns.dtype == np.float64
-        if raw and whole and not len(self.flagged) and not np.isnan(np.sum(columns)):
-            return np.transpose(columns)
-        encoded = np.empty((length, self.width), np.float64 if raw else np.float32)
-        for rows, block in _blocks(columns, length):
-            gaps = np.isnan(block)
-            values = np.where(gaps, self.fill[:, None], block)
-            if not raw:
-                values = _scale(values, self.center[:, None], self.factor[:, None], self.encoding != "zscore")
-            encoded[rows, :count] = values[self.order].T
-            encoded[rows, count:] = gaps[self.flagged].T
-        return encoded
+    @property
+    def bins(self) -> dict[int, np.ndarray]:
+        return self.scaler.bins
+
+    def features(self) -> list[Feature]:
+        return [Feature(name, name) for name in self.columns]
+
+    def suits(self, schema: Schema) -> bool:
+        return list(self.columns) == schema.names("number") and len(self.columns) == self.width
+
+    def typical(self) -> dict[str, float]:
+        return dict(zip(self.columns, self.scaler.fill.tolist(), strict=True))
+
+    def describe(self, column: str) -> str:
+        if column not in self.columns:
+            return ""
+        at, scaler = self.columns.index(column), self.scaler
+        parts = [{"zscore": "z-score", "raw": "as it is"}.get(scaler.encoding, "scaled and clipped")]
+        parts += [f"embedded in {len(self.bins[at]) - 1} bins"] if at in self.bins else []
+        return "; ".join(parts + [f"a gap is read as {number(scaler.fill[at])}"] * (at in scaler.with_gaps))
 
 
 def _scale(values: np.ndarray, center: np.ndarray, factor: np.ndarray, clip: bool) -> np.ndarray:
@@ -84,11 +132,8 @@ def _blocks(columns: Columns, length: int) -> Iterator[tuple[slice, np.ndarray]]
         yield rows, np.asarray(block, np.float64)
 
 
-def fit_numbers(
-    columns: Columns, length: int, encoding: NumericEncoding, bins: int, flaggable: np.ndarray
-) -> NumberEncoder:
-    """`flaggable` marks the columns whose gaps deserve a flag of their own."""
-    count = len(columns)
+def fit_scaler(columns: Columns, length: int, encodings: Encodings) -> Scaler:
+    count, encoding = len(columns), encodings.numeric
     sums, gaps = np.zeros(count), np.zeros(count, np.int64)
     for _, block in _blocks(columns, length):
         block_sums = block.sum(axis=1)
@@ -107,7 +152,7 @@ def fit_numbers(
         for index, column in enumerate(columns):
             center[index], spread[index], values = _robust_statistics(column, sample)
             if encoding == "piecewise" and len(values):
-                quantiles[index] = _knot_values(values, bins)
+                quantiles[index] = _knot_values(values, encodings.bins)
         fill = center
     factor = np.divide(1, spread, out=np.zeros(count), where=spread > 1e-300)
     knots = {}
@@ -116,9 +161,8 @@ def fit_numbers(
         distinct = scaled[np.diff(scaled, prepend=-np.inf) > _NARROWEST_BIN]
         if len(distinct) > 2:  # a line already fits two values
             knots[index] = distinct
-    order = np.array([*knots, *(index for index in range(count) if index not in knots)], np.int64)
-    flagged = np.flatnonzero((gaps > 0) & (gaps < length) & flaggable).astype(np.int64)
-    return NumberEncoder(encoding, fill, center, factor, order, flagged, tuple(knots.values()))
+    with_gaps = tuple(np.flatnonzero((gaps > 0) & (gaps < length)).tolist())
+    return Scaler(encoding, fill, center, factor, tuple(knots), tuple(knots.values()), with_gaps)
 
 
 def _squared_deviations(columns: Columns, length: int, means: np.ndarray) -> np.ndarray:

@@ -1,17 +1,32 @@
 """Encoded rows: the arrays that a network reads."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from plainnet.model.network import Inputs, Network
 from plainnet.support.errors import require
+
+PARTS = ("numbers", "codes", "pixels", "sparse")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What some `Rows` hold, which is all that a network must know to read them."""
+
+    numbers: int = 0
+    knots: tuple[np.ndarray, ...] = ()  # the bins' edges for the leading numbers, which are to be embedded
+    levels: tuple[int, ...] = ()  # for each column of codes: how many it has, counting 0, "unknown"
+    pixels: int = 0
+    pixel_values: np.ndarray | None = None  # (256,) float32: what each byte stands for
+    sparse: int = 0
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A part that the network does not have is None."""
+    """A part that the network does not read is None."""
 
     length: int
     numbers: np.ndarray | None = None  # (length, numbers) float32; float64 for linear models
@@ -19,49 +34,38 @@ class Rows:
     pixels: np.ndarray | None = None  # (length, pixels) uint8
     sparse: csr_array | None = None  # (length, sparse columns) float32; float64 for linear models
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        parts = (self.numbers, self.codes, self.pixels, self.sparse)
-        return Rows(len(rows), *(None if part is None else part[rows] for part in parts))
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The parts that are there, by name."""
+        return {name: part for name in PARTS if (part := getattr(self, name)) is not None}
 
-    def check(self, inputs: Inputs) -> None:
-        """Kernels do not check bounds, so every shape and index is checked here first."""
-        for part, width, dtype in (
-            (self.numbers, inputs.numbers, np.float32),
-            (self.codes, len(inputs.levels), np.int32),
-            (self.pixels, inputs.pixels, np.uint8),
-            (self.sparse, inputs.sparse, np.float32),
-        ):
-            require(
-                not width
-                or (part is not None and part.shape == (self.length, width) and part.dtype == dtype),
-                "The encoded rows do not have the network's shape.",
-            )
-        if self.codes is not None and self.codes.size:
-            require(
-                (self.codes.view(np.uint32).max(axis=0) < inputs.levels).all(),
-                "A category code is out of range.",
-            )
-        if self.sparse is not None:
-            self.sparse.check_format()
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        length = len(range(self.length)[rows] if isinstance(rows, slice) else rows)
+        return Rows(length, **{name: part[rows] for name, part in self.parts.items()})
+
+    @property
+    def values_per_row(self) -> int:
+        """About how many values an average row stores."""
+        return 1 + sum(part.size for part in self.parts.values()) // max(1, self.length)
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Rows with their targets: one chunk of training or validation data."""
+    """Encoded rows with their targets."""
 
     rows: Rows
-    targets: np.ndarray  # (length, network.target_width) float32
-    weights: np.ndarray | None = None  # (length,) float32
+    targets: np.ndarray  # (length, the objective's target_width)
+    weights: np.ndarray | None = None  # (length,)
     target_units: np.ndarray | None = None  # (target_width,): the user's units in one unit of a scaled target
 
-    def check(self, network: Network) -> None:
-        length, targets = self.rows.length, self.targets
-        self.rows.check(network.inputs)
+
+def check_knots(all_knots: Iterable[np.ndarray]) -> None:
+    for knots in all_knots:
         require(
-            targets.shape == (length, network.target_width)
-            and (self.weights is None or self.weights.shape == (length,))
-            and (self.target_units is None or self.target_units.shape == (network.target_width,)),
-            "The targets do not have the network's shape.",
+            knots.dtype == np.float32
+            and knots.ndim == 1
+            and len(knots) >= 2
+            and np.isfinite(knots).all()
+            and (np.diff(knots) > 0).all(),
+            "A number's knots must be two or more increasing float32 values.",
         )
-        if network.loss == "softmax_cross_entropy":
-            require(((targets >= 0) & (targets < network.outputs)).all(), "A class index is out of range.")

@@ -4,23 +4,31 @@ An embedding cannot learn much about a level that has only a few rows, and nothi
 numbers are shared by all levels, so the network learns once how far to trust them.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
+from plainnet.columns.schema import Schema
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample, has_columns
+from plainnet.encoders.rows import Rows
 from plainnet.support.errors import require
 
 MANY_LEVELS = 32
 _MOST_PAIRED = 8  # columns, so at most 28 pairs
 _MOST_KEYS = 3_000_000  # rows × crossings, which bounds the model's size
+_MOST_AVERAGED_OUTPUTS = 4  # with more, only counts are kept
 _PRIOR_ROWS = 3  # a level's mean is drawn toward the overall mean as if by this many rows
 
 
 @dataclass(frozen=True)
-class LevelStatistics:
+class StatisticsEncoder(Encoder):
     """A crossing is one category column or two. Each gives `values[key's position] - center[crossing]`."""
 
+    kind, part, position, derived = "statistics", "numbers", 90, True
+    columns: tuple[str, ...]  # the one behind each column of `Rows.codes`
     crossings: np.ndarray  # (crossings, 2) int64: columns of `Rows.codes`, the same one twice if alone
     keys: np.ndarray  # (keys,) int64, increasing: those of `crossing_keys` that training had
     values: np.ndarray  # (keys + 1, statistics) float32; the last row, all zeros, is for any other key
@@ -34,16 +42,40 @@ class LevelStatistics:
             and self.crossings.shape == (len(self.center), 2)
             and self.keys.shape == (self.keys.size,)
             and self.values.shape == (self.keys.size + 1, self.center.shape[1])
-            and self.keys.size,
+            and self.keys.size
+            and np.isin(self.crossings, range(len(self.columns))).all(),
             "The category statistics are inconsistent.",
         )
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        crossings = choose_crossings([levels for _, levels in sample.code_columns], sample.table.length)
+        if encodings.level_statistics and len(crossings) and sample.targets and sample.encoded:
+            targets, rng = sample.targets(), np.random.default_rng(sample.seed)
+            averaged = (targets if targets.shape[1] <= _MOST_AVERAGED_OUTPUTS else targets[:, :0]).toarray()
+            codes = sample.encoded.parts["codes"]
+            arrays, features = fit_statistics(codes, crossings, averaged, sample.weights, sample.groups, rng)
+            yield cls(tuple(name for name, _ in sample.code_columns), crossings, *arrays), features
+
+    def features(self) -> list[Feature]:
+        kinds = ["count", *(f"target {index}" for index in range(1, self.center.shape[1]))]
+        names = [dict.fromkeys(self.columns[at] for at in pair) for pair in self.crossings]
+        return [Feature(next(iter(own)), f"{' × '.join(own)} ({kind})") for own in names for kind in kinds]
+
+    def suits(self, schema: Schema) -> bool:
+        return has_columns(schema, self.columns, "category")
+
+    def describe(self, column: str) -> str:
+        used = column in self.columns and self.columns.index(column) in self.crossings
+        return "with each level's count and mean target" * used
 
     @property
     def width(self) -> int:
         return self.center.size
 
-    def encode(self, codes: np.ndarray) -> np.ndarray:
+    def encode(self, source: Rows) -> np.ndarray:
         """(rows, width) float32, one crossing's statistics after another's."""
+        codes = source.parts["codes"]
         keys = crossing_keys(codes, self.crossings).T  # a crossing at a time, so that searches stay in cache
         found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         positions = np.where(self.keys[found] == keys, found, len(self.keys)).T
@@ -74,8 +106,8 @@ def fit_statistics(
     weights: np.ndarray | None,
     groups: np.ndarray | None,
     rng: np.random.Generator,
-) -> tuple[LevelStatistics, np.ndarray]:
-    """The statistics, and the training rows' own features, from (rows, outputs) numeric targets.
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+    """The encoder's keys, values and center, and the training rows' own features, from numeric targets.
 
     A training row's features come from the rows (or groups) before it in a random order, as in CatBoost.
     Leaving out only its own fold is not enough: an embedding can learn a level's total, and that total less
@@ -104,9 +136,7 @@ def fit_statistics(
         centers.append(training.mean(axis=0) * factor)
         features.append((training * factor - centers[-1]).astype(np.float32))
     table = np.concatenate([*values, np.zeros((1, len(summands)))], dtype=np.float32)
-    return LevelStatistics(crossings, np.concatenate(keys), table, np.array(centers, np.float32)), np.hstack(
-        features
-    )
+    return (np.concatenate(keys), table, np.array(centers, np.float32)), np.hstack(features)
 
 
 def _earlier_sums(summands: list[np.ndarray], levels: np.ndarray, turns: np.ndarray) -> list[np.ndarray]:

@@ -7,7 +7,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from plainnet.encoders.rows import Examples
-from plainnet.model.network import Weights
+from plainnet.model.layers import Weights
+from plainnet.support.errors import require
 
 Optimizer = Literal["sgd", "adam", "adamw"]
 
@@ -30,9 +31,9 @@ class StepRule:
     sparse_dropout: float = 0.0  # of the sparse input's entries, the rest scaled up
     category_dropout: float = 0.0  # the chance that a category is read as "unknown"
     label_smoothing: float = 0.0  # softmax only
-    bin_rate: float = 1.0  # the rate of the "bins" weights, as a multiple of the step's
-    level_rate: float = 1.0  # likewise for "levels"
-    # Lazy: a row of the "sparse" weights, its moments and its decay move only in a step whose batch has that
+    bin_rate: float = 1.0  # the rate of `PiecewiseLinear`'s bins, as a multiple of the step's
+    level_rate: float = 1.0  # likewise for `Embedding`
+    # Lazy: a row of the sparse weights, its moments and its decay move only in a step whose batch has that
     # column (not dropped, not zero). Adam's bias correction still counts every step.
     lazy_sparse: bool = False
 
@@ -46,7 +47,7 @@ class MemberState:
     steps: int = 0
     first_moments: Weights | None = None
     second_moments: Weights | None = None
-    # (sparse,) float32. If given, the "sparse" weights leave the optimiser: each row takes a plain gradient
+    # (sparse,) float32. If given, the sparse weights leave the optimiser: each row takes a plain gradient
     # step, with no moments and no decay, at its multiple of the step's rate.
     sparse_rates: np.ndarray | None = None
     remembered: Weights | None = None  # see `Engine.remember`
@@ -58,6 +59,10 @@ class Pass:
 
     order: np.ndarray  # (rows,) row numbers
     rates: np.ndarray  # (batches,) the learning rate of each step
+
+    def checked(self, length: int, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        require(len(self.rates) == -(-len(self.order) // batch_size), "Each batch needs one learning rate.")
+        return checked_rows(self.order, length), np.array(self.rates, np.float64)
 
 
 @dataclass(frozen=True)
@@ -100,3 +105,10 @@ class Engine(Protocol):
         """All that a new engine needs to carry on from here."""
 
     def close(self) -> None: ...
+
+
+def checked_rows(rows: np.ndarray, length: int) -> np.ndarray:
+    """Row numbers as contiguous int64, once they are known to lie in a chunk of this length."""
+    rows = np.require(rows, np.int64, ["C", "W"])
+    require(rows.view(np.uint64).max(initial=0) < max(length, 1), "A row number is out of range.")
+    return rows

@@ -1,8 +1,11 @@
 """What every estimator shares: reading its input, predicting, and saving."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
+from math import prod
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,25 +13,28 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.columns.inputs import conform_table, infer_table
+from plainnet.columns.inputs import conform_table
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.datasets.dataset import Dataset, line_up
+from plainnet.datasets.arguments import declared_classes, read_dataset, split_off_target, target_columns
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.labelling import conform_cells
+from plainnet.datasets.scan import TableScan, scan_for_scoring
+from plainnet.engines.fused.predictor import fused_forward
+from plainnet.evaluation.scoring import Scoring, expected_by, score_dataset
+from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.file import write_model
-from plainnet.model.target import GivenTarget, declared_classes
+from plainnet.model.record import History
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
-from plainnet.training.history import History
-from plainnet.training.model import FittedModel
 
 
 class Estimator(BaseEstimator):
     """`fit` sets `model_`, which is plain data. Every other fitted attribute is read from it."""
 
-    _model_type: ClassVar[type]
-    model_: Any
+    model_: Ensemble
     _carried: Any = None  # what `partial_fit` needs beside the model; pickled, but not saved
 
     def __sklearn_tags__(self) -> Tags:
@@ -37,56 +43,95 @@ class Estimator(BaseEstimator):
         return tags
 
     @property
-    def _model(self) -> FittedModel:
+    def _model(self) -> Ensemble:
         if "model_" not in self.__dict__:
             check_is_fitted(self)
         return self.model_
 
     @property
     def n_features_in_(self) -> int:
-        plan = self._model.plan
-        return len(plan.schema.columns) or plan.schema.width or plan.inputs.pixels
+        schema = self._model.schema
+        return len(schema.columns) or schema.width or prod(schema.image_shape or ())
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        schema = self._model.plan.schema
+        schema = self._model.schema
         if schema.kind != "frame":
             raise AttributeError("feature_names_in_ exists only after fitting on named columns.")
         return np.array([column.name for column in schema.columns], dtype=object)
 
     @property
     def history_(self) -> History:
-        return self._model.history
+        return self._model.record.history
+
+    @property
+    def _forward(self) -> Forward:
+        return fused_forward(thread_count(getattr(self, "n_jobs", None)))
 
     def _read_training(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
-    ) -> tuple[Schema, Dataset]:
-        table = infer_table(X, getattr(self, "column_types", None))
-        schema = table.schema
-        return schema, line_up(table, y, is_classifier(self), sample_weight, groups)
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        time_by: str | None = None,
+    ) -> tuple[Dataset, Dataset | None]:
+        """The training rows, and any validation rows."""
+        y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val
+        require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
+        require(
+            X_val is None or not isinstance(X, TableScan),
+            "A scan is validated on its own rows, not on X_val.",
+        )
+        types = getattr(self, "column_types", None)
+        data = read_dataset(
+            X, y, is_classifier(self), sample_weight, groups, time_by=time_by, column_types=types
+        )
+        return data, None if X_val is None else self._read_like(data.table.schema, X_val, y_val)
 
-    def _read_chunk(
-        self, X: Any, y: Any, classes: Any, sample_weight: Any
-    ) -> tuple[Schema, Dataset, GivenTarget]:
+    def _read_like(self, schema: Schema, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
+        return read_dataset(
+            X, y, is_classifier(self), sample_weight, schema=schema, model_name=type(self).__name__
+        )
+
+    def _read_chunk(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> tuple[Dataset, np.ndarray]:
         """`partial_fit`'s rows, and the values that a first call should fit the target to."""
         require(classes is None or is_classifier(self), "classes applies only to a classifier.")
-        if "model_" not in self.__dict__:
-            schema, data = self._read_training(X, y, sample_weight)
-        else:
-            schema, data = (
-                self._model.plan.schema,
-                line_up(self._read(X), y, is_classifier(self), sample_weight),
-            )
-        if not is_classifier(self) or data.y.values.ndim == 2:
-            return schema, data, data.y
-        known = self._model.target.classes if "model_" in self.__dict__ else None
-        return schema, data, declared_classes(data.y, classes, known)
+        require(not isinstance(X, TableScan), "partial_fit takes one chunk in memory. Give a scan to fit.")
+        earlier = self.__dict__.get("model_")
+        data = (
+            self._read_like(earlier.schema, X, y, sample_weight)
+            if earlier
+            else self._read_training(X, y, sample_weight)[0]
+        )
+        if not is_classifier(self) or data.y.ndim == 2:
+            return data, data.y
+        return data, declared_classes(data.y, classes, earlier and earlier.target.classes)
 
     def _read(self, X: Any) -> Table:
-        return conform_table(X, self._model.plan.schema, type(self).__name__)
+        return conform_table(X, self._model.schema, type(self).__name__)
 
-    def _predict_values(self, X: Any) -> np.ndarray:
-        return self._model.predict(self._read(X), thread_count(getattr(self, "n_jobs", None)))
+    def _tables(self, X: Any) -> Iterable[Table]:
+        schema = self._model.schema
+        return X.read(partial(conform_cells, schema=schema)) if isinstance(X, TableScan) else [self._read(X)]
+
+    def _predict_with(self, method: Callable[..., np.ndarray], X: Any, *arguments: Any) -> np.ndarray:
+        parts = [method(self.model_, table, *arguments, self._forward) for table in self._tables(X)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _score_scan(self, X: TableScan, y: Any) -> Scoring:
+        data = scan_for_scoring(X, expected_by(self._model, target_columns(y)))
+        return score_dataset(self.model_, data, self._forward)
+
+    def _score(self, metric: str, usual: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
+        if not isinstance(X, TableScan):
+            X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
+            return usual(X, y, sample_weight)
+        require(sample_weight is None, "A scan cannot take sample_weight.")
+        found = self._score_scan(X, y).metrics[metric]
+        return np.nan if found is None else found
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a value or a class for each row, shaped and typed as `y` was in `fit`.
@@ -94,9 +139,9 @@ class Estimator(BaseEstimator):
         Parameters
         ----------
         X : the kind of input given to `fit`, or a list of dicts, or one dict
-            Named columns are matched by name, and others are ignored.
+            Named columns are matched by name, and others are ignored. A scan is read a chunk at a time.
         """
-        return self._model.target.point_predictions(self._predict_values(X))
+        return self._model.target.point_predictions(self._predict_with(Ensemble.predict, X))
 
     def explain(self, X: Any) -> pl.DataFrame:
         """Split each prediction into a contribution for each original column and a `baseline`.
@@ -108,25 +153,26 @@ class Estimator(BaseEstimator):
         """
         from plainnet.evaluation.explanations import explain
 
-        table = self._read(X)
-        return explain(self.model_, table, thread_count(getattr(self, "n_jobs", None)))
+        return pl.concat(explain(self.model_, table, self._forward) for table in self._tables(X))
 
     def report(self, X: Any, y: Any, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page on how the model does on these rows, and why.
 
-        Give rows that it was not trained on. The page shows a few of them.
+        Give rows that it was not trained on. The page shows a few of them, and scores a sample of a scan.
         """
-        from plainnet.evaluation.scored import score_rows
         from plainnet.report.model_report import Run, write_report
 
         check_output(path)
-        data = line_up(self._read(X), y, is_classifier(self))
-        scored = score_rows(
-            self.model_, data.table, data.y.values, thread_count(getattr(self, "n_jobs", None))
-        )
+        scoring = self._score_scan(X, y) if isinstance(X, TableScan) else None
+        data = scoring.sample if scoring else self._read_like(self._model.schema, X, y)
         unabridged = BaseEstimator.__repr__(self, N_CHAR_MAX=10_000)
         command = f"model = {unabridged}.fit(X_train, y_train)\nmodel.report(X, y, path)"
-        write_report(scored, Run(self.get_params(deep=False), command), path)
+        write_report(
+            self.model_,
+            data,
+            Run(self.get_params(deep=False), command, scored_rows=scoring.rows if scoring else 0),
+            path,
+        )
 
     def to_onnx(self, path: str | PathLike[str]) -> None:
         """Write the model and its preprocessing as one ONNX graph, once ONNX Runtime agrees with `predict`.
@@ -144,7 +190,7 @@ class Estimator(BaseEstimator):
         model = self._model
         # A user's subclass is saved as the plainnet class that it extends.
         own_class = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("plainnet."))
-        names = own_class._get_param_names()  # type: ignore[attr-defined]
+        names = [name for name in own_class._get_param_names() if name != "checkpoint"]  # type: ignore[attr-defined]
         write_model(Path(path), own_class.__name__, {name: getattr(self, name) for name in names}, model)
 
 
@@ -154,12 +200,20 @@ class Regressor(RegressorMixin, Estimator):
         tags.target_tags.multi_output = True
         return tags
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², as in scikit-learn. As in `fit`, y may name a column, and X may be a scan."""
+        return self._score("r2", super().score, X, y, sample_weight)
+
 
 class Classifier(ClassifierMixin, Estimator):
     @property
     def classes_(self) -> np.ndarray:
         return self._model.target.classes
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, as in scikit-learn. As in `fit`, y may name a column, and X may be a scan."""
+        return self._score("accuracy", super().score, X, y, sample_weight)
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes): the probability of each class in `classes_`."""
-        return self._predict_values(X)
+        return self._predict_with(Ensemble.predict, X)

@@ -1,35 +1,31 @@
 """Linear regression, and what it shares with the linear classifiers."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from math import inf
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, cast, get_args
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from plainnet.columns.inputs import conform_table
-from plainnet.datasets.dataset import line_up
-from plainnet.encoders.text import TextEncoding
+from plainnet.datasets.arguments import is_streamed
+from plainnet.encoders.base import TextEncoding
 from plainnet.estimators.base import Estimator, Regressor
 from plainnet.estimators.parameters import number, one_of
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.record import LinearStatistics
+from plainnet.support.caller import either, option
 from plainnet.support.errors import require
-from plainnet.training.history import training_figures
 from plainnet.training.linear.fitting import Solver, fit_regression
 from plainnet.training.linear.incremental import update_least_squares
-from plainnet.training.linear.job import Job, new_job, prepare
-from plainnet.training.linear.model import LinearModel
-from plainnet.training.linear.streamed import fit_streamed_linear
-from plainnet.training.streams import Stream
+from plainnet.training.linear.job import Job, continued_job, open_job
 
 if TYPE_CHECKING:
     from plainnet.evaluation.summary import Summary
 
 
 class LinearEstimator(Estimator):
-    _model_type = LinearModel
-    model_: LinearModel
     fit_intercept: bool
     text_encoding: str
 
@@ -48,8 +44,10 @@ class LinearEstimator(Estimator):
         Parameters
         ----------
         X : frame, 2-D array, sparse matrix, sequence of strings, or array of images
-            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps.
-        y : (rows,) or (rows, targets)
+            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps. What
+            `scan_table` returns is streamed.
+        y : (rows,), (rows, targets), or the name of a column of X
+            A named column is no feature. With a scan, y is a name or a list of names.
         sample_weight : (rows,), optional
         X_val, y_val : optional
             Rows to score in `history_`. They do not change the fit.
@@ -57,13 +55,14 @@ class LinearEstimator(Estimator):
             Has no effect, since a linear model holds no rows out.
         """
         intercept, text, penalty = self._checked_parameters()
-        require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
-        schema, data = self._read_training(X, y, sample_weight, groups)
-        validation, classification = None, is_classifier(self)
-        if X_val is not None:
-            validation = line_up(conform_table(X_val, schema, type(self).__name__), y_val, classification)
-        job = prepare(schema, data, validation, classification, intercept, text)
-        self.model_, self._carried = self._solve(job, penalty)
+        require(
+            getattr(self, "solver", "auto") == "auto" or not is_streamed(X),
+            f"Streamed least squares is always solved exactly. Leave out {option('solver')}, or "
+            f"{either('use read_table', 'pass --no-stream')}.",
+        )
+        data, validation = self._read_training(X, y, sample_weight, groups, X_val, y_val)
+        with open_job(data, intercept, text, validation) as job:
+            self.model_, self._carried = self._solve(job, penalty)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -80,33 +79,19 @@ class LinearEstimator(Estimator):
             Every class that will ever appear, if the first chunk may lack some.
         """
         (intercept, text, penalty), earlier = self._checked_parameters(), self.__dict__.get("model_")
-        schema, data, labels = self._read_chunk(X, y, classes, sample_weight)
-        if earlier is None:
-            job = prepare(schema, data, None, is_classifier(self), intercept, text, labels)
-        else:
-            rows = earlier.plan.encode(data.table)
-            job = new_job(earlier.plan, earlier.target, data, rows, earlier.fit_intercept)
-            job.history.update(training_figures(earlier.history))
-        self.model_, self._carried = self._update(job, penalty, earlier)
-        return self
-
-    def _fit_stream(self, stream: Stream) -> Self:
-        _, text, penalty = self._checked_parameters()
-        require(
-            getattr(self, "solver", "auto") == "auto",
-            "Streamed least squares is always solved exactly. Leave out --solver, or pass --no-stream.",
-        )
-        classification = is_classifier(self)
-        self.model_ = fit_streamed_linear(
-            stream, classification, 1 / penalty if classification else penalty, text
-        )
-        self._carried = None
+        data, labels = self._read_chunk(X, y, classes, sample_weight)
+        with (
+            nullcontext(continued_job(data, earlier))
+            if earlier
+            else open_job(data, intercept, text, None, labels) as job
+        ):
+            self.model_, self._carried = self._update(job, penalty, earlier)
         return self
 
     def _checked_parameters(self) -> tuple[bool, TextEncoding, float]:
         require(
             isinstance(self.fit_intercept, bool | np.bool_),
-            f"fit_intercept must be True or False, not {self.fit_intercept!r}.",
+            f"{option('fit_intercept')} must be True or False, not {self.fit_intercept!r}.",
         )
         text = one_of(*get_args(TextEncoding))("text_encoding", self.text_encoding)
         return bool(self.fit_intercept), text, self._checked_penalty()
@@ -115,11 +100,11 @@ class LinearEstimator(Estimator):
         """Check this class's own parameters, and return its alpha or its C."""
         raise NotImplementedError
 
-    def _solve(self, job: Job, penalty: float, /) -> tuple[LinearModel, Any]:
+    def _solve(self, job: Job, penalty: float, /) -> tuple[Ensemble, Any]:
         """The model, and what `partial_fit` would need to go on from it."""
         raise NotImplementedError
 
-    def _update(self, job: Job, penalty: float, earlier: LinearModel | None, /) -> tuple[LinearModel, Any]:
+    def _update(self, job: Job, penalty: float, earlier: Ensemble | None, /) -> tuple[Ensemble, Any]:
         raise NotImplementedError
 
     def summary(self) -> "Summary":
@@ -129,11 +114,7 @@ class LinearEstimator(Estimator):
         """
         from plainnet.evaluation.summary import summarise
 
-        return summarise(self._linear_model)
-
-    @property
-    def _linear_model(self) -> LinearModel:
-        return cast(LinearModel, self._model)
+        return summarise(self._model, cast(LinearStatistics, self._model.record.linear))
 
 
 class LinearRegression(Regressor, LinearEstimator):
@@ -183,19 +164,19 @@ class LinearRegression(Regressor, LinearEstimator):
         one_of(*get_args(Solver))("solver", self.solver)
         return number(Real, lambda value: 0 <= value < inf, "a number of at least 0")("alpha", self.alpha)
 
-    def _solve(self, job: Job, alpha: float) -> tuple[LinearModel, Any]:
+    def _solve(self, job: Job, alpha: float) -> tuple[Ensemble, Any]:
         generator = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         return fit_regression(job, cast(Solver, self.solver), alpha, generator)
 
-    def _update(self, job: Job, alpha: float, earlier: LinearModel | None) -> tuple[LinearModel, Any]:
+    def _update(self, job: Job, alpha: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
         return update_least_squares(job, alpha, earlier, self._carried)
 
     @property
     def coef_(self) -> np.ndarray:
-        model = self._linear_model
-        return model.theta[1:, 0] if model.target.is_vector else model.theta[1:].T
+        model = self._model
+        return model.coefficients[1:, 0] if model.target.is_vector else model.coefficients[1:].T
 
     @property
     def intercept_(self) -> float | np.ndarray:
-        model = self._linear_model
-        return model.theta[0, 0] if model.target.is_vector else model.theta[0]
+        model = self._model
+        return model.coefficients[0, 0] if model.target.is_vector else model.coefficients[0]

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from plainnet.estimators.base import Estimator
-from plainnet.estimators.linear import LinearRegression
+from plainnet.estimators.linear import LinearEstimator, LinearRegression
 from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.model.file import read_model
@@ -24,16 +24,16 @@ def load(path: str | PathLike[str]) -> Any:
 
     The file is checked whole, and no code from it is run.
     """
-    name, parameters, model = read_model(
-        Path(path), {name: kind._model_type for name, kind in _ESTIMATORS.items()}
-    )
+    name, parameters, model = read_model(Path(path))
+    require(name in _ESTIMATORS, f"{path} holds a {name!r}, which this plainnet does not have.")
     estimator = _ESTIMATORS[name]()
     require(
         parameters.keys() <= estimator.get_params().keys(),
         f"{path} has settings that this plainnet does not know. Upgrade plainnet to open it.",
     )
     require(
-        is_classifier(estimator) == (model.target.task != "regression"),
+        is_classifier(estimator) != model.target.is_regression
+        and isinstance(estimator, LinearEstimator) == bool(model.record.linear),
         f"{path} holds a model that is no {name}.",
     )
     estimator.set_params(**parameters).model_ = model

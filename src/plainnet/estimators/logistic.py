@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 from plainnet.estimators.base import Classifier
 from plainnet.estimators.linear import LinearEstimator
 from plainnet.estimators.parameters import number
+from plainnet.model.ensemble import Ensemble
 from plainnet.training.linear.fitting import fit_classification
 from plainnet.training.linear.incremental import update_classifier
 from plainnet.training.linear.job import Job
-from plainnet.training.linear.model import LinearModel
 
 _SHARED_DOCUMENTATION = """
     Parameters
@@ -57,19 +57,19 @@ class _LinearClassifier(Classifier, LinearEstimator):
     def _checked_penalty(self) -> float:
         return number(Real, lambda value: value > 0, "a positive number")("C", self.C)
 
-    def _solve(self, job: Job, C: float) -> tuple[LinearModel, Any]:
+    def _solve(self, job: Job, C: float) -> tuple[Ensemble, Any]:
         return fit_classification(job, C), None
 
-    def _update(self, job: Job, C: float, earlier: LinearModel | None) -> tuple[LinearModel, Any]:
+    def _update(self, job: Job, C: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
         return update_classifier(job, C, earlier, self._carried)
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._linear_model.theta[1:].T
+        return self._model.coefficients[1:].T
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._linear_model.theta[0]
+        return self._model.coefficients[0]
 
 
 class LogisticRegression(_LinearClassifier):

@@ -1,47 +1,33 @@
 """The multilayer perceptrons."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.columns.inputs import conform_table
-from plainnet.datasets.dataset import line_up, weigh_classes
-from plainnet.datasets.splits import InTimeOrder, time_folds
-from plainnet.encoders.plan import fit_plan
+from plainnet.datasets.arguments import is_streamed
 from plainnet.estimators.base import Classifier, Estimator, Regressor
 from plainnet.estimators.mlp_documentation import SHARED_DOCUMENTATION
 from plainnet.estimators.parameters import check_parameters
-from plainnet.model.network import Weights
-from plainnet.model.target import GivenTarget, Target, fit_target
+from plainnet.model.ensemble import Ensemble
 from plainnet.support.cores import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
-from plainnet.training.checkpoints import CheckpointFile
-from plainnet.training.engine_choice import EngineName, Hardware
-from plainnet.training.fitting import fit_network, fit_streamed_network, folds_from_splitter
-from plainnet.training.incremental import train_on, warn_of_constant_columns, with_usable_scale
-from plainnet.training.members import Venue
-from plainnet.training.model import NetworkModel
-from plainnet.training.recipes import at_a_constant_rate, choose_settings, incremental_settings
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.settings import Effort, Recipe
-from plainnet.training.streams import Stream
+from plainnet.support.files import PathLike
+from plainnet.support.launch import joined_ranks
+from plainnet.training.checkpoints import open_checkpoint
+from plainnet.training.engine_choice import EngineName, Runtime
+from plainnet.training.fitting import fit_networks
+from plainnet.training.incremental import train_on
+from plainnet.training.settings import Choices, Effort, Recipe, Settings
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from plainnet.engines.torch.ranks import Ranks
-
 
 class _MLP(Estimator):
-    _model_type = NetworkModel
-    model_: NetworkModel
-
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int | None = None,
@@ -72,6 +58,8 @@ class _MLP(Estimator):
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
+        time_by: str | None = None,
+        checkpoint: PathLike | None = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -100,6 +88,8 @@ class _MLP(Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.time_by = time_by
+        self.checkpoint = checkpoint
 
     def fit(
         self,
@@ -116,65 +106,29 @@ class _MLP(Estimator):
         Parameters
         ----------
         X : frame, 2-D array, sparse matrix, sequence of strings, or array of images
-            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps.
-        y : (rows,) or (rows, targets)
+            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps. What
+            `scan_table` returns is streamed.
+        y : (rows,), (rows, targets), or the name of a column of X
+            A named column is no feature. With a scan, y is a name or a list of names.
         sample_weight : (rows,), optional
         X_val, y_val : optional
             Validation rows for every member, which then train on all of X.
         groups : (rows,), optional
             Rows of one group are never split between a member's training and validation rows.
         """
-        return self._fit(X, y, sample_weight, X_val, y_val, groups)
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        groups: Any = None,
-        checkpoint: CheckpointFile | None = None,
-        ranks: "Ranks | None" = None,
-    ) -> Self:
-        given, classification = check_parameters(self.get_params(deep=False)), is_classifier(self)
-        require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
+        choices = self._choices()
+        setters = {"cv": self.cv, "X_val": X_val, "time_by": self.time_by}
+        first, *others = [name for name, value in setters.items() if value is not None] or [""]
         require(
-            X_val is None or self.cv is None, "Give cv or X_val, not both: each sets the validation rows."
+            not others, f"Give {first} or {' or '.join(others)}, not both: each sets the validation rows."
         )
-        schema, data = self._read_training(X, y, sample_weight, groups)
-        target = self._fit_target(data.y, given)
-        problem = Problem(schema, data.table, target.task, target.outputs, ordered=self.cv is not None)
-        validation = None
-        if X_val is not None:
-            validation = line_up(conform_table(X_val, schema, type(self).__name__), y_val, classification)
-        if self.class_weight is not None:
-            class_weights = weigh_classes(self.class_weight, target, data)
-            data = data.reweighted(class_weights, target)
-            validation = validation and validation.reweighted(class_weights, target)
-        contenders = choose_settings(*self._recipe, problem, given)
-        folds = None
-        if isinstance(self.cv, InTimeOrder) and data.groups is not None:
-            folds = time_folds(data.groups, contenders[0].members, contenders[0].validation_fraction)
-        elif self.cv is not None:
-            folds = folds_from_splitter(self.cv, self.members, data, target)
-        venue = self._venue(checkpoint, ranks)
-        self.model_ = fit_network(
-            schema, data, target, contenders, venue, self._seed(), validation=validation, folds=folds
+        require(
+            self.cv is None or not is_streamed(X), "cv needs all the rows at once, so it cannot take a scan."
         )
-        self._carried = None
-        return self
-
-    def _fit_stream(
-        self, stream: Stream, checkpoint: CheckpointFile | None = None, ranks: "Ranks | None" = None
-    ) -> Self:
-        given = check_parameters(self.get_params(deep=False))
-        target, balanced = self._fit_target(stream.sample.y, given), self.class_weight is not None
-        if balanced:
-            weigh_classes(self.class_weight, target, stream.sample)  # refuses it for a regressor
-        problem = Problem(stream.schema, stream.sample.table, target.task, target.outputs, True, stream.rows)
-        contenders, venue = choose_settings(*self._recipe, problem, given), self._venue(checkpoint, ranks)
-        self.model_ = fit_streamed_network(stream, target, contenders, venue, self._seed(), balanced)
+        checkpoint = open_checkpoint(self.checkpoint)
+        data, validation = self._read_training(X, y, sample_weight, groups, X_val, y_val, self.time_by)
+        seed = None if self.random_state is None else self._seed()
+        self.model_ = fit_networks(data, choices, self._runtime(), seed, validation, checkpoint)
         self._carried = None
         return self
 
@@ -190,49 +144,31 @@ class _MLP(Estimator):
         classes : sequence, optional
             Every class that will ever appear, if the first chunk may lack some.
         """
-        given, earlier = check_parameters(self.get_params(deep=False)), self.__dict__.get("model_")
+        choices, earlier = self._choices(), self.__dict__.get("model_")
         require(
             not isinstance(self.class_weight, str),
             'partial_fit cannot know the class shares that class_weight="balanced" needs. Give a dict.',
         )
-        schema, data, labels = self._read_chunk(X, y, classes, sample_weight)
-        if earlier is None:
-            target = with_usable_scale(self._fit_target(labels, given))
-            problem = Problem(schema, data.table, target.task, target.outputs)
-            settings = incremental_settings(*self._recipe, problem, given)
-            plan = fit_plan(schema, data.table, settings.encodings)[0]
-            warn_of_constant_columns(plan)
-        else:
-            plan, target, settings = earlier.plan, earlier.target, earlier.settings
-        if self.class_weight is not None:
-            data = data.reweighted(weigh_classes(self.class_weight, target, data), target)
-        settings, hardware = at_a_constant_rate(settings, given), self._venue().hardware
+        data, labels = self._read_chunk(X, y, classes, sample_weight)
         self.model_, self._carried = train_on(
-            data, plan, target, settings, earlier, self._carried, hardware, self._seed()
+            data, labels, choices, earlier, self._carried, self._runtime(), self._seed()
         )
         return self
 
-    @property
-    def _recipe(self) -> tuple[Recipe, Effort]:
-        return cast(Recipe, self.recipe), cast(Effort, self.effort)
+    def _choices(self) -> Choices:
+        given = check_parameters(self.get_params(deep=False))
+        return Choices(
+            cast(Recipe, self.recipe), cast(Effort, self.effort), given, self.class_weight, self.cv
+        )
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _venue(self, checkpoint: CheckpointFile | None = None, ranks: "Ranks | None" = None) -> Venue:
-        threads = thread_count(self.n_jobs)
+    def _runtime(self) -> Runtime:
+        threads, ranks = thread_count(self.n_jobs), joined_ranks.get()
         if ranks and self.n_jobs is None:
             threads = max(1, threads // ranks.local_size)
-        hardware = Hardware(cast(EngineName, self.engine), self.device, threads, ranks)
-        return Venue(hardware, bool(self.verbose), checkpoint)
-
-    def _fit_target(self, y: GivenTarget, given: Mapping[str, Any]) -> Target:
-        target = fit_target(y, is_classifier(self), standardise=self.recipe == "auto")
-        require(
-            not given.get("quantiles") or (target.task == "regression" and target.width == 1),
-            "quantiles need a regressor with one target.",
-        )
-        return target
+        return Runtime(cast(EngineName, self.engine), self.device, threads, ranks, bool(self.verbose))
 
     def to_torch(self) -> "nn.Module":
         """A copy of the model as a PyTorch module, on the CPU and in evaluation mode.
@@ -244,33 +180,27 @@ class _MLP(Estimator):
         require_extra("torch", "torch")
         from plainnet.export.torch import Model
 
-        model = self.model_
-        return Model(model.plan, model.target, model.network, model.members, model.settings.step_rule.dropout)
+        return Model(self.model_)
 
     @property
     def settings_(self) -> dict[str, Any]:
-        settings = asdict(self.model_.settings)
-        encodings = settings.pop("encodings")
-        named = {f"{kind}_encoding": encodings.pop(kind) for kind in ("numeric", "categorical", "text")}
-        return settings | named | encodings
+        return Settings.from_record(self.model_.record.settings).as_record()
 
-    def _single_network(self) -> Weights:
+    def _matrices(self) -> list[np.ndarray]:
+        """Each dense layer's weights, with its bias first."""
         if len(self.model_.members) > 1:
             raise AttributeError(
                 "This model averages several networks. Fit with members=1 to get one's layers."
             )
-        return self.model_.members[0]
+        return [layer.matrix(self.model_.leader.weights) for layer in self.model_.leader.network.dense]
 
     @property
     def coefs_(self) -> list[np.ndarray]:
-        weights = self._single_network()
-        layers = [weights[f"weight{index}"].copy() for index in range(len(self.model_.network.layer_shapes))]
-        return [np.vstack([layers[0], weights["sparse"]]), *layers[1:]] if "sparse" in weights else layers
+        return [matrix[1:] for matrix in self._matrices()]
 
     @property
     def intercepts_(self) -> list[np.ndarray]:
-        weights = self._single_network()
-        return [weights[f"bias{index}"].copy() for index in range(len(self.model_.network.layer_shapes))]
+        return [matrix[0] for matrix in self._matrices()]
 
 
 class MLPRegressor(Regressor, _MLP):
@@ -278,16 +208,14 @@ class MLPRegressor(Regressor, _MLP):
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
         """(rows, quantiles), in the order of the `quantiles` parameter. They never cross."""
-        table = self._read(X)
-        return self.model_.predict_quantiles(table, thread_count(self.n_jobs))
+        return self._predict_with(Ensemble.predict_quantiles, X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(rows, 2): bounds that hold the target for about `coverage` of rows like those in training.
 
         They are calibrated on the errors that the members made on their held-out rows.
         """
-        table = self._read(X)
-        return self.model_.predict_interval(table, coverage, thread_count(self.n_jobs))
+        return self._predict_with(Ensemble.predict_interval, X, coverage)
 
 
 class MLPClassifier(Classifier, _MLP):

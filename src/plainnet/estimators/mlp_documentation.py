@@ -49,6 +49,10 @@ SHARED_DOCUMENTATION = """
     random_state : int, RandomState or None
     verbose : bool
         Show progress on standard error.
+    time_by : str
+        A column of X with each row's date or number in time. Members are then judged on the latest rows.
+    checkpoint : str or path
+        A folder in which `fit` saves its progress. The same call continues from it.
 
     Attributes
     ----------

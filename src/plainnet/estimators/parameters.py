@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, get_args
 
-from plainnet.encoders.text import TextEncoding
+from plainnet.encoders.base import TextEncoding
 from plainnet.engines.interface import Optimizer
-from plainnet.model.network import Activation
+from plainnet.model.activations import Nonlinearity
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
 from plainnet.training.engine_choice import EngineName
 from plainnet.training.settings import Effort, Recipe, Schedule
@@ -20,7 +21,7 @@ Check = Callable[[str, Any], Any]  # returns the value in its plain form
 def one_of(*choices: str) -> Check:
     def check(name: str, value: Any) -> str:
         if not (isinstance(value, str) and value in choices):
-            raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+            raise InputError(f"{option(name)} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
         return str(value)
 
     return check
@@ -29,7 +30,7 @@ def one_of(*choices: str) -> Check:
 def number(kind: type, allowed: Callable[[Any], bool], wanted: str) -> Check:
     def check(name: str, value: Any) -> float:
         if isinstance(value, bool) or not (isinstance(value, kind) and allowed(value)):
-            raise InputError(f"{name} must be {wanted}, not {value!r}.")
+            raise InputError(f"{option(name)} must be {wanted}, not {value!r}.")
         return int(value) if kind is Integral else float(value)  # type: ignore[call-overload,arg-type]
 
     return check
@@ -49,7 +50,7 @@ _share = number(Real, lambda value: 0 <= value < 1, "at least 0 and less than 1"
 # Those that a recipe fills in when they are None.
 _RECIPE_PARAMETERS: dict[str, Check] = {
     "hidden_layer_sizes": _several(_count),
-    "activation": one_of(*get_args(Activation)),
+    "activation": one_of(*get_args(Nonlinearity)),
     "dropout": _several(_share),
     "optimizer": one_of(*get_args(Optimizer)),
     "learning_rate": number(Real, lambda value: 0 < value < math.inf, "a positive number"),
@@ -74,11 +75,15 @@ def check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     one_of(*get_args(Effort))("effort", parameters["effort"])
     one_of(*get_args(EngineName))("engine", parameters["engine"])
     require(isinstance(parameters["n_jobs"], Integral | None), "n_jobs must be a whole number or None.")
+    require(isinstance(parameters["time_by"], str | None), "time_by must be the name of a column.")
     given = {
         name: check(name, parameters[name])
         for name, check in _RECIPE_PARAMETERS.items()
         if parameters[name] is not None
     }
     quantiles = given.get("quantiles", ())
-    require(len(set(quantiles)) == len(quantiles), f"quantiles must all differ, not {list(quantiles)}.")
+    require(
+        len(set(quantiles)) == len(quantiles),
+        f"{option('quantiles')} must all differ, not {list(quantiles)}.",
+    )
     return given

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from plainnet.evaluation.leaks import find_leaks
-from plainnet.evaluation.metrics import Scores
+from plainnet.evaluation.metrics import ERROR_NAMES, Scores
 from plainnet.evaluation.scored import Scored, class_scores
+from plainnet.model.record import History
+from plainnet.support.caller import either, option
 from plainnet.support.wording import listed, number
-from plainnet.training.history import History
-from plainnet.training.model import NetworkModel
 
 _FEW_ROWS = 50
 _VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation loss over the lowest
@@ -32,7 +32,7 @@ class Diagnosis:
 
 def diagnose(scored: Scored, constant: Scores, linear: Scores | None) -> list[Diagnosis]:
     """The gravest first."""
-    history = scored.model.history
+    history = scored.model.record.history
     return [
         *_leaks(scored),
         *_divergence(history),
@@ -51,13 +51,13 @@ def by_layer(history: History, name: str) -> list[list[float]]:
 
 
 def _leaks(scored: Scored) -> Iterator[Diagnosis]:
-    truth = scored.truth.ravel() if scored.model.target.width == 1 else scored.truth
-    if columns := find_leaks(scored.table, truth, scored.task == "regression"):
+    truth = scored.truth.ravel() if scored.target.width == 1 else scored.truth
+    if columns := find_leaks(scored.table, truth, scored.target.is_regression):
         yield Diagnosis(
             "A likely leak",
             f"The target is all but fixed by {listed(columns)} alone.",
-            "If that will not be known when you predict, these scores are too good. Leave it out (--drop) "
-            "and fit again.",
+            "If that will not be known when you predict, these scores are too good. Leave it "
+            f"out{either('', ' (--drop)')} and fit again.",
         )
 
 
@@ -68,12 +68,12 @@ def _divergence(history: History) -> Iterator[Diagnosis]:
             "Divergence",
             f"The training loss rose from {number(min(losses), 3)} in epoch {np.argmin(losses) + 1} to "
             f"{number(losses[-1], 3)} in the last.",
-            'Try a tenth of the learning_rate, or schedule="linear".',
+            f"Try a tenth of the {option('learning_rate')}, or {option('schedule', 'linear')}.",
         )
 
 
 def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterator[Diagnosis]:
-    key, name = ("rmse", "RMSE") if scored.task == "regression" else ("log_loss", "log loss")
+    name = ERROR_NAMES[key := scored.target.error]
     own, guess, simple = (scores[key] or 0.0 for scores in (scored.scores, constant, linear or constant))
 
     def lead(name: str, other: Scores) -> float:
@@ -91,16 +91,17 @@ def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterat
         yield Diagnosis(
             "A linear model does as well",
             f"The {name} is {number(own)}, against {number(simple)} for a linear model.",
-            "Consider the linear model (--model linear), whose coefficients can be read, or find more rows.",
+            f"Consider a linear model{either('', ' (--model linear)')}, whose coefficients can be read, or "
+            "find more rows.",
         )
 
 
 def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
-    model, history = scored.model, scored.model.history
-    if isinstance(model, NetworkModel):
-        advice = "Try fewer epochs, more dropout or weight_decay, smaller layers, or more rows."
+    model, history = scored.model, scored.model.record.history
+    if not model.record.linear:
+        advice = f"Try fewer epochs, more dropout or {option('weight_decay')}, smaller layers, or more rows."
         if losses := history.get("val_loss"):
-            undone, best = model.settings.keep_best, int(np.argmin(losses))
+            undone, best = bool(model.record.settings.get("keep_best")), int(np.argmin(losses))
             rise = _VALIDATION_RISE_IF_UNDONE if undone else _VALIDATION_RISE
             risen = losses[-1] > max(rise * losses[best], losses[best] + _NEGLIGIBLE * losses[0])
             if risen and history["train_loss"][-1] < history["train_loss"][best]:
@@ -112,11 +113,11 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
                 yield Diagnosis("Overfitting", finding + undoing, advice)
             return  # a gap between training and new rows does no harm while the validation loss holds
     else:
-        penalty = "larger alpha" if scored.task == "regression" else "smaller C"
+        penalty = f"larger {option('alpha')}" if scored.target.is_regression else f"smaller {option('C')}"
         advice = f"Try a {penalty}, fewer columns, or more rows."
-    if scored.table.length < _FEW_ROWS or scored.task == "multilabel":
+    if scored.table.length < _FEW_ROWS or scored.target.is_multilabel:
         return
-    if scored.task == "regression":
+    if scored.target.is_regression:
         trained, here = history["train_mae"][-1], scored.scores["mae"] or 0.0
         if here > _ERROR_RATIO * trained and (scored.scores["r2"] or 0.0) < 0.99:
             finding = (
@@ -139,7 +140,7 @@ def _vanishing_gradients(history: History) -> Iterator[Diagnosis]:
             "Vanishing gradients",
             f"The first layer's gradient was typically {norms[0]:.2g}, against {norms[-1]:.2g} in the "
             "last, so the early layers barely learnt.",
-            'Try fewer layers, or activation="relu".',
+            f"Try fewer layers, or {option('activation', 'relu')}.",
         )
 
 
@@ -150,12 +151,12 @@ def _dead_units(history: History) -> Iterator[Diagnosis]:
             "Dead units",
             f"No gradient reached {max(shares):.0%} of the units in hidden layer {np.argmax(shares) + 1} "
             "during the last epoch, so they had stopped learning.",
-            'Try a lower learning_rate, or activation="leaky_relu".',
+            f"Try a lower {option('learning_rate')}, or {option('activation', 'leaky_relu')}.",
         )
 
 
 def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
-    if not scored.one_class_a_row:
+    if not scored.target.one_class_a_row:
         return
     classes = class_scores(scored)
     counts = classes.rows[: scored.predicted.shape[1]]
@@ -166,9 +167,10 @@ def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
             f"The class {listed([scored.outputs[rarest]])} makes up {share:.1%} of the rows, "
             f"and the model finds {classes.recall[rarest]:.0%} of those."
         )
-        threshold = ", or move the threshold (--positive, --threshold)" * (scored.task == "binary")
-        weights = f'fit with class_weight="balanced"{threshold}'
-        if not isinstance(scored.model, NetworkModel):
+        threshold = f", or move the threshold {either('on predict_proba', '(--positive, --threshold)')}"
+        threshold *= scored.target.is_binary
+        weights = f"fit with {option('class_weight', 'balanced')}{threshold}"
+        if scored.model.record.linear:
             weights = f"give its rows more sample_weight{threshold}"
         yield Diagnosis(
             "Imbalance", finding, f"Judge by balanced accuracy. To find more of a rare class, {weights}."

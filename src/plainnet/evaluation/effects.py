@@ -1,21 +1,21 @@
 """How the prediction moves with one column (partial dependence), and with one word."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from plainnet.columns.schema import ColumnType
-from plainnet.evaluation.mixing import neutral_row, repeated
+from plainnet.encoders.text import TextEncoder
+from plainnet.evaluation.mixing import neutral_rows, take
 from plainnet.evaluation.scored import Scored
+from plainnet.model.target import SMALLEST_PROBABILITY
 
 _ROWS = 200
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 _MOST_LEVELS = 10
 _COMMON_TERMS = 4_000  # rarer words have weights that rest on a row or two
 _MOST_OF = 0.7
-_SMALLEST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -28,22 +28,20 @@ class Effect:
 
 def column_effect(scored: Scored, column: str) -> Effect | None:
     """None for text, and for a column that does not vary."""
-    schema, table = scored.model.plan.schema, scored.table
-    kind = next(each.type for each in schema.used if each.name == column)
-    position = schema.names(kind).index(column)
+    table, kind = scored.table, scored.model.schema.places[column][0]
     if kind == "text":
         return None
     if kind == "category":
-        values, donors = _common_levels(pl.Series("level", table.categories[position], pl.String))
+        values, donors = _common_levels(pl.Series("level", table.column(column), pl.String))
     else:
-        values, donors = _spread_values((table.numbers if kind == "number" else table.dates)[position])
+        values, donors = _spread_values(table.column(column))
     if len(values) < 2:
         return None
-    rows, given = scored.sample(_ROWS)[1], scored.model.plan.encode(table.take(donors))
-    value, row = np.divmod(np.arange(len(values) * rows.length), rows.length)
-    mixed = scored.sources.mix(scored.sources.single(column), given.take(value), rows.take(row))
+    (chosen, rows), given = scored.sample(_ROWS), scored.model.encode(table.take(donors))
+    value, row = np.divmod(np.arange(len(values) * len(chosen)), len(chosen))
+    mixed = scored.sources.mix(scored.sources.single(column), take(given, value), take(rows, row))
     return Effect(
-        column, kind, values, scored.predict(mixed).reshape(len(values), rows.length, -1).mean(axis=1)
+        column, kind, values, scored.predict(mixed).reshape(len(values), len(chosen), -1).mean(axis=1)
     )
 
 
@@ -71,19 +69,12 @@ def word_effects(scored: Scored, column: str) -> tuple[list[str], np.ndarray]:
 
     The change is in the target's units, or in the log-odds of each class against the rest.
     """
-    plan = scored.model.plan
-    encoder = plan.texts[plan.schema.names("text").index(column)]
-    words = encoder.terms()[: min(encoder.word_count, _COMMON_TERMS)]
-    if not words:
-        return [], np.empty((0, scored.predicted.shape[1]))
-    encoded = encoder.encode([*words, None])
-    rows = repeated(neutral_row(plan), len(words) + 1)
-    assert rows.sparse is not None
-    offset = int(scored.sources.single(column)[scored.sources.sparse].argmax())
-    parts = encoded.data.astype(rows.sparse.dtype), encoded.indices + offset, encoded.indptr
-    predicted = scored.predict(replace(rows, sparse=csr_array(parts, shape=rows.sparse.shape)))
-    if scored.task != "regression":
-        chances = predicted.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+    model = scored.model
+    encoders = [each for plan in model.plans for each in plan.of_type(TextEncoder) if each.column == column]
+    words = [word for each in encoders[:1] for word in each.terms()[: min(each.word_count, _COMMON_TERMS)]]
+    predicted = model.predict(neutral_rows(model, len(words) + 1, {column: [*words, None]}), scored.forward)
+    if not scored.target.is_regression:
+        chances = predicted.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
         predicted = np.log(chances / (1 - chances))
     return words, predicted[:-1] - predicted[-1]
 

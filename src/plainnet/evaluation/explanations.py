@@ -8,12 +8,11 @@ from scipy.sparse import csr_array
 
 from plainnet.columns.table import Table
 from plainnet.encoders.rows import Rows
-from plainnet.evaluation.mixing import Model, Sources, find_sources, neutral_row, repeated, values_a_row
+from plainnet.evaluation.mixing import ByPlan, Sources, neutral_rows, take, values_per_row
 from plainnet.io.names import distinct_names
+from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.target import Target
 from plainnet.support.errors import require
-from plainnet.training.linear.model import LinearModel, dense_features
-from plainnet.training.model import NetworkModel
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 200_000_000
@@ -24,24 +23,26 @@ _VALUES_A_BLOCK = 1 << 21
 _SMALLEST_PROBABILITY = 1e-300
 
 
-def explain(model: Model, table: Table, threads: int = 1) -> pl.DataFrame:
+def explain(model: Ensemble, table: Table, forward: Forward) -> pl.DataFrame:
     """A row for each row: the contributions, then `baseline`. Several targets get such a block each."""
-    sources, target = find_sources(model.plan), model.target
+    sources, target = Sources(model), model.target
     count = len(sources.names)
     require(count <= MAX_COLUMNS, f"explain takes up to {MAX_COLUMNS:,} columns, and there are {count:,}.")
     require(
         table.length * count * target.width <= MAX_CELLS,
         f"Explaining {table.length:,} rows would pass the limit of {MAX_CELLS:,} cells. Use fewer at a time.",
     )
-    rows = model.plan.encode(table)
+    rows = model.encode(table)
     # Among several classes, the question is why the likeliest beat the runner-up.
     rivals = None
-    if target.task == "multiclass":
-        rivals = np.argsort(-model.predict(table, threads), axis=1, kind="stable")[:, :2]
-    if isinstance(model, LinearModel):
-        parts = _linear_parts(model, sources, rows, rivals)
+    if target.is_multiclass:
+        rivals = np.argsort(-model.predict(table, forward), axis=1, kind="stable")[:, :2]
+    if model.record.linear:
+        parts = _linear_parts(
+            model, model.record.linear.feature_means, sources, rows[model.leader.plan], rivals
+        )
     else:
-        parts = _shapley_parts(model, sources, rows, rivals, threads)
+        parts = _shapley_parts(model, sources, rows, rivals, forward)
     require(np.isfinite(parts).all(), "Some rows hold values too large for this model to take.")
 
     names = [*sources.names, "baseline"]
@@ -51,11 +52,13 @@ def explain(model: Model, table: Table, threads: int = 1) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(names, parts.reshape(table.length, len(names)).T, strict=True)))
 
 
-def _linear_parts(model: LinearModel, sources: Sources, rows: Rows, rivals: np.ndarray | None) -> np.ndarray:
+def _linear_parts(
+    model: Ensemble, means: np.ndarray, sources: Sources, rows: Rows, rivals: np.ndarray | None
+) -> np.ndarray:
     """(rows, targets, columns + 1): θ·(x − the mean of x), summed over each column's features."""
-    dense, count = dense_features(model.plan, rows), len(sources.names)
-    behind = np.concatenate([sources.numbers, sources.pixels, sources.sparse])
-    split, means = dense.shape[1], model.feature_means
+    member, count, coefficients = model.leader, len(sources.names), model.coefficients
+    dense = member.network.forward({}, rows, until=member.network.dense[0])
+    behind, split = np.concatenate(list(sources.behind[member.plan].values())), dense.shape[1]
     centred = dense - means[:split]
 
     def parts_for(theta: np.ndarray, chosen: np.ndarray | slice) -> np.ndarray:
@@ -66,31 +69,35 @@ def _linear_parts(model: LinearModel, sources: Sources, rows: Rows, rivals: np.n
         return np.column_stack([shares, np.full(len(shares), theta[0] + means @ theta[1:])])
 
     if rivals is None:
-        return np.stack([parts_for(theta, slice(None)) for theta in model.theta.T], axis=1)
+        return np.stack([parts_for(theta, slice(None)) for theta in coefficients.T], axis=1)
     parts = np.empty((rows.length, 1, count + 1))
     for best, second in np.unique(rivals, axis=0):
         chosen = np.flatnonzero((rivals == (best, second)).all(axis=1))
-        parts[chosen, 0] = parts_for(model.theta[:, best] - model.theta[:, second], chosen)
+        parts[chosen, 0] = parts_for(coefficients[:, best] - coefficients[:, second], chosen)
     return parts
 
 
 def _shapley_parts(
-    model: NetworkModel, sources: Sources, rows: Rows, rivals: np.ndarray | None, threads: int
+    model: Ensemble, sources: Sources, rows: ByPlan, rivals: np.ndarray | None, forward: Forward
 ) -> np.ndarray:
     """(rows, targets, columns + 1): Shapley values against the neutral row, then that row's own score."""
     subsets, weights = _walks(len(sources.names))
-    neutral, width = neutral_row(model.plan), model.target.width
-    cost = max(values_a_row(rows), len(sources.names), len(model.members) * model.target.outputs)
+    neutral, width, length = (
+        model.encode(neutral_rows(model)),
+        model.target.width,
+        rows[model.leader.plan].length,
+    )
+    cost = max(values_per_row(rows), len(sources.names), len(model.members) * model.target.outputs)
     mixed_at_once = max(1, _VALUES_A_BLOCK // cost)
     rows_at_once = max(1, mixed_at_once // len(subsets))
-    parts = np.empty((rows.length, width, weights.shape[0]))
-    for start in range(0, rows.length, rows_at_once):
-        block = np.arange(start, min(start + rows_at_once, rows.length))
+    parts = np.empty((length, width, weights.shape[0]))
+    for start in range(0, length, rows_at_once):
+        block = np.arange(start, min(start + rows_at_once, length))
         pairs, scores = np.arange(len(subsets) * len(block)), []
         for some in np.array_split(pairs, -(-len(pairs) // mixed_at_once)):
             subset, row = some // len(block), block[some % len(block)]
-            mixed = sources.mix(subsets[subset], rows.take(row), repeated(neutral, len(row)))
-            predicted = model.predict_rows(mixed, threads)
+            mixed = sources.mix(subsets[subset], take(rows, row), take(neutral, np.zeros_like(row)))
+            predicted = model.predict_encoded(mixed, forward)
             scores.append(_scores(model.target, predicted, None if rivals is None else rivals[row]))
         shares = weights @ np.concatenate(scores).reshape(len(subsets), -1)
         parts[block] = shares.T.reshape(len(block), width, -1)
@@ -121,9 +128,9 @@ def _walks(count: int) -> tuple[np.ndarray, csr_array]:
 
 def _scores(target: Target, predicted: np.ndarray, rivals: np.ndarray | None) -> np.ndarray:
     """(rows, targets): what is explained. For a classifier that is a log-odds."""
-    if target.task == "regression":
+    if target.is_regression:
         return predicted
-    if target.task == "multilabel":
+    if target.is_multilabel:
         # 1 − p cannot show a chance smaller than float64's spacing at 1.
         chances = predicted.clip(_SMALLEST_PROBABILITY, np.nextafter(1, 0))
         return np.log(chances) - np.log1p(-chances)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plainnet.evaluation.mixing import values_a_row
-from plainnet.evaluation.scored import Scored, row_losses
-from plainnet.training.model import NetworkModel
+from plainnet.evaluation.mixing import take, values_per_row
+from plainnet.evaluation.scored import Scored
 
 SHUFFLES = 5
 
@@ -25,7 +24,7 @@ class Importance:
 
 def permutation_importance(scored: Scored) -> Importance | None:
     """None for images, for a single column or row, and where there are too many columns."""
-    if len(scored.model.plan.schema.used) < 2 or scored.table.length < 2:
+    if len(scored.model.schema.used) < 2 or scored.table.length < 2:
         return None
     sources = scored.sources
     work = len(sources.names) * SHUFFLES * _work_a_row(scored)
@@ -34,22 +33,23 @@ def permutation_importance(scored: Scored) -> Importance | None:
     chosen, rows = scored.sample(int(np.clip(_WORK / work, _FEWEST_ROWS, _MOST_ROWS)))
 
     def error(predicted: np.ndarray) -> float:
-        loss = row_losses(scored.task, scored.truth[chosen], predicted).mean()
-        return float(np.sqrt(loss) if scored.task == "regression" else loss)
+        return float(
+            scored.target.error_from(scored.target.row_losses(scored.truth[chosen], predicted).mean())
+        )
 
     rng = np.random.default_rng(0)
-    shuffled = [rows.take(rng.permutation(rows.length)) for _ in range(SHUFFLES)]
+    shuffled = [take(rows, rng.permutation(len(chosen))) for _ in range(SHUFFLES)]
     errors = [
         [error(scored.predict(sources.mix(sources.single(name), other, rows))) for other in shuffled]
         for name in sources.names
     ]
     rises = np.array(errors) - error(scored.predict(rows))
     order = np.argsort(-rises.mean(axis=1), kind="stable")
-    return Importance([sources.names[index] for index in order], rises[order], rows.length)
+    return Importance([sources.names[index] for index in order], rises[order], len(chosen))
 
 
 def _work_a_row(scored: Scored) -> int:
-    model, values = scored.model, values_a_row(scored.sample(_FEWEST_ROWS)[1])
-    if isinstance(model, NetworkModel):
-        return values * _WORK_TO_MIX_A_VALUE + len(model.members) * model.network.dense_products
-    return values * (_WORK_TO_MIX_A_VALUE + model.target.outputs)
+    model, values = scored.model, values_per_row(scored.sample(_FEWEST_ROWS)[1])
+    if model.record.linear:
+        return values * (_WORK_TO_MIX_A_VALUE + model.target.outputs)
+    return values * _WORK_TO_MIX_A_VALUE + sum(member.network.dense_products for member in model.members)

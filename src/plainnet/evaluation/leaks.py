@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.table import Table
+from plainnet.datasets.dataset import Dataset
 from plainnet.support.caller import either
+from plainnet.support.errors import warn
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 # The share of the target's variation that a column may leave unexplained and still be called a leak.
@@ -43,8 +45,10 @@ def find_leaks(table: Table, y: np.ndarray, regression: bool) -> list[str]:
     ]
 
 
-def leak_message(column: str, target: str) -> str:
-    return (
-        f"Column {column!r} all but equals the target {target!r}: a likely leak. If it will not be known "
-        f"when you predict, the scores are too good; leave it out{either('', ' with --drop')}."
-    )
+def warn_of_leaks(data: Dataset) -> None:
+    for column in find_leaks(data.table, data.y, not data.classification):
+        warn(
+            f"Column {column!r} all but equals the target {data.name!r}: a likely "
+            "leak. If it will not be known "
+            f"when you predict, the scores are too good; leave it out{either('', ' with --drop')}."
+        )

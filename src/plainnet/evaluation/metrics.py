@@ -1,94 +1,145 @@
-"""Scores for predictions, and for the constant guess that any model should beat."""
+"""Scores for predictions. One scorer serves rows in memory and rows that come a shard at a time."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
+from scipy.special import logit
+from sklearn.metrics import roc_auc_score
 
+from plainnet.model.target import Target, class_target
 from plainnet.support.errors import require
 
 # None stands for a score that the rows do not define, such as the AUC of a single class.
 Scores = dict[str, float | None]
 
-SMALLEST_PROBABILITY = 1e-15
+ERROR_NAMES = {"rmse": "RMSE", "log_loss": "log loss"}  # for each `Target.error`
+
+# The AUC needs every row's rank. After the first shard, rows are counted in bins of their log-odds instead.
+_MOST_BINS, _FEWEST_BINS, _MOST_COUNTS = 2**16, 2**8, 2**21
+_WIDEST_LOG_ODDS = 36
 
 
-def score(task: str, y_true: ArrayLike, predicted: ArrayLike, classes: ArrayLike | None = None) -> Scores:
-    """`rmse`, `mae` and `r2`, or `accuracy`, `balanced_accuracy`, `log_loss` and `auc`.
+class Scorer:
+    """Takes `Target.truth` and `Target.decode`'s predictions. Several targets or labels are averaged."""
 
-    `predicted` holds values for "regression", and otherwise probabilities, one column for each of `classes`
-    (for "binary", the second class's column alone will do). Without `classes`, `y_true` holds column numbers.
-    A label that is not among the classes counts as a miss. Several targets or labels are averaged, except
-    that a "multilabel" row is accurate only if all its labels are right.
-    """
-    truth = np.asarray(y_true)
-    require(len(truth) > 0, "There are no rows to score.")
-    outputs = np.asarray(predicted, dtype=np.float64).reshape(len(truth), -1)
-    if task == "regression":
-        return _regression_scores(truth.astype(np.float64).reshape(outputs.shape), outputs)
-    if task == "multilabel":
-        return _multilabel_scores(truth.astype(np.int64), outputs)
-    if task == "binary" and outputs.shape[1] == 1:
-        outputs = np.hstack([1 - outputs, outputs])
-    return _class_scores(class_numbers(truth, classes), outputs)
+    names: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "log_loss", "auc")
 
+    def __init__(self, target: Target) -> None:
+        self.target, self.rows = target, 0
 
-def baseline_score(
-    task: str, y_train: ArrayLike, y_true: ArrayLike, classes: ArrayLike | None = None
-) -> Scores:
-    """The scores on `y_true` of always guessing the mean, or the class shares, of `y_train`."""
-    seen, truth = np.asarray(y_train), np.asarray(y_true)
-    if task in ("regression", "multilabel"):
-        guess = np.atleast_1d(seen.astype(np.float64).mean(axis=0))
-    else:
-        classes = np.unique(seen) if classes is None else np.asarray(classes)
-        guess = np.bincount(class_numbers(seen, classes), minlength=len(classes)) / len(seen)
-    return score(task, truth, np.broadcast_to(guess, (len(truth), len(guess))), classes)
+    @staticmethod
+    def of(target: Target) -> "Scorer":
+        return (_Amounts if target.is_regression else _Labels if target.is_multilabel else _Classes)(target)
+
+    def add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        self._add(truth, predicted)
+        self.rows += len(truth)
+
+    def scores(self) -> Scores:
+        require(self.rows, "There are no rows to score.")
+        return {
+            name: None if value is None else float(value)
+            for name, value in zip(self.names, self._scores(), strict=True)
+        }
+
+    def _add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _scores(self) -> Sequence[Any]:
+        raise NotImplementedError
 
 
-def class_numbers(labels: np.ndarray, classes: ArrayLike | None) -> np.ndarray:
-    """Each label's position in `classes`. Labels that are not there get the numbers after the last."""
-    if classes is None:
-        return labels.ravel().astype(np.int64)
-    positions = {label: position for position, label in enumerate(np.asarray(classes).tolist())}
-    return np.array([positions.setdefault(label, len(positions)) for label in labels.ravel().tolist()])
+def score(target: Target, truth: np.ndarray, predicted: np.ndarray) -> Scores:
+    """The scores of these rows. `predicted` may be a single row, which is then a constant guess."""
+    scorer = Scorer.of(target)
+    scorer.add(truth, np.broadcast_to(predicted, (len(truth), predicted.shape[-1])))
+    return scorer.scores()
 
 
-def _regression_scores(truth: np.ndarray, values: np.ndarray) -> Scores:
-    varies = np.ptp(truth, axis=0).all()
-    return {
-        "rmse": float(root_mean_squared_error(truth, values)),
-        "mae": float(mean_absolute_error(truth, values)),
-        "r2": float(r2_score(truth, values)) if varies else None,
-    }
+class _Amounts(Scorer):
+    names = ("rmse", "mae", "r2")
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._squares, self._errors, self._means, self._spreads = np.zeros((4, target.width))
+        self._lowest, self._highest = np.full(target.width, np.inf), np.full(target.width, -np.inf)
+
+    def _add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        self._squares += np.square(truth - predicted).sum(axis=0)
+        self._errors += np.abs(truth - predicted).sum(axis=0)
+        shift, share = truth.mean(axis=0) - self._means, len(truth) / (self.rows + len(truth))
+        self._spreads += len(truth) * truth.var(axis=0) + np.square(shift * np.sqrt(self.rows * share))
+        self._means += share * shift
+        self._lowest = np.minimum(self._lowest, truth.min(axis=0))
+        self._highest = np.maximum(self._highest, truth.max(axis=0))
+
+    def _scores(self) -> Sequence[Any]:
+        varies = (self._highest > self._lowest).all() and self._spreads.all()
+        r2 = np.mean(1 - self._squares / self._spreads) if varies else None
+        return np.sqrt(self._squares / self.rows).mean(), self._errors.mean() / self.rows, r2
 
 
-def _class_scores(truth: np.ndarray, probabilities: np.ndarray) -> Scores:
-    rows, known = probabilities.shape
-    right = probabilities.argmax(axis=1) == truth
-    given_to_truth = np.where(truth < known, probabilities[np.arange(rows), truth.clip(max=known - 1)], 0)
-    counts = np.bincount(truth)
-    present = np.flatnonzero(counts)
-    ranked = present[present < known] if len(present) > 1 else []
-    areas = [roc_auc_score(truth == label, probabilities[:, label]) for label in ranked]
-    return {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(np.mean(np.bincount(truth, weights=right)[present] / counts[present])),
-        "log_loss": float(-np.log(given_to_truth.clip(min=SMALLEST_PROBABILITY)).mean()),
-        "auc": float(np.mean(areas)) if areas else None,
-    }
+class _Classes(Scorer):
+    """A class that the model does not have counts as a miss."""
+
+    def __init__(self, target: Target, sharing: int = 1) -> None:
+        super().__init__(target)
+        known = len(target.labels)
+        self._bins = int(np.clip(_MOST_COUNTS // (known * sharing), _FEWEST_BINS, _MOST_BINS))
+        self._counts, self._right, self._loss = np.zeros(known, np.int64), np.zeros(known), 0.0
+        self._binned: np.ndarray | None = None  # (classes, 2, bins): others' rows, then its own
+
+    def _add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        known, counts = len(self._right), np.bincount(truth, minlength=len(self._counts))
+        counts[: len(self._counts)] += self._counts
+        self._counts = counts
+        self._right += np.bincount(truth[predicted.argmax(axis=1) == truth], minlength=known)
+        self._loss += self.target.row_losses(truth, predicted).sum()
+        if not self.rows:
+            self._first = truth, predicted
+            return
+        if self._binned is None:
+            self._binned = self._in_bins(*self._first)
+        self._binned += self._in_bins(truth, predicted)
+
+    def _in_bins(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        odds = logit(predicted.clip(0, 1)).clip(-_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)
+        places = ((odds / (2 * _WIDEST_LOG_ODDS) + 0.5) * (self._bins - 1)).astype(np.int64)
+        classes = np.arange(predicted.shape[1])
+        cells = (2 * classes + (truth[:, None] == classes)) * self._bins + places
+        return np.bincount(cells.ravel(), minlength=2 * len(classes) * self._bins).reshape(-1, 2, self._bins)
+
+    def _auc(self, label: int) -> float:
+        if self._binned is None:
+            return float(roc_auc_score(self._first[0] == label, self._first[1][:, label]))
+        others, own = self._binned[label].astype(float)
+        return float(own @ (others.cumsum() - others / 2) / (own.sum() * others.sum()))
+
+    def _scores(self) -> Sequence[Any]:
+        present = np.flatnonzero(self._counts)
+        known = present[present < len(self._right)]
+        recalls = self._right[known] / self._counts[known]
+        auc = np.mean([self._auc(label) for label in known]) if len(present) > 1 and len(known) else None
+        return self._right.sum() / self.rows, recalls.sum() / len(present), self._loss / self.rows, auc
 
 
-def _multilabel_scores(truth: np.ndarray, probabilities: np.ndarray) -> Scores:
-    by_label = [
-        _class_scores(labels, np.column_stack([1 - chances, chances]))
-        for labels, chances in zip(truth.T, probabilities.T, strict=True)
-    ]
-    return mean_over_labels(float(((probabilities > 0.5) == truth).all(axis=1).mean()), by_label)
+class _Labels(Scorer):
+    """A row is accurate only if all its labels are right."""
 
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._labels, self._all_right = (
+            [_Classes(class_target((0, 1)), target.width) for _ in target.labels],
+            0,
+        )
 
-def mean_over_labels(accuracy: float, by_label: list[Scores]) -> Scores:
-    scores: Scores = {"accuracy": accuracy}
-    for name in ("balanced_accuracy", "log_loss", "auc"):
-        defined = [value for label in by_label if (value := label[name]) is not None]
-        scores[name] = float(np.mean(defined)) if defined else None
-    return scores
+    def _add(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        self._all_right += int(((predicted > 0.5) == truth).all(axis=1).sum())
+        for label, answers, chances in zip(self._labels, truth.T, predicted.T, strict=True):
+            label.add(answers.astype(np.int64), np.column_stack([1 - chances, chances]))
+
+    def _scores(self) -> Sequence[Any]:
+        _, *by_name = zip(*(label._scores() for label in self._labels), strict=True)
+        defined = ([value for value in values if value is not None] for values in by_name)
+        return self._all_right / self.rows, *(np.mean(values) if values else None for values in defined)

@@ -7,9 +7,11 @@ import polars as pl
 from rich.cells import cell_len
 from scipy import stats
 
+from plainnet.encoders.categories import CategoryEncoder
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.record import LinearStatistics
 from plainnet.model.target import Target
 from plainnet.support.wording import listed
-from plainnet.training.linear.model import LinearModel
 
 _COVERAGE = 0.95
 _MOST_LINES = 300
@@ -55,17 +57,17 @@ class Summary:
         return "\n".join([_printable(self._heading), "", *lines, *([""] if notes else []), *notes])
 
 
-def summarise(model: LinearModel) -> Summary:
+def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     outputs = _output_names(model.target)
-    statistics, first = model.statistics, 0 if model.fit_intercept else 1
-    theta = model.theta[first:].T.ravel()
+    first = 0 if statistics.fit_intercept else 1
+    theta = model.coefficients[first:].T.ravel()
     errors = np.full(len(theta), np.nan) if statistics.errors is None else statistics.errors[first:].T.ravel()
     freedom = statistics.degrees_of_freedom
     distribution = stats.norm() if freedom is None else stats.t(freedom)
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         ratios = theta / errors
     margins = distribution.ppf((1 + _COVERAGE) / 2) * errors
-    names = pl.Series(["intercept", *model.plan.feature_names()][first:])
+    names = pl.Series(["intercept", *model.leader.plan.feature_names()][first:])
     coefficients = pl.DataFrame(
         {
             "output": pl.Series(outputs).gather(np.repeat(np.arange(len(outputs)), len(names))),
@@ -81,44 +83,45 @@ def summarise(model: LinearModel) -> Summary:
 
     r2 = statistics.r2
     scores = ", ".join("undefined" if np.isnan(value) else f"{value:.6f}" for value in r2)
-    regression = model.target.task == "regression"
+    regression = model.target.is_regression
     if regression:
         heading = f"Linear regression on {statistics.rows:,} rows: R² {scores}"
         heading += "" if freedom is None else f", {freedom:,} residual degrees of freedom"
     else:
-        kind = "Softmax regression" if model.target.task == "multiclass" else "Logistic regression"
-        kind += f" for class {outputs[0]!r}" if model.target.task == "binary" else ""
-        heading = f"{kind} on {statistics.rows:,} rows: log loss {model.history['train_loss'][-1]:.6f}"
+        kind = "Softmax regression" if model.target.is_multiclass else "Logistic regression"
+        kind += f" for class {outputs[0]!r}" if model.target.is_binary else ""
+        heading = f"{kind} on {statistics.rows:,} rows: log loss {model.record.history['train_loss'][-1]:.6f}"
         heading += f", McFadden's R² {scores}"
     overall = float(r2[0]) if len(r2) == 1 else r2
-    return Summary(coefficients, overall, heading, "t" if regression else "z", _notes(model))
+    return Summary(coefficients, overall, heading, "t" if regression else "z", _notes(model, statistics))
 
 
 def _output_names(target: Target) -> list[str]:
     """The targets, or the classes that have a logit."""
-    if target.task in ("binary", "multiclass"):
-        return [str(label) for label in target.labels[-target.outputs :]]
+    if target.one_class_a_row:
+        return target.output_names[-target.outputs :]
     return list(target.names) or (["y"] if target.is_vector else [f"y{k}" for k in range(target.width)])
 
 
-def _notes(model: LinearModel) -> tuple[str, ...]:
-    errors, notes = model.statistics.errors, []
+def _notes(model: Ensemble, statistics: LinearStatistics) -> tuple[str, ...]:
+    errors, notes = statistics.errors, []
     if errors is None:
         notes.append(
             "There are no standard errors: they need more rows than coefficients, a moderate number of "
             "coefficients, and a fit that converged."
         )
-    elif model.penalty:
-        off = "alpha=0" if model.target.task == "regression" else 'C=float("inf")'
+    elif statistics.penalty:
+        off = "alpha=0" if model.target.is_regression else 'C=float("inf")'
         notes.append(f"The penalty shrinks the coefficients, so tests are approximate; {off} turns it off.")
     if errors is not None and np.isnan(errors).any():
         notes.append("A dash marks a coefficient that collinear columns leave undetermined.")
-    categories = zip(model.plan.schema.names("category"), model.plan.categories, strict=True)
+    encoders = model.leader.plan.of_type(CategoryEncoder)
+    categories = [pair for each in encoders for pair in zip(each.columns, each.levels, strict=True)]
     if references := [f"{name}={encoder.labels[0]}" for name, encoder in categories if encoder.labels]:
         notes.append(f"Categories are measured from {listed(references, 100)}.")
-    if model.target.task == "multiclass":
+    if model.target.is_multiclass:
         notes.append("Each coefficient is relative to its mean over the classes.")
-    if model.target.task == "regression" and not model.fit_intercept:
+    if model.target.is_regression and not statistics.fit_intercept:
         notes.append("With no intercept, R² is measured against predicting 0.")
     return tuple(notes)
 

@@ -37,14 +37,8 @@ class Streaming:
     chunk_rows: int | None = None
 
 
-@dataclass(frozen=True)
-class ColumnChoices:
-    """Columns whose type the user has named."""
-
-    drop: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
+# Columns whose type the user has named, as (name or position, type).
+ColumnChoices = tuple[tuple[str | int, str], ...]
 
 
 @dataclass(frozen=True)

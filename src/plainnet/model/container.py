@@ -2,10 +2,14 @@
 
 A document is a dataclass. Its type hints drive writing and reading, and its `__post_init__` checks what was
 read, so opening a file runs no code from it.
+A field that holds a `Variant` is tagged with its kind.
 """
 
 import hashlib
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +20,7 @@ import safetensors.numpy
 
 from plainnet.support.errors import InputError, require
 from plainnet.support.files import atomic_output
+from plainnet.support.variants import Variant
 
 Document = TypeVar("Document")
 
@@ -23,16 +28,22 @@ Document = TypeVar("Document")
 def write_document(path: Path, kind: str, version: int, document: object) -> None:
     arrays: dict[str, np.ndarray] = {}
 
-    def set_aside(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if not isinstance(value, np.ndarray):
-            raise TypeError(f"A {type(value).__name__} cannot be saved.")
-        name = str(len(arrays))
-        arrays[name] = np.asarray(value, order="C")  # safetensors scrambles any other order
-        return name
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name := str(len(arrays))] = np.asarray(
+                value, order="C"
+            )  # safetensors scrambles other orders
+            return name
+        if is_dataclass(value):
+            tag: dict[str, Any] = {"kind": value.kind} if isinstance(value, Variant) else {}
+            return tag | {each.name: plain(getattr(value, each.name)) for each in fields(value)}
+        if isinstance(value, Mapping):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        return value.item() if isinstance(value, np.generic) else value
 
-    text = json.dumps(msgspec.to_builtins(document, enc_hook=set_aside))
+    text = json.dumps(plain(document))
     header = {"format": kind, "version": str(version), "document": text, "sha256": _digest(text, arrays)}
     with atomic_output(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, header))
@@ -69,12 +80,29 @@ class StoredDocument:
             "Upgrade plainnet to open it.",
         )
 
-    def convert(self, fields: Any, document_type: type[Document]) -> Document:
-        """Build and check a dataclass from `self.fields`, or from a part of them."""
+    def convert(self, stored: Any, wanted: type[Document]) -> Document:
+        """Build and check a dataclass, a variant or an array from `self.fields`, or from a part of them."""
+
+        def custom(family: Any, value: Any) -> Any:
+            if family is np.ndarray:
+                return self._arrays[value]
+            kinds = family.variants()
+            require(value["kind"] in kinds, f"it has a part, {value['kind']!r}, that needs a later plainnet")
+            return msgspec.convert(value, kinds[value["kind"]], dec_hook=custom)
+
+        with self.checking():
+            return msgspec.convert(stored, wanted, dec_hook=custom)
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Report a fault in putting the document together as damage to the file."""
         try:
-            return msgspec.convert(fields, document_type, dec_hook=lambda _, name: self._arrays[name])
-        except (msgspec.ValidationError, LookupError) as error:
-            raise InputError(f"{self._damaged}: {error}") from error
+            yield
+        except (ValueError, LookupError, TypeError) as error:
+            message = str(error)
+            raise InputError(
+                message if self._damaged in message else f"{self._damaged}: {message}"
+            ) from error
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

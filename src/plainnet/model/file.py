@@ -2,57 +2,106 @@
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from plainnet.columns.schema import Schema
+from plainnet.encoders.base import Encoder
+from plainnet.encoders.plan import Plan
 from plainnet.model.container import StoredDocument, write_document
-from plainnet.support.errors import InputError, require
+from plainnet.model.ensemble import Ensemble, Member
+from plainnet.model.intervals import Intervals
+from plainnet.model.layers import Weights
+from plainnet.model.migrations import from_version_1
+from plainnet.model.network import Network
+from plainnet.model.record import TrainingRecord
+from plainnet.model.target import Target
+from plainnet.support.errors import InputError
 from plainnet.support.version import __version__
 
 FORMAT = "plainnet model"
-# Raise this, and migrate `StoredDocument.fields` in `read_model`, when a stored dataclass changes in any way
-# but by gaining a field whose default keeps older files' meaning.
-FORMAT_VERSION = 1
+# Raise this, and add a migration, when a stored dataclass changes in any way but by gaining a field whose
+# default keeps older files' meaning.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
-class ModelFile:
+class _StoredPlan:
+    encoders: tuple[Encoder, ...]
+    precision: Literal["float32", "float64"]
+
+
+@dataclass(frozen=True)
+class _StoredMember:
+    plan: int  # members refer to plans and networks by position, so that a shared one is stored once
+    network: int
+    weights: Weights
+    share: float
+
+
+@dataclass(frozen=True)
+class _StoredModel:
+    schema: Schema
+    target: Target
+    plans: list[_StoredPlan]
+    networks: list[Network]
+    members: list[_StoredMember]
+    intervals: Intervals | None
+
+
+@dataclass(frozen=True)
+class _ModelFile:
     estimator: str
     parameters: dict[str, str]  # as Python literals, which keep tuples and keys that are not strings
     model: Any
+    record: Any = None
     written_by: str = __version__
 
 
-def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model: Any) -> None:
+def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model: Ensemble) -> None:
     """Parameters that are objects, such as a splitter, matter only to training and are left out."""
     literals = {}
     for name, value in parameters.items():
         text = repr(_plain(value))
         text = "1e999" if text == "inf" else text  # infinity has no literal of its own
-        try:
+        with suppress(ValueError, SyntaxError):
             ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            continue
-        literals[name] = text
-    write_document(path, FORMAT, FORMAT_VERSION, ModelFile(estimator, literals, model))
+            literals[name] = text
+    networks = list(dict.fromkeys(member.network for member in model.members))
+    members = [
+        _StoredMember(model.plans.index(each.plan), networks.index(each.network), each.weights, each.share)
+        for each in model.members
+    ]
+    plans = [_StoredPlan(plan.encoders, plan.precision) for plan in model.plans]
+    stored = _StoredModel(model.schema, model.target, plans, networks, members, model.intervals)
+    write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, stored, model.record))
 
 
-def read_model(path: Path, model_types: Mapping[str, type]) -> tuple[str, dict[str, Any], Any]:
-    """The estimator's name, its parameters, and its model, of the type that `model_types` gives."""
+def read_model(path: Path) -> tuple[str, dict[str, Any], Ensemble]:
+    """The estimator's name, its parameters, and its model."""
     stored = StoredDocument(path, FORMAT, FORMAT_VERSION)
-    file = stored.convert(stored.fields, ModelFile)
-    require(
-        file.estimator in model_types,
-        f"{path} holds a {file.estimator!r}, which this plainnet does not have.",
-    )
+    file = stored.convert(stored.fields, _ModelFile)
     try:
         parameters = {name: ast.literal_eval(text) for name, text in file.parameters.items()}
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise InputError(f"{path} is not a whole {FORMAT} file: a parameter cannot be read.") from error
-    return file.estimator, parameters, stored.convert(file.model, model_types[file.estimator])
+    with stored.checking():
+        model = from_version_1(stored, file.model) if stored.version == 1 else _ensemble(stored, file)
+    return file.estimator, parameters, model
+
+
+def _ensemble(stored: StoredDocument, file: _ModelFile) -> Ensemble:
+    model = stored.convert(file.model, _StoredModel)
+    plans = [Plan(model.schema, plan.encoders, plan.precision) for plan in model.plans]
+    members = tuple(
+        Member(plans[each.plan], model.networks[each.network], each.weights, each.share)
+        for each in model.members
+    )
+    return Ensemble(model.target, members, stored.convert(file.record, TrainingRecord), model.intervals)
 
 
 def _plain(value: Any) -> Any:

@@ -1,150 +1,162 @@
-"""The shape of a network, and the names and shapes of its weights."""
+"""A network: a list of layers, and the objective that reads its last one."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property, reduce
+from itertools import pairwise, takewhile
 from math import prod
-from typing import Literal
 
 import numpy as np
 
+from plainnet.encoders.rows import Examples, Inputs, Rows
+from plainnet.model.activations import Nonlinearity
+from plainnet.model.layers import (
+    Activation,
+    Dense,
+    Embedding,
+    Initialisation,
+    InputLayer,
+    Layer,
+    Numbers,
+    PiecewiseLinear,
+    Pixels,
+    Weights,
+)
+from plainnet.model.objectives import Objective
 from plainnet.support.errors import require
 
-Activation = Literal["relu", "leaky_relu", "silu", "sigmoid", "tanh", "identity"]
-Loss = Literal["squared_error", "binary_cross_entropy", "softmax_cross_entropy"]
-
-# float32 arrays by name; `Network.weight_shapes` lists them.
-Weights = dict[str, np.ndarray]
-
-LEAKY_SLOPE = 0.01
 MAX_LAYERS = 200
 MAX_WEIGHTS = 100_000_000
 
-
-@dataclass(frozen=True)
-class Inputs:
-    """What the first layer reads from `Rows`.
-
-    Its dense input is, in order: the embedded numbers, the embedded categories, the plain numbers and the
-    pixels. Sparse columns reach it through weights of their own.
-
-    Number j is embedded when it has knots. In bin b, the fraction f of the way from knot b to knot b + 1
-    (held to 0..1), its embedding is x·slopes[j] + bins[0] + … + bins[b - 1] + f·bins[b]: the
-    piecewise-linear embedding of Gorishniy et al. (2022) plus a linear term.
-    """
-
-    numbers: int = 0
-    knots: tuple[np.ndarray, ...] = ()  # for the leading numbers: float32, strictly increasing
-    levels: tuple[int, ...] = ()  # for each category column: its codes, counting 0, "unknown"
-    embedding_width: int = 8
-    pixels: int = 0
-    pixel_values: np.ndarray | None = None  # (256,) float32: what each byte stands for
-    sparse: int = 0
-
-    def __post_init__(self) -> None:
-        require(min(self.pixels, self.sparse, self.plain_numbers) >= 0, "An input count is negative.")
-        require(all(count > 0 for count in self.levels), "A category column has no levels.")
-        require(
-            self.embedding_width > 0 and self.embedding_width % 4 == 0,
-            "The embedding width must be a positive multiple of 4.",
-        )
-        for knots in self.knots:
-            require(
-                knots.dtype == np.float32
-                and knots.ndim == 1
-                and len(knots) >= 2
-                and np.isfinite(knots).all()
-                and (np.diff(knots) > 0).all(),
-                "A number's knots must be two or more increasing float32 values.",
-            )
-        values = self.pixel_values
-        require(
-            not self.pixels or (values is not None and values.shape == (256,) and values.dtype == np.float32),
-            "Pixels need a table of 256 float32 values.",
-        )
-
-    @property
-    def plain_numbers(self) -> int:
-        return self.numbers - len(self.knots)
-
-    @property
-    def bins(self) -> list[int]:
-        return [len(knots) - 1 for knots in self.knots]
-
-    @property
-    def embedded_width(self) -> int:
-        return (len(self.knots) + len(self.levels)) * self.embedding_width
-
-    @property
-    def dense_width(self) -> int:
-        return self.embedded_width + self.plain_numbers + self.pixels
+_PART_TYPES = {"numbers": np.float32, "codes": np.int32, "pixels": np.uint8, "sparse": np.float32}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
-    """A multilayer perceptron. With no hidden layer it is a linear model.
+    """It holds no weights, so several members can share it. With one dense layer it is a linear model."""
 
-    With `quantiles`, the loss is squared error on the first output plus the mean pinball loss of the
-    others, one for each quantile of the single target.
-    """
-
-    inputs: Inputs
-    hidden: tuple[int, ...]
-    outputs: int
-    activation: Activation = "relu"
-    loss: Loss = "squared_error"
-    quantiles: tuple[float, ...] = ()
+    layers: tuple[Layer, ...]
+    objective: Objective
 
     def __post_init__(self) -> None:
-        require(min((*self.hidden, self.outputs)) > 0, "Every layer needs at least one unit.")
-        require(len(self.hidden) <= MAX_LAYERS, f"A network may have at most {MAX_LAYERS} hidden layers.")
+        width = reduce(lambda width, layer: layer.width_after(width), self.layers, 0)
         require(
-            not self.quantiles or (self.loss == "squared_error" and self.outputs == 1 + len(self.quantiles)),
-            "Quantiles need a regression with one target.",
+            self.dense
+            and width == self.objective.outputs
+            and len(self.weight_shapes) == sum(len(layer.shapes) for layer in self.layers),
+            "The layers do not form a network.",
         )
+        require(len(self.hidden) <= MAX_LAYERS, f"A network may have at most {MAX_LAYERS} hidden layers.")
         require(
             self.weight_count <= MAX_WEIGHTS,
             f"This network has {self.weight_count:,} weights, and the limit is {MAX_WEIGHTS:,}. "
             "Use smaller hidden layers or fewer columns.",
         )
 
-    @property
-    def layer_shapes(self) -> list[tuple[int, int]]:
-        """(inputs, outputs) of each dense layer."""
-        return list(pairwise((self.inputs.dense_width, *self.hidden, self.outputs)))
+    @cached_property
+    def dense(self) -> list[Dense]:
+        return [layer for layer in self.layers if isinstance(layer, Dense)]
 
     @property
-    def target_width(self) -> int:
-        """Columns of the target array. A softmax takes one: the index of the class."""
-        return 1 if self.quantiles or self.loss == "softmax_cross_entropy" else self.outputs
+    def hidden(self) -> tuple[int, ...]:
+        """The units of each hidden layer."""
+        return tuple(layer.units for layer in self.dense[:-1])
 
     @property
+    def activations(self) -> list[str]:
+        """The function after each hidden layer."""
+        return [layer.function for layer in self.layers if isinstance(layer, Activation)]
+
+    @property
+    def outputs(self) -> int:
+        return self.objective.outputs
+
+    @cached_property
+    def reads(self) -> Counter[str]:
+        """How many columns it reads of each part of `Rows`, leaving out the parts that it does not read."""
+        return sum((Counter(layer.reads) for layer in self.layers), Counter[str]())
+
+    @cached_property
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        inputs, width = self.inputs, self.inputs.embedding_width
-        shapes: dict[str, tuple[int, ...]] = {}
-        if inputs.knots:
-            shapes["slopes"] = (len(inputs.knots), width)
-            shapes["bins"] = (sum(inputs.bins), width)  # one number's bins after another's
-        if inputs.levels:
-            shapes["levels"] = (sum(inputs.levels), width)  # one column's levels after another's
-        if inputs.sparse:
-            shapes["sparse"] = (inputs.sparse, self.layer_shapes[0][1])
-        for index, (fan_in, fan_out) in enumerate(self.layer_shapes):
-            shapes[f"weight{index}"] = (fan_in, fan_out)
-            shapes[f"bias{index}"] = (fan_out,)
-        return shapes
+        return {name: shape for layer in self.layers for name, shape in layer.shapes.items()}
 
     @property
     def weight_count(self) -> int:
-        return sum(prod(shape) for shape in self.weight_shapes.values())
+        return sum(map(prod, self.weight_shapes.values()))
 
-    @property
+    @cached_property
     def dense_products(self) -> int:
         """Multiply-adds in one row's forward pass through the dense layers."""
-        return sum(fan_in * fan_out for fan_in, fan_out in self.layer_shapes)
+        return sum(layer.inputs * layer.units for layer in self.dense)
+
+    def initial_weights(
+        self, start: Initialisation, rng: np.random.Generator, guess: np.ndarray | None = None
+    ) -> Weights:
+        """Draw first weights. With `guess`, the last layer's bias starts there."""
+        weights: Weights = {}
+        for layer in sorted(self.layers, key=lambda layer: isinstance(layer, InputLayer)):  # a seed's order
+            weights.update(zip(layer.shapes, layer.initial(start, rng), strict=True))
+        if guess is not None:
+            self.dense[-1].own(weights)[1][:] = guess
+        return weights
+
+    def forward(self, weights: Weights, rows: Rows, until: Layer | None = None) -> np.ndarray:
+        """The last layer, (rows, outputs), in the weights' own precision; or the x that `until` gets."""
+        x = np.empty((rows.length, 0), np.float32)
+        for layer in takewhile(lambda layer: layer is not until, self.layers):
+            x = layer.forward(x, rows, *layer.own(weights))
+        return x
+
+    def scaled(self, weights: Weights, factor: float) -> Weights:
+        """The weights of the network whose outputs are `factor` times as large."""
+        return weights | {name: weights[name] * np.float32(factor) for name in self.dense[-1].shapes}
 
     def check_weights(self, weights: Weights) -> None:
+        shapes = {name: array.shape for name, array in weights.items()}
+        require(shapes == self.weight_shapes, "The weights do not have the network's shapes.")
+
+    def check_rows(self, rows: Rows) -> None:
+        """The engines check no bounds, so every shape and index is checked here first."""
+        for name, width in self.reads.items():
+            part = getattr(rows, name)
+            require(
+                part is not None and part.shape == (rows.length, width) and part.dtype == _PART_TYPES[name],
+                "The encoded rows do not have the network's shape.",
+            )
+        for layer in self.layers:
+            layer.check(rows)
+
+    def check_examples(self, examples: Examples) -> None:
+        length, width = examples.rows.length, self.objective.target_width
+        self.check_rows(examples.rows)
         require(
-            {name: array.shape for name, array in weights.items()} == self.weight_shapes
-            and all(array.dtype == np.float32 for array in weights.values()),
-            "The weights do not have the network's shapes.",
+            examples.targets.shape == (length, width)
+            and (examples.weights is None or examples.weights.shape == (length,))
+            and (examples.target_units is None or examples.target_units.shape == (width,)),
+            "The targets do not have the network's shape.",
         )
+        self.objective.check(examples.targets)
+
+
+def perceptron(
+    inputs: Inputs,
+    hidden: Sequence[int],
+    objective: Objective,
+    activation: Nonlinearity = "relu",
+    embedding_width: int = 8,
+) -> Network:
+    """The multilayer perceptron that reads these inputs."""
+    layers: list[Layer] = []
+    if embedded := len(inputs.knots):
+        layers.append(PiecewiseLinear(inputs.knots, embedding_width))
+    if inputs.levels:
+        layers.append(Embedding(inputs.levels, embedding_width))
+    if inputs.numbers > embedded:
+        layers.append(Numbers(embedded, inputs.numbers - embedded))
+    if inputs.pixel_values is not None:
+        layers.append(Pixels(inputs.pixels, inputs.pixel_values))
+    widths = (sum(layer.width_after(0) for layer in layers), *hidden, objective.outputs)
+    for depth, (fan_in, units) in enumerate(pairwise(widths)):
+        layers += [Dense(depth, fan_in, units, 0 if depth else inputs.sparse), Activation(depth, activation)]
+    return Network(tuple(layers[:-1]), objective)

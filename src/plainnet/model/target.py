@@ -1,201 +1,239 @@
-"""The target: labels to class indexes and back, and numbers to a unit scale and back."""
+"""The target: the user's values to what an objective takes, and a last layer back to the user's terms."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from math import prod
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import issparse
-from scipy.special import expit, softmax
-from sklearn.utils.validation import column_or_1d
 
-from plainnet.io.frames import as_frame, from_vector
-from plainnet.model.network import Loss
+from plainnet.datasets.dataset import Dataset
+from plainnet.model.objectives import BinaryCrossEntropy, Objective, Quantiles, SquaredError, cross_entropy
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
+from plainnet.support.variants import Variant
 from plainnet.support.wording import listed
 
-Task = Literal["regression", "binary", "multiclass", "multilabel"]
-
 MAX_CLASSES = 10_000
+SMALLEST_PROBABILITY = 1e-15
+
+Label = str | bool | int | float
+
+
+class Target(Variant):
+    """Its `kind` is the task's name. "Truth" is y as scores take it, and "predicted" what `decode` gives."""
+
+    is_regression: ClassVar[bool] = False
+    is_binary: ClassVar[bool] = False
+    is_multiclass: ClassVar[bool] = False
+    is_multilabel: ClassVar[bool] = False
+    error: ClassVar[str] = "log_loss"  # the score that ranks models, made from `row_losses`
+
+    names: tuple[str, ...]  # of y's columns; empty if they had none
+    width: int  # of y
+    objective: Objective
+    labels: tuple[Label, ...] = ()  # in order; for several labels a row, their columns
+    center: np.ndarray | None = None  # (width,) float64: the network learns (y − center) / scale
+    scale: np.ndarray | None = None
+    is_vector: bool = False  # y was 1-D, so predictions are
+
+    @property
+    def one_class_a_row(self) -> bool:
+        return self.is_binary or self.is_multiclass
+
+    @property
+    def outputs(self) -> int:
+        """Units of the last layer that make the point prediction."""
+        return self.objective.point.outputs
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.array(self.labels, int)
+
+    @property
+    def output_names(self) -> list[str]:
+        """A name for each column of the predicted values."""
+        return list(self.names) or (["y"] if self.width == 1 else [f"y{k}" for k in range(self.width)])
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        """(rows, width) float64 or, for one class a row, (rows,) class numbers."""
+        require(y.size == len(y) * self.width, f"y must have {self.width} column(s), as it had in training.")
+        return y.reshape(len(y), self.width).astype(np.float64, copy=False)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """(rows, width) float64, as the objective takes it."""
+        return self.truth(y) if self.center is None else (self.truth(y) - self.center) / self.scale
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        """A last layer (..., outputs) in the user's units, or as a probability for each class or label."""
+        values = self.objective.predict(outputs.astype(np.float64, copy=False))
+        return values if self.center is None else values * self.scale + self.center
+
+    def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
+        """What `predict` returns, shaped and typed as y was."""
+        raise NotImplementedError
+
+    def row_losses(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Each row's log loss, from the probabilities of what came true."""
+        return -np.log(self._chances(truth, predicted).clip(min=SMALLEST_PROBABILITY)).mean(axis=1)
+
+    def _chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def error_from(self, mean_loss: Any) -> Any:
+        """The `error` for this mean of `row_losses`."""
+        return mean_loss
 
 
 @dataclass(frozen=True)
-class GivenTarget:
-    """y as the user gave it: (rows,) or (rows, targets), with the rows that lack a value marked."""
-
-    values: np.ndarray
-    names: tuple[str, ...]  # empty if y had none
-    usable: np.ndarray  # (rows,) bool
-
-    def take(self, rows: np.ndarray) -> "GivenTarget":
-        return GivenTarget(self.values[rows], self.names, self.usable[rows])
-
-
-@dataclass(frozen=True)
-class Target:
-    task: Task
-    width: int = 1  # of y
-    is_vector: bool = True  # y was 1-D, so predictions are
+class RegressionTarget(Target):
+    kind, is_regression, error = "regression", True, "rmse"
+    objective: Objective = field(default_factory=SquaredError)
     names: tuple[str, ...] = ()
-    labels: tuple[str | bool | int | float, ...] = ()  # in order; for several labels a row, their columns
-    label_dtype: str = "<i8"
-    center: np.ndarray | None = None  # (width,) float64: the network learns (y - center) / scale
+    is_vector: bool = True
+    center: np.ndarray | None = None
     scale: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        expected = {
-            "regression": 0,
-            "binary": 2,
-            "multiclass": max(3, len(self.labels)),
-            "multilabel": self.width,
-        }
         scaling = [part.shape for part in (self.center, self.scale) if part is not None]
         require(
-            len(self.labels) == expected[self.task]
-            and self.width >= 1
+            self.width >= 1
             and (self.width == 1 or not self.is_vector)
             and len(self.names) in (0, self.width)
-            and scaling in ([], [(self.width,)] * 2)
-            and np.dtype(self.label_dtype).kind in "biufUO"
+            and scaling in ([], [(self.width,)] * 2),
+            "The target's description is inconsistent.",
+        )
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self.objective.target_width
+
+    def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
+        return predicted[:, 0] if self.is_vector else predicted
+
+    def row_losses(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return SquaredError(self.width).losses(predicted, truth)
+
+    def error_from(self, mean_loss: Any) -> Any:
+        return np.sqrt(mean_loss)
+
+
+@dataclass(frozen=True)
+class _Labelled(Target):
+    labels: tuple[Label, ...] = field()
+    dtype: str = "<i8"  # of y
+    names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.labels) >= 2
+            and (len(self.labels) == 2) >= self.is_binary
+            and (len(self.labels) > 2) >= self.is_multiclass
+            and len(self.names) in (0, self.width)
+            and np.dtype(self.dtype).kind in "biufUO"
             and self.classes.shape == (len(self.labels),),
             "The target's description is inconsistent.",
         )
 
+
+class _OneClass(_Labelled):
+    width, is_vector = 1, True
+
+    @cached_property
+    def objective(self) -> Objective:  # type: ignore[override]
+        return cross_entropy(len(self.labels))
+
     @cached_property
     def classes(self) -> np.ndarray:
-        dtype = np.dtype(self.label_dtype)
-        return np.array(
-            self.labels, int if self.task == "multilabel" else str if dtype.kind == "U" else dtype
-        )
+        return np.array(self.labels, str if np.dtype(self.dtype).kind == "U" else self.dtype)
 
     @property
-    def outputs(self) -> int:
-        """Units in the last layer. Two classes need only one."""
-        return len(self.labels) if self.task == "multiclass" else self.width
+    def output_names(self) -> list[str]:
+        return [str(label) for label in self.labels]
 
-    @property
-    def loss(self) -> Loss:
-        if self.task == "regression":
-            return "squared_error"
-        return "softmax_cross_entropy" if self.task == "multiclass" else "binary_cross_entropy"
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        """Labels that training did not have get the numbers after the last class."""
+        require(y.size == len(y), "y must have 1 column(s), as it had in training.")
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        labels = y.ravel().tolist()
+        for label in dict.fromkeys(labels):
+            numbers.setdefault(label, len(numbers))
+        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        """(rows, width) float64: scaled numbers, class indexes, or 0 and 1 for each label."""
-        require(
-            values.size == len(values) * self.width,
-            f"y must have {self.width} column(s), as it had in training.",
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        numbers = self.truth(y)
+        if unknown := set(y.ravel()[numbers >= len(self.labels)].tolist()):
+            raise InputError(f"The training data has no class {listed(sorted(map(str, unknown)))}.")
+        return numbers.astype(np.float64)[:, None]
+
+    def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
+        return self.classes[predicted.argmax(axis=1)]
+
+    def _chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        known = predicted.shape[1]
+        return (
+            np.take_along_axis(predicted, truth.clip(max=known - 1)[:, None], axis=1)
+            * (truth < known)[:, None]
         )
-        if self.task in ("binary", "multiclass"):
-            index_of = {label: index for index, label in enumerate(self.labels)}
-            given = values.ravel().tolist()
-            if unknown := set(given) - index_of.keys():
-                raise InputError(f"The training data has no class {listed(sorted(map(str, unknown)))}.")
-            return np.fromiter(map(index_of.__getitem__, given), np.float64, len(given))[:, None]
-        numbers = values.reshape(len(values), self.width).astype(np.float64, copy=False)
-        return numbers if self.center is None else (numbers - self.center) / self.scale
+
+
+class BinaryTarget(_OneClass):
+    kind, is_binary = "binary", True
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        """A last layer (..., outputs) in the user's units, or as a probability for each class or label."""
-        outputs = outputs.astype(np.float64, copy=False)
-        if self.task == "regression":
-            return outputs if self.center is None else outputs * self.scale + self.center
-        if self.task == "multiclass":
-            return softmax(outputs, axis=-1)
-        return expit(outputs if self.task == "multilabel" else np.concatenate([-outputs, outputs], axis=-1))
-
-    def point_predictions(self, decoded: np.ndarray) -> np.ndarray:
-        """What `predict` returns, shaped and typed as y was."""
-        if self.task == "regression":
-            return decoded[:, 0] if self.is_vector else decoded
-        if self.task == "multilabel":
-            return (decoded > 0.5).astype(self.label_dtype)
-        return self.classes[decoded.argmax(axis=1)]
+        return super().decode(np.concatenate([-outputs, outputs], axis=-1))
 
 
-def read_target(y: Any, classification: bool) -> GivenTarget:
-    require(y is not None, "This estimator requires y to be passed, but the target y is None.")
-    frame = None if isinstance(y, list) else as_frame(y)
-    names: tuple[str, ...] = ()
-    if frame is not None and frame.named:
-        names = tuple(frame.names)
-    elif isinstance(getattr(y, "name", None), str) and y.name:
-        names = (y.name,)
-    values = y.toarray() if issparse(y) else np.asarray(y)
-    if (
-        values.dtype.kind == "U"
-        and isinstance(y, list | tuple)
-        and not all(isinstance(item, str) for item in y)
-    ):
-        values = np.array(y, dtype=object)  # NumPy would turn a NaN among strings into "nan"
+class MulticlassTarget(_OneClass):
+    kind, is_multiclass = "multiclass", True
+
+
+class MultilabelTarget(_Labelled):
+    kind, is_multilabel = "multilabel", True
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return len(self.labels)
+
+    @cached_property
+    def objective(self) -> Objective:  # type: ignore[override]
+        return BinaryCrossEntropy(self.width)
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        require(np.isin(y, (0, 1)).all(), "For several labels a row, y must be a matrix of 0 and 1.")
+        return super().truth(y)
+
+    def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
+        return (predicted > 0.5).astype(self.dtype)
+
+    def _chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return np.where(truth > 0, predicted, 1 - predicted)
+
+
+def class_target(labels: Sequence[Label], dtype: str = "<i8", names: tuple[str, ...] = ()) -> Target:
+    return (BinaryTarget if len(labels) == 2 else MulticlassTarget)(tuple(labels), dtype, names)
+
+
+def fit_target(data: Dataset, standardise: bool = False, quantiles: tuple[float, ...] = ()) -> Target:
+    y, width = data.y, prod(data.y.shape[1:])
+    names = data.target_names if len(data.target_names) == width else ()
     require(
-        values.ndim in (1, 2) and all(values.shape[1:]), f"y must be 1-D or 2-D, not shaped {values.shape}."
+        not quantiles or (width == 1 and not data.classification),
+        f"{option('quantiles')} need a regressor with one target.",
     )
-    require(values.dtype.kind != "c", "Complex data not supported in y.")
-    require(values.dtype.kind in "biufUO", f"y must hold numbers, strings or booleans, not {values.dtype}.")
-    if classification and values.ndim == 2 and values.shape[1] == 1:
-        values = column_or_1d(values, warn=True)
-    flat = values.ravel()
-    if flat.dtype.kind == "O":
-        missing = from_vector(flat).is_null().to_numpy()
-        if not classification:
-            flat = np.where(missing, np.nan, flat)
-    else:
-        missing = np.zeros(len(flat), bool)
-    if not classification:
-        flat = _as_numbers(flat)
-    if flat.dtype.kind == "f":
-        missing = ~np.isfinite(flat)
-    usable = np.logical_not(missing.reshape(values.shape[0], -1 if len(flat) else 1).any(axis=1))
-    return GivenTarget(flat.reshape(values.shape), names, usable)
-
-
-def declared_classes(y: GivenTarget, classes: Any, known: np.ndarray | None) -> GivenTarget:
-    """Every class, for `partial_fit`: those `known` from an earlier call, or declared, or else in `y`."""
-    present = set(y.values.tolist())
-    if classes is None:
-        labels = y.values if known is None else known
-        require(
-            len(set(labels.tolist())) > 1, "The first chunk has only one class. Name them all in classes=."
-        )
-    else:
-        labels = read_target(classes, classification=True).values
-        if known is not None and set(labels.tolist()) != set(known.tolist()):
-            raise InputError(f"classes must stay {listed(known.tolist())}, as the first call fixed them.")
-    if new := present - set(labels.tolist()):
-        raise InputError(
-            f"y has the class {listed(sorted(new, key=str))}, which is not among {listed(labels.tolist())}. "
-            "Name every class in classes= in the first call of partial_fit."
-        )
-    return GivenTarget(labels, y.names, np.ones(len(labels), bool))
-
-
-def _as_numbers(values: np.ndarray) -> np.ndarray:
-    try:
-        return values.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"A regressor needs numbers in y ({error}). For labels, use a classifier."
-        ) from error
-
-
-def fit_target(given: GivenTarget, classification: bool, standardise: bool = False) -> Target:
-    values = given.values
-    width = 1 if values.ndim == 1 else values.shape[1]
-    target = Target("regression", width, values.ndim == 1, given.names if len(given.names) == width else ())
-    if not classification:
-        if not standardise:
-            return target
-        columns = values.reshape(-1, width)
-        center, scale = columns.mean(axis=0), columns.std(axis=0)
-        require(np.isfinite(scale).all(), "The values in y are too large to scale.")
-        # A constant target gets a scale so small that the constant is what is predicted.
-        return replace(target, center=center, scale=np.maximum(scale, 1e-15 * np.abs(center) + 1e-300))
-    if values.ndim == 2:
-        require(np.isin(values, (0, 1)).all(), "For several labels a row, y must be a matrix of 0 and 1.")
-        return replace(target, task="multilabel", labels=tuple(range(width)), label_dtype=values.dtype.str)
-    labels = _distinct_labels(values)
-    task: Task = "binary" if len(labels) == 2 else "multiclass"
-    return replace(target, task=task, labels=labels, label_dtype=values.dtype.str)
+    if data.classification and y.ndim == 1:
+        return class_target(_distinct_labels(y), y.dtype.str, names)
+    if data.classification:
+        (labels := MultilabelTarget(tuple(range(width)), y.dtype.str, names)).truth(y)
+        return labels
+    target = RegressionTarget(Quantiles(quantiles) if quantiles else SquaredError(width), names, y.ndim == 1)
+    if not standardise:
+        return target
+    center, scale = y.reshape(-1, width).mean(axis=0), y.reshape(-1, width).std(axis=0)
+    require(np.isfinite(scale).all(), "The values in y are too large to scale.")
+    # A constant target gets a scale so small that the constant is what is predicted.
+    return replace(target, center=center, scale=np.maximum(scale, 1e-15 * np.abs(center) + 1e-300))
 
 
 def _distinct_labels(values: np.ndarray) -> tuple[Any, ...]:

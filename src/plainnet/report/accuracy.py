@@ -17,11 +17,11 @@ _CALIBRATION_BINS, _ROWS_A_BIN = 10, 20
 
 
 def accuracy_panels(scored: Scored) -> list[Panel]:
-    if scored.task == "regression":
+    if scored.target.is_regression:
         return [
             panel for index in range(len(scored.outputs))[:_MOST_TARGETS] for panel in _errors(scored, index)
         ]
-    confusion = _confusion(scored) if scored.one_class_a_row else []
+    confusion = _confusion(scored) if scored.target.one_class_a_row else []
     return [*confusion, _class_table(scored), *_ranking_curves(scored), _calibration(scored)]
 
 
@@ -112,7 +112,7 @@ def _class_table(scored: Scored) -> Panel:
 
 
 def _ranking_curves(scored: Scored) -> list[Panel]:
-    actual, binary = scored.actual, scored.task == "binary"
+    actual, binary = scored.actual, scored.target.is_binary
     drawn = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
     pairs = [(actual[:, index], scored.predicted[:, index]) for index in drawn if index or not binary]
     if not pairs:
@@ -149,9 +149,9 @@ def _ranking_curves(scored: Scored) -> list[Panel]:
 
 
 def _calibration(scored: Scored) -> Panel:
-    if scored.task == "binary":
+    if scored.target.is_binary:
         claimed, happened, of = scored.predicted[:, 1], scored.actual[:, 1], quoted(scored.outputs[1])
-    elif scored.task == "multiclass":
+    elif scored.target.is_multiclass:
         claimed, happened = scored.predicted.max(axis=1), scored.predicted.argmax(axis=1) == scored.truth
         of = "the predicted class"
     else:

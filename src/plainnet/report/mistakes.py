@@ -4,7 +4,7 @@ import numpy as np
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.evaluation.scored import Scored, row_losses
+from plainnet.evaluation.scored import Scored
 from plainnet.report.page import image_uri
 from plainnet.report.panels import LONGEST_CELL, Gallery, Grid, Panel, clipped, percent
 from plainnet.support.wording import number
@@ -14,8 +14,8 @@ _ROWS, _IMAGES, _COLUMNS, _OUTPUTS = 10, 30, 6, 5
 
 def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
     """`columns` are in order of importance, and the first few are shown."""
-    worst = np.argsort(-row_losses(scored.task, scored.truth, scored.predicted), kind="stable")
-    if scored.one_class_a_row:
+    worst = np.argsort(-scored.target.row_losses(scored.truth, scored.predicted), kind="stable")
+    if scored.target.one_class_a_row:
         worst = worst[scored.predicted.argmax(axis=1)[worst] != scored.truth[worst]]
     if not len(worst):
         return []
@@ -33,7 +33,7 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
             )
         ]
     worst, columns = worst[:_ROWS], columns[:_COLUMNS]
-    table, schema = scored.table.take(worst), scored.model.plan.schema
+    table, schema = scored.table.take(worst), scored.model.schema
     cells = [_cells(schema, table, name) for name in columns]
     return [
         Grid(
@@ -41,7 +41,7 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
             note="The largest errors. Wrong labels and typing slips tend to show up here.",
             headings=["actual", "predicted", *map(clipped, columns)],
             rows=[[*_answers(scored, row), *(each[at] for each in cells)] for at, row in enumerate(worst)],
-            right=[0, 1] * (scored.task == "regression")
+            right=[0, 1] * (scored.target.is_regression)
             + [at for at, name in enumerate(columns, 2) if name in schema.names("number")],
             stacked=True,
             width="whole",
@@ -51,28 +51,20 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
 
 def _answers(scored: Scored, row: int) -> tuple[str, str]:
     truth, predicted, names = scored.truth[row], scored.predicted[row], scored.outputs
-    if scored.one_class_a_row:
+    if scored.target.one_class_a_row:
         return clipped(names[truth]), f"{clipped(names[predicted.argmax()])} ({percent(predicted.max())})"
 
     def spelt(values: np.ndarray) -> str:
-        if scored.task == "regression":
+        if scored.target.is_regression:
             return "; ".join(map(number, values[:_OUTPUTS])) + "; …" * (len(values) > _OUTPUTS)
         return clipped(", ".join(names[index] for index in np.flatnonzero(values > 0.5))) or "(none)"
 
     return spelt(truth), spelt(predicted)
 
 
-def _values(schema: Schema, table: Table, name: str) -> np.ndarray | list[str | None]:
-    kind = next(column.type for column in schema.used if column.name == name)
-    position = schema.names(kind).index(name)
-    if kind in ("number", "date"):
-        return (table.numbers if kind == "number" else table.dates)[position]
-    return list((table.categories if kind == "category" else table.texts)[position])
-
-
 def _cells(schema: Schema, table: Table, name: str) -> list[str]:
-    values = _values(schema, table, name)
-    if isinstance(values, list):
+    values = table.column(name)
+    if schema.places[name][0] in ("category", "text"):
         room = LONGEST_CELL // np.clip(len(table.texts), 1, 4)
         return ["–" if cell is None else clipped(cell, room) for cell in values]
     if name in schema.names("date"):

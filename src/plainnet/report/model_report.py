@@ -4,21 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from plainnet.evaluation.baselines import Labelled, constant_guess, linear_model
+from plainnet.datasets.dataset import Dataset
+from plainnet.engines.fused.predictor import fused_forward
+from plainnet.evaluation.baselines import constant_guess, linear_model
 from plainnet.evaluation.diagnoses import diagnose
 from plainnet.evaluation.importance import Importance, permutation_importance
 from plainnet.evaluation.metrics import Scores
-from plainnet.evaluation.mixing import Model
-from plainnet.evaluation.scored import Scored
+from plainnet.evaluation.scored import Scored, score_rows
+from plainnet.model.ensemble import Ensemble
 from plainnet.report.accuracy import accuracy_panels
 from plainnet.report.mistakes import mistake_panels
 from plainnet.report.page import Page, provenance, write_page
 from plainnet.report.panels import METRICS, Grid, Panel, Section, percent, quoted, spelt_metric
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
 from plainnet.report.training import columns_panel, network_panel, settings_panel, training_panels
+from plainnet.support.cores import thread_count
 from plainnet.support.files import PathLike
 from plainnet.support.wording import counted, number
-from plainnet.training.model import NetworkModel
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,16 @@ class Run:
 
     parameters: Mapping[str, Any]
     command: str
-    training: Labelled | None = None  # given only if the scored rows were held out from it
+    training: Dataset | None = None  # given only if the scored rows were held out from it
     remark: str = ""
-    training_rows: int = 0  # where `training` is only a sample of them
+    scored_rows: int = 0  # where the report is given only a sample of them
 
 
-def write_report(scored: Scored, run: Run, path: PathLike) -> None:
-    model, schema = scored.model, scored.model.plan.schema
+def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> None:
+    scored = score_rows(model, data, fused_forward(thread_count(run.parameters.get("n_jobs"))))
+    schema = model.schema
     constant = constant_guess(scored, run.training)
-    linear = linear_model(scored, run.training) if isinstance(model, NetworkModel) else None
+    linear = linear_model(scored, run.training) if not model.record.linear else None
     linear_scores = linear.scores if linear else None
     importance = permutation_importance(scored)
     columns = importance.names if importance else [column.name for column in schema.used]
@@ -50,7 +53,7 @@ def write_report(scored: Scored, run: Run, path: PathLike) -> None:
     reasons: list[Panel] = [importance_panel(scored, importance)] if importance else []
     reasons += effect_panels(scored, columns if importance or len(columns) == 1 else [])
     reasons += [pixel_panel(scored)] if schema.image_shape else word_panels(scored, columns)
-    unseeded = isinstance(model, NetworkModel) and not isinstance(run.parameters.get("random_state"), int)
+    unseeded = not model.record.linear and not isinstance(run.parameters.get("random_state"), int)
     page = Page(
         title=f"Predicting {_subject(scored)}",
         summary=[
@@ -67,7 +70,7 @@ def write_report(scored: Scored, run: Run, path: PathLike) -> None:
             Section(
                 "The record",
                 [
-                    columns_panel(model.plan),
+                    columns_panel(model),
                     settings_panel(model, run.parameters),
                     *provenance(
                         run.command,
@@ -81,34 +84,36 @@ def write_report(scored: Scored, run: Run, path: PathLike) -> None:
 
 
 def _subject(scored: Scored) -> str:
-    target = scored.model.target
+    target = scored.target
     if target.width > 1:
-        return counted(target.width, "number" if target.task == "regression" else "label")
+        return counted(target.width, "number" if target.is_regression else "label")
     if target.names:
         return quoted(target.names[0])
-    return "a number" if target.task == "regression" else "a class"
+    return "a number" if target.is_regression else "a class"
 
 
 def _introduction(scored: Scored, run: Run) -> str:
-    schema, target = scored.model.plan.schema, scored.model.target
+    schema, target = scored.model.schema, scored.target
     inputs = "an image" if schema.image_shape else counted(len(schema.used) or schema.width, "column")
     if [column.type for column in schema.used] == ["text"]:
         inputs = "a text"
     what = _subject(scored)
-    if scored.one_class_a_row:
+    if scored.target.one_class_a_row:
         pair = " or ".join(map(quoted, scored.outputs[:2]))
-        what += f" ({pair})" if target.task == "binary" else f" (one of {len(target.labels):,})"
+        what += f" ({pair})" if target.is_binary else f" (one of {len(target.labels):,})"
     rows = counted(scored.table.length, "row")
     if run.training is None:
         scoring = f"It is scored here on {rows}; if it was trained on those, the scores flatter it."
     else:
-        trained_on = run.training_rows or run.training[0].length
+        trained_on = run.training.rows
         scoring = f"It was trained on {trained_on:,} rows, and is scored on {rows} that it never saw."
+    if run.scored_rows > scored.table.length:
+        scoring += f" Those are a sample of the {run.scored_rows:,} that were scored."
     return f"{_kind(scored.model)} predicts {what} from {inputs}. {scoring} {run.remark}".strip()
 
 
-def _kind(model: Model) -> str:
-    if not isinstance(model, NetworkModel):
+def _kind(model: Ensemble) -> str:
+    if model.record.linear:
         return "A linear model"
     return (
         "A neural network"
@@ -118,12 +123,12 @@ def _kind(model: Model) -> str:
 
 
 def _verdict(scored: Scored, constant: Scores, linear: Scores | None) -> str:
-    regression = scored.task == "regression"
+    regression = scored.target.is_regression
     key, spell = ("mae", number) if regression else ("accuracy", percent)
     if regression:
         own = f"Its predictions are off by {number(scored.scores[key])} on average"
     else:
-        right = "every label right" if scored.task == "multilabel" else "the class right"
+        right = "every label right" if scored.target.is_multilabel else "the class right"
         own = f"It gets {right} in {percent(scored.scores[key])} of rows"
     simple = f"{spell(linear[key])} for a linear model and " if linear else ""
     return f"{own}, against {simple}{spell(constant[key])} for a constant guess."

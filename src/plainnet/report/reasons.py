@@ -5,6 +5,7 @@ from matplotlib import colormaps
 
 from plainnet.evaluation.effects import Effect, column_effect, strongest_words, word_effects
 from plainnet.evaluation.importance import SHUFFLES, Importance
+from plainnet.evaluation.metrics import ERROR_NAMES
 from plainnet.evaluation.scored import Scored
 from plainnet.report import charts
 from plainnet.report.page import image_uri, inline_svg
@@ -21,7 +22,6 @@ from plainnet.report.panels import (
     signed,
 )
 from plainnet.support.wording import number
-from plainnet.training.model import NetworkModel
 
 _MOST_BARS = 200
 _EFFECTS, _MOST_TEXT_COLUMNS = 6, 3
@@ -32,7 +32,7 @@ _MOST_UNITS = 30
 def importance_panel(scored: Scored, importance: Importance) -> Panel:
     names, rises = importance.names[:_MOST_BARS], importance.rises[:_MOST_BARS]
     means, ranges = rises.mean(axis=1), np.column_stack([rises.min(axis=1), rises.max(axis=1)])
-    error = "RMSE" if scored.task == "regression" else "log loss"
+    error = ERROR_NAMES[scored.target.error]
     return Bars(
         title="Importance of each column",
         note=f"The rise in {error} when one column is shuffled, on {importance.rows:,} rows. "
@@ -62,8 +62,8 @@ def effect_panels(scored: Scored, columns: list[str]) -> list[Panel]:
 
 def _moving_outputs(scored: Scored, effects: list[Effect]) -> list[list[int]]:
     """What each effect shows. All curves are of the same classes, so that a colour means one thing."""
-    if scored.task in ("regression", "binary"):
-        return [[int(scored.task == "binary")]] * len(effects)
+    if scored.target.is_regression or scored.target.is_binary:
+        return [[int(scored.target.is_binary)]] * len(effects)
     moves = np.array([np.ptp(effect.means, axis=0) for effect in effects])
     curves = sorted(np.argsort(-moves.sum(axis=0), kind="stable")[: len(charts.SERIES_COLOURS)].tolist())
     pairs = zip(effects, moves, strict=True)
@@ -71,7 +71,7 @@ def _moving_outputs(scored: Scored, effects: list[Effect]) -> list[list[int]]:
 
 
 def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np.ndarray) -> Panel:
-    regression, names = scored.task == "regression", [scored.outputs[index] for index in outputs]
+    regression, names = scored.target.is_regression, [scored.outputs[index] for index in outputs]
     what = f"predicted {quoted(names[0])}" if regression else f"probability of {quoted(names[0])}"
     if len(outputs) > 1:
         what = "probability of the classes that move most"
@@ -96,11 +96,11 @@ def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np
 
 def word_panels(scored: Scored, columns: list[str]) -> list[Panel]:
     """For the first few text columns among `columns`."""
-    texts = [name for name in columns if name in scored.model.plan.schema.names("text")]
+    texts = [name for name in columns if name in scored.model.schema.names("text")]
     panels: list[Panel] = []
     for column in texts[:_MOST_TEXT_COLUMNS]:
         words, effects = word_effects(scored, column)
-        if scored.task == "regression":
+        if scored.target.is_regression:
             name = quoted(scored.outputs[0])
             lists = {f"raise {name}": effects[:, 0], f"lower {name}": -effects[:, 0]}.items()
         else:
@@ -123,16 +123,16 @@ def word_panels(scored: Scored, columns: list[str]) -> list[Panel]:
 
 
 def pixel_panel(scored: Scored) -> Panel:
-    model, shape = scored.model, scored.model.plan.schema.image_shape
+    model, shape = scored.model, scored.model.schema.image_shape
     assert shape is not None
-    weights = model.members[0]["weight0"] if isinstance(model, NetworkModel) else model.theta[1:]
-    if isinstance(model, NetworkModel) and model.network.hidden:
+    weights = model.coefficients[1:]
+    if model.leader.network.hidden:
         chosen = np.argsort(-np.linalg.norm(weights, axis=0), kind="stable")[:_MOST_UNITS]
         captions: list[list[str]] = [[] for _ in chosen]
         note = f"What the {len(chosen)} strongest units of the first layer look for."
     else:
         chosen = np.arange(weights.shape[1])[:_MOST_UNITS]
-        captions = [[clipped(scored.outputs[index + (scored.task == "binary")])] for index in chosen]
+        captions = [[clipped(scored.outputs[index + (scored.target.is_binary)])] for index in chosen]
         note = "The weights of each output."
     images = []
     for unit, caption in zip(chosen, captions, strict=True):

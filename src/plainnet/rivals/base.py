@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.columns.inputs import conform_table, infer_table
+from plainnet.columns.inputs import ColumnTypes, conform_table
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import guess_task
-from plainnet.datasets.dataset import Dataset, line_up
-from plainnet.datasets.splits import held_out_folds
+from plainnet.datasets.arguments import read_dataset, split_off_target
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.splits import stopping_split
 from plainnet.model.target import Target, fit_target
 from plainnet.support.errors import require
 
@@ -21,17 +22,28 @@ _FEWEST_ROWS = 4
 _SMALL = 2000  # rows; a tenth of fewer is too noisy to stop on
 
 
-def labelled_rows(table: Table, y: Any, task: str) -> tuple[Dataset, bool]:
-    """The rows that have a target, and whether it holds classes."""
+def read_one_target(
+    X: Any,
+    y: Any,
+    task: str,
+    column_types: ColumnTypes | None = None,
+    schema: Schema | None = None,
+    name: str = "the model",
+) -> Dataset:
+    """The rows that have a target. With `task="auto"`, the target shows whether it holds classes."""
+    if isinstance(X, Dataset):
+        return X
     tasks = ("auto", "classification", "regression")
     require(task in tasks, f"task must be one of {', '.join(tasks)}; got {task!r}.")
     require(y is not None, "y is missing: pass the values to predict.")
+    if isinstance(y, str):
+        X, y, column_types = split_off_target(X, y, column_types)
     shape = np.shape(y)
     require(shape and shape[1:] in ((), (1,)), f"Rivals predict one target, but y is shaped {shape}.")
     if len(shape) == 2:
         y = np.asarray(y)[:, 0]
     classification = (guess_task(y) if task == "auto" else task) == "classification"
-    return line_up(table, y, classification), classification
+    return read_dataset(X, y, classification, column_types=column_types, schema=schema, model_name=name)
 
 
 class Rival(BaseEstimator):
@@ -56,24 +68,24 @@ class Rival(BaseEstimator):
 
         Without `X_val` and `y_val`, a tenth of the rows is held out for that, or a fifth of under 2,000.
         """
+        y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val
         require((X_val is None) == (y_val is None), "Give both X_val and y_val, or neither.")
         self.__dict__.pop("fitted_", None)
-        table = infer_table(X, self.column_types)
-        self.schema_ = table.schema
-        data, classification = labelled_rows(table, y, self.task)
+        data = read_one_target(X, y, self.task, self.column_types)
+        self.schema_ = data.table.schema
         require(
             data.table.length >= _FEWEST_ROWS, f"{type(self).__name__} needs {_FEWEST_ROWS} rows or more."
         )
-        self.target_ = fit_target(data.y, classification, standardise=True)
+        self.target_ = fit_target(data, standardise=True)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         if X_val is None:
-            training, validation = self._hold_out(data, seed)
+            training, validation = stopping_split(data, 0.2 if data.rows < _SMALL else 0.1, seed)
         else:
-            task = "classification" if classification else "regression"
-            training = data
-            validation = labelled_rows(conform_table(X_val, self.schema_, type(self).__name__), y_val, task)[
-                0
-            ]
+            task = "classification" if data.classification else "regression"
+            training, validation = (
+                data,
+                read_one_target(X_val, y_val, task, None, self.schema_, type(self).__name__),
+            )
         self._fit(training.table, self._truth(training), validation.table, self._truth(validation), seed)
         self.fitted_ = True
         return self
@@ -87,13 +99,13 @@ class Rival(BaseEstimator):
         """(rows, classes): the probability of each class in `classes_`."""
         check_is_fitted(self)
         require(
-            self.target_.task != "regression", 'This is a regressor. For classes, pass task="classification".'
+            not self.target_.is_regression, 'This is a regressor. For classes, pass task="classification".'
         )
         return self._decoded(X)
 
     @property
     def classes_(self) -> np.ndarray:
-        if self.target_.task == "regression":
+        if self.target_.is_regression:
             raise AttributeError("A regressor has no classes_.")
         return self.target_.classes
 
@@ -121,15 +133,4 @@ class Rival(BaseEstimator):
         return self.target_.decode(np.reshape(outputs, (table.length, self.target_.outputs)))
 
     def _truth(self, data: Dataset) -> np.ndarray:
-        return self.target_.encode(data.y.values)[:, 0]
-
-    def _hold_out(self, data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
-        length = data.table.length
-        classes = None if self.target_.task == "regression" else self._truth(data).astype(np.int64)
-        fraction = 0.2 if length < _SMALL else 0.1
-        held = held_out_folds(length, 1, fraction, np.random.default_rng(seed), classes)[0].validation
-        if classes is not None:  # every class keeps a row to train on
-            held = held[np.bincount(classes)[classes[held]] > 1]
-        if not len(held):  # too few rows to spare any: stop on the training loss
-            return data, data
-        return data.take(np.setdiff1d(np.arange(length), held)), data.take(held)
+        return self.target_.encode(data.y)[:, 0]

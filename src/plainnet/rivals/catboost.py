@@ -27,7 +27,7 @@ class CatBoost(Rival):
         self.columns_ = TreeColumns(table)
         self.booster_ = catboost.CatBoost(
             {
-                "loss_function": _LOSSES[self.target_.task],
+                "loss_function": _LOSSES[self.target_.kind],
                 "iterations": _ROUNDS,
                 "early_stopping_rounds": PATIENCE,
                 "allow_const_label": True,

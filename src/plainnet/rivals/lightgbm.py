@@ -23,7 +23,7 @@ class LightGBM(Rival):
     ) -> None:
         self.columns_ = TreeColumns(table)
         parameters = {
-            "objective": self.target_.task,
+            "objective": self.target_.kind,
             "num_class": self.target_.outputs,
             "learning_rate": 0.05,
             # The default of 20 leaves a small table with no split to make.

@@ -1,5 +1,6 @@
 """Which device PyTorch should use."""
 
+from plainnet.support.caller import option
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 
@@ -9,7 +10,7 @@ def choose_device(device: str) -> str:
     kind, _, number = str(device).partition(":")
     require(
         (kind in ("auto", "cpu", "cuda", "mps") and not number) or (kind == "cuda" and number.isdecimal()),
-        f'device must be "auto", "cpu", "cuda", "cuda:N" or "mps", not {device!r}.',
+        f'{option("device")} must be "auto", "cpu", "cuda", "cuda:N" or "mps", not {device!r}.',
     )
     if kind == "cpu":
         return kind
@@ -21,6 +22,6 @@ def choose_device(device: str) -> str:
         return next((name for name, count in counts.items() if count), "cpu")
     require(
         int(number or 0) < counts[kind],
-        f'PyTorch {torch.__version__} finds no device {device!r} here. Use device="cpu" or "auto".',
+        f"PyTorch {torch.__version__} finds no device {device!r} here. Use {option('device', 'cpu')}.",
     )
     return device

@@ -1,7 +1,9 @@
 """Whether torchrun started this process as one of several. It says so in the environment."""
 
 import os
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,3 +19,7 @@ def current_launch() -> Launch:
         return Launch()
     names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
     return Launch(*(int(os.environ[name]) for name in names))
+
+
+# The `Ranks` that this process has joined. An estimator that is fitted meanwhile trains across them.
+joined_ranks: ContextVar[Any] = ContextVar("ranks", default=None)

@@ -1,91 +1,52 @@
 """What the members' held-out predictions say about how far to trust them: a temperature, and intervals."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import logsumexp
 
-from plainnet.model.network import Loss
-from plainnet.support.errors import require
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.intervals import fit_intervals
+from plainnet.model.objectives import Objective
+from plainnet.training.held_out import HeldOut
 
 _FEWEST_ROWS = 20
 _CALIBRATION_VALUES = 500_000  # of the held-out outputs; more would only cost time
 _TEMPERATURE_PRIOR = 8.0  # the squared log factor costs this much log likelihood, so few rows change little
-_ROWS_A_BAND, _MOST_BANDS = 300, 12
-_SCORES = 2001
+# Averaging members softens their probabilities, so it does part of a temperature's work.
+_SHARE_OF_SOFTENING = 0.7
 
 
 def fit_confidence(
-    loss: Loss, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    objective: Objective, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
     """The factor on held-out logits, 1 / temperature, that gives the least log loss; and that loss."""
     if len(logits) < _FEWEST_ROWS:
         return 1.0, 0.0
     step = 1 + logits.size // _CALIBRATION_VALUES
     logits, targets, weights = logits[::step].astype(np.float64), targets[::step], weights[::step]
-    if loss == "softmax_cross_entropy":
-        margins = logits - np.take_along_axis(logits, targets.astype(np.int64), axis=1)
-    else:
-        margins = logits * (1 - 2 * targets)
 
     def cost(log_factor: float) -> float:
-        scaled = margins * np.exp(log_factor)
-        losses = (
-            logsumexp(scaled, axis=1)
-            if loss == "softmax_cross_entropy"
-            else np.logaddexp(0, scaled).sum(axis=1)
-        )
+        losses = objective.losses(logits * np.exp(log_factor), targets) * objective.target_width
         return float(np.sum(losses * weights)) + _TEMPERATURE_PRIOR * log_factor**2
 
     best = minimize_scalar(cost, bounds=(-2.5, 1), method="bounded", options={"xatol": 0.01})
-    return float(np.exp(best.x)), float(best.fun) / len(logits)
+    return float(np.exp(best.x)), float(best.fun) / len(logits) / objective.target_width
 
 
-@dataclass(frozen=True)
-class Intervals:
-    """Normalised conformal intervals: a held-out error is scored in units of the spread expected for its row.
-
-    The spread is read off the gap between the outer quantiles if the model has them, and otherwise off the
-    prediction itself, since errors so often grow with it.
-    """
-
-    guides: np.ndarray  # (bands,) increasing
-    spreads: np.ndarray  # (bands,) the mean absolute error at each guide
-    scores: np.ndarray  # increasing: evenly spaced quantiles of (target - prediction) / spread
-
-    def __post_init__(self) -> None:
-        require(
-            self.guides.ndim == self.scores.ndim == 1
-            and self.guides.shape == self.spreads.shape
-            and self.guides.size
-            and self.scores.size,
-            "The intervals' calibration is inconsistent.",
+def calibrated(model: Ensemble, held: HeldOut, temperature: bool) -> Ensemble:
+    """The model with intervals or, if asked, with its logits scaled to suit the held-out rows."""
+    target = model.target
+    if target.is_regression and target.width == 1:
+        truth = (
+            held.targets[:, 0] if target.center is None else held.targets[:, 0] * target.scale + target.center
         )
-
-    def around(self, predictions: np.ndarray, coverage: float) -> np.ndarray:
-        """(rows, 2), from (rows, 1 + quantiles) predictions. Each side misses equally often."""
-        # A new error falls below the k-th smallest of n with the chance k / (n + 1).
-        chances = np.arange(1, len(self.scores) + 1) / (len(self.scores) + 1)
-        bounds = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], chances, self.scores)
-        return (
-            predictions[:, :1] + np.interp(_guide(predictions), self.guides, self.spreads)[:, None] * bounds
-        )
-
-
-def _guide(predictions: np.ndarray) -> np.ndarray:
-    return np.ptp(predictions[:, 1:], axis=1) if predictions.shape[1] > 2 else predictions[:, 0]
-
-
-def fit_intervals(predictions: np.ndarray, targets: np.ndarray) -> Intervals | None:
-    """From held-out (rows, 1 + quantiles) predictions and (rows,) targets."""
-    if len(targets) < _FEWEST_ROWS:
-        return None
-    errors, guide = targets - predictions[:, 0], _guide(predictions)
-    bands = np.array_split(np.argsort(guide), min(_MOST_BANDS, max(1, len(guide) // _ROWS_A_BAND)))
-    guides = np.array([np.median(guide[band]) for band in bands])
-    spreads = np.maximum([np.abs(errors[band]).mean() for band in bands], 1e-300)
-    scores = np.sort(errors / np.interp(guide, guides, spreads))
-    if len(scores) > _SCORES:
-        scores = np.quantile(scores, np.arange(1, _SCORES + 1) / (_SCORES + 1))
-    return Intervals(guides, spreads, scores)
+        return replace(model, intervals=fit_intervals(target.decode(held.outputs), truth.astype(np.float64)))
+    if target.is_regression or not temperature:
+        return model
+    factor, _ = fit_confidence(target.objective, held.outputs, held.targets, held.weights)
+    if factor < 1 and len(model.members) > 1:
+        factor **= _SHARE_OF_SOFTENING
+    # It is folded into each last layer, so that nothing that walks the layers needs to know of it.
+    members = (replace(each, weights=each.network.scaled(each.weights, factor)) for each in model.members)
+    return replace(model, members=tuple(members))

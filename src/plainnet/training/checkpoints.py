@@ -1,17 +1,23 @@
 """A run's state on disk, from which the same command carries on as if it had never stopped."""
 
+import os
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 from plainnet.engines.interface import MemberState
 from plainnet.model.container import StoredDocument, write_document
-from plainnet.support.errors import InputError, notice
-from plainnet.support.files import remove_drafts
+from plainnet.support.caller import either, option
+from plainnet.support.errors import InputError, notice, require
+from plainnet.support.files import make_folder, remove_drafts
+from plainnet.support.launch import joined_ranks
 from plainnet.training.loop import Progress
-from plainnet.training.settings import Settings
+from plainnet.training.recipes import override
+from plainnet.training.recipes.problem import Problem
+from plainnet.training.settings import Choices, Settings
 
 FORMAT = "plainnet checkpoint"
 FORMAT_VERSION = 1  # raised under the model file's rule
@@ -27,12 +33,13 @@ class Identity:
     seed: int
     rows: int
     fingerprint: str  # of the encoded rows and the folds
+    choices: str = ""  # the user's part in `settings`; empty in the oldest files
 
     def difference(self, other: "Identity") -> str | None:
         """Why this is not the run that `other` is. Each reason may cause those after it."""
         if self.rows != other.rows:
             return f"other data ({self.rows:,} training rows, not {other.rows:,})"
-        ours, theirs = _flat(self.settings), _flat(other.settings)
+        ours, theirs = self.settings.as_record(), other.settings.as_record()
         if changed := [
             f"{name} {ours[name]}, not {theirs[name]}" for name in ours if ours[name] != theirs[name]
         ]:
@@ -53,7 +60,7 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class CheckpointFile:
-    """One run's place in the user's folder. A command may make several runs: contenders, and a refit."""
+    """One run's place in the user's folder. A job may make several runs: candidates, and a refit."""
 
     folder: Path
     name: str = "fit"
@@ -62,8 +69,16 @@ class CheckpointFile:
     def path(self) -> Path:
         return self.folder / f"{self.name}.checkpoint"
 
-    def for_contender(self, number: int) -> "CheckpointFile":
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def for_candidate(self, number: int) -> "CheckpointFile":
         return replace(self, name=f"{self.name}-{number}")
+
+    def identities(self) -> list[Identity]:
+        """Those of the candidates that have begun."""
+        paths = takewhile(Path.exists, (self.for_candidate(number).path for number in count(1)))
+        return [read_checkpoint(path).identity for path in paths]
 
     def read(self, identity: Identity) -> Checkpoint | None:
         """The saved state of this very run, or None if it has not begun."""
@@ -73,8 +88,9 @@ class CheckpointFile:
         saved = read_checkpoint(self.path)
         if reason := saved.identity.difference(identity):
             raise InputError(
-                f"The checkpoint {self.path} was made with {reason}. Repeat its command exactly, or give "
-                "--checkpoint an empty folder to start afresh."
+                f"The checkpoint {self.path} was made with {reason}. Repeat its "
+                f"{either('call', 'command')} exactly, or give {option('checkpoint')} "
+                "an empty folder to start afresh."
             )
         notice(f"Continuing from {self.path}, after epoch {saved.progress.epochs}.")
         return saved
@@ -95,12 +111,45 @@ class CheckpointFile:
         return save
 
 
+def open_checkpoint(folder: Any) -> CheckpointFile | None:
+    """The `checkpoint` parameter's first run. The first rank makes the folder if need be."""
+    if folder is None:
+        return None
+    require(
+        isinstance(folder, str | os.PathLike), f"checkpoint must be the path of a folder, not {folder!r}."
+    )
+    file = folder if isinstance(folder, CheckpointFile) else CheckpointFile(Path(folder).expanduser())
+    if not ((ranks := joined_ranks.get()) and ranks.rank):
+        make_folder(file.folder)
+    return file
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     stored = StoredDocument(path, FORMAT, FORMAT_VERSION)
     return stored.convert(stored.fields, Checkpoint)
 
 
-def _flat(settings: Settings) -> dict[str, Any]:
-    values = asdict(settings)
-    encodings = values.pop("encodings")
-    return values | {f"{name} encoding": value for name, value in encodings.items()}
+def choices_text(choices: Choices) -> str:
+    return repr((choices.recipe, choices.effort, sorted(choices.given.items())))
+
+
+def held_candidates(
+    held: Sequence[Identity], chosen: list[Settings], choices: Choices, problem: Problem
+) -> list[Settings]:
+    """The candidates to train: a run that was begun keeps its settings, though the recipe may have changed.
+
+    If the user now asks for something else, the recipe's are returned, and reading the file names the clash.
+    """
+    settings = [identity.settings for identity in held]
+    if settings == chosen[: len(settings)]:
+        return chosen
+    if held[0].choices:
+        same = held[0].choices == choices_text(choices)
+    else:
+        same = (
+            settings[0].recipe == choices.recipe
+            and override(settings[0], problem, choices.given) == settings[0]
+        )
+    if same:
+        notice("The checkpoint's settings are not today's defaults. It finishes with its own.")
+    return settings if same else chosen

@@ -15,9 +15,8 @@ if TYPE_CHECKING:
     from plainnet.engines.torch.ranks import Ranks
 
 _CORE_PRODUCTS_A_SECOND = 3e10
-_TORCH_STEP_SECONDS = 5e-4  # Python's share of a step that is not in a CUDA graph
+_TORCH_STEP_SECONDS = 5e-4  # Python's share of one member's step
 _GPU_START_SECONDS = 5.0  # importing torch, and starting CUDA
-_GPU_STEP_SECONDS = 2e-4
 _GPU_PRODUCTS_A_SECOND = 3e12  # a modest GPU's, in float32
 
 
@@ -34,6 +33,10 @@ class Work:
     def products(self) -> float:
         return self.batch_products + 10 * self.gradient_size  # with the optimiser
 
+    @property
+    def gpu_step_seconds(self) -> float:
+        return self.members * _TORCH_STEP_SECONDS + self.products / _GPU_PRODUCTS_A_SECOND
+
     def fused_step_seconds(self, threads: int) -> float:
         cores = min(threads, max(self.members, self.products / 1.5e6))  # small steps cannot be shared
         return self.products / (cores * _CORE_PRODUCTS_A_SECOND)
@@ -41,31 +44,31 @@ class Work:
 
 def estimate_work(network: Network, settings: Settings, sample: Examples, rows: int | None = None) -> Work:
     steps = settings.epochs * (rows or sample.rows.length) * (1 - settings.validation_fraction)
-    units, weights = network.layer_shapes[0][1], float(network.weight_count)
+    units, weights = network.dense[0].units, float(network.weight_count)
     row_products = float(network.dense_products)
     if sample.rows.sparse is not None:
         row_weights = units * sample.rows.sparse.nnz / sample.rows.length
         row_products += 8 * row_weights  # each is a trip to memory
         if settings.lazy_sparse or settings.term_rate:
-            weights -= max(0, network.inputs.sparse * units - settings.batch_size * row_weights)
+            weights -= max(0, network.reads["sparse"] * units - settings.batch_size * row_weights)
     members, batch = settings.members, settings.batch_size
     return Work(steps / batch, members, members * 3 * batch * row_products, members * weights)
 
 
 def gpu_would_gain(work: Work, threads: int) -> bool:
-    on_gpu = _GPU_START_SECONDS + work.steps * (_GPU_STEP_SECONDS + work.products / _GPU_PRODUCTS_A_SECOND)
+    on_gpu = _GPU_START_SECONDS + work.steps * work.gpu_step_seconds
     return on_gpu < work.steps * work.fused_step_seconds(threads)
 
 
 def warn_if_ranks_lose(work: Work, ranks: "Ranks", threads: int) -> None:
     """The all-reduce is timed on the real connection. The arithmetic is estimated."""
-    exchange = ranks.seconds_to_add_up(int(work.gradient_size))
+    exchange = work.members * ranks.seconds_to_add_up(int(work.gradient_size / work.members))
     own_products = work.products - work.batch_products * (1 - 1 / ranks.size)
     if ranks.device == "cpu":
         speed, alone = threads * _CORE_PRODUCTS_A_SECOND, work.fused_step_seconds(threads * ranks.local_size)
     else:
-        speed, alone = _GPU_PRODUCTS_A_SECOND, _GPU_STEP_SECONDS + work.products / _GPU_PRODUCTS_A_SECOND
-    together = _TORCH_STEP_SECONDS + exchange + own_products / speed
+        speed, alone = _GPU_PRODUCTS_A_SECOND, work.gpu_step_seconds
+    together = work.members * _TORCH_STEP_SECONDS + exchange + own_products / speed
     if together > alone:
         warn(
             f"One process would be faster than these {ranks.size} ranks. A step should take about "

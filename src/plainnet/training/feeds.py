@@ -10,7 +10,7 @@ from plainnet.training.shards import Shard, Shards
 from plainnet.training.shuffling import shuffled
 
 # A chunk that the engine has loaded, and each member's row numbers in it.
-Portion = tuple[Any, dict[int, np.ndarray]]
+ChunkRows = tuple[Any, dict[int, np.ndarray]]
 
 
 class Feed:
@@ -29,7 +29,7 @@ class Feed:
     def steps_per_epoch(self, member: int) -> int:
         return self._steps[member]
 
-    def training(self, epoch: int, members: Sequence[int]) -> Iterator[Portion]:
+    def training(self, epoch: int, members: Sequence[int]) -> Iterator[ChunkRows]:
         """Shuffled shards of shuffled rows, in an order that depends only on the seeds and the epoch."""
         count = len(self._sizes)
         for index in shuffled(np.arange(count), self._seeds[0], epoch).tolist():
@@ -40,7 +40,7 @@ class Feed:
             }
             yield chunk, {member: order[: self._sizes[index, member]] for member, order in orders.items()}
 
-    def validation(self, members: Sequence[int]) -> Iterator[tuple[Shard, Portion]]:
+    def validation(self, members: Sequence[int]) -> Iterator[tuple[Shard, ChunkRows]]:
         for index in range(len(self._sizes) if self._shards.validates else 0):
             shard, _, chunk = self._load(index)
             held_out = {member: rows for member in members if len(rows := shard.folds[member].validation)}

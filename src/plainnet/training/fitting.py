@@ -1,155 +1,114 @@
-"""From a typed table to a trained MLP: the plan, the folds, a run for each contender, and calibration."""
+"""From a dataset to an ensemble of MLPs: train each candidate on shared folds, choose, and calibrate."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
+from sklearn.utils import check_random_state
 
-from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.splits import Fold, held_out_folds, splitter_folds
-from plainnet.encoders.plan import FeaturePlan, fit_plan
-from plainnet.encoders.rows import Examples, Rows
-from plainnet.model.target import Target
-from plainnet.training.calibration import fit_confidence, fit_intervals
-from plainnet.training.held_out import HeldOut
-from plainnet.training.members import Run, Venue, train_members
-from plainnet.training.model import NetworkModel, build_network
-from plainnet.training.settings import Settings
-from plainnet.training.shards import InMemory, Shard, Shards
-from plainnet.training.streams import OnDisk, Stream, encode_stream, plan_stream
+from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_folds
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.record import TrainingRecord
+from plainnet.model.target import Target, fit_target
+from plainnet.training.calibration import calibrated, fit_confidence
+from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
+from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
+from plainnet.training.engine_choice import Runtime
+from plainnet.training.members import Run, train_members
+from plainnet.training.recipes import choose_settings
+from plainnet.training.recipes.problem import Problem
+from plainnet.training.settings import Choices, Settings
+from plainnet.training.shards import Shards, as_examples, encode_dataset
 
 # Held-out rows see one member each, and members trained to the end gain more from being averaged.
 _AVERAGING_ALLOWANCE = 0.13
-# Averaging members softens their probabilities, so it does part of a temperature's work.
-_SHARE_OF_SOFTENING = 0.7
-_MOST_AVERAGED_OUTPUTS = 4
 
 
-def fit_network(
-    schema: Schema,
+def fit_networks(
     data: Dataset,
-    target: Target,
-    contenders: Sequence[Settings],
-    venue: Venue,
-    seed: int,
-    *,
+    choices: Choices,
+    runtime: Runtime,
+    seed: int | None,
     validation: Dataset | None = None,
-    folds: list[Fold] | None = None,
-) -> NetworkModel:
-    """Members are judged on `validation` if it is given, and otherwise on their folds."""
-    shared, encoded = contenders[0], target.encode(data.y.values)
-    classes = _classes(target, encoded)
-    plan, rows = fit_plan(schema, data.table, shared.encodings)
-    if shared.encodings.level_statistics:
-        plan, rows = plan.learn_statistics(
-            rows, _averaged_targets(target, encoded), data.weights, data.groups, seed
-        )
-    examples, held_out = _examples(rows, data, target), None
-    if validation is not None:
-        held_out = _examples(plan.encode(validation.table), validation, target)
-        folds = [Fold(np.arange(rows.length), np.arange(validation.table.length))] * shared.members
-    elif folds is None:
-        rng = np.random.default_rng(seed)
-        folds = held_out_folds(
-            rows.length, shared.members, shared.validation_fraction, rng, classes, data.groups
-        )
-    return _best_model(plan, target, contenders, InMemory(Shard(examples, folds, held_out)), venue, seed)
+    checkpoint: CheckpointFile | None = None,
+) -> Ensemble:
+    """Members are judged on `validation` if it is given, and otherwise on their folds.
 
-
-def fit_streamed_network(
-    stream: Stream, target: Target, contenders: Sequence[Settings], venue: Venue, seed: int, balanced: bool
-) -> NetworkModel:
-    shared = contenders[0]
-    plan = plan_stream(stream, shared.encodings)
-    encoded = encode_stream(stream, plan, target, seed)
-    with closing(encoded.spool):
-        shards = OnDisk(encoded, target, shared.members, shared.validation_fraction, balanced)
-        return _best_model(plan, target, contenders, shards, venue, seed)
-
-
-def _best_model(
-    plan: FeaturePlan, target: Target, contenders: Sequence[Settings], shards: Shards, venue: Venue, seed: int
-) -> NetworkModel:
-    if not shards.validates:
-        contenders = contenders[:1]
-    runs = (
-        train_members(
-            build_network(plan, target, settings),
-            replace(settings, members=shards.sizes.shape[1]),
-            shards,
-            seed,
-            replace(venue, checkpoint=venue.checkpoint and venue.checkpoint.for_contender(number)),
-        )
-        for number, settings in enumerate(contenders, 1)
+    Without a seed, it is that of the checkpoint, or else a random one.
+    """
+    target = network_target(data, choices)
+    ordered = bool(data.stream) or choices.cv is not None or data.times is not None
+    problem = Problem(data.table, target, ordered, data.rows)
+    candidates = choose_settings(choices, problem)
+    given_folds = (
+        None if choices.cv is None else splitter_folds(data, choices.cv, choices.given.get("members"))
     )
-    best = min(runs, key=lambda run: _expected_loss(run, target)) if len(contenders) > 1 else next(runs)
-    return _calibrated_model(plan, target, best)
+    if given_folds:
+        candidates = [replace(settings, members=len(given_folds)) for settings in candidates]
+    held = runtime.on_first_rank(checkpoint.identities) if checkpoint else []
+    candidates = held_candidates(held, candidates, choices, problem)
+    if seed is None:
+        seed = held[0].seed if held else int(check_random_state(None).randint(2**31))
+    if validation and choices.class_weight is not None:
+        validation = reweighted(validation, target, weigh_classes(choices.class_weight, target, data))
+
+    folds = given_folds or _folds(data, validation, candidates[0], seed)
+    runs = []
+    for encodings, sharing in groupby(enumerate(candidates, 1), lambda pair: pair[1].encodings):
+        with encode_dataset(data, target, encodings, seed, choices.class_weight) as encoded:
+            shards = Shards(
+                encoded, folds, as_examples(encoded.plan, target, validation) if validation else None
+            )
+            for number, settings in sharing:
+                file = checkpoint and checkpoint.for_candidate(number)
+                runs.append(
+                    train_members(target, settings, shards, seed, runtime, file, choices_text(choices))
+                )
+                if not shards.validates:  # nothing could choose between candidates
+                    return _ensemble(target, runs)
+    return _ensemble(target, runs)
+
+
+def network_target(data: Dataset, choices: Choices) -> Target:
+    target = fit_target(data, choices.recipe == "auto", choices.given.get("quantiles", ()))
+    if choices.class_weight is not None:
+        check_class_weight(choices.class_weight, target)
+    return target
+
+
+def _folds(data: Dataset, validation: Dataset | None, settings: Settings, seed: int) -> Any:
+    members, fraction = settings.members, settings.validation_fraction
+    if data.stream:
+        return partial(shard_folds, members=members, fraction=fraction)
+    if validation:
+        return [Fold(np.arange(data.rows), np.arange(validation.rows))] * members
+    return member_folds(data, members, fraction, seed)
+
+
+def _ensemble(target: Target, runs: Sequence[Run]) -> Ensemble:
+    """All of the weight goes to the candidate that should do best on new rows."""
+    best = min(runs, key=lambda run: _expected_loss(run, target)) if len(runs) > 1 else runs[0]
+    kept_epochs = tuple(member.kept_epoch for member in best.progress.members)
+    record = TrainingRecord(best.progress.history, best.settings.as_record(), kept_epochs)
+    return calibrated(Ensemble(target, best.members, record), best.held_out, best.settings.calibrate)
 
 
 def _expected_loss(run: Run, target: Target) -> float:
-    held = run.held_out
+    held, objective = run.held_out, target.objective.point
     if not len(held.targets):
         return 0.0
-    if target.task == "regression":
-        errors = held.outputs[:, : target.width] - held.targets
-        loss = float(np.sum(np.square(errors).mean(axis=1) * held.weights))
+    if target.is_regression:
+        loss = float(
+            np.mean(objective.losses(held.outputs[:, : objective.outputs], held.targets) * held.weights)
+        )
     else:
-        _, loss = fit_confidence(target.loss, held.outputs, held.targets, held.weights)
+        _, loss = fit_confidence(objective, held.outputs, held.targets, held.weights)
     if run.settings.keep_best or run.settings.members == 1:
         return loss
     # Members that have learnt nothing gain nothing, so the allowance is at most what they have learnt.
-    return loss - float(np.clip(_constant_loss(held, target) - loss, 0, _AVERAGING_ALLOWANCE * loss))
-
-
-def _constant_loss(held: HeldOut, target: Target) -> float:
-    """That of the best constant guess, on the scale of `_expected_loss`."""
-    means = np.average(held.targets, axis=0, weights=held.weights)
-    if target.task == "regression":
-        return float(np.sum(np.square(held.targets - means).mean(axis=1) * held.weights))
-    if target.task == "multiclass":
-        shares = np.bincount(held.targets[:, 0].astype(np.int64), held.weights) / held.weights.sum()
-    else:
-        shares = np.concatenate([means, 1 - means]).clip(0)
-    return float(entr(shares).sum() * held.weights.mean())
-
-
-def _calibrated_model(plan: FeaturePlan, target: Target, run: Run) -> NetworkModel:
-    held, intervals = run.held_out, None
-    if target.task == "regression" and target.width == 1:
-        intervals = fit_intervals(target.decode(held.outputs), target.decode(held.targets)[:, 0])
-    elif target.task != "regression" and run.settings.calibrate:
-        factor, _ = fit_confidence(target.loss, held.outputs, held.targets, held.weights)
-        if factor < 1 and len(run.weights) > 1:
-            factor **= _SHARE_OF_SOFTENING
-        last = len(run.settings.hidden_layer_sizes)
-        for weights in run.weights:  # folded into the last layer, so the model stays a plain MLP
-            for name in {f"weight{last}", f"bias{last}", "" if last else "sparse"} & weights.keys():
-                weights[name] = weights[name] * np.float32(factor)
-    kept_epochs = tuple(member.kept_epoch for member in run.progress.members)
-    return NetworkModel(plan, target, run.settings, run.weights, run.progress.history, kept_epochs, intervals)
-
-
-def folds_from_splitter(cv: Any, members: int | None, data: Dataset, target: Target) -> list[Fold]:
-    encoded = target.encode(data.y.values)
-    return splitter_folds(cv, members, encoded, _classes(target, encoded), data.groups)
-
-
-def _examples(rows: Rows, data: Dataset, target: Target) -> Examples:
-    # Weights average 1, so that their scale does not change the size of a step.
-    weights = None if data.weights is None else (data.weights / data.weights.mean()).astype(np.float32)
-    return Examples(rows, target.encode(data.y.values).astype(np.float32), weights, target.scale)
-
-
-def _classes(target: Target, encoded: np.ndarray) -> np.ndarray | None:
-    return encoded[:, 0].astype(np.int64) if target.task in ("binary", "multiclass") else None
-
-
-def _averaged_targets(target: Target, encoded: np.ndarray) -> np.ndarray:
-    """(rows, columns): what a category level's mean is taken of. With many outputs, only counts are kept."""
-    if target.outputs > _MOST_AVERAGED_OUTPUTS:
-        return encoded[:, :0]
-    return (encoded == np.arange(target.outputs)).astype(float) if target.task == "multiclass" else encoded
+    learnt = objective.constant_loss(held.targets, held.weights) * held.weights.mean() - loss
+    return loss - float(np.clip(learnt, 0, _AVERAGING_ALLOWANCE * loss))

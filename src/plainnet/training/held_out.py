@@ -43,7 +43,7 @@ def predict_held_out(engine: Engine, feed: Feed, network: Network, members: int)
 def averaged(parts: Sequence[HeldOut], network: Network) -> HeldOut:
     """Each row once, with the mean of the outputs of the members that held it out."""
     if not parts:
-        targets = np.empty((0, network.target_width), np.float32)
+        targets = np.empty((0, network.objective.target_width), np.float32)
         return HeldOut(np.arange(0), np.empty((0, network.outputs)), targets, np.empty(0))
     places, firsts = np.unique(np.concatenate([part.places for part in parts]), return_index=True)
     sums, counts = np.zeros((len(places), network.outputs)), np.zeros((len(places), 1))

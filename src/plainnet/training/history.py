@@ -7,8 +7,7 @@ import numpy as np
 
 from plainnet.engines.interface import Totals
 from plainnet.model.network import Network
-
-History = dict[str, list[float]]
+from plainnet.model.record import History
 
 
 def add_up(chunks: Iterable[Mapping[int, Totals]]) -> dict[int, Totals]:
@@ -25,7 +24,7 @@ def add_up(chunks: Iterable[Mapping[int, Totals]]) -> dict[int, Totals]:
 
 def epoch_figures(network: Network, training: Totals, validation: Totals | None) -> dict[str, float]:
     """One member's epoch. Layers are numbered from 1, at the input's end."""
-    metric = "mae" if network.loss == "squared_error" else "accuracy"
+    metric = network.objective.metric
     figures = {}
     for prefix, totals in (("train", training), ("val", validation)):
         if totals is not None and totals.weight > 0:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from plainnet.engines.interface import Engine, Pass, Totals
 from plainnet.model.network import Network
+from plainnet.model.record import History
+from plainnet.support.caller import option
 from plainnet.support.errors import DivergenceError
-from plainnet.training.feeds import Feed, Portion
-from plainnet.training.history import History, add_up, epoch_figures, record
+from plainnet.training.feeds import ChunkRows, Feed
+from plainnet.training.history import add_up, epoch_figures, record
 from plainnet.training.schedules import rate_factors
 from plainnet.training.settings import Settings
 
@@ -42,8 +44,8 @@ def run_epochs(
 ) -> None:
     """Train to the last epoch, or until every member has run out of patience, updating `progress`."""
 
-    def train(portion: Portion) -> dict[int, Totals]:
-        chunk, orders = portion
+    def train(work: ChunkRows) -> dict[int, Totals]:
+        chunk, orders = work
         passes = {}
         for index, order in orders.items():
             member, count = progress.members[index], -(-len(order) // settings.batch_size)
@@ -58,7 +60,7 @@ def run_epochs(
         if not active:
             break
         trained = add_up(map(train, feed.training(progress.epochs, active)))
-        validated = add_up(engine.score(*portion) for _, portion in feed.validation(active))
+        validated = add_up(engine.score(*work) for _, work in feed.validation(active))
         progress.epochs += 1
 
         improved = []
@@ -92,5 +94,5 @@ def run_epochs(
 def divergence(settings: Settings, symptom: str) -> DivergenceError:
     advice = f"Try a lower learning rate, such as {settings.learning_rate / 10:.2g}"
     if settings.recipe == "textbook":
-        advice += ', or recipe="auto", which also scales the target'
+        advice += f", or {option('recipe', 'auto')}, which also scales the target"
     return DivergenceError(f"Training diverged: {symptom}. {advice}.")

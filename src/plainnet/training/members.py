@@ -1,26 +1,29 @@
 """One run: members start from seeds or a checkpoint, train on their folds, and predict held-out rows."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import Engine, MemberState
-from plainnet.model.network import MAX_WEIGHTS, Network, Weights
-from plainnet.support.errors import InputError, require
+from plainnet.model.ensemble import Member
+from plainnet.model.layers import Weights
+from plainnet.model.network import MAX_WEIGHTS, Network
+from plainnet.model.target import Target
+from plainnet.support.errors import require
 from plainnet.support.fan_out import can_fan_out, fan_out
-from plainnet.training.checkpoints import Checkpoint, CheckpointFile, Identity
+from plainnet.training.checkpoints import CheckpointFile, Identity
 from plainnet.training.display import show_progress
-from plainnet.training.engine_choice import Hardware, start_engine
+from plainnet.training.engine_choice import Runtime, start_engine
 from plainnet.training.feeds import Feed
 from plainnet.training.held_out import HeldOut, averaged, predict_held_out
 from plainnet.training.history import mean_history
-from plainnet.training.initialisation import constant_guess, initial_weights
 from plainnet.training.loop import MemberProgress, Progress, divergence, run_epochs
 from plainnet.training.settings import Settings
-from plainnet.training.shards import InMemory, Shard, Shards, fingerprint
+from plainnet.training.shards import Shard, Shards, fingerprint
 from plainnet.training.term_rates import term_rates
 
 _BLOWN_UP = 1000  # a loss this many times that of an untrained network has diverged, though still finite
@@ -28,18 +31,9 @@ _ROWS_CHECKED = 256
 
 
 @dataclass(frozen=True)
-class Venue:
-    """Where and how visibly a run happens. None of it changes the result, but by an engine's rounding."""
-
-    hardware: Hardware
-    verbose: bool = False
-    checkpoint: CheckpointFile | None = None
-
-
-@dataclass(frozen=True)
 class Run:
     settings: Settings
-    weights: list[Weights]
+    members: tuple[Member, ...]
     progress: Progress
     held_out: HeldOut
 
@@ -47,17 +41,35 @@ class Run:
 _Trained = tuple[list[Weights], Progress, list[HeldOut]]
 
 
-def train_members(network: Network, settings: Settings, shards: Shards, seed: int, venue: Venue) -> Run:
-    """A member for each of the shards' folds."""
-    seeds = member_seeds(network, settings.members, seed)
-    if venue.checkpoint or venue.hardware.ranks:
-        identity = Identity(settings, seed, shards.rows, fingerprint(shards))
-        weights, progress, held_out = _train_together(network, settings, shards, seeds, venue, identity)
-    elif isinstance(shards, InMemory) and len(seeds) > 1 and can_fan_out():
-        weights, progress, held_out = _train_apart(network, settings, shards, seeds, venue.hardware)
+def train_members(
+    target: Target,
+    settings: Settings,
+    shards: Shards,
+    seed: int,
+    runtime: Runtime,
+    checkpoint: CheckpointFile | None = None,
+    choices: str = "",
+) -> Run:
+    """Train a member on each of the shards' folds. `choices` is as in `Identity`."""
+    network = settings.network(plan := shards.data.plan, target)
+    job = network, settings, shards, member_seeds(network, settings.members, seed), runtime
+    if checkpoint or runtime.ranks:
+        identity = Identity(settings, seed, shards.rows, fingerprint(shards), choices)
+        first, *others = runtime.ranks.from_each(identity) if runtime.ranks else [identity]
+        for rank, other in enumerate(others, 1):
+            reason = other.difference(first)
+            require(not reason, f"Rank {rank} has {reason}. Every rank needs rank 0's command and data.")
+        weights, progress, held_out = _train_together(*job, (checkpoint, identity) if checkpoint else None)
+    elif not callable(shards.folds) and settings.members > 1 and can_fan_out():
+        weights, progress, held_out = _train_apart(*job)
     else:
-        weights, progress, held_out = _train_together(network, settings, shards, seeds, venue)
-    return Run(settings, weights, progress, averaged(held_out, network))
+        weights, progress, held_out = _train_together(*job)
+    return Run(
+        settings,
+        tuple(Member(plan, network, each) for each in weights),
+        progress,
+        averaged(held_out, network),
+    )
 
 
 def member_seeds(network: Network, members: int, seed: int) -> list[int]:
@@ -72,12 +84,17 @@ def member_seeds(network: Network, members: int, seed: int) -> list[int]:
 def new_members(
     network: Network, settings: Settings, sample: Shard, seeds: Sequence[int]
 ) -> list[MemberState]:
-    prior = constant_guess(network, sample.examples)
+    examples = sample.examples
+    guess = (
+        network.objective.constant_guess(examples.targets, examples.weights)
+        if settings.start_at_prior
+        else None
+    )
     return [
         MemberState(
-            initial_weights(network, settings, prior, np.random.default_rng([seed, 0])),
+            network.initial_weights(settings.start, np.random.default_rng([seed, 0]), guess),
             seed,
-            sparse_rates=term_rates(network, settings, sample.examples, fold.training),
+            sparse_rates=term_rates(network, settings, examples, fold.training),
         )
         for seed, fold in zip(seeds, sample.folds, strict=True)
     ]
@@ -88,19 +105,21 @@ def _train_together(
     settings: Settings,
     shards: Shards,
     seeds: Sequence[int],
-    venue: Venue,
-    identity: Identity | None = None,
+    runtime: Runtime,
+    checkpoint: tuple[CheckpointFile, Identity] | None = None,
 ) -> _Trained:
-    sample, indexes, ranks = shards.read(0), range(len(seeds)), venue.hardware.ranks
-    saved = identity and _saved_state(identity, venue)
+    sample, indexes, ranks = shards.read(0), range(len(seeds)), runtime.ranks
+    saved = checkpoint and runtime.on_first_rank(partial(checkpoint[0].read, checkpoint[1]))
     members = saved.members if saved else new_members(network, settings, sample, seeds)
     progress = saved.progress if saved else Progress([MemberProgress() for _ in seeds])
-    engine = start_engine(venue.hardware, network, settings, members, sample.examples, shards.rows)
+    engine = start_engine(runtime, network, settings, members, sample.examples, shards.rows)
     del members, saved  # the engine has its own copy, which for text is large
-    with closing(engine), show_progress(settings.epochs, venue.verbose) as show:
+    with closing(engine), show_progress(settings.epochs, runtime.verbose) as show:
         after_epoch = [show]
-        if identity and venue.checkpoint and not (ranks and ranks.rank):
-            after_epoch.insert(0, venue.checkpoint.saver(identity, lambda: list(map(engine.state, indexes))))
+        if checkpoint and not (ranks and ranks.rank):
+            after_epoch.insert(
+                0, checkpoint[0].saver(checkpoint[1], lambda: list(map(engine.state, indexes)))
+            )
         feed = Feed(engine, shards, seeds, settings.batch_size)
         run_epochs(engine, feed, network, settings, progress, after_epoch)
         check_not_blown_up(engine, network, settings, sample, progress)
@@ -109,11 +128,14 @@ def _train_together(
 
 
 def _train_apart(
-    network: Network, settings: Settings, data: InMemory, seeds: Sequence[int], hardware: Hardware
+    network: Network, settings: Settings, data: Shards, seeds: Sequence[int], runtime: Runtime
 ) -> _Trained:
     """A joblib job for each member. Members never affect each other, so the result is the same."""
-    venue = Venue(replace(hardware, threads=1))
-    calls = [(network, settings, data.of_member(index), [seed], venue) for index, seed in enumerate(seeds)]
+    alone, folds = replace(runtime, threads=1, verbose=False), data.read(0).folds
+    calls = [
+        (network, settings, replace(data, folds=[fold]), [seed], alone)
+        for fold, seed in zip(folds, seeds, strict=True)
+    ]
     weights, progresses, held_out = zip(*fan_out(_train_together, calls), strict=True)
     progress = Progress(
         [each.members[0] for each in progresses],
@@ -121,26 +143,6 @@ def _train_apart(
         mean_history([each.history for each in progresses]),
     )
     return [each[0] for each in weights], progress, [part for parts in held_out for part in parts]
-
-
-def _saved_state(identity: Identity, venue: Venue) -> Checkpoint | None:
-    """Only the first rank needs the checkpoint's folder."""
-    file, ranks = venue.checkpoint, venue.hardware.ranks
-    if ranks is None:
-        return file.read(identity) if file else None
-    first, *others = ranks.from_each(identity)
-    for rank, other in enumerate(others, 1):
-        reason = other.difference(first)
-        require(not reason, f"Rank {rank} has {reason}. Every rank needs rank 0's command and data.")
-    try:
-        saved = file.read(identity) if file and ranks.rank == 0 else None
-    except InputError as error:
-        with suppress(InputError):
-            ranks.from_first(error)  # so that the others name the cause, and not a lost rank
-        raise
-    if isinstance(shared := ranks.from_first(saved), InputError):
-        raise shared
-    return shared
 
 
 def check_not_blown_up(
@@ -152,13 +154,6 @@ def check_not_blown_up(
     scores = engine.score(engine.load(sample), dict.fromkeys(range(len(shard.folds)), np.arange(len(rows))))
     losses = [(progress.history["train_loss"][-1], examples)]
     for loss, scored in losses + [(totals.loss / len(rows), sample) for totals in scores.values()]:
-        if not loss <= _BLOWN_UP * _untrained_loss(network, scored):
+        untrained = network.objective.losses(np.zeros((1, network.outputs)), scored.targets)
+        if not loss <= _BLOWN_UP * (1 + np.average(untrained, weights=scored.weights)):
             raise divergence(settings, f"the loss grew to {loss:.3g}")
-
-
-def _untrained_loss(network: Network, examples: Examples) -> float:
-    """About the loss of a network whose outputs are of size 1."""
-    if network.loss != "squared_error":
-        return float(np.log(1 + network.outputs))
-    squares = np.square(examples.targets, dtype=np.float64).mean(axis=1)
-    return 1 + float(np.average(squares, weights=examples.weights))

@@ -1,11 +1,19 @@
 """Every choice behind a trained network: the user's, and the recipe's for the rest."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
-from plainnet.encoders.plan import Encodings
+import msgspec
+
+from plainnet.encoders.base import Encodings
+from plainnet.encoders.plan import Plan
 from plainnet.engines.interface import Optimizer, StepRule
-from plainnet.model.network import Activation
+from plainnet.model.activations import Nonlinearity
+from plainnet.model.layers import Initialisation
+from plainnet.model.network import Network, perceptron
+from plainnet.model.record import flat_settings
+from plainnet.model.target import Target
 
 Recipe = Literal["auto", "textbook"]
 Effort = Literal["quick", "normal", "best"]
@@ -18,7 +26,7 @@ class Settings:
 
     recipe: Recipe = "textbook"
     hidden_layer_sizes: tuple[int, ...] = (64, 32)
-    activation: Activation = "relu"
+    activation: Nonlinearity = "relu"
     dropout: tuple[float, ...] = (0.0,)  # one rate for every hidden layer, or one for each
     optimizer: Optimizer = "adam"
     learning_rate: float = 0.001
@@ -69,3 +77,33 @@ class Settings:
             level_rate=self.level_rate,
             lazy_sparse=self.lazy_sparse,
         )
+
+    @property
+    def start(self) -> Initialisation:
+        return Initialisation(self.slope_start, self.level_start, self.sparse_start)
+
+    def network(self, plan: Plan, target: Target) -> Network:
+        width = self.encodings.embedding_width
+        return perceptron(plan.inputs, self.hidden_layer_sizes, target.objective, self.activation, width)
+
+    def as_record(self) -> dict[str, Any]:
+        return flat_settings(asdict(self))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Settings":
+        """A setting that the record lacks takes its default, and one that no longer exists is passed over."""
+        named = {name.removesuffix("_encoding"): value for name, value in record.items()}
+        return msgspec.convert({**record, "encodings": named}, cls)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked of an MLP."""
+
+    recipe: Recipe = "auto"
+    effort: Effort = "normal"
+    given: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # those of `Settings` that are not left to the recipe
+    class_weight: Any = None
+    cv: Any = None

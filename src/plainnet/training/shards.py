@@ -1,14 +1,92 @@
-"""A run's data as shards, each small enough to hold. Data that is in memory is one shard."""
+"""A dataset, encoded, as shards that are each small enough to hold. Data in memory is one shard."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
+from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold
-from plainnet.encoders.rows import Examples
+from plainnet.encoders.base import Encodings, Sample
+from plainnet.encoders.plan import Plan, fit_plan
+from plainnet.encoders.rows import Examples, Rows
+from plainnet.model.target import Target
+from plainnet.training.class_weights import reweighted, weigh_classes
+from plainnet.training.spool import Spool
+
+_SHARD_BYTES = 32 * 2**20
+_MOST_SMALL_SHARDS = 256  # however small the user's chunks
+_FEWEST_SHARD_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Every shard is a fair sample of the whole."""
+
+    plan: Plan
+    lengths: list[int]
+    read: Callable[[int], Examples]
+
+
+def as_examples(plan: Plan, target: Target, data: Dataset, rows: Rows | None = None) -> Examples:
+    """`rows` is the data's table, if the plan has encoded it already."""
+    weights = data.weights
+    if weights is not None and plan.precision == "float32":  # so that their scale does not change a step's
+        weights = (weights / weights.mean()).astype(np.float32)
+    targets = target.encode(data.y).astype(plan.precision, copy=False)
+    return Examples(rows or plan.encode(data.table), targets, weights, target.scale)
+
+
+@contextmanager
+def encode_dataset(
+    data: Dataset, target: Target, encodings: Encodings, seed: int = 0, class_weight: Any = None
+) -> Iterator[Encoded]:
+    """Fit a plan and encode the rows by it. A stream's go to a temporary file, in one pass."""
+    if class_weight is not None and not data.stream:
+        data = reweighted(data, target, weigh_classes(class_weight, target, data))
+    levels = data.stream.levels if data.stream else {}
+    sample = Sample(
+        data.table,
+        levels,
+        lambda: target.objective.point.ideal(target.encode(data.y)),
+        data.weights,
+        data.groups,
+        seed,
+    )
+    plan, rows = fit_plan(sample, encodings)
+    if not data.stream:
+        yield Encoded(plan, [data.rows], [as_examples(plan, target, data, rows)].__getitem__)
+        return
+
+    shard_rows = _SHARD_BYTES // _row_bytes(rows.take(slice(1000)), target)
+    del rows
+    if data.stream.chunk_rows:
+        shard_rows = min(shard_rows, max(data.stream.chunk_rows, data.rows // _MOST_SMALL_SHARDS))
+    with closing(Spool(-(-data.rows // max(shard_rows, _FEWEST_SHARD_ROWS)), seed)) as spool:
+        for shard in data.shards():
+            examples = as_examples(plan, target, shard)
+            spool.add(examples.rows, examples.targets)
+        factors = None if class_weight is None else weigh_classes(class_weight, target, data)
+
+        def read(index: int) -> Examples:
+            found = replace(spool[index], target_units=target.scale)
+            if factors is None:
+                return found
+            weights = (factors / (factors @ data.average())).astype(np.float32)
+            return replace(found, weights=weights[found.targets[:, 0].astype(np.int64)])
+
+        yield Encoded(plan, spool.lengths[: len(spool)].tolist(), read)
+
+
+def _row_bytes(rows: Rows, target: Target) -> int:
+    """With room for what is worked out for each row: its places in the folds, or its classes' chances."""
+    size = sum(part.nnz * 12 if issparse(part) else part.nbytes for part in rows.parts.values())
+    return size // rows.length + 64 + 8 * target.outputs
 
 
 @dataclass(frozen=True)
@@ -20,44 +98,38 @@ class Shard:
     validation: Examples | None = None
 
 
-class Shards(Protocol):
-    """Every shard is a fair sample of the whole."""
+@dataclass(frozen=True)
+class Shards:
+    """Encoded data with its members' folds."""
+
+    data: Encoded
+    folds: Sequence[Fold] | Callable[[int], Sequence[Fold]]  # a stream's are made from each shard's length
+    validation: Examples | None = None
 
     @property
-    def rows(self) -> int: ...
+    def rows(self) -> int:
+        return sum(self.data.lengths)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        folds = map(self._folds, self.data.lengths)
+        return np.array([[(len(fold.training), len(fold.validation)) for fold in own] for own in folds])
 
     @property
     def sizes(self) -> np.ndarray:
         """(shards, members): how many rows each member trains on."""
+        return self._counts[..., 0]
 
     @property
     def validates(self) -> bool:
         """Whether any row is held out."""
+        return bool(self._counts[..., 1].any())
 
-    def read(self, index: int) -> Shard: ...
-
-
-@dataclass(frozen=True)
-class InMemory:
-    shard: Shard
-
-    @property
-    def rows(self) -> int:
-        return self.shard.examples.rows.length
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.array([[len(fold.training) for fold in self.shard.folds]])
-
-    @property
-    def validates(self) -> bool:
-        return any(len(fold.validation) for fold in self.shard.folds)
+    def _folds(self, length: int) -> Sequence[Fold]:
+        return self.folds(length) if callable(self.folds) else self.folds
 
     def read(self, index: int) -> Shard:
-        return self.shard
-
-    def of_member(self, member: int) -> "InMemory":
-        return InMemory(replace(self.shard, folds=[self.shard.folds[member]]))
+        return Shard(self.data.read(index), self._folds(self.data.lengths[index]), self.validation)
 
 
 def fingerprint(shards: Shards) -> str:

@@ -16,7 +16,7 @@ _MOST_PIECES = 256  # of one chunk; with more shards than this, chunks take turn
 
 
 class Spool:
-    """The file has no name, so the system frees it however the process ends."""
+    """A sequence of shards. The file has no name, so the system frees it however the process ends."""
 
     def __init__(self, shards: int, seed: int) -> None:
         with _explaining_disk_errors():
@@ -56,7 +56,10 @@ class Spool:
             for piece, shard in enumerate(shards.tolist()):
                 self._pieces[name, shard].extend(places[piece : piece + 2])
 
-    def read(self, shard: int) -> Examples:
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.lengths))  # chunks take turns, so the empty shards are the last
+
+    def __getitem__(self, shard: int) -> Examples:
         parts = {name: self._read_part(name, shard) for name in self._forms}
         length, sparse = int(self.lengths[shard]), None
         if "values" in parts:

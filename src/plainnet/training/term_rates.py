@@ -28,23 +28,16 @@ def term_rates(
         (np.repeat(weights, np.diff(terms.indptr)), terms.indices, terms.indptr), terms.shape
     )
     if not presence.data.any():
-        return np.zeros(network.inputs.sparse, np.float32)
+        return np.zeros(terms.shape[1], np.float32)
 
-    shifts, counts = _target_shifts(presence, _target_matrix(network, examples.targets[rows]))
+    shifts, counts = _target_shifts(presence, network.objective.ideal(examples.targets[rows]))
     rates = np.square(shifts / (np.average(shifts, weights=counts) or 1) + _FLOOR)
 
     # Scaled so that an average row moves its own first-layer sums equally, whatever the features' size.
     rates /= (presence.data * np.square(terms.data) @ rates[terms.indices]) / weights.sum() or 1
     # The loss is a mean over the batch and, but for a softmax, over the targets.
-    rates *= settings.term_rate * min(settings.batch_size, _LARGEST_BATCH) * network.target_width
+    rates *= settings.term_rate * min(settings.batch_size, _LARGEST_BATCH) * network.objective.target_width
     return rates.astype(np.float32)
-
-
-def _target_matrix(network: Network, targets: np.ndarray) -> csr_array:
-    if network.loss != "softmax_cross_entropy":
-        return csr_array(targets.astype(np.float64))
-    ones, classes = np.ones(len(targets)), targets[:, 0].astype(np.int64)
-    return csr_array((ones, classes, np.arange(len(targets) + 1)), (len(targets), network.outputs))
 
 
 def _target_shifts(presence: csr_array, targets: csr_array) -> tuple[np.ndarray, np.ndarray]:

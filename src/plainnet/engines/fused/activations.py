@@ -13,7 +13,7 @@ from plainnet.engines.fused.vector import (
     where_above,
     zeros_of,
 )
-from plainnet.model.network import LEAKY_SLOPE
+from plainnet.model.activations import LEAKY_SLOPE
 from plainnet.support.jit import helper, inlined
 
 # Several rows at a time, since one vector's exponential is a long chain of dependent steps.

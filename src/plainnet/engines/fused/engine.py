@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.records import GRADIENT_TOTALS, LOSS_TOTAL, METRIC_TOTAL, WEIGHT_TOTAL
 from plainnet.engines.fused.threads import WORTH_A_THREAD, Threads
 from plainnet.engines.fused.workspace import Chunk, Workspace
-from plainnet.engines.interface import MemberState, Pass, StepRule, Totals
-from plainnet.model.network import Network, Weights
+from plainnet.engines.interface import MemberState, Pass, StepRule, Totals, checked_rows
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
 from plainnet.support.errors import require
 
 FORWARD_BATCH = 96  # rows at a time when nothing is trained: few enough to stay in cache
@@ -31,7 +33,7 @@ class _Member:
         rates = state.sparse_rates
         self.sparse_rates = None if rates is None else np.array(rates, np.float32)
         require(
-            rates is None or rates.shape == (layout.network.inputs.sparse,),
+            rates is None or rates.shape == (layout.inputs["sparse"],),
             "Each sparse column needs one rate.",
         )
         layout.write_weights(self.buffer[0], state.weights)
@@ -60,17 +62,19 @@ class FusedEngine:
         self._forward_spaces: list[Workspace] = []
 
     def load(self, examples: Examples) -> Chunk:
-        examples.check(self._network)
+        self._network.check_examples(examples)
         return Chunk(examples.rows, examples)
 
     def _row_work(self, chunk: Chunk) -> float:
         """Roughly the multiply-adds in a row's forward pass; a sparse weight costs a trip to memory."""
         nonzeros = chunk.nonzeros / max(chunk.length, 1)
-        return self._network.dense_products + 8 * nonzeros * self._layout.sparse_stride + 500
+        return self._network.dense_products + 8 * nonzeros * self._layout.inputs["sparse_stride"] + 500
 
     def train(self, chunk: Chunk, passes: Mapping[int, Pass]) -> dict[int, Totals]:
         rule, threads = self._rule, self._threads.count
-        lazy_weights = self._network.inputs.sparse * self._layout.sparse_stride if rule.lazy_sparse else 0
+        lazy_weights = rule.lazy_sparse * prod(
+            self._layout.inputs[key] for key in ("sparse", "sparse_stride")
+        )
         step_work = 3 * rule.batch_size * self._row_work(chunk) + 10 * (self._layout.size - lazy_weights)
         pass_work = step_work * max(len(each.rates) for each in passes.values())
         side_by_side = threads if pass_work > WORTH_A_THREAD else 1
@@ -96,8 +100,7 @@ class FusedEngine:
     def _training_jobs(
         self, space: Workspace, chunk: Chunk, member: _Member, work: Pass, team: int
     ) -> list[Callable[[], np.ndarray]]:
-        order, rates = _checked_rows(work.order, chunk), np.array(work.rates, np.float64)
-        require(len(rates) == -(-len(order) // self._rule.batch_size), "Each batch needs one learning rate.")
+        order, rates = work.checked(chunk.length, self._rule.batch_size)
         space.prepare(chunk, order, member.sparse_rates)
         run = partial(
             space.run, chunk, member.address, order, self._threads.stop, rates=rates, seed=member.seed
@@ -125,7 +128,7 @@ class FusedEngine:
             for number in range(lane, len(pieces), lanes):
                 index, piece = pieces[number]
                 order, out = (
-                    _checked_rows(rows[index][piece], chunk),
+                    checked_rows(rows[index][piece], chunk.length),
                     outputs[index][piece] if outputs else None,
                 )
                 space.prepare(chunk, order)
@@ -173,12 +176,6 @@ class FusedEngine:
 
     def close(self) -> None:
         self._threads.close()
-
-
-def _checked_rows(rows: np.ndarray, chunk: Chunk) -> np.ndarray:
-    rows = np.require(rows, np.int64, ["C", "W"])
-    require(rows.view(np.uint64).max(initial=0) < max(chunk.length, 1), "A row number is out of range.")
-    return rows
 
 
 def _row_totals(sums: np.ndarray) -> tuple[float, float, float]:

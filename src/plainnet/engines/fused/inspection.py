@@ -9,7 +9,8 @@ from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.records import LOSS_TOTAL
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import StepRule
-from plainnet.model.network import Network, Weights
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def inspect_step(
     network: Network, weights: Weights, examples: Examples, rule: StepRule, rate: float
 ) -> InspectedStep:
     """The optimiser's first step, on all of `examples` as one batch."""
-    examples.check(network)
+    network.check_examples(examples)
     rows, layout, chunk = examples.rows.length, Layout(network), Chunk(examples.rows, examples)
     order = np.arange(rows, dtype=np.int64)
 
@@ -49,7 +50,7 @@ def inspect_step(
         return [space.batch_values((name, index), rows, units) for index, units in enumerate(widths)]
 
     return InspectedStep(
-        input=space.batch_values("input", rows, network.inputs.dense_width),
+        input=space.batch_values("input", rows, network.dense[0].inputs),
         sums=by_layer("sums", (*network.hidden, network.outputs)),
         activations=by_layer("activations", network.hidden),
         loss=loss,

@@ -1,13 +1,32 @@
 """Where each weight lies in a member's one flat, padded, aligned buffer."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import singledispatchmethod
+from itertools import accumulate
 
 import numpy as np
 
 from plainnet.engines.fused.matrix import ROW_GROUP
-from plainnet.engines.fused.records import ACTIVATIONS, COLUMN, IDENTITY, LAYER, LINE
-from plainnet.engines.fused.vector import LANES
-from plainnet.model.network import Network, Weights
+from plainnet.engines.fused.records import ACTIVATIONS, COLUMN, IDENTITY, LAYER, LINE, Record
+from plainnet.engines.fused.vector import LANES, QUAD
+from plainnet.model.layers import (
+    Activation,
+    Dense,
+    Embedding,
+    Layer,
+    Numbers,
+    PiecewiseLinear,
+    Pixels,
+    Weights,
+)
+from plainnet.model.network import Network
+from plainnet.support.errors import require
+
+# A letter for each layer that the kernel has, in which to write the one order that it runs them in.
+_LETTERS = {PiecewiseLinear: "P", Embedding: "E", Numbers: "N", Pixels: "X", Dense: "D", Activation: "A"}
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -26,109 +45,153 @@ def aligned_zeros(count: int, dtype: type = np.float32) -> np.ndarray:
     return raw[start : start + len(raw) - 64].view(dtype)
 
 
+@dataclass(frozen=True)
+class _Block:
+    """A matrix in the buffer, and which rows of which weight array it holds."""
+
+    name: str
+    offset: int
+    shape: tuple[int, int]
+    stride: int
+    first_row: int = 0
+
+    def view(self, buffer: np.ndarray) -> np.ndarray:
+        rows, columns = self.shape
+        return buffer[self.offset : self.offset + rows * self.stride].reshape(rows, self.stride)[:, :columns]
+
+    def rows_of(self, arrays: Weights) -> np.ndarray:
+        return np.atleast_2d(arrays[self.name])[self.first_row :][: self.shape[0]]
+
+
 class Layout:
-    """The offsets of one network's parameters. Padding is zero, gets no gradient, and so stays zero."""
+    """Walks a network's layers, and describes each to the kernel: `layers`, `columns` and `inputs`.
+
+    Padding is zero, gets no gradient, and so stays zero.
+    """
 
     def __init__(self, network: Network) -> None:
-        self.network = network
-        self.size = 0
-        inputs, shapes = network.inputs, network.layer_shapes
-
-        self.layers = np.zeros(len(shapes), LAYER)
-        for index, (layer, (fan_in, units)) in enumerate(zip(self.layers, shapes, strict=True)):
-            stride, input_stride = row_stride(units), row_stride(fan_in)
-            back_columns = fan_in if index else inputs.embedded_width
-            layer["inputs"], layer["units"], layer["columns"] = fan_in, units, round_up(units, LANES)
-            layer["stride"], layer["input_stride"] = stride, input_stride
-            layer["activation"] = (
-                ACTIVATIONS.index(network.activation) if index < len(network.hidden) else IDENTITY
-            )
-            layer["single"] = single = units == 1 and index > 0
-            layer["weights_at"] = self._reserve(
-                input_stride if single else round_up(fan_in, ROW_GROUP) * stride
-            )
-            layer["bias_at"] = self._reserve(stride)
-            layer["back_columns"] = back_columns
-            transposed_size = round_up(units, 8) * input_stride if back_columns else 0
-            layer["transposed_at"] = layer["weights_at"] if single else self._reserve(transposed_size)
-
-        self.columns = np.zeros(len(inputs.knots) + len(inputs.levels), COLUMN)
-        self.columns["entries"] = [*inputs.bins, *inputs.levels]
-        for column in self.columns:
-            column["table_at"] = self._reserve(column["entries"] * inputs.embedding_width)
-        self._search_tables = []
-        for column, knots in zip(self.columns, inputs.knots, strict=False):
-            bins = len(knots) - 1
-            lower_knots = np.full(1 << (bins - 1).bit_length(), np.inf, np.float32)
-            lower_knots[:bins] = knots[:-1]
-            inverse_widths = 1 / np.diff(knots)
-            self._search_tables += [lower_knots, inverse_widths]
-            column["knots"], column["inverse_widths"] = lower_knots.ctypes.data, inverse_widths.ctypes.data
-            column["first_jump"] = len(lower_knots) // 2
-            column["slope_at"] = self._reserve(inputs.embedding_width)
-            column["running_at"] = self._reserve(bins * inputs.embedding_width)
-
-        self.sparse_stride = round_up(shapes[0][1], LANES)
-        self.sparse_at = self._reserve(inputs.sparse * self.sparse_stride)
+        order = "".join(_LETTERS.get(type(layer), "?") for layer in network.layers)
+        require(re.fullmatch("P?E?N?X?D(AD)*", order), "The fused engine cannot run these layers.")
+        self.network, self.size = network, 0
+        self.layers = np.zeros(len(network.dense), LAYER)
+        self.columns = np.zeros(0, COLUMN)
+        self.inputs = Counter[str]()  # fields of `WORK`
+        self._blocks: list[_Block] = []
+        # Copies that the kernels derive from a block after each step, and how.
+        self._copies: list[tuple[_Block, _Block, Callable[[np.ndarray], np.ndarray]]] = []
+        self._tables: list[np.ndarray] = []  # keeps alive what the records point to
+        for layer in network.layers:
+            self._place(layer)
         # A weight and its moments are `size` apart: keep their addresses' low bits apart too.
         self.size = round_up(self.size, 1024) + 21 * LINE
+
+    @singledispatchmethod
+    def _place(self, layer: Layer) -> None:
+        raise NotImplementedError
+
+    @_place.register
+    def _(self, layer: PiecewiseLinear) -> None:
+        (slopes, bins), width = layer.shapes, layer.width
+        self.inputs.update(numbers=len(layer.knots), embedded_numbers=len(layer.knots))
+        for index, (column, table) in enumerate(self._embed(bins, layer.bins, width)):
+            knots, count = layer.knots[index], layer.bins[index]
+            lower_knots = np.full(1 << (count - 1).bit_length(), np.inf, np.float32)
+            lower_knots[:count] = knots[:-1]
+            column["knots"], column["first_jump"] = self._keep(lower_knots), len(lower_knots) // 2
+            column["inverse_widths"] = self._keep(1 / np.diff(knots))
+            column["slope_at"] = self._block(slopes, (1, width), width, index).offset
+            column["running_at"] = self._reserve(count * width)
+            running = _Block("", column["running_at"] + width, (count - 1, width), width)
+            self._copies.append((running, table, lambda rows: rows[:-1].cumsum(axis=0)))
+
+    @_place.register
+    def _(self, layer: Embedding) -> None:
+        self.inputs["categories"] = len(layer.levels)
+        self._embed(next(iter(layer.shapes)), layer.levels, layer.width)
+
+    @_place.register
+    def _(self, layer: Numbers) -> None:
+        require(layer.first == self.inputs["numbers"], "The plain numbers must follow the embedded ones.")
+        self.inputs["numbers"] += layer.count
+
+    @_place.register
+    def _(self, layer: Pixels) -> None:
+        self.inputs.update(pixels=layer.count, pixel_values=self._keep(np.array(layer.values)))
+
+    @_place.register
+    def _(self, layer: Dense) -> None:
+        (weight, bias, *sparse), inputs, units = layer.shapes, layer.inputs, layer.units
+        require(
+            layer is self.network.dense[layer.depth] and not (sparse and layer.depth),
+            "A layer is out of place.",
+        )
+        record, stride, input_stride = self.layers[layer.depth], row_stride(units), row_stride(inputs)
+        back = inputs if layer.depth else len(self.columns) * self.inputs["embedding_width"]
+        record["inputs"], record["units"], record["columns"] = inputs, units, round_up(units, LANES)
+        record["stride"], record["input_stride"], record["back_columns"] = stride, input_stride, back
+        record["activation"] = IDENTITY
+        record["single"] = single = units == 1 and layer.depth > 0
+        room = input_stride if single else round_up(inputs, ROW_GROUP) * stride
+        matrix = _Block(weight, self._reserve(room), (inputs, units), 1 if single else stride)
+        self._blocks.append(matrix)
+        record["weights_at"] = record["transposed_at"] = matrix.offset
+        record["bias_at"] = self._block(bias, (1, units), stride).offset
+        if back and not single:
+            record["transposed_at"] = self._reserve(round_up(units, 8) * input_stride)
+            transposed = _Block("", record["transposed_at"], (units, back), input_stride)
+            self._copies.append((transposed, matrix, lambda rows: rows[:back].T))
+        if sparse:
+            table = self._block(sparse[0], (layer.sparse, units), round_up(units, LANES))
+            self.inputs.update(sparse=layer.sparse, sparse_at=table.offset, sparse_stride=table.stride)
+
+    @_place.register
+    def _(self, layer: Activation) -> None:
+        require(0 <= layer.depth < len(self.layers) - 1, "A layer is out of place.")
+        self.layers[layer.depth]["activation"] = ACTIVATIONS.index(layer.function)
+
+    def _embed(self, name: str, counts: Sequence[int], width: int) -> list[tuple[Record, _Block]]:
+        """Add a column's record and table for each of `counts`."""
+        require(
+            width % QUAD == 0 and self.inputs.setdefault("embedding_width", width) == width,
+            f"Embeddings must all have one width, a multiple of {QUAD}.",
+        )
+        firsts = accumulate(counts, initial=0)
+        tables = [
+            self._block(name, (count, width), width, first)
+            for count, first in zip(counts, firsts, strict=False)
+        ]
+        self.columns = np.append(self.columns, np.zeros(len(counts), COLUMN))
+        added = self.columns[-len(counts) :]
+        added["entries"], added["table_at"] = counts, [table.offset for table in tables]
+        return list(zip(added, tables, strict=True))
+
+    def _block(self, name: str, shape: tuple[int, int], stride: int, first_row: int = 0) -> _Block:
+        self._blocks.append(_Block(name, self._reserve(shape[0] * stride), shape, stride, first_row))
+        return self._blocks[-1]
 
     def _reserve(self, count: int) -> int:
         offset = self.size
         self.size += round_up(int(count), LINE)
         return offset
 
-    def _pieces(self, buffer: np.ndarray) -> Iterator[tuple[str, slice | int, np.ndarray]]:
-        """Each stretch of the buffer as a view, with the weight array and the rows of it that it holds."""
-        inputs, width = self.network.inputs, self.network.inputs.embedding_width
-        next_row = {"bins": 0, "levels": 0}
-        for index, column in enumerate(self.columns):
-            name, entries = "bins" if index < len(inputs.knots) else "levels", int(column["entries"])
-            rows = slice(next_row[name], next_row[name] + entries)
-            next_row[name] += entries
-            yield name, rows, _matrix(buffer, column["table_at"], entries, width, width)
-            if name == "bins":
-                yield "slopes", index, buffer[column["slope_at"] :][:width]
-        if inputs.sparse:
-            units = self.layers[0]["units"]
-            yield (
-                "sparse",
-                slice(None),
-                _matrix(buffer, self.sparse_at, inputs.sparse, units, self.sparse_stride),
-            )
-        for index, layer in enumerate(self.layers):
-            stride = 1 if layer["single"] else layer["stride"]
-            weights = _matrix(buffer, layer["weights_at"], layer["inputs"], layer["units"], stride)
-            yield f"weight{index}", slice(None), weights
-            yield f"bias{index}", slice(None), buffer[layer["bias_at"] :][: layer["units"]]
+    def _keep(self, table: np.ndarray) -> int:
+        self._tables.append(table)
+        return table.ctypes.data
 
     def write(self, buffer: np.ndarray, arrays: Weights) -> None:
         """Store weights, or moments, which have the same shapes."""
         self.network.check_weights(arrays)
-        for name, rows, view in self._pieces(buffer):
-            view[...] = arrays[name][rows]
+        for block in self._blocks:
+            block.view(buffer)[...] = block.rows_of(arrays)
 
     def write_weights(self, buffer: np.ndarray, weights: Weights) -> None:
-        """Store weights, with the copies that the kernels derive from them after each step."""
+        """Store weights, with the copies that the kernels derive from them."""
         self.write(buffer, weights)
-        for index, layer in enumerate(self.layers):
-            if back := layer["back_columns"]:
-                transposed = _matrix(
-                    buffer, layer["transposed_at"], layer["units"], back, layer["input_stride"]
-                )
-                transposed[...] = weights[f"weight{index}"][:back].T
-        width = self.network.inputs.embedding_width
-        for column in self.columns[: len(self.network.inputs.knots)]:
-            bins = _matrix(buffer, column["table_at"], column["entries"], width, width)
-            running = _matrix(buffer, column["running_at"], column["entries"], width, width)
-            np.cumsum(bins[:-1], axis=0, out=running[1:])
+        for copy, source, derive in self._copies:
+            copy.view(buffer)[...] = derive(source.view(buffer))
 
     def read(self, buffer: np.ndarray) -> Weights:
         arrays = {name: np.empty(shape, np.float32) for name, shape in self.network.weight_shapes.items()}
-        for name, rows, view in self._pieces(buffer):
-            arrays[name][rows] = view
+        for block in self._blocks:
+            block.rows_of(arrays)[...] = block.view(buffer)
         return arrays
-
-
-def _matrix(buffer: np.ndarray, offset: int, rows: int, columns: int, stride: int) -> np.ndarray:
-    return buffer[offset : offset + rows * stride].reshape(rows, stride)[:, :columns]

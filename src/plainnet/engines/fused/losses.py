@@ -10,16 +10,23 @@ from numba import float32
 from plainnet.engines.fused.activations import exp
 from plainnet.engines.fused.memory import doubles, floats, shift
 from plainnet.engines.fused.records import (
-    BINARY_CROSS_ENTROPY,
     LOSS_TOTAL,
     METRIC_TOTAL,
-    SQUARED_ERROR,
     WEIGHT_TOTAL,
     Pointer,
     Record,
 )
 from plainnet.engines.fused.vector import LANES, load, store
+from plainnet.model.objectives import BinaryCrossEntropy, Quantiles, SoftmaxCrossEntropy, SquaredError
 from plainnet.support.jit import helper, inlined
+
+LOSSES = (
+    SquaredError,
+    Quantiles,
+    BinaryCrossEntropy,
+    SoftmaxCrossEntropy,
+)  # the kernel knows them by position
+SQUARED_ERROR, QUANTILES, BINARY_CROSS_ENTROPY, SOFTMAX_CROSS_ENTROPY = range(len(LOSSES))
 
 
 @inlined
@@ -110,11 +117,11 @@ def score(
         y = shift(floats(chunk.targets), batch[row] * target_width)
         weight = floats(chunk.weights)[batch[row]] if chunk.weights else 1.0
         share = weight * each
-        if kind == SQUARED_ERROR:
+        if kind == SQUARED_ERROR or kind == QUANTILES:
             loss, metric = _squared_error(z, y, deltas, target_width, share, doubles(chunk.target_units))
-            if outputs > target_width:
+            if kind == QUANTILES:
                 loss += _pinball(
-                    shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, doubles(work.quantiles)
+                    shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, doubles(work.loss_constants)
                 )
         elif kind == BINARY_CROSS_ENTROPY:
             loss, metric = _binary_cross_entropy(z, y, deltas, outputs, share)

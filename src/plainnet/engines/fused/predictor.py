@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.threads import WORTH_A_THREAD, Threads
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import StepRule
-from plainnet.model.network import Network, Weights
+from plainnet.model.ensemble import Forward, Group, numpy_forward
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
 
 
-class Predictor:
+class CompiledNetworks:
+    """Members of one shape, laid out for the kernel."""
+
     def __init__(self, network: Network, members: Sequence[Weights]) -> None:
         self._network, self._layout = network, Layout(network)
         self._buffers = [aligned_zeros(self._layout.size) for _ in members]
@@ -26,11 +31,11 @@ class Predictor:
 
     def outputs(self, rows: Rows, threads: int = 1) -> np.ndarray:
         """Each member's last layer: (members, rows, outputs) float32."""
-        rows.check(self._network.inputs)
+        self._network.check_rows(rows)
         chunk, order = Chunk(rows), np.arange(rows.length, dtype=np.int64)
         outputs = np.empty((len(self._buffers), rows.length, self._network.outputs), np.float32)
         work = len(self._buffers) * (
-            rows.length * self._row_work + 8 * chunk.nonzeros * self._layout.sparse_stride
+            rows.length * self._row_work + 8 * chunk.nonzeros * self._layout.inputs["sparse_stride"]
         )
         pool = Threads(max(1, min(threads, rows.length, int(work / WORTH_A_THREAD))))
 
@@ -48,3 +53,19 @@ class Predictor:
         pool.run([partial(run_share, lane) for lane in range(pool.count)], work / pool.count)
         pool.close()
         return outputs
+
+
+_COMPILED: WeakKeyDictionary[Group, CompiledNetworks] = WeakKeyDictionary()
+
+
+def fused_forward(threads: int = 1) -> Forward:
+    """A `Forward` that runs the kernel. A linear model's float64 stays in NumPy."""
+
+    def forward(group: Group, rows: Rows) -> np.ndarray:
+        if group.plan.precision != "float32":
+            return numpy_forward(group, rows)
+        if (compiled := _COMPILED.get(group)) is None:
+            compiled = _COMPILED[group] = CompiledNetworks(group.network, group.weights)
+        return compiled.outputs(rows, threads)
+
+    return forward

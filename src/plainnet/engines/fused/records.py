@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from plainnet.model.network import Activation, Loss
+from plainnet.model.activations import Nonlinearity
 
 # In kernels: one of the records below, an array of them, a raw pointer, and a `Tile`.
 Record: TypeAlias = Any
@@ -16,9 +16,8 @@ Records: TypeAlias = Any
 Pointer: TypeAlias = Any
 Registers: TypeAlias = Any
 
-ACTIVATIONS, LOSSES = get_args(Activation), get_args(Loss)
+ACTIVATIONS = get_args(Nonlinearity)
 RELU, LEAKY_RELU, SILU, SIGMOID, TANH, IDENTITY = range(len(ACTIVATIONS))
-SQUARED_ERROR, BINARY_CROSS_ENTROPY, SOFTMAX_CROSS_ENTROPY = range(len(LOSSES))
 
 LINE = 16  # floats in a cache line
 
@@ -84,7 +83,7 @@ WORK = _record(
         "pixel_values",
         "loss",
         "target_width",
-        "quantiles",
+        "loss_constants",  # float64
         "zeros",  # as long as any row
         "one",
         "column_stride",  # between columns in the next three

@@ -5,10 +5,12 @@ import numpy as np
 from plainnet.encoders.rows import Examples, Rows
 from plainnet.engines.fused.dense import PANEL
 from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_stride
+from plainnet.engines.fused.losses import LOSSES
 from plainnet.engines.fused.matrix import ROW_GROUP
-from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, LOSSES, RELU, RULE, WORK
+from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
 from plainnet.engines.fused.steps import run_batches
 from plainnet.engines.interface import StepRule
+from plainnet.support.caller import option
 from plainnet.support.errors import require
 
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
@@ -64,7 +66,8 @@ class Workspace:
         widths = int(layout.layers["stride"].sum() + layout.layers[0]["input_stride"])
         require(
             self._rows * widths <= MAX_BATCH_VALUES,
-            f"A batch of {rule.batch_size:,} rows is too large for this network. Lower batch_size.",
+            f"A batch of {rule.batch_size:,} rows is too large for this network. "
+            f"Lower {option('batch_size')}.",
         )
         self._layers = self._allocate_layers(rule, keep_sums)
         self._work = self._allocate_work(rule.batch_size)
@@ -97,39 +100,30 @@ class Workspace:
         return layers
 
     def _allocate_work(self, batch_size: int) -> np.ndarray:
-        layout, network, inputs = self.layout, self.layout.network, self.layout.network.inputs
+        layout, inputs, objective = self.layout, self.layout.inputs, self.layout.network.objective
         widest = int(max(layout.layers["stride"].max(), layout.layers["input_stride"].max()))
-        longest_table = round_up(int(layout.columns["entries"].max(initial=0)) * inputs.embedding_width, LINE)
+        longest_table = round_up(
+            int(layout.columns["entries"].max(initial=0)) * inputs["embedding_width"], LINE
+        )
         scratch_size = max(PANEL * int(layout.layers["stride"].max()), 3 * longest_table) + 2 * LINE
         column_stride = row_stride(batch_size)
-        self._arrays["quantiles"] = np.array(network.quantiles, np.float64)
-        self._arrays["pixel_values"] = np.array(
-            [] if inputs.pixel_values is None else inputs.pixel_values, np.float32
-        )
+        self._arrays["constants"] = np.array(objective.constants, np.float64)
         fields = {
+            **inputs,
             "batch_size": batch_size,
-            "numbers": inputs.numbers,
-            "embedded_numbers": len(inputs.knots),
-            "categories": len(inputs.levels),
-            "pixels": inputs.pixels,
-            "sparse": inputs.sparse,
-            "embedding_width": inputs.embedding_width,
-            "sparse_at": layout.sparse_at,
-            "sparse_stride": layout.sparse_stride,
             "moment_distance": layout.size,
-            "pixel_values": self._arrays["pixel_values"].ctypes.data,
-            "loss": LOSSES.index(network.loss),
-            "target_width": network.target_width,
-            "quantiles": self._arrays["quantiles"].ctypes.data,
+            "loss": LOSSES.index(type(objective)),
+            "loss_constants": self._arrays["constants"].ctypes.data,
+            "target_width": objective.target_width,
             "zeros": self._allocate("zeros", widest),
             "one": _ONE.ctypes.data,
             "column_stride": column_stride,
-            "values": self._allocate("values", len(inputs.knots) * column_stride),
+            "values": self._allocate("values", inputs["embedded_numbers"] * column_stride),
             "entries": self._allocate("entries", len(layout.columns) * column_stride, np.int32),
-            "fractions": self._allocate("fractions", len(inputs.knots) * column_stride),
+            "fractions": self._allocate("fractions", inputs["embedded_numbers"] * column_stride),
             "scratch": self._allocate("scratch", self.workers * scratch_size),
             "scratch_size": scratch_size,
-            "last_entries": self._allocate("last_entries", inputs.sparse, np.int32),
+            "last_entries": self._allocate("last_entries", inputs["sparse"], np.int32),
             "arrivals": self._allocate("arrivals", self.workers * LINE, np.int64),
         }
         self._arrays["last_entries"][:] = -1
@@ -139,12 +133,14 @@ class Workspace:
         """Call before each job, and before any of its workers starts."""
         if self.workers > 1:
             self._arrays["arrivals"][:] = 0
-        if self.layout.network.inputs.sparse and len(order):
+        if self.layout.inputs["sparse"] and len(order):
             self._work["sparse_rates"] = 0 if sparse_rates is None else sparse_rates.ctypes.data
             batch_starts = np.arange(0, len(order), self._work["batch_size"][0])
             nonzeros = int(np.add.reduceat(chunk.row_nonzeros[order], batch_starts, dtype=np.int64).max()) + 1
             if nonzeros > self._work["nonzeros"][0]:
-                require(nonzeros < 2**31, "A batch has too many non-zero values. Lower batch_size.")
+                require(
+                    nonzeros < 2**31, f"A batch has too many non-zero values. Lower {option('batch_size')}."
+                )
                 self._work["nonzeros"] = nonzeros
                 for name in ("entry_columns", "entry_rows", "entry_values", "entry_links"):
                     self._work[name] = self._allocate(name, nonzeros)

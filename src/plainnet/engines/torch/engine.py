@@ -1,39 +1,32 @@
-"""The torch engine: how members' passes are cut into blocks of steps, and sent to the device."""
+"""The torch engine: the layers as modules, their gradients by autograd, and one member after another."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from plainnet.encoders.rows import Examples
-from plainnet.engines.interface import MemberState, Pass, StepRule, Totals
-from plainnet.engines.torch.chunk import Batches, Chunk
-from plainnet.engines.torch.graphs import Replayed
-from plainnet.engines.torch.noise import first_counters
-from plainnet.engines.torch.optimizers import plan_updates
-from plainnet.engines.torch.parameters import Parameters
+from plainnet.engines.interface import MemberState, Pass, StepRule, Totals, checked_rows
+from plainnet.engines.torch.batches import DeviceChunk
+from plainnet.engines.torch.losses import losses
+from plainnet.engines.torch.member import TorchMember
+from plainnet.engines.torch.noise import Noise
 from plainnet.engines.torch.ranks import Ranks
-from plainnet.engines.torch.sharing import own_share
-from plainnet.engines.torch.steps import Stepper
-from plainnet.model.network import Network, Weights
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
+from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
 
-_MOST_BLOCK_STEPS = 32  # more take longer to capture, and gain little
-_GPU_BLOCK_VALUES, _CPU_BLOCK_VALUES = (
-    2**27,
-    2**22,
-)  # floats that a block may hold, unless one step needs more
+_STEPS_PER_BLOCK = 32  # the host waits for the device once a block, to score its outputs
+_FORWARD_VALUES = 2**22  # floats in a forward pass when nothing is trained
 _PRODUCTS_PER_THREAD = 8_000_000  # in a forward pass; with fewer, threads mostly wait for each other
-_ENTRY_VALUES = 24  # floats' worth of indexes for each sparse entry
 
 
 class TorchEngine:
-    """See `Engine`. All members step together; one that has no batch left takes steps that change nothing.
-
-    With `ranks`, each of them makes the same calls, works on its share of the rows, and gets the same result.
-    """
+    """See `Engine`. With `ranks`, each works on its share of every batch, and all get the same result."""
 
     def __init__(
         self,
@@ -45,198 +38,148 @@ class TorchEngine:
         ranks: Ranks | None = None,
     ) -> None:
         require(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
-        self._network, self._rule, self._ranks = network, rule, ranks
-        self._device, self._count = torch.device(device), len(members)
-        self._stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
-        self._block_values = _CPU_BLOCK_VALUES if self._device.type == "cpu" else _GPU_BLOCK_VALUES
-        step_products = (
-            len(members) * rule.batch_size * network.dense_products // (ranks.size if ranks else 1)
-        )
-        useful_threads = step_products // _PRODUCTS_PER_THREAD if self._device.type == "cpu" else 1
-        self._threads = max(1, min(threads, useful_threads))
-        self._seeds = [member.seed for member in members]
-        self._steps = np.array([member.steps for member in members], np.int64)
-        self._sparse_rates = [member.sparse_rates for member in members]
-        self._entries = 1  # room in a training batch; it only grows, since each size needs a graph of its own
+        self._network, self._rule, self._device, self._ranks = network, rule, torch.device(device), ranks
+        self._rank, self._size = (ranks.rank, ranks.size) if ranks else (0, 1)
+        step_products = rule.batch_size * network.dense_products // self._size
+        self._threads = max(1, min(threads, step_products // _PRODUCTS_PER_THREAD))
         with self._working():
-            self._parameters = Parameters(network, rule, members, self._device)
-            self._stepper = Stepper(self._parameters, rule, ranks)
-            self._remembered = {
-                index: self._parameters.pack(member.remembered)
-                for index, member in enumerate(members)
-                if member.remembered is not None
-            }
-        self._train = self._stepper.train if self._stream is None or ranks else Replayed(self._stepper.train)
+            self._members = [TorchMember(network, rule, state, self._device) for state in members]
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
-        """Our own stream, threads and precision, with the caller's put back afterwards."""
+    def _working(self, training: bool = False) -> Iterator[None]:
+        """Our own threads, precision and gradient mode, with the caller's put back afterwards."""
         with ExitStack() as stack:
-            stack.enter_context(torch.no_grad())
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.set_grad_enabled(training))
             stack.enter_context(torch.autocast(self._device.type, enabled=False))
-            if self._stream is not None:
-                stack.enter_context(torch.cuda.stream(self._stream))
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(self._threads)
             try:
                 yield
             except torch.OutOfMemoryError as error:
                 raise InputError(
-                    f"The data and the networks do not fit in the memory of {self._device}. "
-                    'Lower batch_size or members, or use device="cpu".'
+                    f"The data and the networks do not fit in the memory of {self._device}. Lower "
+                    f"{option('batch_size')} or {option('members')}, or use {option('device', 'cpu')}."
                 ) from error
 
-    def load(self, examples: Examples) -> Chunk:
-        examples.check(self._network)
+    def load(self, examples: Examples) -> DeviceChunk:
+        self._network.check_examples(examples)
         with self._working():
-            return Chunk(examples, self._device)
+            return DeviceChunk(examples, self._device)
 
-    def _lay_out(
-        self, chunk: Chunk, orders: Mapping[int, np.ndarray], steps: int, batch: int
-    ) -> tuple[np.ndarray, np.ndarray, int]:
-        """Row numbers (members, steps, batch), batches' real rows (steps, members), and most entries."""
-        rows, lengths = np.zeros((self._count, steps * batch), np.int64), np.zeros(self._count, np.int64)
-        entries = 1
-        for index, order in orders.items():
-            if not len(order):
-                continue
-            require(order.min() >= 0 and order.max() < chunk.length, "A row number is out of range.")
-            rows[index, : len(order)], rows[index, len(order) :], lengths[index] = order, order[0], len(order)
-            if chunk.row_nonzeros is not None:
-                starts = np.arange(0, len(order), batch)
-                entries = max(
-                    entries, np.add.reduceat(chunk.row_nonzeros[order], starts, dtype=np.int64).max()
-                )
-        counts = np.clip(lengths - batch * np.arange(steps)[:, None], 0, batch)
-        return rows.reshape(self._count, steps, batch), counts, int(entries)
+    def train(self, chunk: DeviceChunk, passes: Mapping[int, Pass]) -> dict[int, Totals]:
+        with self._working(training=True):
+            return {index: self._train(self._members[index], chunk, work) for index, work in passes.items()}
 
-    def _row_values(self, chunk: Chunk) -> float:
-        nonzeros = 0 if chunk.row_nonzeros is None else chunk.row_nonzeros.mean()
-        return self._count * (self._stepper.row_values + _ENTRY_VALUES * nonzeros)
-
-    def _run(
-        self,
-        function: Callable[[Batches], Tensor],
-        chunk: Chunk,
-        plan: Mapping[str, np.ndarray | Tensor],
-        block_steps: int,
-        entries: int,
-    ) -> np.ndarray:
-        """Each block's result. The plan goes up before the first block, and results come down at the end."""
-        tensors = {name: torch.as_tensor(array, device=self._device) for name, array in plan.items()}
-        tensors["rows"] = tensors["rows"].transpose(0, 1).contiguous()
-        results = []
-        for start in range(0, len(tensors["rows"]), block_steps):
-            block = {name: tensor[start : start + block_steps] for name, tensor in tensors.items()}
-            gathered = chunk.gather(block.pop("rows"), block.pop("counts"), entries)
-            results.append(function(gathered | block))
-        return torch.stack(results).cpu().numpy()
-
-    def train(self, chunk: Chunk, passes: Mapping[int, Pass]) -> dict[int, Totals]:
-        for work in passes.values():
-            require(
-                len(work.rates) == -(-len(work.order) // self._rule.batch_size),
-                "Each batch needs one learning rate.",
-            )
-        layers = len(self._network.layer_shapes)
-        sums = np.zeros((self._count, 3 + layers + sum(self._network.hidden)))
-        if any(len(work.order) for work in passes.values()):
-            with self._working():
-                sums = self._train_blocks(chunk, passes).sum(axis=0, dtype=np.float64)
-            if self._ranks:  # the gradients' totals are the whole batches' already
-                sums[:, :3] = self._ranks.summed(sums[:, :3])
-        totals = {}
-        for index, work in passes.items():
-            self._steps[index] += len(work.rates)
-            squares, units = np.split(sums[index, 3:], [layers])
-            totals[index] = Totals(*self._row_totals(sums[index], chunk), len(work.rates), squares, units)
-        return totals
-
-    def _train_blocks(self, chunk: Chunk, passes: Mapping[int, Pass]) -> np.ndarray:
-        longest = max(len(work.order) for work in passes.values())
-        batch = min(self._rule.batch_size, longest)
-        step_values = batch * self._row_values(chunk) + 2 * self._count * self._stepper.gradient_size
-        most = int(np.clip(self._block_values // step_values, 1, _MOST_BLOCK_STEPS))
-        blocks = -(-longest // (batch * most))
-        block_steps = -(-longest // (batch * blocks))  # equal blocks, with as few idle steps as can be
-
-        orders = {index: work.order for index, work in passes.items()}
-        rows, counts, entries = self._lay_out(chunk, orders, blocks * block_steps, batch)
-        rates = np.zeros(counts.shape)
-        for index, work in passes.items():
-            rates[: len(work.rates), index] = work.rates
-        steps = self._steps + np.arange(len(counts))[:, None]
-        plan: dict[str, np.ndarray | Tensor] = {
-            "rows": rows,
-            "counts": counts,
-            "updates": plan_updates(self._rule, rates, steps, counts > 0),
-            "counters": (counters := first_counters(np.array(self._seeds), steps, len(self._network.hidden))),
+    def _train(self, member: TorchMember, chunk: DeviceChunk, work: Pass) -> Totals:
+        size, network = self._rule.batch_size, self._network
+        order, rates = work.checked(chunk.length, size)
+        squares = {
+            name: member.weights[name].new_zeros(()) for layer in network.dense for name in layer.shapes
         }
-        if self._ranks:
-            share = own_share(self._ranks, self._network, chunk, rows, counts)
-            plan |= {"rows": share.rows, "counts": share.counts, "counters": counters + share.draws_before}
-            plan["whole_counts"], entries = counts, share.entries
-        if entries > self._entries:
-            self._entries = entries + entries // 8
-        return self._run(self._train, chunk, plan, block_steps, self._entries)
+        biases = [list(layer.shapes)[1] for layer in network.dense[:-1]]
+        units = {name: torch.zeros_like(member.weights[name]) for name in biases}
+        sums, block = np.zeros(3), []
+        for number, rate in enumerate(rates.tolist(), 1):
+            *scored, gradients = self._step(member, chunk, order[(number - 1) * size : number * size], rate)
+            block.append(scored)
+            for name, total in squares.items():
+                total += gradients[name].square().sum()
+            for name, total in units.items():
+                total += gradients[name].abs()
+            if len(block) == _STEPS_PER_BLOCK or number == len(rates):
+                rows, outputs, row_losses = zip(*block, strict=True)
+                sums += self._sums(chunk, np.concatenate(rows), torch.cat(outputs), torch.cat(row_losses))
+                block.clear()
+                member.flush_denormals()
+        by_layer = np.array([float(sum(layer.own(squares))) for layer in network.dense])
+        by_unit = np.concatenate([np.empty(0), *(total.cpu().numpy() for total in units.values())])
+        weight, loss, metric = self._over_ranks(sums)
+        return Totals(weight, loss, metric, len(rates), by_layer, by_unit)
+
+    def _step(
+        self, member: TorchMember, chunk: DeviceChunk, rows: np.ndarray, rate: float
+    ) -> tuple[Any, Any, Any, dict[str, Tensor]]:
+        """Step on a batch. Returns this rank's rows, their outputs and losses, and the batch's gradients."""
+        share = slice(len(rows) * self._rank // self._size, len(rows) * (self._rank + 1) // self._size)
+        noise = Noise(self._rule, member.seed, member.steps, share.start)
+        parts = chunk.gather(rows, share, noise)
+        targets, weights, sparse = parts.pop("targets"), parts.pop("weights", 1.0), parts.get("sparse")
+        outputs = member.module(**parts, noise=noise).expand(len(targets), -1)
+        row_losses = losses(self._network.objective, outputs, targets, self._rule.label_smoothing)
+        leaves = [
+            sparse.used_weights if sparse and each.sparse else each.parameter
+            for each in member.trained.values()
+        ]
+        found = torch.autograd.grad((row_losses * weights).sum() / len(rows), leaves, materialize_grads=True)
+        gradients = dict(
+            zip(member.trained, self._ranks.add_up(found) if self._ranks else found, strict=True)
+        )
+        member.step(gradients, rate, sparse)
+        return rows[share], outputs.detach(), row_losses.detach(), gradients
+
+    def _sums(self, chunk: DeviceChunk, rows: np.ndarray, outputs: Tensor, row_losses: Tensor) -> np.ndarray:
+        """The rows' total weight, weighted loss and weighted metric."""
+        examples = chunk.examples
+        weights = (
+            np.ones(len(rows)) if examples.weights is None else examples.weights[rows].astype(np.float64)
+        )
+        with np.errstate(over="ignore", invalid="ignore"):  # the loop reports a divergence
+            metrics = self._network.objective.metrics(
+                outputs.cpu().numpy(), examples.targets[rows], examples.target_units
+            )
+            return np.array([weights.sum(), weights @ row_losses.cpu().numpy(), weights @ metrics])
+
+    def _over_ranks(self, sums: np.ndarray) -> list[float]:
+        return (np.sum(self._ranks.from_each(sums), axis=0) if self._ranks else sums).tolist()
 
     def _forward(
-        self, function: Callable[[Batches], Tensor], chunk: Chunk, orders: Mapping[int, np.ndarray]
-    ) -> np.ndarray:
-        longest = max(map(len, orders.values()))
-        batch = int(np.clip(self._block_values // self._row_values(chunk), 1, longest))
-        rows, counts, entries = self._lay_out(chunk, orders, -(-longest // batch), batch)
+        self, member: int, chunk: DeviceChunk, rows: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """A few of the rows at a time, with their outputs and losses."""
+        rows, first = checked_rows(rows, chunk.length), self._network.dense[0]
+        size = max(
+            1, _FORWARD_VALUES // (16 * first.inputs + sum(self._network.hidden) + self._network.outputs)
+        )
+        for start in range(0, len(rows), size):
+            parts = chunk.gather(some := rows[start : start + size], slice(0, len(some)))
+            targets, _ = parts.pop("targets"), parts.pop("weights", None)
+            outputs = self._members[member].module(**parts).expand(len(some), -1)
+            yield some, outputs, losses(self._network.objective, outputs, targets, 0.0)
+
+    def score(self, chunk: DeviceChunk, rows: Mapping[int, np.ndarray]) -> dict[int, Totals]:
+        totals = {}
         with self._working():
-            return self._run(function, chunk, {"rows": rows, "counts": counts}, 1, entries)
+            for index, order in rows.items():
+                parts = self._forward(index, chunk, order[self._rank :: self._size])
+                weight, loss, metric = self._over_ranks(
+                    sum((self._sums(chunk, *part) for part in parts), np.zeros(3))
+                )
+                totals[index] = Totals(weight, loss, metric)
+        return totals
 
-    def _row_totals(self, sums: np.ndarray, chunk: Chunk) -> tuple[float, float, float]:
-        unit = chunk.largest_unit if self._network.loss == "squared_error" else 1
-        return float(sums[0]), float(sums[1]), float(sums[2] * unit)
-
-    def score(self, chunk: Chunk, rows: Mapping[int, np.ndarray]) -> dict[int, Totals]:
-        sums = np.zeros((self._count, 3))
-        if self._ranks:
-            rows = {index: order[self._ranks.rank :: self._ranks.size] for index, order in rows.items()}
-        if any(map(len, rows.values())):
-            sums = self._forward(self._stepper.score, chunk, rows).sum(axis=0, dtype=np.float64)
-        if self._ranks:
-            sums = self._ranks.summed(sums)
-        return {index: Totals(*self._row_totals(sums[index], chunk)) for index in rows}
-
-    def outputs(self, chunk: Chunk, rows: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
-        outputs = np.empty((self._count, 0, self._network.outputs), np.float32)
-        if any(map(len, rows.values())):
-            outputs = np.concatenate(self._forward(self._stepper.outputs, chunk, rows), axis=1)
-        return {index: outputs[index, : len(order)] for index, order in rows.items()}
+    def outputs(self, chunk: DeviceChunk, rows: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+        none = np.empty((0, self._network.outputs), np.float32)
+        with self._working():
+            return {
+                index: np.vstack([none, *(z.cpu().numpy() for _, z, _ in self._forward(index, chunk, order))])
+                for index, order in rows.items()
+            }
 
     def remember(self, members: Sequence[int]) -> None:
-        dense, sparse = self._parameters.dense, self._parameters.sparse
-        with self._working():
-            for index in members:
-                self._remembered[index] = dense[0, index].clone(), sparse[0, index].clone()
+        for member in (self._members[index] for index in members):
+            member.remembered = {name: weights.clone() for name, weights in member.weights.items()}
 
     def recall(self) -> None:
-        dense, sparse = self._parameters.dense, self._parameters.sparse
-        with self._working():
-            for index, weights in self._remembered.items():
-                dense[0, index], sparse[0, index] = weights
+        for member in self._members:
+            for name, weights in (member.remembered or {}).items():
+                member.weights[name].copy_(weights)
 
     def weights(self, member: int) -> Weights:
-        with self._working():
-            return self._parameters.read(member)
+        return self._members[member].download(self._members[member].weights)
 
     def state(self, member: int) -> MemberState:
-        with self._working():
-            weights, *moments = (
-                self._parameters.read(member, copy) for copy in range(len(self._parameters.dense))
-            )
-            remembered = self._remembered.get(member)
-            best = None if remembered is None else self._parameters.unpack(*remembered)
-        second_moments = moments[1] if len(moments) > 1 else None
-        seed, steps = self._seeds[member], int(self._steps[member])
-        return MemberState(weights, seed, steps, moments[0], second_moments, self._sparse_rates[member], best)
+        return self._members[member].state()
 
     def close(self) -> None:
-        if self._stream is not None:
-            self._stream.synchronize()  # after Ctrl-C, a graph may still be running
-        self._train = self._stepper.train  # lets go of the graphs
+        """There is nothing to release."""

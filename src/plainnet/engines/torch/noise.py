@@ -4,33 +4,41 @@ They are a hash of where they are used, so they need no generator, and a seed gi
 engine and device.
 """
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from plainnet.engines.fused.noise import CATEGORY_STREAM, SPARSE_STREAM
-
-_OTHER_STREAMS = sorted((CATEGORY_STREAM, SPARSE_STREAM))  # negative, so they index from the end
+from plainnet.engines.interface import StepRule
 
 
-def _hash(x: Tensor) -> Tensor:
+def _hash(x: Any) -> Any:
     """lowbias32 on int32, whose products wrap as unsigned ones do. The masks undo the shifts' sign bits."""
-    x = (x >> 16).bitwise_and_(0xFFFF).bitwise_xor_(x).mul_(0x7FEB352D)
-    x = (x >> 15).bitwise_and_(0x1FFFF).bitwise_xor_(x).mul_(0x846CA68B - 2**32)
-    return (x >> 16).bitwise_and_(0xFFFF).bitwise_xor_(x)
+    x = (x ^ (x >> 16) & 0xFFFF) * 0x7FEB352D
+    x = (x ^ (x >> 15) & 0x1FFFF) * (0x846CA68B - 2**32)
+    return x ^ (x >> 16) & 0xFFFF
 
 
-def first_counters(seeds: np.ndarray, steps: np.ndarray, hidden_layers: int) -> Tensor:
-    """(steps, members, streams) int32, from seeds (members,) and step numbers (steps, members)."""
-    streams = np.array([*range(hidden_layers), *_OTHER_STREAMS])
-    counters = torch.from_numpy(seeds[:, None].astype(np.int32))
-    for term in (steps[..., None], streams):
-        counters = _hash(counters) + torch.from_numpy(term.astype(np.int32))
-    return _hash(counters)
+@dataclass(frozen=True)
+class Noise:
+    """The masks of one step of one member."""
 
+    rule: StepRule
+    seed: int
+    step: int
+    first_row: int = 0  # in the whole batch, where a rank has only a part of it
 
-def kept(counters: Tensor, stream: int, shape: tuple[int, ...], dropout: float) -> Tensor:
-    """(steps, members, *shape) bool: what dropout leaves."""
-    places = torch.arange(int(np.prod(shape)), dtype=torch.int32, device=counters.device)
-    draws = (_hash(counters[..., stream, None] + places) >> 8).bitwise_and_(0xFFFFFF)
-    return (draws >= int(np.ceil(np.float32(dropout) * 2**24))).unflatten(-1, shape)
+    def kept(
+        self, stream: int, shape: Sequence[int], dropout: float, device: Any, whole: bool = False
+    ) -> Tensor:
+        """Which values of a (rows, …) tensor dropout leaves. With `whole`, it spans every rank's rows."""
+        terms = np.array([[self.seed], [self.step], [stream]]).astype(np.int32)
+        first = int(_hash(_hash(_hash(terms[0]) + terms[1]) + terms[2])[0])
+        skipped = 0 if whole else self.first_row * prod(shape[1:])
+        counters = torch.arange(skipped, skipped + prod(shape), dtype=torch.int32, device=device) + first
+        return (((_hash(counters) >> 8) & 0xFFFFFF) >= math.ceil(np.float32(dropout) * 2**24)).view(*shape)

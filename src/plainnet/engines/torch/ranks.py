@@ -2,24 +2,24 @@
 
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from statistics import median
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from plainnet.support.caller import option
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import InputError, require
-from plainnet.support.launch import Launch
+from plainnet.support.launch import Launch, joined_ranks
 
 Value = TypeVar("Value")
 
 _PATIENCE = timedelta(minutes=10)  # for a rank that has gone silent with its connection still open
-_RESTART = "Start the job again: with --checkpoint, it continues from its last saved epoch."
+_RESTART = "Start the job again: with a checkpoint, it continues from its last saved epoch."
 
 
 class Ranks:
@@ -29,25 +29,13 @@ class Ranks:
         self.rank, self.size, self.local_size = launch.rank, launch.size, launch.local_size
         self.device = device
 
-    def add_up(self, values: Tensor) -> None:
-        """Replace `values` with their sum over the ranks."""
-        whole = values.contiguous()
+    def add_up(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Each tensor's sum over the ranks, in one exchange."""
+        flat = torch.cat([each.flatten() for each in tensors])
         with _naming_a_loss():
-            distributed.all_reduce(whole)
-        if whole is not values:
-            values.copy_(whole)
-
-    def summed(self, values: np.ndarray) -> np.ndarray:
-        tensor = torch.tensor(values, device=self.device)
-        self.add_up(tensor)
-        return tensor.cpu().numpy()
-
-    def joined(self, values: Tensor) -> Tensor:
-        """Every rank's (members, count, ...) as (members, ranks × count, ...)."""
-        parts = [torch.empty_like(values, memory_format=torch.contiguous_format) for _ in range(self.size)]
-        with _naming_a_loss():
-            distributed.all_gather(parts, values.contiguous())
-        return torch.cat(parts, 1)
+            distributed.all_reduce(flat)
+        parts = flat.split([each.numel() for each in tensors])
+        return [part.view(each.shape) for part, each in zip(parts, tensors, strict=True)]
 
     def from_each(self, value: Value) -> list[Value]:
         values: list[Any] = [None] * self.size
@@ -55,29 +43,36 @@ class Ranks:
             distributed.all_gather_object(values, value)
         return values
 
-    def from_first(self, value: Value) -> Value:
-        values = [value]
-        with _naming_a_loss():
-            distributed.broadcast_object_list(values)
-        return values[0]
+    def from_first(self, function: Callable[[], Value]) -> Value:
+        """Call this on the first rank alone. Every rank gets its result, or raises its `InputError`."""
+        outcome: list[Any] = [None]
+        try:
+            outcome = [None if self.rank else function()]
+        except InputError as error:  # the others should name the cause, and not a lost rank
+            outcome = [error]
+        with suppress(InputError) if isinstance(outcome[0], InputError) else nullcontext(), _naming_a_loss():
+            distributed.broadcast_object_list(outcome)
+        if isinstance(outcome[0], InputError):
+            raise outcome[0]
+        return outcome[0]
 
     def seconds_to_add_up(self, count: int) -> float:
         """The measured time of one all-reduce of so many floats."""
         values, times = torch.zeros(count, device=self.device), []
         for _ in range(9):
             start = time.perf_counter()
-            self.add_up(values)
-            values[0].item()  # waits for a GPU
+            self.add_up([values])[0][0].item()  # waits for a GPU
             times.append(time.perf_counter() - start)
         return median(times)
 
 
 @contextmanager
-def join_ranks(launch: Launch, device: str) -> Iterator[Ranks]:
+def join_ranks(launch: Launch, device: str) -> Iterator[None]:
     """gloo on CPUs; NCCL if every rank on this machine can have a CUDA GPU of its own."""
     require(
         device in ("auto", "cpu", "cuda"),
-        f"Under torchrun, --device is auto, cpu or cuda, not {device!r}: each rank takes its own GPU.",
+        f"Under torchrun, {option('device')} is auto, cpu or cuda, not {device!r}: "
+        f"each rank takes its own GPU.",
     )
     on_gpus = device == "cuda" or (device == "auto" and torch.cuda.device_count() >= launch.local_size)
     device = choose_device(f"cuda:{launch.local_rank}" if on_gpus else "cpu")
@@ -91,12 +86,14 @@ def join_ranks(launch: Launch, device: str) -> Iterator[Ranks]:
     try:
         with _naming_a_loss():
             distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=_PATIENCE)
-        yield Ranks(launch, device)
+        joined_ranks.set(Ranks(launch, device))
+        yield
         distributed.destroy_process_group()  # not after an error, when it could wait for a rank that is gone
     except BaseException:
         earlier = signal.SIG_IGN  # torchrun's signal must not cut off the message on the first cause
         raise
     finally:
+        joined_ranks.set(None)
         signal.signal(signal.SIGTERM, earlier)
 
 

@@ -5,20 +5,19 @@ import json
 import numpy as np
 import onnx
 
+from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.check import check_against_predict
+from plainnet.export.onnx.encoders import OUTPUTS, GraphRows, input_names
 from plainnet.export.onnx.graph import Graph, Value
-from plainnet.export.onnx.inputs import OUTPUTS, encode, input_names
-from plainnet.export.onnx.layers import last_layers
-from plainnet.model.network import Weights
+from plainnet.export.onnx.layers import apply_function, last_layer
+from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target
-from plainnet.support.errors import warn
+from plainnet.support.errors import require, warn
 from plainnet.support.files import PathLike, atomic_output, check_output
 from plainnet.support.wording import listed
-from plainnet.training.linear.model import LinearModel
-from plainnet.training.model import NetworkModel
 
 
-def write_onnx(model: NetworkModel | LinearModel, path: PathLike) -> None:
+def write_onnx(model: Ensemble, path: PathLike) -> None:
     check_output(path)
     graph = build_graph(model)
     onnx.checker.check_model(graph)
@@ -26,71 +25,66 @@ def write_onnx(model: NetworkModel | LinearModel, path: PathLike) -> None:
     check_against_predict(serialised, model)
     with atomic_output(path) as draft:
         draft.write_bytes(serialised)
-    schema = model.plan.schema
+    schema = model.schema
     for column, name in input_names(schema).items():
         if name != column:
             warn(f"An ONNX input cannot be called {column!r}, so that column's input is {name!r}.")
     if texts := schema.names("text"):
         warn(
             f"ONNX has no standard tokeniser, so the graph takes each row's terms for {listed(texts)}, "
-            f'not raw text. Make them by the "{model.plan.encodings.text}" recipe in docs/onnx.md.'
+            f'not raw text. Make them by the "{_text_encoding(model)}" recipe in docs/onnx.md.'
         )
 
 
-def build_graph(model: NetworkModel | LinearModel) -> onnx.ModelProto:
-    plan, target = model.plan, model.target
-    names = list(input_names(plan.schema).values())
+def build_graph(model: Ensemble) -> onnx.ModelProto:
+    target, names = model.target, list(input_names(model.schema).values())
     graph = Graph(reserved=[*names, *OUTPUTS])
-    if isinstance(model, NetworkModel):
-        encoded = encode(graph, plan, np.float32)
-        outputs = last_layers(graph, encoded, plan.inputs, model.members, model.network.activation)
-    else:
-        outputs = last_layers(
-            graph, encode(graph, plan, np.float64), plan.inputs, [_layer(model)], "identity"
-        )
-    decoded = [_decode(graph, each, target) for each in outputs]
-    mean = graph.op("Div", graph.op("Sum", *decoded), float(len(decoded)))
-    metadata = {"task": target.task, "targets": json.dumps(target.names)}
-    if isinstance(model, NetworkModel) and (quantiles := model.settings.quantiles):
+    rows = {plan: GraphRows(graph, plan) for plan in model.plans}
+    shares = [
+        graph.op("Mul", _decode(graph, last_layer(member, rows[member.plan]), target), float(member.share))
+        for member in model.members
+    ]
+    mean = graph.op("Div", graph.op("Sum", *shares), float(model.total_share))
+    metadata = {"task": target.kind, "targets": json.dumps(target.names)}
+    if quantiles := model.quantiles:
         _finish(graph, graph.op("Gather", mean, [0], axis=1), target)
         _add_quantiles(graph, mean, quantiles)
         metadata["quantiles"] = json.dumps(quantiles)
     else:
         _finish(graph, mean, target)
-    if target.task in ("binary", "multiclass"):
+    if target.one_class_a_row:
         metadata["classes"] = json.dumps(target.labels)
-    if plan.texts:
-        metadata["text_encoding"] = plan.encodings.text
+    if encoding := _text_encoding(model):
+        metadata["text_encoding"] = encoding
     return graph.model(names, metadata)
 
 
-def _layer(model: LinearModel) -> Weights:
-    split = 1 + model.plan.inputs.dense_width
-    return {"bias0": model.theta[0], "weight0": model.theta[1:split], "sparse": model.theta[split:]}
+def _text_encoding(model: Ensemble) -> str:
+    encodings = {encoder.encoding for plan in model.plans for encoder in plan.of_type(TextEncoder)}
+    require(
+        len(encodings) < 2, "The members cut text into terms in different ways, and a graph takes only one."
+    )
+    return "".join(encodings)
 
 
 def _decode(graph: Graph, outputs: Value, target: Target) -> Value:
     """As `Target.decode`."""
-    op = graph.op
-    if target.task == "regression":
-        return (
-            outputs if target.center is None else op("Add", op("Mul", outputs, target.scale), target.center)
-        )
-    if target.task == "multiclass":
-        return op("Softmax", outputs, axis=1)
-    if target.task == "binary":
-        outputs = op("Mul", outputs, [-1.0, 1.0])
-    return op("Div", 1.0, op("Add", 1.0, op("Exp", op("Neg", outputs))))  # keeps the digits of a small chance
+    op, link = graph.op, target.objective.link
+    outputs = op("Mul", outputs, [-1.0, 1.0]) if target.is_binary else outputs
+    if link == "sigmoid":  # the operator would lose the digits of a small chance
+        return op("Div", 1.0, op("Add", 1.0, op("Exp", op("Neg", outputs))))
+    values = apply_function(graph, link, outputs)
+    return values if target.center is None else op("Add", op("Mul", values, target.scale), target.center)
 
 
 def _finish(graph: Graph, decoded: Value, target: Target) -> None:
     """As `Target.point_predictions`."""
     op, matrix = graph.op, ("n", target.width)
-    if target.task == "regression":
+    if target.is_regression:
         values = op("Squeeze", decoded, [1]) if target.is_vector else decoded
         graph.output("prediction", values, np.float64, ["n"] if target.is_vector else matrix)
         return
-    if target.task == "multilabel":
+    if target.is_multilabel:
         graph.output("prediction", graph.cast(op("Greater", decoded, 0.5), np.int64), np.int64, matrix)
     else:
         classes = _output_classes(target)
@@ -100,7 +94,7 @@ def _finish(graph: Graph, decoded: Value, target: Target) -> None:
 
 
 def _add_quantiles(graph: Graph, decoded: Value, quantiles: tuple[float, ...]) -> None:
-    """As `NetworkModel.predict_quantiles`."""
+    """As `Ensemble.predict_quantiles`."""
     count = len(quantiles)
     values = graph.op("Slice", decoded, [1], [1 + count], [1])
     rising, _ = graph.several(2, "TopK", values, [count], largest=0)

@@ -1,81 +1,101 @@
-"""A network's forward pass as a graph. A linear model is the case with no hidden layer, in float64."""
+"""Each layer as a part of the graph. x is None until an input layer has added columns to it."""
+
+from functools import singledispatch
+from typing import Any, cast
 
 import numpy as np
 
+from plainnet.export.onnx.encoders import GraphRows
 from plainnet.export.onnx.graph import Graph, Value
-from plainnet.export.onnx.inputs import Bag, Encoded
-from plainnet.model.network import LEAKY_SLOPE, Activation, Inputs, Weights
+from plainnet.model.activations import LEAKY_SLOPE
+from plainnet.model.ensemble import Member
+from plainnet.model.layers import Activation, Dense, Embedding, Layer, Numbers, PiecewiseLinear, Pixels
+from plainnet.support.errors import InputError
 
 
-def last_layers(
-    graph: Graph, encoded: Encoded, inputs: Inputs, members: list[Weights], activation: Activation
-) -> list[Value]:
-    """(n, outputs) float64 for each member."""
-    op, embedded = graph.op, len(inputs.knots)
-    plain = [] if encoded.pixels is None else [encoded.pixels]
-    if inputs.plain_numbers:
-        plain.insert(0, op("Slice", encoded.numbers, [embedded], [inputs.numbers], [1]))
-    if embedded:
-        ramps = _ramps(graph, op("Slice", encoded.numbers, [0], [embedded], [1]), inputs)
-    if inputs.levels:
-        levels = op("Add", encoded.codes, np.cumsum([0, *inputs.levels[:-1]], dtype=np.int64))
-
-    outputs = []
-    for weights in members:
-        dense = []
-        if embedded:
-            vectors = op("MatMul", ramps, _ramp_weights(weights, inputs))
-            dense.append(op("Flatten", op("Transpose", vectors, perm=[1, 0, 2])))
-        if inputs.levels:
-            dense.append(op("Flatten", op("Gather", weights["levels"], levels)))
-        sums = _first_layer(graph, dense + plain, encoded.bags, weights)
-        for layer in range(1, sum(name.startswith("bias") for name in weights)):
-            activations = _activate(graph, sums, activation)
-            sums = op("Gemm", activations, weights[f"weight{layer}"], weights[f"bias{layer}"])
-        outputs.append(graph.cast(sums, np.float64))
-    return outputs
+def last_layer(member: Member, rows: GraphRows) -> Value:
+    """(n, outputs) float64."""
+    x = None
+    for layer in member.network.layers:
+        x = _forward(layer, x, rows, *layer.own(member.weights))
+    return rows.graph.cast(cast(Value, x), np.float64)
 
 
-def _ramps(graph: Graph, numbers: Value, inputs: Inputs) -> Value:
-    """(numbers, n, 1 + most bins): each number, then how much of each of its bins lies below it."""
-    shape = (len(inputs.knots), 1, max(inputs.bins))
-    starts, widths = np.zeros(shape, np.float32), np.ones(shape, np.float32)
-    for index, knots in enumerate(inputs.knots):
-        starts[index, 0, : len(knots) - 1], widths[index, 0, : len(knots) - 1] = knots[:-1], np.diff(knots)
-    op = graph.op
-    x = op("Unsqueeze", op("Transpose", numbers), [2])
-    fractions = op("Clip", op("Div", op("Sub", x, starts), widths), np.float32(0), np.float32(1))
-    return op("Concat", x, fractions, axis=2)
+def apply_function(graph: Graph, name: str, x: Value) -> Value:
+    """As `FUNCTIONS`. Softmax's own default axis is the last."""
+    if name == "silu":
+        return graph.op("Mul", x, graph.op("Sigmoid", x))
+    return (
+        graph.op("LeakyRelu", x, alpha=LEAKY_SLOPE)
+        if name == "leaky_relu"
+        else graph.op(name.capitalize(), x)
+    )
 
 
-def _ramp_weights(weights: Weights, inputs: Inputs) -> np.ndarray:
-    """(numbers, 1 + most bins, embedding width), with zeros for the bins that a number lacks."""
-    stacked = np.zeros((len(inputs.knots), 1 + max(inputs.bins), inputs.embedding_width), np.float32)
-    stacked[:, 0] = weights["slopes"]
-    stacked[:, 1:][np.arange(max(inputs.bins)) < np.array(inputs.bins)[:, None]] = weights["bins"]
-    return stacked
+@singledispatch
+def _forward(layer: Layer, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    raise InputError(f"The {layer.kind} layer has no ONNX form.")
 
 
-def _first_layer(graph: Graph, dense: list[Value], bags: list[Bag], weights: Weights) -> Value:
-    op, start = graph.op, 0
-    sums: Value | np.ndarray = weights["bias0"]
-    sparse = weights.get("sparse", weights["weight0"][:0])
-    if dense:
-        sums = op("Gemm", graph.join(dense), weights["weight0"], sums)
-    for bag in bags:
-        table = np.pad(sparse[start : start + bag.width], ((bag.first_code, 0), (0, 0)))
+def _added(x: Value | None, rows: GraphRows, columns: Value) -> Value:
+    return columns if x is None else rows.graph.join([x, columns])
+
+
+@_forward.register
+def _(layer: PiecewiseLinear, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    op, (slopes, bins), (starts, inverse_widths, places) = rows.graph.op, weights, layer.ramps
+    if layer not in rows.shared:  # (numbers, n, 1 + most bins): each number, then how full each bin is
+        numbers = op(
+            "Unsqueeze", op("Transpose", op("Slice", rows.parts["numbers"], [0], [len(starts)], [1])), [2]
+        )
+        filled = op("Mul", op("Sub", numbers, starts[:, None]), inverse_widths[:, None])
+        rows.shared[layer] = op("Concat", numbers, op("Clip", filled, np.float32(0), np.float32(1)), axis=2)
+    vectors = op("MatMul", rows.shared[layer], np.concatenate([slopes[:, None], bins[places]], axis=1))
+    return _added(x, rows, op("Flatten", op("Transpose", vectors, perm=[1, 0, 2])))
+
+
+@_forward.register
+def _(layer: Embedding, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    op = rows.graph.op
+    return _added(
+        x, rows, op("Flatten", op("Gather", weights[0], op("Add", rows.parts["codes"], layer.first_rows)))
+    )
+
+
+@_forward.register
+def _(layer: Numbers, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    return _added(
+        x,
+        rows,
+        rows.graph.op("Slice", rows.parts["numbers"], [layer.first], [layer.first + layer.count], [1]),
+    )
+
+
+@_forward.register
+def _(layer: Pixels, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    tones = rows.graph.cast(rows.parts["pixels"], np.int32)
+    return _added(x, rows, rows.graph.op("Gather", layer.values.astype(rows.precision), tones))
+
+
+@_forward.register
+def _(layer: Dense, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    op, start = rows.graph.op, 0
+    sums: Any = weights[1] if x is None else op("Gemm", x, *weights[:2])
+    for bag in rows.bags if layer.sparse else ():
+        table = np.pad(weights[2][start : start + bag.width], ((bag.first_code, 0), (0, 0)))
         vectors = op("Gather", table, bag.codes)  # (n, k, units)
         if bag.values is not None:
             vectors = op("MatMul", op("Unsqueeze", bag.values, [1]), vectors)
-        sums = op("Add", sums, op("Squeeze", vectors, [1]))
-        start += bag.width
-    assert isinstance(sums, str)
+        sums, start = op("Add", sums, op("Squeeze", vectors, [1])), start + bag.width
+    if isinstance(sums, np.ndarray):  # no column had a feature, so any one of them gives the number of rows
+        sums = op(
+            "Expand",
+            sums,
+            op("Concat", op("Shape", rows.column(rows.schema.used[0].name), end=1), [1], axis=0),
+        )
     return sums
 
 
-def _activate(graph: Graph, sums: Value, activation: Activation) -> Value:
-    if activation == "silu":
-        return graph.op("Mul", sums, graph.op("Sigmoid", sums))
-    if activation == "leaky_relu":
-        return graph.op("LeakyRelu", sums, alpha=LEAKY_SLOPE)
-    return graph.op(activation.capitalize(), sums)
+@_forward.register
+def _(layer: Activation, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    return apply_function(rows.graph, layer.function, x)

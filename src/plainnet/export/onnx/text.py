@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from plainnet.encoders.text import TextEncoder, tokenise
-from plainnet.encoders.text.kernels import LONGEST_PIECE, SHORTEST_PIECE
+from plainnet.encoders.terms.kernels import LONGEST_PIECE, SHORTEST_PIECE
+from plainnet.encoders.terms.tokens import tokenise
+from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.graph import Graph, Value
 
 _PIECE_MARK = " "  # no word or pair begins with one

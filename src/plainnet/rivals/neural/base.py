@@ -73,7 +73,7 @@ class NeuralRival(Rival):
         with torch.random.fork_rng(devices=gpus), torch.enable_grad():
             (torch.default_generator if self.device_.type == "cpu" else torch).manual_seed(seed)
             network = self._network(self.target_.outputs)
-            trained = train(network, self.target_.task, training, validation, self.recipe_, seed)
+            trained = train(network, self.target_, training, validation, self.recipe_, seed)
         self.network_, self.temperature_, self.history_ = (
             trained.network,
             trained.temperature,
@@ -93,8 +93,7 @@ class NeuralRival(Rival):
     def _examples(self, table: Table, truth: np.ndarray | None = None) -> Examples:
         arrays = self._arrays(table)
         if truth is not None:
-            multiclass = self.target_.task == "multiclass"
-            arrays["truth"] = truth.astype(np.int64) if multiclass else truth.astype(np.float32)[:, None]
+            arrays["truth"] = truth.astype(np.float32)[:, None]
         return Examples(arrays, self.device_)
 
     def _chosen_recipe(self) -> Recipe:

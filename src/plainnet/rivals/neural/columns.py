@@ -9,7 +9,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.encoders.plan import Encodings, FeaturePlan, fit_plan
+from plainnet.encoders.base import Encodings, Sample
+from plainnet.encoders.plan import Plan, fit_plan
 from plainnet.encoders.text import fit_text
 
 # A level seen once counts as unknown, so that training gives that code a meaning.
@@ -25,11 +26,13 @@ class Columns:
 
     def __init__(self, schema: Schema, table: Table, summarise: bool, seed: int) -> None:
         plain = tuple(column for column in schema.used if column.type != "text")
-        self.plan: FeaturePlan | None = None
+        self.plan: Plan | None = None
         self.number_sources: list[str] = []  # the column behind each number
         if plain:
-            self.plan = fit_plan(replace(schema, columns=plain), replace(table, texts=()), _ENCODINGS)[0]
-            self.number_sources += self.plan.feature_sources()
+            self.plan = fit_plan(
+                Sample(replace(table, schema=replace(schema, columns=plain), texts=())), _ENCODINGS
+            )[0]
+            self.number_sources += [feature.column for feature in self.plan.features("numbers")]
         self.code_sources = schema.names("category")
         self.levels = self.plan.inputs.levels if self.plan else ()
         self.texts = [fit_text(cells, "tfidf")[0] for cells in table.texts] if summarise else []
@@ -46,13 +49,13 @@ class Columns:
     def _sparse(self, table: Table) -> list[csr_array]:
         if table.sparse is not None:
             return [table.sparse]
-        matrices = (text.encode(cells) for text, cells in zip(self.texts, table.texts, strict=False))
+        matrices = (text.encode_texts(cells) for text, cells in zip(self.texts, table.texts, strict=False))
         return [normalize(matrix) if matrix.shape[1] else matrix for matrix in matrices]
 
     def _unscaled(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         numbers, codes = [np.empty((table.length, 0))], np.empty((table.length, 0), np.int32)
         if self.plan:
-            rows = self.plan.encode(replace(table, texts=()))
+            rows = self.plan.encode(table)
             numbers += [] if rows.numbers is None else [rows.numbers]
             codes = codes if rows.codes is None else rows.codes
         numbers += [matrix @ part for matrix, part in zip(self._sparse(table), self.directions, strict=True)]

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
+from plainnet.engines.torch.losses import losses
+from plainnet.model.objectives import Objective
+from plainnet.model.target import Target
 from plainnet.rivals.neural.examples import Batch, Examples
 from plainnet.support.errors import DivergenceError
 
@@ -53,7 +55,7 @@ class Trained:
 
 
 def train(
-    network: Network, task: str, training: Examples, validation: Examples, recipe: Recipe, seed: int
+    network: Network, target: Target, training: Examples, validation: Examples, recipe: Recipe, seed: int
 ) -> Trained:
     """AdamW after a warm-up. A running average of the weights is what is validated and kept.
 
@@ -76,7 +78,7 @@ def train(
         total = torch.zeros((), device=training.device)
         for batch in training.shuffled(size, rng):
             outputs, penalty = network.with_penalty(batch)
-            loss = _loss(task, outputs, batch["truth"])
+            loss = _loss(target.objective, outputs, batch["truth"])
             optimiser.zero_grad()
             (loss + penalty).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
@@ -89,7 +91,7 @@ def train(
                 memory = max(1.0, min(steps, step / 4) / _STEPS_PER_AVERAGING)
                 torch._foreach_lerp_(averages, sources, 1 / memory)
 
-        val_loss, temperature = _validate(average, task, validation, recipe.batch_size)
+        val_loss, temperature = _validate(average, target, validation, recipe.batch_size)
         if not math.isfinite(val_loss):
             raise DivergenceError("Training diverged: the loss is not finite. Try a lower learning_rate.")
         if val_loss < min(history["val_loss"], default=math.inf):
@@ -114,22 +116,20 @@ def _float_state(network: nn.Module) -> list[torch.Tensor]:
     return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]
 
 
-def _loss(task: str, outputs: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-    if task == "regression":
-        return functional.mse_loss(outputs, truth)
-    if task == "multiclass":
-        return functional.cross_entropy(outputs, truth)
-    return functional.binary_cross_entropy_with_logits(outputs, truth)
+def _loss(objective: Objective, outputs: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+    return losses(objective, outputs, truth, 0.0).mean()
 
 
-def _validate(network: Network, task: str, validation: Examples, batch_size: int) -> tuple[float, float]:
+def _validate(network: Network, target: Target, validation: Examples, batch_size: int) -> tuple[float, float]:
     """The validation loss at the temperature that suits the logits best, and that temperature.
 
     A network grows over-confident while its accuracy is still rising. The raw loss would stop it too soon.
     """
     outputs, truth = forward_all(network, validation, batch_size), validation.tensors["truth"]
-    calibrated = task != "regression" and validation.count >= _MIN_ROWS_TO_CALIBRATE
+    calibrated = not target.is_regression and validation.count >= _MIN_ROWS_TO_CALIBRATE
     temperatures = np.geomspace(1, 8, 22).tolist() if calibrated else [1.0]
-    losses = torch.stack([_loss(task, outputs / temperature, truth) for temperature in temperatures]).cpu()
-    best = int(losses.argmin())
-    return float(losses[best]), temperatures[best]
+    found = torch.stack(
+        [_loss(target.objective, outputs / temperature, truth) for temperature in temperatures]
+    ).cpu()
+    best = int(found.argmin())
+    return float(found[best]), temperatures[best]

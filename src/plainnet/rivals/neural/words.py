@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from plainnet.columns.table import Table
-from plainnet.encoders.text import tokenise
+from plainnet.encoders.terms.tokens import tokenise
 from plainnet.support.errors import notice
 
 PADDING, UNKNOWN, START = 0, 1, 2

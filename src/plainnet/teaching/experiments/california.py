@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from plainnet.datasets.reading import read_table
 from plainnet.estimators.mlp import MLPRegressor
 from plainnet.report.experiment_plots import epoch_curves
-from plainnet.support.caller import option
+from plainnet.support.caller import either
 from plainnet.support.errors import InputError, notice, require
 from plainnet.teaching.experiments.result import Measurement, Reproduction
 
@@ -72,7 +72,7 @@ def _download() -> tuple[np.ndarray, np.ndarray]:
     except OSError as error:
         raise InputError(
             f"Could not download the California housing data ({error}). "
-            f"Name a local copy with {option('data')} PATH."
+            f"Name a local copy with {either('data', '--data PATH')}."
         ) from error
 
 

@@ -8,7 +8,7 @@ import pooch
 from plainnet.estimators.mlp import MLPClassifier
 from plainnet.io.images.reading import read_images
 from plainnet.report.experiment_plots import epoch_curves
-from plainnet.support.caller import option
+from plainnet.support.caller import either
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.jit import cache_root
 from plainnet.teaching.experiments.result import Measurement, Reproduction
@@ -86,6 +86,7 @@ def download() -> Path:
             pooch.retrieve(SOURCE + name, checksum, fname=name, path=folder)
     except (OSError, ValueError) as error:  # the second is a wrong checksum
         raise InputError(
-            f"Could not download Fashion-MNIST ({error}). Name a local copy with {option('data')} PATH."
+            f"Could not download Fashion-MNIST ({error}). Name a local copy with "
+            f"{either('data', '--data PATH')}."
         ) from error
     return folder

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from plainnet.support.caller import option
 from plainnet.support.errors import warn
 from plainnet.training.linear.kernels.steps import take_steps
-from plainnet.training.linear.problem import Problem, mean_within_range
+from plainnet.training.linear.problem import Design, Problem, mean_within_range
 from plainnet.training.linear.scaling import standardise
 
 Descent = Literal["batch_gd", "minibatch_gd", "sgd"]
@@ -34,7 +35,8 @@ def descend(
     `on_step` is shown θ at the start and after each step, and `on_epoch` after each pass over the rows.
     """
     shares = problem.weights / problem.weights.sum()
-    scaled = standardise(problem, alpha / problem.weights.sum())
+    scaling = standardise(Design.of(problem), alpha)
+    scaled = scaling.apply(problem)
     # With √w folded into the rows, the weighted problem is an ordinary one.
     rows, row_scale = problem.length, np.sqrt(shares * problem.length)
     X = sparse.diags_array(row_scale) @ sparse.hstack([sparse.csr_array(scaled.dense), scaled.sparse], "csr")
@@ -43,14 +45,14 @@ def descend(
     columns = X.shape[1]
 
     def in_users_units(theta: np.ndarray) -> np.ndarray:
-        unscaled = scaled.in_users_units(theta.T)
+        unscaled = scaling.in_users_units(theta.T)
         unscaled[0] += offsets
         return unscaled
 
     batch_size = {"batch_gd": rows, "minibatch_gd": min(MINIBATCH_ROWS, rows), "sgd": 1}[method]
-    entry_penalty = scaled.penalty * rows / np.maximum(np.bincount(X.indices, minlength=columns), 1)
-    rate = highest_rate = _safe_rate(X, scaled.penalty, entry_penalty, batch_size)
-    distance_left = _distance_meter(X, scaled.penalty)
+    entry_penalty = scaling.penalty * rows / np.maximum(np.bincount(X.indices, minlength=columns), 1)
+    rate = highest_rate = _safe_rate(X, scaling.penalty, entry_penalty, batch_size)
+    distance_left = _distance_meter(X, scaling.penalty)
     data = X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data, np.array(y.T, order="C")
     theta, scratch = np.zeros((y.shape[1], columns)), np.zeros(columns)
     floor = 0.01 * np.sqrt(np.square(y).mean(axis=0))  # in place of ‖θ‖, when the features explain nothing
@@ -69,17 +71,19 @@ def descend(
             on_epoch(in_users_units(theta))
 
         errors = X @ theta.T - y
-        half_gradient = X.T @ errors / rows + scaled.penalty[:, None] * theta.T
+        half_gradient = X.T @ errors / rows + scaling.penalty[:, None] * theta.T
         sizes = np.maximum(np.linalg.norm(theta, axis=1), floor)
         if (distance_left(half_gradient) <= _TOLERANCE[method] * sizes).all():
             return in_users_units(theta), True
-        objective = np.square(errors).mean() + (np.square(theta) @ scaled.penalty).mean()
+        objective = np.square(errors).mean() + (np.square(theta) @ scaling.penalty).mean()
         if batch_size < rows:  # slow down when the batches' noise outweighs the progress, and recover after
             rate = rate * 0.7 if objective > last_objective else min(rate * 1.2, highest_rate)
         last_objective = objective
     warn(
-        f'solver="{method}" has not converged after {epochs:,} epochs, so its coefficients are not yet the '
-        'least-squares ones. Correlated columns slow gradient descent; solver="auto" is exact.'
+        f"{option('solver', method)} has not converged after {epochs:,} epochs, so "
+        "its coefficients are not yet "
+        "the least-squares ones. Correlated columns slow gradient descent; "
+        f"{option('solver', 'auto')} is exact."
     )
     return in_users_units(theta), False
 

@@ -7,16 +7,17 @@ from typing import Literal
 import numpy as np
 from scipy.special import entr
 
+from plainnet.model.ensemble import Ensemble
+from plainnet.support.caller import option
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.factor import Factor
 from plainnet.training.linear.job import Job
-from plainnet.training.linear.logistic import logistic_optimum
-from plainnet.training.linear.model import LinearModel, Statistics
+from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.normal import normal_equation
-from plainnet.training.linear.problem import Problem, linear_outputs
+from plainnet.training.linear.problem import Moments, Problem
 from plainnet.training.linear.wide import sparse_least_squares
 
 Solver = Literal["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
@@ -31,93 +32,90 @@ class Factored:
     """All that least squares needs of the rows so far."""
 
     factor: Factor
-    weight: float
-    extremes: np.ndarray  # (2, targets): each target's lowest and highest value
-
-    @classmethod
-    def of(cls, factor: Factor, problem: Problem, earlier: "Factored | None" = None) -> "Factored":
-        """`factor` is of `problem`'s rows, and of `earlier`'s."""
-        targets, weight = problem.targets[problem.weights > 0], float(problem.weights.sum())
-        if earlier is not None:
-            targets, weight = np.vstack([targets, earlier.extremes]), weight + earlier.weight
-        return cls(factor, weight, np.array([targets.min(axis=0), targets.max(axis=0)]))
-
-    @property
-    def varies(self) -> np.ndarray:
-        return (self.extremes[1] > self.extremes[0]) | (not self.factor.intercept)
+    moments: Moments
 
 
 def fit_regression(
     job: Job, solver: Solver, alpha: float, generator: np.random.Generator
-) -> tuple[LinearModel, Factored | None]:
-    problem, solution = job.training, None
-    factorable = can_factor(problem, problem.length)
+) -> tuple[Ensemble, Factored | None]:
+    """The gradient descents need a design of one shard."""
+    design, first, solution = job.design, job.design.first, None
+    factorable = _can_factor(first, job.moments.rows)
     if solver == "auto" and factorable:
-        solution = accurate.least_squares(problem.blocks, problem.intercept, alpha, job.resolution)
+        solution = accurate.least_squares(design.blocks, job.intercept, alpha, job.resolution)
         job.record(theta := solution.theta)
     elif solver == "auto":
-        notice(f"Solving for {problem.width:,} sparse columns by iteration, without standard errors.")
-        job.record(theta := sparse_least_squares(problem, alpha))
+        notice(f"Solving for {first.width:,} sparse columns by iteration, without standard errors.")
+        if design.count == 1:  # LSQR keeps its digits better, but holds a value for every row
+            theta = sparse_least_squares(first, alpha)
+        else:
+            theta = newton_optimum(design, job.target.objective, alpha, intercepts=job.moments.target_means)[
+                0
+            ]
+        job.record(theta)
     elif solver == "normal":
         require(
-            problem.width <= _MOST_NORMAL_COLUMNS,
+            first.width <= _MOST_NORMAL_COLUMNS,
             f"The normal equation takes up to {_MOST_NORMAL_COLUMNS:,} columns, and there are "
-            f'{problem.width:,}. Use solver="auto".',
+            f"{first.width:,}. Use {option('solver', 'auto')}.",
         )
-        job.record(theta := normal_equation(problem.blocks(), problem.intercept, alpha))
+        job.record(theta := normal_equation(design.blocks(), job.intercept, alpha))
     else:
-        theta, converged = descend(problem, alpha, solver, generator, on_epoch=job.record)
+        theta, converged = descend(first, alpha, solver, generator, on_epoch=job.record)
         factorable &= converged  # standard errors describe the optimum only
 
-    weights, rows = problem.weights, int(np.count_nonzero(problem.weights))
     if solution is not None:
-        squares, total = solution.residual_squares, solution.total_squares
+        squares = np.array([solution.residual_squares, solution.total_squares])
     else:
-        residuals = problem.targets - linear_outputs(problem.dense, problem.sparse, job.padded(theta))
-        centre = np.average(problem.targets, axis=0, weights=weights) * problem.intercept
-        squares, total = weights @ np.square(residuals), weights @ np.square(problem.targets - centre)
+        squares, centre = np.zeros((2, job.target.width)), job.moments.target_means * job.intercept
+        for each in design:
+            squares += [
+                each.weights @ np.square(each.targets - z) for z in (each.outputs(job.padded(theta)), centre)
+            ]
         if factorable:
-            factor = accurate.factorise(problem.blocks, problem.intercept)
-            solution = accurate.solve_factor(factor, alpha, job.resolution)
+            solution = accurate.solve_factor(
+                accurate.factorise(design.blocks, job.intercept), alpha, job.resolution
+            )
     if not alpha:
-        warn_if_undetermined(problem, rows, solution, job.plan.feature_names, least_norm=solver == "auto")
-
-    if solution is None:
-        factored, varies = None, (np.ptp(problem.targets[weights > 0], axis=0) > 0) | (not problem.intercept)
-    else:
-        varies = (factored := Factored.of(solution.factor, problem)).varies
-    statistics = regression_statistics(job, solution, squares, explained_share(squares, total, varies), rows)
-    return job.model(theta, alpha, statistics), factored
+        warn_if_undetermined(
+            first, job.moments.rows, solution, job.plan.feature_names, least_norm=solver == "auto"
+        )
+    return regression_model(job, theta, alpha, solution, *squares), Factored(
+        solution.factor, job.moments
+    ) if solution else None
 
 
-def explained_share(squares: np.ndarray, total: np.ndarray, varies: np.ndarray) -> np.ndarray:
-    return 1 - np.divide(squares, total, out=np.full(len(total), np.nan), where=varies & (total > 0))
+def regression_model(
+    job: Job,
+    theta: np.ndarray,
+    alpha: float,
+    solution: accurate.Solution | None,
+    squares: np.ndarray,
+    total: np.ndarray,
+) -> Ensemble:
+    """`squares` and `total` are each target's sums of squares: of the residuals, and about the mean."""
+    lowest, highest = job.moments.extremes
+    varies = ((highest > lowest) | (not job.intercept)) & (total > 0)
+    r2 = 1 - np.divide(squares, total, out=np.full(len(total), np.nan), where=varies)
+    if solution is None or (freedom := job.moments.rows - solution.root.shape[1]) <= 0:
+        return job.model(theta, alpha, r2)
+    return job.model(theta, alpha, r2, np.outer(solution.unit_errors(), np.sqrt(squares / freedom)), freedom)
 
 
-def regression_statistics(
-    job: Job, solution: accurate.Solution | None, squares: np.ndarray, r2: np.ndarray, rows: int
-) -> Statistics:
-    if solution is None or (freedom := rows - solution.root.shape[1]) <= 0:
-        return Statistics(rows, r2)
-    errors = np.outer(solution.unit_errors(), np.sqrt(squares / freedom))
-    return Statistics(rows, r2, job.padded(errors), freedom)
+def fit_classification(job: Job, C: float) -> Ensemble:
+    """As in scikit-learn, it minimises C·Σ w·(log loss) + ½‖θ‖²."""
+    theta, errors = newton_optimum(job.design, job.target.objective, 0.5 / C, on_step=job.record)
+    return job.model(theta, 1 / C, mcfadden_r2(job, job.moments.target_means), errors)
 
 
-def fit_classification(job: Job, C: float) -> LinearModel:
-    problem, exclusive = job.training, job.target.task == "multiclass"
-    theta, errors = logistic_optimum(problem, C, exclusive, on_step=job.record)
-    shares = np.average(problem.targets, axis=0, weights=problem.weights)
-    r2 = mcfadden_r2(job.history["train_loss"][-1], shares, exclusive)
-    rows = int(np.count_nonzero(problem.weights))
-    return job.model(theta, 1 / C, Statistics(rows, r2, None if errors is None else job.padded(errors)))
+def mcfadden_r2(job: Job, shares: np.ndarray) -> np.ndarray:
+    guessing = (
+        entr(shares).sum() if job.target.is_multiclass else (entr(shares) + entr((1 - shares).clip(0))).mean()
+    )
+    return np.array([1 - job.history["train_loss"][-1] / guessing if guessing > 0 else np.nan])
 
 
-def mcfadden_r2(loss: float, shares: np.ndarray, exclusive: bool) -> np.ndarray:
-    guessing = entr(shares).sum() if exclusive else (entr(shares) + entr(1 - shares)).mean()
-    return np.array([1 - loss / guessing if guessing > 0 else np.nan])
-
-
-def can_factor(problem: Problem, rows: int) -> bool:
+def _can_factor(problem: Problem, rows: int) -> bool:
     width = problem.width
     if problem.sparse is None or width <= _FEW_COLUMNS:
         return True
@@ -136,12 +134,13 @@ def warn_if_undetermined(
         warn(
             f"With {counted(problem.width, 'feature')} for {counted(rows, 'row')}, the columns are "
             f"collinear. Many sets of coefficients fit equally well, and this is {answer}. It will probably "
-            "overfit: set alpha above 0."
+            f"overfit: set {option('alpha')} above 0."
         )
     elif solution is not None and solution.collinear.any():
         names = feature_names()
         blamed = [names[j] for j in np.flatnonzero(solution.collinear[int(problem.intercept) :])]
         warn(
             f"These columns are collinear or constant: {listed(blamed, 20)}. Many sets of coefficients fit "
-            f"equally well, and this is {answer}. Drop the redundant columns, or set alpha above 0."
+            f"equally well, and this is {answer}. Drop the redundant columns, "
+            f"or set {option('alpha')} above 0."
         )

@@ -1,24 +1,19 @@
 """`partial_fit` for linear models: an exact QR update for least squares, and Adam for the classifiers."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from plainnet.engines.interface import ADAM_EPSILON
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.record import LinearStatistics
 from plainnet.support.errors import require
 from plainnet.training.linear.factor import Factor
-from plainnet.training.linear.fitting import (
-    MOST_FACTORED_COLUMNS,
-    Factored,
-    explained_share,
-    mcfadden_r2,
-    regression_statistics,
-)
+from plainnet.training.linear.fitting import MOST_FACTORED_COLUMNS, Factored, mcfadden_r2, regression_model
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.least_squares import solve_factor
-from plainnet.training.linear.logistic import probabilities
-from plainnet.training.linear.model import LinearModel, Statistics
 from plainnet.training.linear.problem import Problem, mean_within_range
 from plainnet.training.shuffling import shuffled
 
@@ -27,10 +22,10 @@ _RAREST = 0.01  # a sparse column is scaled as if at least this share of the row
 
 
 def update_least_squares(
-    job: Job, alpha: float, earlier: LinearModel | None, factored: Factored | None
-) -> tuple[LinearModel, Factored]:
+    job: Job, alpha: float, earlier: Ensemble | None, factored: Factored | None
+) -> tuple[Ensemble, Factored]:
     """The model of all the rows so far, as if they had come at once."""
-    problem = job.training
+    problem = job.design.first
     require(
         problem.sparse is None or problem.width <= MOST_FACTORED_COLUMNS,
         f"partial_fit takes up to {MOST_FACTORED_COLUMNS:,} sparse features, not {problem.width:,}. "
@@ -45,13 +40,13 @@ def update_least_squares(
     for block in problem.blocks():
         factor = (factor or Factor.empty(block, problem.intercept)).updated(block)
     assert factor is not None
-    now = Factored.of(factor, problem, factored)
+    job.moments = factored.moments.merged(job.moments) if factored else job.moments
     solution = solve_factor(factor, alpha, job.resolution)
     job.record(solution.theta)
-    r2 = explained_share(solution.residual_squares, solution.total_squares, now.varies)
-    statistics = regression_statistics(job, solution, solution.residual_squares, r2, factor.rows)
-    means = _running_means(problem, earlier, now.weight)
-    return job.model(solution.theta, alpha, statistics, means), now
+    model = regression_model(
+        job, solution.theta, alpha, solution, solution.residual_squares, solution.total_squares
+    )
+    return model, Factored(factor, job.moments)
 
 
 @dataclass(frozen=True)
@@ -66,17 +61,18 @@ class Descent:
 
 
 def update_classifier(
-    job: Job, C: float, earlier: LinearModel | None, descent: Descent | None
-) -> tuple[LinearModel, Descent]:
+    job: Job, C: float, earlier: Ensemble | None, descent: Descent | None
+) -> tuple[Ensemble, Descent]:
     """One pass of minibatches. Each moves only the sparse columns that it has."""
-    problem, exclusive = job.training, job.target.task == "multiclass"
-    descent = descent or _start_descent(problem, earlier)
+    problem, objective, own = job.design.first, job.target.objective, job.moments
+    before = earlier and earlier.record.linear
+    descent = descent or _start_descent(problem, objective.outputs, earlier)
     state, steps, weight = descent.state.copy(), descent.steps, descent.weight + problem.weights.sum()
     split, rows = 1 + problem.dense.shape[1], int(np.count_nonzero(problem.weights))
     dense = np.column_stack([np.full(problem.length, float(problem.intercept)), problem.dense])
     dense = (dense - descent.means[:split]) / descent.scales[:split]
     ridge = np.append(0, 1 / (C * weight * np.square(descent.scales[1:])))[:, None]
-    rows += earlier.statistics.rows if earlier else 0
+    rows += before.rows if before else 0
     weights = problem.weights / (weight / rows)
 
     order = shuffled(np.flatnonzero(problem.weights), 0, steps % 2**32)
@@ -85,8 +81,8 @@ def update_classifier(
         moved = np.append(np.arange(split), split + used)
         theta, first, second = state[:, moved]
         logits = dense[batch] @ theta[:split] + (0 if terms is None else terms @ theta[split:])
-        deltas = (
-            (probabilities(logits, exclusive) - problem.targets[batch]) * weights[batch, None] / len(batch)
+        deltas = objective.gradient(logits, problem.targets[batch]) * (
+            objective.target_width * weights[batch, None] / len(batch)
         )
         gradient = ridge[moved] * theta
         gradient[:split] += dense[batch].T @ deltas
@@ -100,13 +96,15 @@ def update_classifier(
     theta = state[0] / descent.scales[:, None]
     theta[0] -= descent.means @ theta
     job.record(theta := theta[int(not problem.intercept) :])
-    shares = np.average(problem.targets, axis=0, weights=problem.weights)
-    statistics = Statistics(rows, mcfadden_r2(job.history["train_loss"][-1], shares, exclusive))
-    model = job.model(theta, 1 / C, statistics, _running_means(problem, earlier, weight))
+    if before:
+        job.moments = replace(
+            own, rows=before.rows, weight=descent.weight, feature_means=before.feature_means
+        ).merged(own)
+    model = job.model(theta, 1 / C, mcfadden_r2(job, own.target_means))
     return model, replace(descent, state=state, weight=weight, steps=steps)
 
 
-def _start_descent(problem: Problem, earlier: LinearModel | None) -> Descent:
+def _start_descent(problem: Problem, outputs: int, earlier: Ensemble | None) -> Descent:
     shares, dense = problem.weights / problem.weights.sum(), problem.dense
     centres = mean_within_range(dense, problem.weights) * problem.intercept
     squares = shares @ np.square(dense - centres)
@@ -116,12 +114,17 @@ def _start_descent(problem: Problem, earlier: LinearModel | None) -> Descent:
     require(np.isfinite(squares).all(), "Some values are too large to square (over 1e154). Rescale them.")
     means = np.concatenate([[0], centres, np.zeros(len(squares) - len(centres))])
     scales = np.append(1, np.sqrt(np.where(squares > 0, squares, 1)))
-    state = np.zeros((3, len(scales), problem.targets.shape[1]))
+    state = np.zeros((3, len(scales), outputs))
     if earlier is None:
         return Descent(means, scales, state, 0.0)
-    state[0] = earlier.theta * scales[:, None]
-    state[0, 0] += means @ earlier.theta
-    return Descent(means, scales, state, earlier.statistics.rows * float(problem.weights.mean()))
+    state[0] = earlier.coefficients * scales[:, None]
+    state[0, 0] += means @ earlier.coefficients
+    return Descent(
+        means,
+        scales,
+        state,
+        cast(LinearStatistics, earlier.record.linear).rows * float(problem.weights.mean()),
+    )
 
 
 def _scaled_terms(
@@ -135,10 +138,3 @@ def _scaled_terms(
     return csr_array(
         (terms.data / scales[terms.indices], columns, terms.indptr), (len(batch), len(used))
     ), used
-
-
-def _running_means(problem: Problem, earlier: LinearModel | None, weight: float) -> np.ndarray:
-    means = problem.feature_means()
-    if earlier is None:
-        return means
-    return earlier.feature_means + (means - earlier.feature_means) * (problem.weights.sum() / weight)

@@ -1,119 +1,120 @@
-"""A data set as the linear solvers take it, and the record of fitting it."""
+"""A dataset as the linear solvers take it, and the record of fitting it."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from typing import cast
 
 import numpy as np
 
-from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
-from plainnet.encoders.plan import Encodings, FeaturePlan, fit_plan
-from plainnet.encoders.rows import Rows
-from plainnet.encoders.text import TextEncoding
-from plainnet.model.target import GivenTarget, Target, Task, fit_target
+from plainnet.encoders.base import Encodings, TextEncoding
+from plainnet.encoders.rows import Examples
+from plainnet.model.ensemble import Ensemble, Member
+from plainnet.model.network import perceptron
+from plainnet.model.record import History, LinearStatistics, TrainingRecord
+from plainnet.model.target import Target, fit_target
 from plainnet.support.errors import require
-from plainnet.training.history import History
+from plainnet.training.history import training_figures
 from plainnet.training.linear.least_squares import FLOAT32_RESOLUTION, RESOLUTION
-from plainnet.training.linear.logistic import log_losses
-from plainnet.training.linear.model import LinearModel, Statistics, dense_features
-from plainnet.training.linear.problem import Problem, linear_outputs
+from plainnet.training.linear.problem import Design, Moments, Problem
+from plainnet.training.shards import Encoded, as_examples, encode_dataset
 
 _MOST_COEFFICIENTS = 100_000_000
 
 
-@dataclass(frozen=True)
 class Job:
-    plan: FeaturePlan
-    target: Target
-    training: Problem
-    resolution: float  # see `least_squares.RESOLUTION`
-    validation: Problem | None = None
-    history: History = field(default_factory=dict)
+    def __init__(
+        self,
+        data: Dataset,
+        target: Target,
+        encoded: Encoded,
+        intercept: bool,
+        validation: Dataset | None = None,
+    ) -> None:
+        self.plan, self.target, self.intercept, self.history = encoded.plan, target, intercept, History()
+        inputs = self.plan.inputs
+        features = inputs.numbers + inputs.pixels + inputs.sparse
+        require(
+            features or intercept, "No column varies and there is no intercept, so there is nothing to fit."
+        )
+        require(
+            features * target.outputs <= _MOST_COEFFICIENTS,
+            f"{features:,} features for each of {target.outputs:,} outputs is over the limit of "
+            f"{_MOST_COEFFICIENTS:,} coefficients.",
+        )
+        self.network = perceptron(inputs, (), target.objective)
+        self.design = Design(len(encoded.lengths), lambda index: self._problem(encoded.read(index)))
+        if self.design.count == 1:
+            self.design = Design.of(self.design.first)
+        self._validation = None
+        if validation:
+            self._validation = Design.of(self._problem(as_examples(self.plan, target, validation)))
+        self.moments = reduce(
+            Moments.merged, (Moments.of(problem, target.objective) for problem in self.design)
+        )
+        # A float32 column that is the sum of two others is so only to 7 digits.
+        single = len(data.table.numbers) and all(column.dtype == np.float32 for column in data.table.numbers)
+        self.resolution = FLOAT32_RESOLUTION if single else RESOLUTION
+
+    def _problem(self, examples: Examples) -> Problem:
+        rows = examples.rows
+        dense = self.network.forward({}, rows, until=self.network.dense[0]).astype(np.float64, copy=False)
+        weights = np.ones(rows.length) if examples.weights is None else examples.weights
+        return Problem(dense, rows.sparse, examples.targets, weights, self.intercept)
 
     def padded(self, theta: np.ndarray) -> np.ndarray:
         """A solver's θ, with a row for the intercept even if none was fitted."""
-        return theta if self.training.intercept else np.vstack([np.zeros(theta.shape[1]), theta])
+        return theta if self.intercept else np.vstack([np.zeros(theta.shape[1]), theta])
 
     def record(self, theta: np.ndarray) -> None:
         """Add an epoch to the history, with the figures that a network's has."""
-        for part, problem in (("train", self.training), ("val", self.validation)):
-            if problem is not None:
-                outputs = linear_outputs(problem.dense, problem.sparse, self.padded(theta))
-                for name, total in figure_sums(self.target.task, problem, outputs).items():
-                    self.history.setdefault(f"{part}_{name}", []).append(float(total / problem.weights.sum()))
+        objective = self.target.objective
+        for part, design in (("train", self.design), ("val", self._validation)):
+            if design is not None:
+                sums = np.zeros(3)
+                for problem in design:
+                    z, y, weights = problem.outputs(self.padded(theta)), problem.targets, problem.weights
+                    sums += weights.sum(), weights @ objective.losses(z, y), weights @ objective.metrics(z, y)
+                for name, total in zip(("loss", objective.metric), sums[1:], strict=True):
+                    self.history.setdefault(f"{part}_{name}", []).append(float(total / sums[0]))
 
     def model(
-        self, theta: np.ndarray, penalty: float, statistics: Statistics, means: np.ndarray | None = None
-    ) -> LinearModel:
-        """`means` is the average row, if `training` is only some of the rows."""
+        self,
+        theta: np.ndarray,
+        penalty: float,
+        r2: np.ndarray,
+        errors: np.ndarray | None = None,
+        freedom: int | None = None,
+    ) -> Ensemble:
         require(np.isfinite(theta).all(), "The coefficients overflow. Rescale the columns or the target.")
-        means, intercept = self.training.feature_means() if means is None else means, self.training.intercept
-        return LinearModel(
-            self.plan, self.target, self.padded(theta), means, intercept, penalty, statistics, self.history
+        errors, moments = None if errors is None else self.padded(errors), self.moments
+        statistics = LinearStatistics(
+            moments.rows, r2, moments.feature_means, self.intercept, penalty, errors, freedom
         )
+        member = Member(self.plan, self.network, self.network.dense[0].from_matrix(self.padded(theta)))
+        return Ensemble(self.target, (member,), TrainingRecord(self.history, linear=statistics))
 
 
-def figure_sums(task: Task, problem: Problem, outputs: np.ndarray) -> dict[str, float]:
-    """The loss and the metric, summed over the weighted rows and averaged over the targets."""
-    y = problem.targets
-    if task == "regression":
-        figures = {"loss": np.square(outputs - y), "mae": np.abs(outputs - y)}
-    elif task == "multiclass":
-        right = outputs.argmax(axis=1) == y.argmax(axis=1)
-        figures = {"loss": log_losses(outputs, y, exclusive=True), "accuracy": right}
-    else:
-        figures = {
-            "loss": log_losses(outputs, y, exclusive=False) / y.shape[1],
-            "accuracy": (outputs > 0) == y,
-        }
-    return {name: float(np.mean(problem.weights @ values)) for name, values in figures.items()}
-
-
-def linear_encodings(text: TextEncoding) -> Encodings:
-    return Encodings("raw", "dummy", text)
-
-
-def prepare(
-    schema: Schema,
+@contextmanager
+def open_job(
     data: Dataset,
-    validation: Dataset | None,
-    classification: bool,
     intercept: bool,
     text: TextEncoding,
-    labels: GivenTarget | None = None,
-) -> Job:
+    validation: Dataset | None = None,
+    labels: np.ndarray | None = None,
+) -> Iterator[Job]:
     """`labels` has every class, if `data` may not."""
-    target = fit_target(labels or data.y, classification)
-    plan, rows = fit_plan(schema, data.table, linear_encodings(text))
-    job = new_job(plan, target, data, rows, intercept)
-    if validation is None:
-        return job
-    held_out = new_job(plan, target, validation, plan.encode(validation.table), intercept)
-    return replace(job, validation=held_out.training)
+    target = fit_target(data if labels is None else replace(data, y=labels))
+    with encode_dataset(data, target, Encodings("raw", "dummy", text)) as encoded:
+        yield Job(data, target, encoded, intercept, validation)
 
 
-def new_job(plan: FeaturePlan, target: Target, data: Dataset, rows: Rows, intercept: bool) -> Job:
-    features = plan.inputs.numbers + plan.inputs.pixels + plan.inputs.sparse
-    require(features or intercept, "No column varies and there is no intercept, so there is nothing to fit.")
-    require(
-        features * target.outputs <= _MOST_COEFFICIENTS,
-        f"{features:,} features for each of {target.outputs:,} outputs is over the limit of "
-        f"{_MOST_COEFFICIENTS:,} coefficients.",
-    )
-    # A float32 column that is the sum of two others is so only to 7 digits.
-    single = len(data.table.numbers) and all(column.dtype == np.float32 for column in data.table.numbers)
-    problem = as_problem(plan, target, rows, target.encode(data.y.values), data.weights, intercept)
-    return Job(plan, target, problem, FLOAT32_RESOLUTION if single else RESOLUTION)
-
-
-def as_problem(
-    plan: FeaturePlan,
-    target: Target,
-    rows: Rows,
-    encoded: np.ndarray,
-    weights: np.ndarray | None,
-    intercept: bool,
-) -> Problem:
-    if target.task == "multiclass":
-        encoded = (encoded == np.arange(target.outputs)).astype(np.float64)
-    weights = np.ones(rows.length) if weights is None else weights
-    return Problem(dense_features(plan, rows), rows.sparse, encoded, weights, intercept)
+def continued_job(data: Dataset, earlier: Ensemble) -> Job:
+    """More rows for a model, whose history it carries on."""
+    plan, statistics = earlier.leader.plan, cast(LinearStatistics, earlier.record.linear)
+    encoded = Encoded(plan, [data.rows], lambda _: as_examples(plan, earlier.target, data))
+    job = Job(data, earlier.target, encoded, statistics.fit_intercept)
+    job.history.update(training_figures(earlier.record.history))
+    return job

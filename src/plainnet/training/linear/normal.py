@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from plainnet.support.caller import option
 from plainnet.support.errors import require, warn
 from plainnet.training.linear.least_squares import EPSILON
 from plainnet.training.linear.problem import Block
@@ -21,7 +22,8 @@ def normal_equation(blocks: Iterable[Block], intercept: bool, alpha: float) -> n
             moments = moments + weighted @ block.targets.T  # Xᵀy
     require(
         np.isfinite(gram).all() and np.isfinite(moments).all(),
-        'The values are too large for the normal equation, which squares them. Use solver="auto".',
+        "The values are too large for the normal equation, which squares them. "
+        f"Use {option('solver', 'auto')}.",
     )
     penalised = np.arange(int(intercept), len(gram))
     gram[penalised, penalised] += alpha
@@ -33,13 +35,13 @@ def normal_equation(blocks: Iterable[Block], intercept: bool, alpha: float) -> n
     if not kept.all():
         warn(
             "XᵀX is singular to working precision, so the normal equation is unreliable here and its "
-            'coefficients may have no correct digit. Use solver="auto".'
+            f"coefficients may have no correct digit. Use {option('solver', 'auto')}."
         )
     elif (condition := eigenvalues[-1] / eigenvalues[0]) * EPSILON > 10.0**-_FEWEST_DIGITS:
         warn(
             f"XᵀX is ill-conditioned (condition number {condition:.0e}), so the normal equation is "
             f"unreliable here: expect about {-np.log10(condition * EPSILON):.0f} correct digits. "
-            'Use solver="auto".'
+            f"Use {option('solver', 'auto')}."
         )
     vectors = vectors[:, kept]
     return vectors @ (vectors.T @ (moments / norms) / eigenvalues[kept, None]) / norms

@@ -1,10 +1,13 @@
 """What the linear solvers read: a design matrix with its targets, whole or a block of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
+
+from plainnet.model.objectives import Objective
 
 _BLOCK_CELLS = 65_536  # half a megabyte, so that a block stays in the processor's cache
 _MOST_BLOCK_CELLS = 16_000_000
@@ -21,11 +24,11 @@ class Block:
 
 @dataclass(frozen=True)
 class Problem:
-    """The features are the dense columns, then the sparse ones. No solver writes to these arrays."""
+    """One shard. The features are the dense columns, then the sparse. No solver writes to these arrays."""
 
     dense: np.ndarray  # (rows, columns)
     sparse: csr_array | None
-    targets: np.ndarray  # (rows, targets), float64
+    targets: np.ndarray  # (rows, the objective's target_width), float64
     weights: np.ndarray  # (rows,), float64; a row of weight 0 is as good as absent
     intercept: bool = True
 
@@ -38,9 +41,11 @@ class Problem:
         """The number of features, not counting the intercept."""
         return self.dense.shape[1] + (0 if self.sparse is None else self.sparse.shape[1])
 
-    def feature_means(self) -> np.ndarray:
-        shares = self.weights / self.weights.sum()
-        return np.append(shares @ self.dense, [] if self.sparse is None else shares @ self.sparse)
+    def outputs(self, theta: np.ndarray) -> np.ndarray:
+        """θ₀ + Xθ as (rows, outputs), for θ shaped (1 + features, outputs)."""
+        split = 1 + self.dense.shape[1]
+        outputs = self.dense @ theta[1:split] + theta[0]
+        return outputs if self.sparse is None else outputs + self.sparse @ theta[split:]
 
     def blocks(self) -> Iterator[Block]:
         """One pass over the rows. Only a block at a time is copied, or made dense."""
@@ -62,13 +67,60 @@ class Problem:
             yield Block(values, np.array(self.targets[rows].T, order="C"), weights)
 
 
-def linear_outputs(dense: np.ndarray, sparse: csr_array | None, theta: np.ndarray) -> np.ndarray:
-    """θ₀ + Xθ as (rows, outputs), for θ shaped (1 + features, outputs)."""
-    split = 1 + dense.shape[1]
-    outputs = dense @ theta[1:split] + theta[0]
-    return outputs if sparse is None else outputs + sparse @ theta[split:]
-
-
 def mean_within_range(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted means of (rows, columns) that are exact for a constant column, which then centres to 0."""
     return np.clip((weights / weights.sum()) @ values, values.min(axis=0), values.max(axis=0))
+
+
+@dataclass(frozen=True)
+class Design:
+    """All the rows, a `Problem` at a time. Iterating starts a new pass over them."""
+
+    count: int
+    read: Callable[[int], Problem]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Design":
+        return cls(1, lambda _: problem)
+
+    def __iter__(self) -> Iterator[Problem]:
+        return map(self.read, range(self.count))
+
+    @cached_property
+    def first(self) -> Problem:
+        return self.read(0)
+
+    def blocks(self) -> Iterator[Block]:
+        return (block for problem in self for block in problem.blocks())
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What one pass tells of the rows of positive weight."""
+
+    rows: int
+    weight: float
+    feature_means: np.ndarray
+    target_means: np.ndarray  # of the objective's ideal predictions, so for classes their shares
+    extremes: np.ndarray  # (2, target_width): each target's lowest and highest value
+
+    @classmethod
+    def of(cls, problem: Problem, objective: Objective) -> "Moments":
+        weight, sparse = float(problem.weights.sum()), problem.sparse
+        shares, targets = problem.weights / weight, problem.targets[problem.weights > 0]
+        features = np.append(shares @ problem.dense, [] if sparse is None else shares @ sparse)
+        same_shape = objective.outputs == objective.target_width
+        means = shares @ (problem.targets if same_shape else objective.ideal(problem.targets))
+        return cls(
+            len(targets), weight, features, means, np.array([targets.min(axis=0), targets.max(axis=0)])
+        )
+
+    def merged(self, other: "Moments") -> "Moments":
+        share, ends = other.weight / (self.weight + other.weight), np.vstack([self.extremes, other.extremes])
+        return Moments(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.feature_means + (other.feature_means - self.feature_means) * share,
+            self.target_means + (other.target_means - self.target_means) * share,
+            np.array([ends.min(axis=0), ends.max(axis=0)]),
+        )

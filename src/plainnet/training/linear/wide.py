@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from plainnet.support.errors import warn
-from plainnet.training.linear.problem import Problem
+from plainnet.training.linear.problem import Design, Problem
 from plainnet.training.linear.scaling import standardise
 
 _TOLERANCE = 1e-10
@@ -16,8 +16,9 @@ def sparse_least_squares(problem: Problem, alpha: float) -> np.ndarray:
     """θ as (columns, targets), by LSQR, which needs only products with X and Xᵀ."""
     total = problem.weights.sum()
     # From θ = 0, LSQR ends at the minimum norm. Scaling the words unequally would change which norm.
-    scaled = standardise(problem, alpha / total, scale_sparse=alpha > 0)
-    row_scale, damping = np.sqrt(problem.weights / total), np.sqrt(scaled.penalty)
+    scaling = standardise(Design.of(problem), alpha, scale_sparse=alpha > 0)
+    scaled = scaling.apply(problem)
+    row_scale, damping = np.sqrt(problem.weights / total), np.sqrt(scaling.penalty)
     rows, columns = problem.length, len(damping)
     system = LinearOperator(  # X, with the penalty's rows under it
         (rows + columns, columns),
@@ -43,11 +44,11 @@ def sparse_least_squares(problem: Problem, alpha: float) -> np.ndarray:
         found, reason, *_ = lsqr(
             system @ centring, right, atol=_TOLERANCE, btol=_TOLERANCE, conlim=0, iter_lim=_MOST_STEPS
         )
-        theta[:, k] = centring @ found + unit * offset * scaled.scales[0]
+        theta[:, k] = centring @ found + unit * offset * scaling.scales[0]
         converged &= reason != _GAVE_UP
     if not converged:
         warn(
             f"Least squares on {problem.width:,} sparse columns has not converged after {_MOST_STEPS:,} "
             "steps. A larger alpha makes the problem easier."
         )
-    return scaled.in_users_units(theta)
+    return scaling.in_users_units(theta)

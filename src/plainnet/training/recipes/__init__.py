@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from plainnet.encoders.plan import Encodings
+from plainnet.encoders.base import Encodings
+from plainnet.support.caller import option
 from plainnet.support.errors import require
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.problem import Problem
-from plainnet.training.recipes.tables import table_contenders, table_recipe
+from plainnet.training.recipes.tables import table_candidates, table_recipe
 from plainnet.training.recipes.text import sparse_recipe, text_recipe
 from plainnet.training.recipes.textbook import textbook_recipe
-from plainnet.training.settings import Effort, Recipe, Settings
+from plainnet.training.settings import Choices, Effort, Settings
 
 _ENCODINGS = {"numeric_encoding": "numeric", "categorical_encoding": "categorical", "text_encoding": "text"}
 _SGD_RATE = 0.01
@@ -19,7 +20,7 @@ _INCREMENTAL_ROWS = 10_000
 _SHARE_OF_PEAK_RATE = 0.2
 
 
-# With none of these set, "auto" may train several contenders and keep the one that its held-out rows prefer.
+# With none of these set, "auto" may train several candidates and keep the one that its held-out rows prefer.
 _HOW_TO_TRAIN = {
     "optimizer",
     "learning_rate",
@@ -32,29 +33,27 @@ _HOW_TO_TRAIN = {
 }
 
 
-def choose_settings(
-    recipe: Recipe, effort: Effort, problem: Problem, given: Mapping[str, Any]
-) -> list[Settings]:
-    """The contenders, which share their encodings and folds. `given` holds what the user set."""
+def choose_settings(choices: Choices, problem: Problem) -> list[Settings]:
+    """The candidates, which share their folds."""
+    recipe, effort, given = choices.recipe, choices.effort, choices.given
     if recipe == "textbook":
-        return [_override(textbook_recipe(problem), problem, given)]
-    contenders = _auto_recipes(problem, may_compare=effort != "quick" and not _HOW_TO_TRAIN & given.keys())
-    return [_override(_with_effort(settings, effort), problem, given) for settings in contenders]
+        return [override(textbook_recipe(problem), problem, given)]
+    candidates = _auto_recipes(problem, may_compare=effort != "quick" and not _HOW_TO_TRAIN & given.keys())
+    return [override(_with_effort(settings, effort), problem, given) for settings in candidates]
 
 
-def incremental_settings(
-    recipe: Recipe, effort: Effort, problem: Problem, given: Mapping[str, Any]
-) -> Settings:
+def incremental_settings(choices: Choices, problem: Problem) -> Settings:
     """For `partial_fit`. Nobody knows how many rows will follow the first chunk, so many are assumed."""
+    recipe, given = choices.recipe, choices.given
     many = replace(problem, ordered=True, total_rows=max(problem.rows, _INCREMENTAL_ROWS))
-    settings = choose_settings(recipe, effort, many, given)[0]
+    settings = choose_settings(choices, many)[0]
     bins = min(settings.encodings.bins, max(4, problem.rows // 25)) if recipe == "auto" else Encodings.bins
     batch_size = given.get("batch_size", min(settings.batch_size, 64 if recipe == "auto" else many.rows))
     return replace(
         settings,
         batch_size=batch_size,
         encodings=replace(settings.encodings, bins=bins),
-        start_at_prior=settings.start_at_prior and problem.task == "regression",  # it may lack classes
+        start_at_prior=settings.start_at_prior and problem.target.is_regression,  # it may lack classes
     )
 
 
@@ -83,7 +82,8 @@ def _with_effort(settings: Settings, effort: Effort) -> Settings:
     return settings
 
 
-def _override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> Settings:
+def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> Settings:
+    """A recipe's settings, with the user's in their place."""
     changes = {name: value for name, value in given.items() if name not in _ENCODINGS}
     encodings = {field: given[name] for name, field in _ENCODINGS.items() if name in given}
 
@@ -103,17 +103,17 @@ def _override(settings: Settings, problem: Problem, given: Mapping[str, Any]) ->
     settings = replace(settings, **changes, encodings=replace(settings.encodings, **encodings))
     require(
         len(settings.dropout) in (1, len(settings.hidden_layer_sizes)),
-        f"dropout has {len(settings.dropout)} rates for {len(settings.hidden_layer_sizes)} hidden layers: "
-        "give one rate, or one for each layer.",
+        f"{option('dropout')} has {len(settings.dropout)} rates for "
+        f"{len(settings.hidden_layer_sizes)} hidden layers: give one rate, or one for each layer.",
     )
     return replace(settings, batch_size=min(settings.batch_size, problem.rows))
 
 
 def _auto_recipes(problem: Problem, may_compare: bool) -> list[Settings]:
-    if problem.schema.kind == "images":
+    if problem.table.schema.kind == "images":
         return [image_recipe(problem)]
-    if problem.schema.kind == "sparse":
+    if problem.table.schema.kind == "sparse":
         return [sparse_recipe(problem)]
     if problem.table.texts:
         return [text_recipe(problem)]
-    return table_contenders(problem) if may_compare else [table_recipe(problem)]
+    return table_candidates(problem) if may_compare else [table_recipe(problem)]

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from plainnet.encoders.plan import Encodings
+from plainnet.encoders.base import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import Settings
 
@@ -10,7 +10,7 @@ _FIRST_LAYER_WEIGHTS = 1 << 25  # 128 MiB
 
 
 def image_recipe(problem: Problem) -> Settings:
-    values = prod(problem.schema.image_shape or ())
+    values = prod(problem.table.schema.image_shape or ())
     return Settings(
         recipe="auto",
         hidden_layer_sizes=(min(256, _FIRST_LAYER_WEIGHTS // values), 128),
@@ -22,7 +22,7 @@ def image_recipe(problem: Problem) -> Settings:
         schedule="linear",
         batch_size=128,
         epochs=problem.epochs_for(500, 128, fewest=15, most=100),
-        validation_fraction=0.1 if problem.task == "regression" else 0.0,  # intervals need held-out errors
+        validation_fraction=0.1 if problem.target.is_regression else 0.0,  # intervals need held-out errors
         encodings=Encodings(pixels="standard_sqrt"),
         keep_best=True,
         start_at_prior=True,

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 
-from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.model.target import Task
+from plainnet.model.target import Target
 
 
 @dataclass(frozen=True)
 class Problem:
-    schema: Schema
     table: Table
-    task: Task
-    outputs: int
+    target: Target
     # No row may borrow from the others: the user's splitter may follow time, or the rows come in chunks.
     ordered: bool = False
     total_rows: int | None = None  # if `table` is only a part

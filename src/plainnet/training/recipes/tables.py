@@ -6,7 +6,7 @@ where it is noisy, the same training only memorises. So there are two settings, 
 
 from dataclasses import replace
 
-from plainnet.encoders.plan import Encodings
+from plainnet.encoders.base import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import Settings
 
@@ -20,7 +20,7 @@ def table_recipe(problem: Problem) -> Settings:
     return _sharp(problem) if problem.rows >= _LARGE else _smooth(problem)
 
 
-def table_contenders(problem: Problem) -> list[Settings]:
+def table_candidates(problem: Problem) -> list[Settings]:
     if problem.rows >= _LARGE:
         return [_sharp(problem)]
     return [_smooth(problem), replace(_sharp(problem), keep_best=False)]
@@ -31,7 +31,7 @@ def _sharp(problem: Problem) -> Settings:
     columns = len(table.numbers) + len(table.dates) + len(table.categories)
     embed_numbers = len(table.numbers) <= _MOST_EMBEDDED_NUMBERS
     # At equal cost, three narrow layers and more steps beat two wide ones.
-    units = 128 if rows >= 100_000 or problem.outputs > 10 else 64
+    units = 128 if rows >= 100_000 or problem.target.outputs > 10 else 64
     batch_size = 512 if rows >= 100_000 else 256 if rows >= _SMALL else 64 if rows >= 200 else 16
     members = 6 if _SMALL <= rows < 100_000 else 4  # elsewhere, two more gain nothing or cost too much
     # Over many steps, a high rate and dropout only add noise: a few epochs leave little room to memorise.
@@ -57,8 +57,8 @@ def _sharp(problem: Problem) -> Settings:
         ),
         keep_best=True,
         # Late epochs, at a low rate, are usually better than their few validation rows can show.
-        keep_slack=0.04 if problem.task == "regression" else 0.005,
-        keep_margin=0.0 if problem.task == "regression" else 2.0,  # about one doubtful row's log loss
+        keep_slack=0.04 if problem.target.is_regression else 0.005,
+        keep_margin=0.0 if problem.target.is_regression else 2.0,  # about one doubtful row's log loss
         calibrate=True,
         slope_start=3.0,
         start_at_prior=True,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from plainnet.encoders.plan import Encodings
+from plainnet.encoders.base import Encodings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import table_recipe
 from plainnet.training.settings import Settings
@@ -16,16 +16,16 @@ def text_recipe(problem: Problem) -> Settings:
     table = problem.table
     mixed = len(table.numbers) or len(table.dates) or table.categories
     settings = _mixed_recipe(problem) if mixed else _wide_recipe(problem)
-    if problem.task == "regression":  # plain steps gain nothing here, and a wild target could upset them
+    if problem.target.is_regression:  # plain steps gain nothing here, and a wild target could upset them
         return settings
     # Many classes need faster terms: each class has few rows to learn from.
-    term_rate = min(30.0, 3 * max(2, problem.outputs) ** 0.5)
+    term_rate = min(30.0, 3 * max(2, problem.target.outputs) ** 0.5)
     return replace(settings, term_rate=term_rate, learning_rate=settings.learning_rate if mixed else 0.01)
 
 
 def sparse_recipe(problem: Problem) -> Settings:
     """The columns may mean anything, so one is seldom dropped and all take Adam's steps."""
-    width = problem.schema.width
+    width = problem.table.schema.width
     if width <= _NARROW:
         return replace(table_recipe(problem), sparse_start=None, sparse_dropout=0.0)
     settings = replace(_wide_recipe(problem), sparse_dropout=0.2, dropout=(0.2,))
@@ -47,7 +47,7 @@ def _wide_recipe(problem: Problem) -> Settings:
         batch_size=32 if problem.rows < 50_000 else 64,
         epochs=min(150, max(5, round(850 / problem.rows**0.5))),  # 42 for 400 rows, 8 for 10,000
         # Classifiers gain more from every row than from stopping early. Intervals need held-out errors.
-        validation_fraction=0.1 if problem.task == "regression" else 0.0,
+        validation_fraction=0.1 if problem.target.is_regression else 0.0,
         members=2,
         encodings=Encodings("piecewise", "embedding", "subword"),
         keep_best=True,

@@ -5,7 +5,7 @@ from plainnet.training.settings import Settings
 
 
 def textbook_recipe(problem: Problem) -> Settings:
-    if problem.schema.kind == "images":
+    if problem.table.schema.kind == "images":
         return Settings(
             hidden_layer_sizes=(256,), optimizer="sgd", learning_rate=0.01, batch_size=128, epochs=10
         )

@@ -1,0 +1,86 @@
+"""A path as a `Dataset`, whether it names a table or images, and whether it is loaded or streamed."""
+
+from functools import reduce
+from pathlib import Path
+
+import polars as pl
+
+from plainnet.columns.inference import Formats
+from plainnet.columns.inputs import infer_table
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.labelling import Expected, Labeller, checked_classes, label_cells
+from plainnet.datasets.reading import Cells, read_cells
+from plainnet.datasets.streaming import is_large
+from plainnet.io.images.reading import ImageSet, is_image_source, read_images
+from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.io.sources import TableFiles, table_files
+from plainnet.support.caller import either, option
+from plainnet.support.errors import notice, require
+
+
+def should_stream(streaming: Streaming, *paths: Path) -> bool:
+    if streaming.wanted is False:
+        return False
+    if any(map(is_image_source, paths)):
+        require(
+            not streaming.wanted,
+            f"{option('stream')} is for CSV and Parquet. Images are always loaded, as bytes.",
+        )
+        return False
+    if streaming.wanted is None and is_large(reduce(TableFiles.followed_by, map(table_files, paths))):
+        notice(
+            f"The data is large, so it is streamed. {either('stream=False', '--no-stream')} loads it whole."
+        )
+        return True
+    return bool(streaming.wanted)
+
+
+def load_dataset(
+    path: Path,
+    target: str | None,
+    reading: ReadOptions,
+    choices: ColumnChoices = (),
+    task: str | None = None,
+    by: SplitBy | None = None,
+) -> Dataset:
+    """Training data, with each column typed."""
+    if not is_image_source(path):
+        return label_cells(read_cells(path, reading), [target], choices, task, by)
+    require(
+        task != "regression", f"Images are sorted into classes, so {option('task', task)} does not apply."
+    )
+    require(not choices, "Images have no columns to drop or to type.")
+    require(by is None, f"Images have no columns, so {by} does not apply.")
+    found = read_images(path)
+    return checked_classes(Dataset(infer_table(found.images), found.require_labels(), True, ("label",)), task)
+
+
+def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Dataset:
+    """Labelled data, read as the training data was."""
+    labeller = Labeller(expected)
+    if expected.schema.kind == "images":
+        table, found = load_images(path, expected.schema)
+        data = labeller.label(table, [("label", pl.Series(found.require_labels().tolist()), Formats())])[0]
+    else:
+        data = labeller.read(load_cells(path, reading))
+    labeller.report()
+    return data
+
+
+def load_cells(path: Path, reading: ReadOptions) -> Cells:
+    """The input of a model of a table."""
+    require(
+        not is_image_source(path), f"{path} is a folder or an image, but the model was trained on a table."
+    )
+    return read_cells(path, reading)
+
+
+def load_images(path: Path, schema: Schema) -> tuple[Table, ImageSet]:
+    """The input of a model of images."""
+    require(
+        not path.exists() or is_image_source(path), f"The model was trained on images, and {path} holds none."
+    )
+    found = read_images(path, schema.image_shape)
+    return Table(schema, len(found.images), images=found.images), found

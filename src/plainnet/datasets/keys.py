@@ -1,0 +1,67 @@
+"""Each row's group or time, which decides the side of a split that it may fall on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from plainnet.columns.conforming import conform_columns
+from plainnet.columns.inference import Formats, infer_column
+from plainnet.columns.schema import Column, Schema
+from plainnet.datasets.reading import Cells
+from plainnet.io.names import find_name
+from plainnet.io.options import SplitBy
+from plainnet.support.caller import option
+from plainnet.support.errors import require
+from plainnet.support.wording import counted, listed
+
+
+@dataclass(frozen=True)
+class SplitKeys:
+    by: SplitBy
+    values: pl.Series  # numbers or Unix seconds for times
+    column: Column | None = None  # how the cells were read, so that a second file is read alike
+
+    def __post_init__(self) -> None:
+        require(
+            not self.values.has_nulls(),
+            f"{self.by} needs a {self.by.kind} in every row, but there is none in "
+            f"{counted(self.values.null_count(), 'row')}. Fill them in or remove them.",
+        )
+
+    def take(self, rows: np.ndarray) -> "SplitKeys":
+        return replace(self, values=self.values.gather(rows))
+
+    def joined(self, other: "SplitKeys") -> "SplitKeys":
+        return replace(self, values=pl.concat([self.values, other.values], how="vertical"))
+
+    def ranks(self) -> np.ndarray:
+        """(rows,) int64, from 0: equal for equal values, and in their order."""
+        return self.values.rank("dense").to_numpy().astype(np.int64) - 1
+
+    def read_alike(self, cells: pl.Series, formats: Formats) -> "SplitKeys":
+        (values,) = conform_columns([self.column or Column(self.by.name, "category")], [cells], formats)
+        return replace(self, values=_comparable(self.by, values))
+
+
+def keys_by(by: SplitBy, cells: Cells, schema: Schema, rows: np.ndarray) -> SplitKeys:
+    """The keys of these rows, from the column that `by` names."""
+    by = replace(by, name=find_name(by.name, cells.frame.names))
+    given = cells.frame.column(cells.frame.names.index(by.name)).gather(rows)
+    column = next(column for column in schema.columns if column.name == by.name)
+    if by.kind == "time" and column.type in ("date", "number"):
+        (values,) = conform_columns([column], [given], cells.formats)
+    else:
+        column, values = infer_column(
+            by.name, given, "category" if by.kind == "group" else None, cells.formats
+        )
+    require(
+        by.kind == "group" or column.type in ("date", "number"),
+        f"{by} needs dates or numbers, not {listed(given.drop_nulls().head(3).to_list())}. "
+        f"If these are dates, name their format with {option('date_format', of='read_table')}.",
+    )
+    return SplitKeys(by, _comparable(by, values), column)
+
+
+def _comparable(by: SplitBy, values: pl.Series) -> pl.Series:
+    return values if by.kind == "group" else values.cast(pl.Float64).fill_nan(None)

@@ -1,0 +1,210 @@
+"""A file's cells as a `Dataset`: typed afresh for training, or read as the training data was."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.columns.conforming import conform_columns
+from plainnet.columns.inference import Formats, infer_column, with_shown_decimal
+from plainnet.columns.inputs import conform_table, infer_table, resolve_types
+from plainnet.columns.schema import Column, ColumnType, Schema
+from plainnet.columns.table import Table
+from plainnet.columns.targets import Kind, class_positions, read_target, report_new_classes
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.keys import SplitKeys, keys_by
+from plainnet.datasets.reading import Cells
+from plainnet.io.frames import Frame
+from plainnet.io.names import find_name
+from plainnet.io.options import ColumnChoices, SplitBy
+from plainnet.support.caller import either, option
+from plainnet.support.errors import InputError, require, warn
+from plainnet.support.wording import counted, listed
+
+
+def label_cells(
+    cells: Cells,
+    targets: Sequence[str | None],
+    choices: ColumnChoices,
+    task: str | None,
+    by: SplitBy | None = None,
+    count_skipped: bool = True,
+) -> Dataset:
+    """Type every column. `task` is a `Kind`, "binary" or "multiclass", or else found from the target."""
+    found = [target_cells(cells, target) for target in targets]
+    names, types = [name for name, _, _ in found], chosen_types(choices, cells.frame.names)
+    require(len(set(names)) == len(names), f"The targets {listed(names)} name a column twice.")
+    kind: Kind | None = None
+    for name in names:
+        chosen = types.pop(name, None)
+        require(chosen not in ("ignored", "text"), f"The target {name!r} cannot be dropped or read as text.")
+        if task or chosen:
+            kind = (
+                "regression"
+                if task == "regression" or (not task and chosen == "number")
+                else "classification"
+            )
+    require(
+        len(cells.frame.names) > len(names),
+        f"The data has no column to learn from but the target {listed(names)}.",
+    )
+    if by is not None:
+        by = replace(by, name=find_name(by.name, cells.frame.names))
+        require(by.name not in names, f"{by} names the target. Split by another column.")
+        require(
+            by.kind == "time" or types.setdefault(by.name, "ignored") == "ignored",
+            f"The column of {by} is not a feature, so it cannot be given a type.",
+        )
+    if len(found) == 1:
+        kind, values = read_target(*found[0], kind)
+        usable = values.is_not_null().arg_true().to_numpy()
+        y = values.gather(usable).to_numpy()
+    else:
+        y = np.column_stack([read_target(*target, "regression")[1].to_numpy() for target in found])
+        y = _as_targets(y[usable := np.flatnonzero(np.isfinite(y).all(axis=1))], names, kind != "regression")
+    if count_skipped or not len(usable):
+        report_skipped(", ".join(names), cells.frame.length, len(usable))
+    table = infer_table(without_columns(cells.frame, names), types, cells.formats)
+    keys = keys_by(by, cells, table.schema, usable) if by else None
+    table = table if len(usable) == table.length else table.take(usable)
+    return checked_classes(Dataset(table, y, kind != "regression", tuple(names), keys=keys), task)
+
+
+def checked_classes(data: Dataset, task: str | None) -> Dataset:
+    if data.classes is not None:
+        classes = list(dict.fromkeys(data.y.tolist()))
+        require(len(classes) > 1, f"{data.name!r} has only one class, {listed(classes)}: nothing to learn.")
+        require(
+            task != "binary" or len(classes) == 2,
+            f"{option('task', task)} needs two classes, not {listed(classes)}.",
+        )
+    return data
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What later rows must hold: the columns and the targets of the training data."""
+
+    schema: Schema
+    targets: Sequence[str | None]
+    classification: bool
+    classes: np.ndarray | None  # if there is one class a row
+    keys: SplitKeys | None = None  # their column is read too, if it is there
+    amounts: Mapping[str, Column] = field(default_factory=dict)  # how numeric targets were written, if known
+
+    @classmethod
+    def like(cls, data: Dataset) -> "Expected":
+        return cls(data.table.schema, data.target_names, data.classification, data.classes, data.keys)
+
+
+class Labeller:
+    """Reads a file, or each of its chunks, as `Expected`, and counts what it cannot use."""
+
+    def __init__(self, expected: Expected, closed: bool = False) -> None:
+        """If the classes are `closed`, any other label is no usable target."""
+        self._expected, self._closed, self._amounts = expected, closed, dict(expected.amounts)
+        self._name, self._new_classes = "", list[str]()
+        self.rows = self.usable = self._of_new_classes = 0
+        self.totals: Any = 0  # of the usable rows: each known class's count, or each target's sum
+
+    def read(self, cells: Cells) -> Dataset:
+        found = [target_cells(cells, target) for target in self._expected.targets]
+        table = conform_cells(cells, self._expected.schema, without=[name for name, _, _ in found])
+        keys = self._expected.keys
+        data, usable = self.label(table, found)
+        if keys is None or keys.by.name not in cells.frame.names:
+            return data
+        key_cells = cells.frame.column(cells.frame.names.index(keys.by.name)).gather(usable)
+        return replace(data, keys=keys.read_alike(key_cells, cells.formats))
+
+    def label(
+        self, table: Table, found: Sequence[tuple[str, pl.Series, Formats]]
+    ) -> tuple[Dataset, np.ndarray]:
+        """The rows that have a usable target, and their numbers. `found` is as from `target_cells`."""
+        names, classes = tuple(name for name, _, _ in found), self._expected.classes
+        if classes is None:
+            y = np.column_stack([self._read_amounts(*target) for target in found])
+            usable = np.flatnonzero(np.isfinite(y).all(axis=1))
+            y = _as_targets(y[usable], names, self._expected.classification)
+            self.totals += np.atleast_1d(y.sum(axis=0))
+        else:
+            numbers = class_positions(found[0][1], classes, self._new_classes).fill_null(-1).to_numpy()
+            new = numbers >= len(classes)
+            usable = np.flatnonzero((numbers >= 0) & ~(new & self._closed))
+            more = self._new_classes and not self._closed
+            y = (np.array([*classes.tolist(), *self._new_classes], object) if more else classes)[
+                numbers[usable]
+            ]
+            self.totals += np.bincount(numbers[usable], minlength=len(classes))[: len(classes)]
+            self._of_new_classes += int(new.sum())
+        self._name, self.rows, self.usable = ", ".join(names), self.rows + table.length, self.usable + len(y)
+        return Dataset(
+            table if len(y) == table.length else table.take(usable), y, self._expected.classification, names
+        ), usable
+
+    def report(self, what: str = "row") -> None:
+        """Tell of the rows that were skipped, and of classes that training did not have."""
+        if self._expected.classes is not None and not self._closed:
+            report_new_classes(
+                self._name, self._expected.classes, self._new_classes, self._of_new_classes, self.usable
+            )
+        report_skipped(self._name, self.rows, self.usable, what)
+
+    def _read_amounts(self, name: str, cells: pl.Series, formats: Formats) -> np.ndarray:
+        if name in self._amounts or cells.null_count() == len(cells):
+            (values,) = conform_columns([self._amounts.get(name, Column(name, "number"))], [cells], formats)
+        else:
+            self._amounts[name], values = infer_column(name, cells, "number", formats)
+        return values.cast(pl.Float64).to_numpy()
+
+
+def _as_targets(amounts: np.ndarray, names: Sequence[str], classification: bool) -> np.ndarray:
+    if classification:
+        require(np.isin(amounts, (0, 1)).all(), f"{', '.join(names)} must each hold 0 or 1.")
+        return amounts.astype(np.int64)
+    return amounts[:, 0] if len(names) == 1 else amounts
+
+
+def chosen_types(choices: ColumnChoices, names: Sequence[str]) -> dict[str, ColumnType]:
+    types: dict[str, ColumnType] = {}
+    for choice in choices:
+        for name, kind in resolve_types(dict([choice]), names).items():
+            earlier = types.setdefault(name, kind)
+            require(earlier == kind, f"Column {name!r} cannot be both {earlier} and {kind}.")
+    return types
+
+
+def without_columns(frame: Frame, names: Sequence[str]) -> Frame:
+    kept = [position for position, name in enumerate(frame.names) if name not in names]
+    return Frame(
+        [frame.names[at] for at in kept], frame.length, lambda position: frame.column(kept[position])
+    )
+
+
+def conform_cells(cells: Cells, schema: Schema, without: Sequence[str] = ()) -> Table:
+    require(schema.kind != "sparse", "This model takes a sparse matrix, so it can be used only from Python.")
+    return conform_table(without_columns(cells.frame, without), schema, formats=cells.formats)
+
+
+def target_cells(cells: Cells, target: str | None) -> tuple[str, pl.Series, Formats]:
+    frame = cells.frame
+    if target is None:
+        raise InputError(
+            f"Name the column to predict with {either('y', '--target')}. "
+            f"The data has {listed(frame.names, 20)}."
+        )
+    name = find_name(target, frame.names)
+    require(frame.length, "The data has column names but no rows.")
+    given = frame.column(frame.names.index(name))
+    if not cells.all_text:
+        return name, given, cells.formats
+    columns = {other: frame.column(position) for position, other in enumerate(frame.names)}
+    return name, given, with_shown_decimal(cells.formats, columns)
+
+
+def report_skipped(name: str, rows: int, usable: int, what: str = "row") -> None:
+    require(usable, f"No {what} has a value for the target {name!r}.")
+    if usable < rows:
+        warn(f"{counted(rows - usable, what)} of {rows:,} skipped for having no usable {name!r}.")

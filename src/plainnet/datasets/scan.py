@@ -1,0 +1,176 @@
+"""Tables that are read a chunk at a time: `scan_table`, and the streamed `Dataset` that it gives."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from numbers import Integral
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numpy as np
+import polars as pl
+
+from plainnet.columns.categories import read_levels
+from plainnet.columns.inference import infer_column
+from plainnet.columns.inputs import resolve_types
+from plainnet.columns.unreadable import UnreadableTally
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.labelling import Expected, Labeller, chosen_types, label_cells, target_cells
+from plainnet.datasets.reading import Cells, chunk_cells
+from plainnet.datasets.streaming import TableStream
+from plainnet.datasets.survey import Sampler, survey
+from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.io.sources import TableFiles, table_files
+from plainnet.support.caller import option
+from plainnet.support.errors import notice, require
+from plainnet.support.wording import listed
+
+Converted = TypeVar("Converted")
+
+
+@dataclass(frozen=True)
+class TableScan:
+    """Files that have not been read yet. Pass it as X to `fit`, `predict`, `score` or `report`."""
+
+    stream: TableStream
+    choices: ColumnChoices = ()
+    select: Callable[[Iterator[pl.DataFrame]], Iterator[pl.DataFrame]] = iter  # such as one side of a split
+
+    def __repr__(self) -> str:
+        return f"scan_table({listed([str(path) for path in self.stream.files.paths], 3)})"
+
+    def names(self) -> list[str]:
+        return next(self.stream.chunks()).columns
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        return self.select(self.stream.chunks())
+
+    def read(
+        self, convert: Callable[[Cells], Converted], chunks: Iterable[pl.DataFrame] | None = None
+    ) -> Iterator[Converted]:
+        """Convert each chunk. Cells that cannot be read are reported once, at the end."""
+        tally = UnreadableTally()
+        for chunk in self.chunks() if chunks is None else chunks:
+            with tally.counting():
+                converted = convert(chunk_cells(self.stream, chunk))
+            yield converted
+        tally.report()
+
+
+def scan_table(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+    no_header: bool = False,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    skip_bad_rows: bool = False,
+    column_types: Mapping[str | int, str] | None = None,
+    chunk_rows: int | None = None,
+) -> TableScan:
+    """Name CSV, TSV or Parquet data of any size, for an estimator to read a chunk at a time.
+
+    `fit(scan, "price")` trains on it in bounded memory. `predict`, `score` and `report` take it too.
+
+    Parameters
+    ----------
+    path : str or path
+        A file, or a folder or a glob of them.
+    encoding, separator, header_row, no_header, decimal, date_format, skip_bad_rows, column_types
+        As for `read_table`.
+    chunk_rows : int, optional
+        The most rows in a chunk. By default a chunk is about 16 MiB.
+    """
+    require(
+        chunk_rows is None or (isinstance(chunk_rows, Integral) and chunk_rows >= 1),
+        f"chunk_rows must be a whole number of at least 1, not {chunk_rows!r}.",
+    )
+    options = ReadOptions(
+        None, encoding, separator, header_row, no_header, decimal, date_format, skip_bad_rows
+    )
+    scan = open_scan([Path(path)], options, chunk_rows)
+    return (
+        replace(scan, choices=tuple(resolve_types(column_types, scan.names()).items()))
+        if column_types
+        else scan
+    )
+
+
+def open_scan(paths: Sequence[Path], reading: ReadOptions, chunk_rows: int | None) -> TableScan:
+    return TableScan(
+        TableStream(reduce(TableFiles.followed_by, map(table_files, paths)), reading, chunk_rows)
+    )
+
+
+@dataclass
+class _LabelledStream:
+    """See `Stream`."""
+
+    scan: TableScan
+    expected: Expected
+    what: str  # its rows, in messages
+    training: bool = False
+    rows: int = 0
+    levels: Mapping[str, pl.Series] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.chunk_rows = self.scan.stream.chunk_rows
+
+    def shards(self) -> Iterator[Dataset]:
+        self._labeller, self._sampler = Labeller(self.expected, closed=self.training), Sampler(seed=0)
+        yield from (shard for shard in self.scan.read(self._labeller.read, self._chunks()) if shard.rows)
+        require(self._labeller.rows, f"There is no {self.what} to use.")
+        self._labeller.report(self.what)
+        self.rows = self._labeller.usable
+
+    def _chunks(self) -> Iterator[pl.DataFrame]:
+        for chunk in self.scan.chunks():
+            if not self.training:  # which has its sample already
+                self._sampler.add(chunk)
+            if chunk.height:
+                yield chunk
+
+    def average(self) -> np.ndarray:
+        return self._labeller.totals / self.rows
+
+    def sample(self) -> Dataset:
+        return next(self.scan.read(Labeller(self.expected).read, [self._sampler.sample()]))
+
+
+def scan_dataset(
+    scan: TableScan, targets: Sequence[str | None], choices: ColumnChoices, task: str | None, seed: int = 0
+) -> Dataset:
+    """Training data, typed from an even sample that one pass collects."""
+    first = chunk_cells(scan.stream, next(scan.stream.chunks()))
+    names = [target_cells(first, target)[0] for target in targets]
+    categorical = [
+        name for name, kind in chosen_types(choices, first.frame.names).items() if kind == "category"
+    ]
+    found = survey(scan.chunks(), names[0], categorical, seed)
+    require(found.rows, f"Every row fell among the test rows. Lower {option('test_fraction')}.")
+    if found.sample.height < found.rows:
+        notice(f"The columns are typed from {found.sample.height:,} of the {found.rows:,} training rows.")
+    cells = chunk_cells(scan.stream, found.sample)
+    with UnreadableTally().counting():  # and dropped, as the pass over all the rows counts them again
+        sample = label_cells(cells, names, choices, task, count_skipped=False)
+        numeric = (target_cells(cells, name) for name in names if sample.classes is None)
+        amounts = {name: infer_column(name, given, "number", formats)[0] for name, given, formats in numeric}
+    levels = {
+        column.name: read_levels(found.values[column.name], column)
+        for column in sample.table.schema.columns
+        if column.type == "category" and column.name in found.values
+    }
+    expected = replace(Expected.like(sample), amounts=amounts)
+    return replace(sample, stream=_LabelledStream(scan, expected, "training row", True, found.rows, levels))
+
+
+def scan_for_scoring(scan: TableScan, like: Expected | Dataset) -> Dataset:
+    """Rows to score on. The first chunk is read now, so that a wrong file is refused before any training."""
+    expected = cast(_LabelledStream, like.stream).expected if isinstance(like, Dataset) else like
+    first = next(scan.read(Labeller(expected).read, scan.stream.chunks()))
+    return replace(
+        first, stream=_LabelledStream(scan, expected, "test row" if like is not expected else "row")
+    )

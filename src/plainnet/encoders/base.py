@@ -1,0 +1,127 @@
+"""What every encoder is: fitted on training rows, it turns some columns into a part of a network's input."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from plainnet.columns.schema import ColumnType, Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.rows import Rows
+from plainnet.support.variants import Variant
+
+# "robust" centres on the median, divides by the interquartile range and clips smoothly.
+# "piecewise" does the same, and the network then embeds the result.
+NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
+# "dummy" is one-hot without the first level, which a linear model's intercept stands for.
+CategoricalEncoding = Literal["embedding", "onehot", "dummy"]
+TextEncoding = Literal["counts", "tfidf", "subword"]
+PixelEncoding = Literal["unit", "standard_sqrt"]
+
+MAX_TERMS = 100_000
+
+
+@dataclass(frozen=True)
+class Encodings:
+    """A recipe's choices, from which each encoder tells whether and how it applies."""
+
+    numeric: NumericEncoding = "zscore"
+    categorical: CategoricalEncoding = "onehot"
+    text: TextEncoding = "tfidf"
+    pixels: PixelEncoding = "unit"
+    bins: int = 48  # at most, for each embedded number
+    min_level_count: int = 1
+    embedding_width: int = 8
+    level_statistics: bool = False  # for embedded categories of many levels
+    max_terms: int = MAX_TERMS  # shared equally among the text columns
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What an encoder may learn from: all the training rows, or an even sample of a stream."""
+
+    table: Table
+    levels: Mapping[str, pl.Series] = field(default_factory=dict)  # a stream's, even those not in `table`
+    targets: Callable[[], csr_array] | None = None  # (rows, outputs): the perfect predictions
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    seed: int = 0
+    # Only for a derived encoder: what the others made of the rows, and the levels of each column of codes.
+    encoded: Rows | None = None
+    code_columns: Sequence[tuple[str, int]] = ()
+
+
+class Feature(NamedTuple):
+    column: str  # the original column behind it
+    name: str
+
+
+class Encoder(Variant):
+    """A subclass in any module of this package joins every plan that its `fit` has something for."""
+
+    part: ClassVar[str]  # the part of `Rows` that it writes
+    position: ClassVar[int]  # encoders stand in a plan, and their features in a part, in this order
+    # A derived encoder reads the others' `Rows` and not the table, so a feature may span several columns.
+    derived: ClassVar[bool] = False
+
+    @classmethod
+    def variants(cls) -> dict[str, type[Self]]:
+        if cls is Encoder:
+            _import_encoders()
+        return super().variants()
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple["Encoder", Any]]:
+        """Yield each encoder of this kind that the data calls for, with its encoding of the sample."""
+        raise NotImplementedError
+
+    def encode(self, source: Any) -> Any:
+        """A (rows, width) matrix from a `Table` or, for a derived encoder, from `Rows`."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        return len(self.features())
+
+    def features(self) -> list[Feature]:
+        """One for each column that `encode` writes."""
+        raise NotImplementedError
+
+    def describe(self, column: str) -> str:
+        """What it does with this column, as a phrase for the report; empty if it does not read it."""
+        raise NotImplementedError
+
+    def suits(self, schema: Schema) -> bool:
+        """Whether the schema has the columns that it reads."""
+        return True
+
+    def typical(self) -> dict[str, float]:
+        """A central value for each number or date that it reads."""
+        return {}
+
+    @property
+    def bins(self) -> dict[int, np.ndarray]:
+        """For numbers: the knots of each feature that the network is to embed, by its position."""
+        return {}
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """For codes, `levels`, and for pixels, `pixel_values`: as in `Inputs`."""
+        return {}
+
+
+@cache
+def _import_encoders() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+
+
+def has_columns(schema: Schema, names: Iterable[str], *kinds: ColumnType) -> bool:
+    return all(name in schema.places and schema.places[name][0] in kinds for name in names)

@@ -1,0 +1,49 @@
+"""Gaps: a number or a date that was sometimes missing in training gets a flag for that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample, has_columns
+
+
+@dataclass(frozen=True)
+class GapEncoder(Encoder):
+    kind, part, position = "gaps", "numbers", 30
+    columns: tuple[str, ...]
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        table, flagged = sample.table, []
+        for names, values in (
+            (table.schema.names("number"), table.numbers),
+            (table.schema.names("date"), table.dates),
+        ):
+            # A sum shows a gap without making an array of flags.
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums = (
+                    values.sum(axis=1) if isinstance(values, np.ndarray) else [each.sum() for each in values]
+                )
+            flagged += [
+                names[at]
+                for at in np.flatnonzero(np.isnan(sums)).tolist()
+                if 0 < np.isnan(values[at]).sum() < table.length
+            ]
+        if flagged:
+            yield (encoder := cls(tuple(flagged))), encoder.encode(table)
+
+    def encode(self, source: Table) -> np.ndarray:
+        return np.array([np.isnan(source.column(name)) for name in self.columns]).T
+
+    def features(self) -> list[Feature]:
+        return [Feature(name, f"{name} (missing)") for name in self.columns]
+
+    def suits(self, schema: Schema) -> bool:
+        return has_columns(schema, self.columns, "number", "date")
+
+    def describe(self, column: str) -> str:
+        return "gaps are flagged" * (column in self.columns)

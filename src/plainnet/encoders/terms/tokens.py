@@ -1,0 +1,113 @@
+"""Strings to tokens, in any script."""
+
+import sys
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from plainnet.columns.table import Strings
+from plainnet.encoders.terms import kernels
+from plainnet.support.errors import require
+
+MAX_CHARACTERS = 200_000_000  # in one column at one time; keeps every offset within 32 bits
+_POINTS_PER_CHUNK = 1 << 15  # small enough that a chunk's spans stay in the processor's cache
+
+_IDEOGRAPHS_AND_KANA = ((0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
+_VARIATION_SELECTORS = ((0xFE00, 0xFE0F), (0xE0100, 0xE01EF))
+_ZERO_WIDTH_SPACE = "\u200b"
+
+# Filled as characters are first met: looking up all of Unicode would take half a second.
+_ROLES = np.zeros(sys.maxunicode + 1, np.uint8)
+
+
+def _role(point: int) -> int:
+    character = chr(point)
+    category = unicodedata.category(character)
+    if category[0] == "Z" or category == "Cc" or character == _ZERO_WIDTH_SPACE:
+        return kernels.BLANK
+    if category in ("Cf", "Cs") or any(low <= point <= high for low, high in _VARIATION_SELECTORS):
+        return kernels.INVISIBLE
+    if character in "'’":
+        return kernels.APOSTROPHE
+    if category[0] == "M":
+        return kernels.MARK
+    if category[0] == "P":
+        return kernels.PUNCTUATION
+    if category[0] in "LN" and not any(low <= point <= high for low, high in _IDEOGRAPHS_AND_KANA):
+        return kernels.LETTER
+    return kernels.SOLITARY
+
+
+def _roles(points: np.ndarray) -> np.ndarray:
+    roles = _ROLES[points]
+    if roles.all():
+        return roles
+    for point in np.unique(points[roles == 0]).tolist():
+        _ROLES[point] = _role(point)
+    return _ROLES[points]
+
+
+def _fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    # Folding can undo composition (ǰ becomes j and a caron), hence the second pass.
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).casefold())
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).copy()
+
+
+def from_code_points(points: np.ndarray) -> str:
+    return points.tobytes().decode("utf-32-le")
+
+
+@dataclass(frozen=True)
+class TokenStream:
+    """Texts as code points, each written " token token token ". Text i is points[bounds[i]:bounds[i + 1]]."""
+
+    points: np.ndarray
+    bounds: np.ndarray
+    subword: bool
+
+    def spans(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Every occurrence of a term, a few texts at a time: spans (n, 3), and where each text's end."""
+        first, rows = 0, len(self.bounds) - 1
+        while first < rows:
+            last = min(rows, int(self.bounds.searchsorted(self.bounds[first] + _POINTS_PER_CHUNK)))
+            bounds = self.bounds[first : last + 1]
+            spans = np.empty(((bounds[-1] - bounds[0]) * kernels.SPANS_PER_POINT, 3), np.int32)
+            ends = np.empty(last - first, np.int64)
+            kernels.find_spans(self.points, bounds, self.subword, spans, ends)
+            yield spans[: ends[-1]], ends
+            first = last
+
+    def shuffled(self) -> "TokenStream":
+        """The same texts in a fixed, scattered order."""
+        order = np.random.default_rng(0).permutation(len(self.bounds) - 1)
+        texts = np.split(self.points, self.bounds[1:-1])
+        bounds = np.concatenate([[0], np.diff(self.bounds)[order].cumsum()])
+        return TokenStream(np.concatenate([texts[row] for row in order]), bounds, self.subword)
+
+
+def token_stream(cells: Strings, subword: bool) -> TokenStream:
+    texts = [_fold(cell or "") for cell in (cells if isinstance(cells, list) else cells.to_list())]
+    ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
+    total = int(ends[-1]) if texts else 0
+    require(
+        total <= MAX_CHARACTERS,
+        f"A text column has {total:,} characters; the limit is {MAX_CHARACTERS:,} at a time. Use fewer rows.",
+    )
+    points = code_points("".join(texts))
+    # At worst each character is a token, with a space before it, and a space closes each text.
+    stream = np.empty(2 * total + len(texts), np.uint32)
+    bounds = np.empty(len(texts) + 1, np.int64)
+    kernels.write_tokens(points, _roles(points), ends, subword, stream, bounds)
+    return TokenStream(stream[: bounds[-1]], bounds, subword)
+
+
+def tokenise(text: str, punctuation: bool = False) -> list[str]:
+    """The tokens of one text. Punctuation marks are tokens only for the "subword" encoding."""
+    return from_code_points(token_stream([text], punctuation).points).split()

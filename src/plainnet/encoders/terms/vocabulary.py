@@ -1,0 +1,108 @@
+"""Which terms get a column, and finding a term's column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plainnet.encoders.terms import kernels
+from plainnet.encoders.terms.tokens import TokenStream, code_points, from_code_points
+from plainnet.support.errors import notice
+
+MAX_CANDIDATES = 4_000_000  # distinct terms counted while choosing those; bounds the memory of a fit
+_NEWLINE = ord("\n")
+
+
+class TermIndex:
+    """Numbers terms in the order in which they are added."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.hashes = np.empty(0, np.uint64)
+        self._slots = np.full(1, -1, np.int32)
+
+    def ids(self, points: np.ndarray, spans: np.ndarray, room: int = 0) -> np.ndarray:
+        """Each span's number, or -1 if unknown. Unknown terms are added while there are fewer than `room`."""
+        hashes = np.empty(len(spans), np.uint64)
+        kernels.hash_spans(points, spans, hashes)
+        ids = np.empty(len(spans), np.int32)
+        if room:
+            self._reserve(min(room, self.size + len(spans)))
+        self.size = kernels.look_up(hashes, self._slots, self.hashes, self.size, room, ids)
+        return ids
+
+    def _reserve(self, count: int) -> None:
+        if count > len(self.hashes):
+            known, capacity = self.hashes[: self.size], 1 << count.bit_length()
+            self.hashes, self._slots = np.empty(capacity, np.uint64), np.full(2 * capacity, -1, np.int32)
+            kernels.look_up(known, self._slots, self.hashes, 0, self.size, np.empty(self.size, np.int32))
+
+
+def index_lines(lines: str, word_count: int) -> TermIndex:
+    """Index terms that are written one a line, words first."""
+    points = code_points(lines)
+    stops = np.flatnonzero(points == _NEWLINE)
+    spans = np.empty((len(stops), 3), np.int32)
+    spans[:, 1] = np.diff(stops, prepend=-1) - 1
+    spans[:, 0] = stops - spans[:, 1]
+    spans[:word_count, 2], spans[word_count:, 2] = kernels.WORDS, kernels.PIECE
+    index = TermIndex()
+    index.ids(points, spans, room=len(spans))
+    return index
+
+
+def count_terms(ids: np.ndarray, ends: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's distinct terms, and how often it has each. Overwrites `ids`, and updates `ends`."""
+    counts = np.empty(len(ids), np.float32)
+    kernels.tally(ids, ends, np.empty(width, np.int32), counts)
+    return ids[: ends[-1]], counts[: ends[-1]]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    lines: str  # one term a line, words first
+    word_count: int
+    frequencies: np.ndarray  # (terms,), how many texts have each
+
+
+def choose_vocabulary(stream: TokenStream, max_terms: int) -> Vocabulary:
+    """The terms that most texts share, up to `max_terms`."""
+    spans, frequencies, hashes = _candidates(stream)
+    if len(spans) == MAX_CANDIDATES:
+        # Later terms went uncounted. Rows may be sorted by class, so give every part of them the same chance.
+        stream = stream.shuffled()
+        spans, frequencies, hashes = _candidates(stream)
+    # Common terms come first, so that their weights share cache lines. Ties fall by hash: the order of
+    # first appearance would let the training texts be read back from a saved vocabulary.
+    ranks = (frequencies.max(initial=0) - frequencies).astype(np.uint64) << np.uint64(34)
+    chosen = np.argsort(ranks | hashes >> np.uint64(30))
+    if len(chosen) > max_terms:
+        notice(f"A text column has {len(chosen):,} distinct terms; the {max_terms:,} most common are used.")
+        chosen = chosen[:max_terms]
+    is_word = spans[chosen, 2] == kernels.WORDS
+    chosen = np.concatenate([chosen[is_word], chosen[~is_word]])
+    return Vocabulary(_spell(stream.points, spans[chosen]), int(is_word.sum()), frequencies[chosen])
+
+
+def _candidates(stream: TokenStream) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each distinct term: a span that spells it, the number of texts that have it, and its hash."""
+    index = TermIndex()
+    examples, frequencies = np.empty((0, 3), np.int32), np.empty(0, np.int64)
+    for spans, ends in stream.spans():
+        known = index.size
+        ids = index.ids(stream.points, spans, room=MAX_CANDIDATES)
+        if len(frequencies) < index.size:
+            extra = len(index.hashes) - len(frequencies)
+            examples, frequencies = np.pad(examples, ((0, extra), (0, 0))), np.pad(frequencies, (0, extra))
+        new = np.flatnonzero(ids >= known)
+        examples[ids[new]] = spans[new]
+        np.add.at(frequencies, count_terms(ids, ends, index.size)[0], 1)
+    return examples[: index.size], frequencies[: index.size], index.hashes[: index.size]
+
+
+def _spell(points: np.ndarray, spans: np.ndarray) -> str:
+    widths = spans[:, 1] + 1  # with the newline
+    stops = widths.cumsum()
+    sources = np.repeat(spans[:, 0] - (stops - widths), widths) + np.arange(widths.sum())
+    lines = points.take(sources, mode="clip")
+    lines[stops - 1] = _NEWLINE
+    return from_code_points(lines)

@@ -1,0 +1,115 @@
+"""Free text: a vocabulary, and a weight for each of its terms.
+
+The work is done in `terms`, which is imported late so that a model without text needs no Numba.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Strings, Table
+from plainnet.encoders.base import MAX_TERMS, Encoder, Encodings, Feature, Sample, TextEncoding, has_columns
+from plainnet.support.errors import require
+from plainnet.support.wording import counted
+
+_DESCRIPTIONS = {
+    "subword": "words, pairs and pieces of words",
+    "tfidf": "words, by TF-IDF",
+    "counts": "words, counted",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class TextEncoder(Encoder):
+    """Encodes one column."""
+
+    kind, part, position = "text", "sparse", 70
+    column: str
+    encoding: TextEncoding
+    vocabulary: str  # one term a line, in column order
+    word_count: int  # this many columns are words or pairs of words; the rest are pieces of words
+    weights: np.ndarray  # (terms,), float32: the inverse document frequency, or ones for "counts"
+
+    def __post_init__(self) -> None:
+        require(
+            self.encoding in _DESCRIPTIONS
+            and self.weights.dtype == np.float32
+            and self.weights.shape == (self.vocabulary.count("\n"),)
+            and np.isfinite(self.weights).all()
+            and 0 <= self.word_count <= self.width,
+            "A text column's vocabulary does not match its weights or its encoding.",
+        )
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        table = sample.table
+        for name, cells in zip(table.schema.names("text"), table.texts, strict=True):
+            yield fit_text(cells, encodings.text, encodings.max_terms // len(table.texts), name)
+
+    def encode(self, source: Table) -> csr_array:
+        return self.encode_texts(source.column(self.column))
+
+    def encode_texts(self, cells: Strings) -> csr_array:
+        from plainnet.encoders.terms.tokens import token_stream
+
+        return self._weigh(token_stream(cells, self.encoding == "subword"))
+
+    def _weigh(self, stream: Any) -> csr_array:
+        from plainnet.encoders.terms.weighting import weigh_terms
+
+        return weigh_terms(stream, self._index, self.weights, self.word_count)
+
+    @cached_property
+    def _index(self) -> Any:
+        from plainnet.encoders.terms.vocabulary import index_lines
+
+        index = index_lines(self.vocabulary, self.word_count)
+        require(index.size == self.width, "A text column's vocabulary repeats a term.")
+        return index
+
+    @property
+    def width(self) -> int:
+        return len(self.weights)
+
+    def terms(self) -> list[str]:
+        """Each column's name: a word, two words, or a piece of a word in brackets, such as "[ing ]"."""
+        terms = self.vocabulary.split("\n")[:-1]
+        return terms[: self.word_count] + [f"[{piece}]" for piece in terms[self.word_count :]]
+
+    def features(self) -> list[Feature]:
+        return [Feature(self.column, f"{self.column}: {term}") for term in self.terms()]
+
+    def suits(self, schema: Schema) -> bool:
+        return has_columns(schema, [self.column], "text")
+
+    def describe(self, column: str) -> str:
+        return f"{counted(self.width, 'term')}: {_DESCRIPTIONS[self.encoding]}" * (column == self.column)
+
+
+def fit_text(
+    cells: Strings, encoding: TextEncoding, max_terms: int = MAX_TERMS, column: str = "text"
+) -> tuple[TextEncoder, csr_array]:
+    """Learn an encoding from a column's training texts, and encode them."""
+    from plainnet.encoders.terms.tokens import token_stream
+    from plainnet.encoders.terms.vocabulary import choose_vocabulary
+
+    require(
+        encoding in get_args(TextEncoding), f"The text encodings are {', '.join(get_args(TextEncoding))}."
+    )
+    stream = token_stream(cells, encoding == "subword")
+    vocabulary = choose_vocabulary(stream, max_terms)
+    if encoding == "counts":
+        weights = np.ones(len(vocabulary.frequencies))
+    elif encoding == "tfidf":
+        weights = np.log(len(cells) / vocabulary.frequencies)
+    else:
+        weights = 1 + np.log((1 + len(cells)) / (1 + vocabulary.frequencies))
+    encoder = TextEncoder(
+        column, encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32)
+    )
+    return encoder, encoder._weigh(stream)

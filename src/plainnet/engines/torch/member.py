@@ -1,0 +1,112 @@
+"""One member in training: its module, and the state of torch.optim's fused optimisers."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from plainnet.engines.interface import ADAM_EPSILON, MemberState, StepRule
+from plainnet.engines.torch.batches import SparseBatch
+from plainnet.engines.torch.layers import Module, TorchNetwork, tensor
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
+
+_NEGLIGIBLE_MOMENT = 1e-34  # a dead unit's moments would decay into denormals, on which a CPU crawls
+
+
+class TorchMember:
+    """It calls the optimisers' functional forms, which can also step a few rows of a parameter."""
+
+    def __init__(self, network: Network, rule: StepRule, state: MemberState, device: torch.device) -> None:
+        self.seed, self.steps, self._rule, self._device = state.seed, state.steps, rule, device
+        self.module = TorchNetwork(network, rule, state.weights).to(device)
+        trained = [each for layer in self.module.layers for each in cast(Module, layer).trained(rule)]
+        self.trained = dict(zip(network.weight_shapes, trained, strict=True))
+        self.weights = {name: each.parameter.detach() for name, each in self.trained.items()}
+        self.remembered = None if state.remembered is None else self._upload(state.remembered)
+        self._moments = [
+            self._upload(given or {name: np.zeros_like(array) for name, array in state.weights.items()})
+            for given in (state.first_moments, state.second_moments)[: 1 if rule.optimizer == "sgd" else 2]
+        ]
+        self._sparse_rates = state.sparse_rates
+
+    def _upload(self, arrays: Weights) -> dict[str, Tensor]:
+        return {
+            name: tensor(arrays[name].T if each.transposed else arrays[name]).to(self._device)
+            for name, each in self.trained.items()
+        }
+
+    def download(self, tensors: Mapping[str, Tensor]) -> Weights:
+        arrays = {name: each.cpu().numpy() for name, each in tensors.items()}
+        return {
+            name: (each.T if self.trained[name].transposed else each).copy() for name, each in arrays.items()
+        }
+
+    def state(self) -> MemberState:
+        first, second = [*map(self.download, self._moments), None][:2]
+        remembered = None if self.remembered is None else self.download(self.remembered)
+        return MemberState(
+            self.download(self.weights), self.seed, self.steps, first, second, self._sparse_rates, remembered
+        )
+
+    def step(self, gradients: Mapping[str, Tensor], rate: float, sparse: SparseBatch | None) -> None:
+        """A sparse parameter's gradient has a row for each of the batch's `columns`."""
+        by_rate: dict[float, list[list[Tensor]]] = {}
+        for name, each in self.trained.items():
+            state, gradient = [part[name] for part in (self.weights, *self._moments)], gradients[name]
+            if sparse and each.sparse:
+                self._step_rows(state, gradient, rate, sparse.columns)
+            elif gradient.numel():
+                by_rate.setdefault(each.rate, []).append([gradient.contiguous(), *state])
+        for multiple, group in by_rate.items():
+            self._optimise(rate * multiple, *map(list, zip(*group, strict=True)))
+        self.steps += 1
+
+    def _step_rows(self, state: list[Tensor], gradient: Tensor, rate: float, rows: Tensor) -> None:
+        if self._sparse_rates is not None:
+            rates = tensor(self._sparse_rates[rows.cpu().numpy(), None]).to(self._device)
+            state[0].index_add_(0, rows, gradient * rates, alpha=-rate)
+        elif not self._rule.lazy_sparse:
+            whole = torch.zeros_like(state[0]).index_copy_(0, rows, gradient)
+            self._optimise(rate, [whole], *([part] for part in state))
+        elif len(rows):
+            used = [part[rows] for part in state]
+            self._optimise(rate, [gradient], *([part] for part in used))
+            for part, stepped in zip(state, used, strict=True):
+                part.index_copy_(0, rows, stepped)
+
+    def _optimise(self, rate: float, gradients: list[Tensor], weights: list[Tensor], *moments: Any) -> None:
+        rule = self._rule
+        shared: dict[str, Any] = {
+            "lr": rate,
+            "weight_decay": rule.weight_decay,
+            "maximize": False,
+            "fused": True,
+        }
+        if rule.optimizer == "sgd":
+            sgd(
+                weights,
+                gradients,
+                moments[0],
+                momentum=rule.momentum,
+                dampening=0.0,
+                nesterov=False,
+                **shared,
+            )
+            return
+        steps = list(weights[0].new_full([len(weights)], self.steps))
+        shared |= {"beta1": rule.momentum, "beta2": rule.beta2, "eps": ADAM_EPSILON, "amsgrad": False}
+        (adamw if rule.optimizer == "adamw" else adam)(
+            weights, gradients, moments[0], moments[1], [], steps, **shared
+        )
+
+    def flush_denormals(self) -> None:
+        for name, each in self.trained.items():
+            if self._device.type == "cpu" and not (each.sparse and self._rule.lazy_sparse):
+                for moments in self._moments:
+                    torch.hardshrink(moments[name], _NEGLIGIBLE_MOMENT, out=moments[name])

@@ -1,0 +1,276 @@
+"""Each encoder as a part of the graph, which does what its `encode` does, step for step.
+
+Beside each is a way to make up values for its columns, on which the graph is checked.
+"""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from plainnet.columns.categories import level
+from plainnet.columns.schema import Column, Schema
+from plainnet.encoders.base import Encoder
+from plainnet.encoders.categories import CategoryEncoder, Levels, OneHotEncoder
+from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
+from plainnet.encoders.gaps import GapEncoder
+from plainnet.encoders.numbers import CLIP, LARGEST_SCALED, NumberEncoder, Scaler
+from plainnet.encoders.pixels import PixelEncoder
+from plainnet.encoders.plan import Plan
+from plainnet.encoders.sparse import SparseEncoder
+from plainnet.encoders.statistics import KEY_BASE, StatisticsEncoder
+from plainnet.encoders.text import TextEncoder
+from plainnet.export.onnx.graph import Graph, Value
+from plainnet.export.onnx.text import weighted_terms
+from plainnet.io.cells import CATEGORY_GAPS
+from plainnet.io.names import distinct_names
+from plainnet.support.errors import InputError
+
+OUTPUTS = ("prediction", "probabilities", "quantiles")
+EXAMPLE_ROWS = 128
+
+_GAP_SHARE = 0.1
+_MEANINGS = {
+    "number": "A number; NaN for a gap.",
+    "date": "Unix seconds; NaN for a gap.",
+    "category": 'A category; "" for a gap.',
+    "text": 'The terms of a text, not the text itself, padded with "".',
+}
+_TRUTHS = [form for word in ("true", "false", "yes", "no") for form in (word, word.title(), word.upper())]
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A stretch of `Rows.sparse`, as each row's few columns. Codes below `first_code` stand for none."""
+
+    width: int
+    first_code: int
+    codes: Value  # (n, k) int64
+    values: Value | None = None  # (n, k); None for ones
+
+
+def input_names(schema: Schema) -> dict[str, str]:
+    """The input for each used column: its own name, unless an output has that."""
+    if not schema.columns:
+        return {name: name for name in (["image"] if schema.image_shape else ["indices", "values"])}
+    columns = [column.name for column in schema.used]
+    return dict(zip(columns, distinct_names([*OUTPUTS, "", *columns])[len(OUTPUTS) + 1 :], strict=True))
+
+
+class GraphRows:
+    """The graph's counterpart of `Rows`: a matrix for each dense part, and bags for the sparse one."""
+
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        self.graph, self.schema, self.precision = graph, plan.schema, plan.precision
+        self.parts: dict[str, Value] = {}
+        self.bags: list[Bag] = []
+        self.shared: dict[Any, Value] = {}  # what the layers of several members need only once
+        self._names = input_names(plan.schema)
+        for encoders in plan.stages:
+            matrices = {part: [value] for part, value in self.parts.items()}
+            for encoder in encoders:
+                if isinstance(found := graph_of(encoder, self), list):
+                    self.bags += found
+                else:
+                    found = graph.cast(found, self.precision) if encoder.part == "numbers" else found
+                    matrices.setdefault(encoder.part, []).append(found)
+            self.parts = {part: graph.join(values) for part, values in matrices.items()}
+            if encoders is plan.stages[0] and plan.number_order is not None:
+                self.parts["numbers"] = graph.op("Gather", self.parts["numbers"], plan.number_order, axis=1)
+        for column in plan.schema.used:  # even one that no encoder has a feature for
+            self.column(column.name)
+
+    def column(self, name: str) -> Value:
+        """The input for one of the table's columns, as (n, 1), or (n, terms)."""
+        kind, given = self.schema.places[name][0], self._names[name]
+        if name not in self.shared:
+            shape = ["n", f"terms of {given}"] if kind == "text" else ["n"]
+            cells = self.graph.input(
+                given, np.float64 if kind in ("number", "date") else object, shape, _MEANINGS[kind]
+            )
+            self.shared[name] = cells if kind == "text" else self.graph.op("Unsqueeze", cells, [1])
+        return self.shared[name]
+
+
+@singledispatch
+def graph_of(encoder: Encoder, rows: GraphRows) -> Any:
+    """The encoder's matrix or, for the sparse part, its list of bags."""
+    raise InputError(f"The {encoder.kind} encoder has no ONNX form.")
+
+
+@singledispatch
+def make_up(encoder: Encoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    """Put `EXAMPLE_ROWS` plausible values in `columns`, with gaps and unseen categories among them."""
+
+
+@graph_of.register
+def _(encoder: NumberEncoder, rows: GraphRows) -> Value:
+    return _scaled(rows.graph, [rows.column(name) for name in encoder.columns], encoder.scaler)
+
+
+@make_up.register
+def _(encoder: NumberEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    columns.update(zip(encoder.columns, _made_up_numbers(encoder.scaler, rng), strict=True))
+
+
+@graph_of.register
+def _(encoder: DateEncoder, rows: GraphRows) -> Value:
+    pairs = zip(encoder.columns, encoder.parts, strict=True)
+    parts = [_date_part(rows.graph, rows.column(name), part) for name, own in pairs for part in own]
+    return _scaled(rows.graph, parts, encoder.scaler)
+
+
+@make_up.register
+def _(encoder: DateEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    days = _made_up_numbers(encoder.scaler, rng)[encoder.firsts]
+    columns.update(zip(encoder.columns, days * SECONDS_A_DAY, strict=True))
+
+
+@graph_of.register
+def _(encoder: GapEncoder, rows: GraphRows) -> Value:
+    return rows.graph.op(
+        "Not", _finite(rows.graph, rows.graph.join([rows.column(name) for name in encoder.columns]))
+    )
+
+
+@graph_of.register
+def _(encoder: CategoryEncoder, rows: GraphRows) -> Value:
+    return rows.graph.join(_codes(encoder, rows))
+
+
+@graph_of.register
+def _(encoder: OneHotEncoder, rows: GraphRows) -> list[Bag]:
+    return [
+        Bag(width, encoder.first_code, codes)
+        for width, codes in zip(encoder.widths, _codes(encoder, rows), strict=True)
+    ]
+
+
+@make_up.register
+def _(encoder: CategoryEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    for name, own in zip(encoder.columns, encoder.levels, strict=True):
+        by_code = _by_code(own)
+        columns[name] = [
+            by_code[code] for code in (0, -1, *rng.integers(len(by_code), size=EXAMPLE_ROWS - 2))
+        ]
+
+
+@graph_of.register
+def _(encoder: StatisticsEncoder, rows: GraphRows) -> Value:
+    op, crossings = rows.graph.op, encoder.crossings
+    first, second = (op("Gather", rows.parts["codes"], columns, axis=1) for columns in crossings.T)
+    high = op("Add", first, np.arange(len(crossings), dtype=np.int64) * KEY_BASE)
+    positions = rows.graph.position(op("Add", op("Mul", high, KEY_BASE), second), encoder.keys)
+    return op("Flatten", op("Sub", op("Gather", encoder.values, positions), encoder.center))
+
+
+@make_up.register
+def _(encoder: StatisticsEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    """Chance alone would seldom hit a pair of levels that training had."""
+    by_code = [_by_code(own) for own in plan.of_type(CategoryEncoder)[0].levels]
+    for row, key in enumerate(rng.choice(encoder.keys, EXAMPLE_ROWS // 2), 2):
+        high, second = divmod(key, KEY_BASE)
+        for at, code in zip(encoder.crossings[high // KEY_BASE], (high % KEY_BASE, second), strict=True):
+            if at < len(by_code):
+                columns[encoder.columns[at]][row] = by_code[at][code]
+
+
+@graph_of.register
+def _(encoder: TextEncoder, rows: GraphRows) -> list[Bag]:
+    terms, weights = weighted_terms(rows.graph, rows.column(encoder.column), encoder)
+    return [Bag(encoder.width, 1, terms, rows.graph.cast(weights, rows.precision))]
+
+
+@make_up.register
+def _(encoder: TextEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    """Words are drawn mostly from the commonest, so that some repeat."""
+    words = ["Unheardof!", *encoder.terms()[: encoder.word_count]]
+    drawn = [(len(words) * rng.random(rng.integers(1, 12)) ** 6).astype(int) for _ in range(EXAMPLE_ROWS - 1)]
+    columns[encoder.column] = [None, *(" ".join(words[index] for index in row) for row in drawn)]
+
+
+@graph_of.register
+def _(encoder: PixelEncoder, rows: GraphRows) -> Value:
+    shape = encoder.shape[: 2 if encoder.shape[2] == 1 else 3]
+    return rows.graph.op(
+        "Flatten", rows.graph.input("image", np.uint8, ["n", *shape], "Pixels, from 0 to 255.")
+    )
+
+
+@graph_of.register
+def _(encoder: SparseEncoder, rows: GraphRows) -> list[Bag]:
+    graph = rows.graph
+    indices = graph.input("indices", np.int64, ["n", "k"], "Each row's columns, padded with 0.")
+    values = graph.input("values", np.float64, ["n", "k"], "Their values, padded with 0.")
+    values = graph.op("Where", _finite(graph, values), values, 0.0)
+    if encoder.factors is not None:
+        values = graph.op("Mul", values, graph.op("Gather", encoder.factors.astype(np.float64), indices))
+    return [Bag(encoder.count, 0, indices, graph.cast(values, rows.precision))]
+
+
+def _codes(encoder: CategoryEncoder, rows: GraphRows) -> list[Value]:
+    described = {column.name: column for column in rows.schema.used}
+    pairs = zip(encoder.columns, encoder.levels, strict=True)
+    return [rows.graph.look_up(rows.column(name), _spellings(described[name], own)) for name, own in pairs]
+
+
+def _by_code(levels: Levels) -> list[str | None]:
+    return ["(a level never seen)", *levels.levels, None]
+
+
+def _spellings(column: Column, levels: Levels) -> dict[str, int]:
+    """The code of each level, and of the usual other ways of writing it, as `predict` would read them.
+
+    ONNX cannot trim or normalise a string, so these have to be listed.
+    """
+    forms = [*sorted(CATEGORY_GAPS), *_TRUTHS, "0", "1", "0.0", "1.0"]
+    for name in levels.levels:
+        forms += [name, unicodedata.normalize("NFD", name), name.replace(" ", "\xa0")]
+        if name.lstrip("-").isdigit():
+            forms += [
+                digits + end for digits in (name, name.lstrip("0") or "0") for end in ("", ".0", ",0", ".00")
+            ]
+    padded = list(dict.fromkeys(each for form in forms for each in (form, f" {form}", f"{form} ")))
+    codes = levels.encode([level(form, column) for form in padded])
+    return {form: int(code) for form, code in zip(padded, codes, strict=True) if code or not form}
+
+
+def _finite(graph: Graph, values: Value) -> Value:
+    return graph.op("Less", graph.op("Abs", values), np.inf)
+
+
+def _date_part(graph: Graph, seconds: Value, part: DatePart) -> Value:
+    op = graph.op
+
+    def modulo(values: Value, period: float) -> Value:
+        """Never negative, unlike the Mod operator's on dates before 1970."""
+        return op("Sub", values, op("Mul", op("Floor", op("Div", values, period)), period))
+
+    if part == "hour":
+        return op("Div", modulo(seconds, float(SECONDS_A_DAY)), 3600.0)
+    days = op("Div", seconds, float(SECONDS_A_DAY))
+    if part == "time of year":
+        return modulo(op("Div", days, DAYS_A_YEAR), 1.0)
+    return modulo(op("Add", op("Floor", days), float(EPOCH_WEEKDAY)), 7.0) if part == "weekday" else days
+
+
+def _scaled(graph: Graph, columns: list[Value], scaler: Scaler) -> Value:
+    """In float64: a timestamp or a price in cents would lose its last digits in float32 before centring."""
+    op, given = graph.op, graph.join(columns)
+    values = op("Where", _finite(graph, given), given, scaler.fill)
+    if scaler.encoding != "raw":
+        values = op("Mul", op("Sub", values, scaler.center), scaler.factor)
+        values = op("Min", op("Max", values, -LARGEST_SCALED), LARGEST_SCALED)
+    if scaler.clips:
+        values = op("Div", values, op("Sqrt", op("Add", 1.0, op("Div", op("Mul", values, values), CLIP**2))))
+    return values
+
+
+def _made_up_numbers(scaler: Scaler, rng: np.random.Generator) -> np.ndarray:
+    spread = 0.1 * np.abs(scaler.fill) + 0.1
+    if scaler.encoding != "raw":
+        np.divide(1.5, scaler.factor, out=spread, where=scaler.factor > 0)
+    values = rng.normal(scaler.fill[:, None], spread[:, None], (len(spread), EXAMPLE_ROWS))
+    return np.where(rng.random(values.shape) < _GAP_SHARE, np.nan, values)

@@ -1,0 +1,178 @@
+"""A trained model: a weighted mean of members, each with its own plan and layers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.plan import Plan
+from plainnet.encoders.rows import PARTS, Rows
+from plainnet.model.intervals import Intervals
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
+from plainnet.model.objectives import Quantiles
+from plainnet.model.record import TrainingRecord
+from plainnet.model.target import Target
+from plainnet.support.caller import either, option
+from plainnet.support.errors import InputError, require
+
+_OUTPUTS_A_BLOCK = 1 << 21  # members × rows × outputs that are held at once
+_NUMPY_ROWS = 2048  # at a time, since the embeddings' intermediate arrays are large
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    plan: Plan
+    network: Network
+    weights: Weights
+    share: float = 1.0  # its weight in the mean, relative to the others'
+
+    def __post_init__(self) -> None:
+        inputs, reads = self.plan.inputs, self.network.reads
+        widths = (inputs.numbers, len(inputs.levels), inputs.pixels, inputs.sparse)
+        require(widths == tuple(reads[part] for part in PARTS), "A network does not match its columns.")
+        self.network.check_weights(self.weights)
+        require(
+            all(array.dtype == self.plan.precision for array in self.weights.values()),
+            "A weight has the wrong type.",
+        )
+        require(all(np.isfinite(array).all() for array in self.weights.values()), "A weight is not finite.")
+        require(0 < self.share < np.inf, "A member has no share.")
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Members with the same plan and network, which can run together."""
+
+    plan: Plan
+    network: Network
+    weights: list[Weights]
+    shares: np.ndarray  # (members, 1, 1)
+
+
+# Runs a group on encoded rows, and returns each member's last layer: (members, rows, outputs).
+Forward = Callable[[Group, Rows], np.ndarray]
+
+
+def numpy_forward(group: Group, rows: Rows) -> np.ndarray:
+    outputs = np.empty((len(group.weights), rows.length, group.network.outputs), group.plan.precision)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, rows.length, _NUMPY_ROWS):
+            some = rows.take(block := slice(start, start + _NUMPY_ROWS))
+            outputs[:, block] = [group.network.forward(weights, some) for weights in group.weights]
+    return outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """One network, an average of several and a linear model are all cases of it."""
+
+    target: Target
+    members: tuple[Member, ...]
+    record: TrainingRecord
+    intervals: Intervals | None = None  # for one numeric target, if rows were held out
+
+    def __post_init__(self) -> None:
+        require(self.members, "The model has no members.")
+        require(
+            all(plan.schema is self.schema or plan.schema == self.schema for plan in self.plans)
+            and all(member.network.objective == self.target.objective for member in self.members),
+            "The members do not share their columns and their target.",
+        )
+        if linear := self.record.linear:
+            shape = self.coefficients.shape
+            require(
+                len(self.members) == len(self.members[0].network.dense) == 1
+                and linear.feature_means.shape == (shape[0] - 1,)
+                and (linear.errors is None or linear.errors.shape == shape)
+                and linear.r2.shape == (self.target.width if self.target.is_regression else 1,),
+                "The linear model does not match its statistics.",
+            )
+
+    @property
+    def schema(self) -> Schema:
+        return self.members[0].plan.schema
+
+    @cached_property
+    def plans(self) -> list[Plan]:
+        """Each distinct plan once."""
+        return list(dict.fromkeys(member.plan for member in self.members))
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        alike: dict[tuple[Plan, Network], list[Member]] = {}
+        for member in self.members:
+            alike.setdefault((member.plan, member.network), []).append(member)
+        return [
+            Group(*key, [each.weights for each in own], np.array([[[each.share]] for each in own]))
+            for key, own in alike.items()
+        ]
+
+    @cached_property
+    def total_share(self) -> float:
+        return sum(member.share for member in self.members)
+
+    @property
+    def leader(self) -> Member:
+        """The first member with the largest share, which stands for all where only one can be shown."""
+        return max(self.members, key=lambda member: member.share)
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The leader's first dense layer, with the bias first. For a linear model, that is all of θ."""
+        return self.leader.network.dense[0].matrix(self.leader.weights)
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        objective = self.target.objective
+        return objective.levels if isinstance(objective, Quantiles) else ()
+
+    def encode(self, table: Table) -> dict[Plan, Rows]:
+        return {plan: plan.encode(table) for plan in self.plans}
+
+    def predict(self, table: Table, forward: Forward = numpy_forward) -> np.ndarray:
+        """float64: (rows, targets) in the user's units, or (rows, classes) probabilities."""
+        return self.predict_encoded(self.encode(table), forward)
+
+    def predict_encoded(self, encoded: Mapping[Plan, Rows], forward: Forward = numpy_forward) -> np.ndarray:
+        values = self._mean(encoded, forward)
+        return values[:, :1] if self.quantiles else values
+
+    def predict_quantiles(self, table: Table, forward: Forward = numpy_forward) -> np.ndarray:
+        """Sorted so that they cannot cross, which never worsens them (Chernozhukov et al. 2010)."""
+        require(self.quantiles, f"Fit with {option('quantiles')} to predict quantiles.")
+        values = np.sort(self._mean(self.encode(table), forward)[:, 1:], axis=1)
+        return values[:, np.argsort(np.argsort(self.quantiles))]
+
+    def predict_interval(self, table: Table, coverage: float, forward: Forward = numpy_forward) -> np.ndarray:
+        require(0 < coverage < 1, f"The coverage must lie between 0 and 1, as 0.9 does, not {coverage!r}.")
+        if self.intervals is None:
+            raise InputError(
+                "This model has no intervals. They need one numeric target and at least 20 rows held out in "
+                f"training, by {option('validation_fraction')}{either(', cv or X_val', '')}."
+            )
+        return self.intervals.around(self._mean(self.encode(table), forward), coverage)
+
+    def _mean(self, encoded: Mapping[Plan, Rows], forward: Forward) -> np.ndarray:
+        length = encoded[self.plans[0]].length
+        step = max(1, _OUTPUTS_A_BLOCK // (len(self.members) * self.target.objective.outputs))
+        if length <= step:
+            return self._mean_of_block(encoded, forward)
+        values = np.empty((length, len(self.target.labels) or self.target.objective.outputs))
+        for block in (slice(start, start + step) for start in range(0, length, step)):
+            values[block] = self._mean_of_block(
+                {plan: rows.take(block) for plan, rows in encoded.items()}, forward
+            )
+        return values
+
+    def _mean_of_block(self, encoded: Mapping[Plan, Rows], forward: Forward) -> np.ndarray:
+        total: Any = 0.0
+        for group in self.groups:
+            outputs = forward(group, encoded[group.plan])
+            require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
+            total += (self.target.decode(outputs) * group.shares).sum(axis=0)
+        return total / self.total_share

@@ -1,0 +1,46 @@
+"""How a model was trained. It is kept beside the model, and no prediction reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plainnet.support.errors import require
+
+History = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class LinearStatistics:
+    """What a linear model's `summary` and exact explanations need."""
+
+    rows: int  # of positive weight
+    r2: np.ndarray  # (targets,), NaN for a constant target; for a classifier, McFadden's, as (1,)
+    feature_means: np.ndarray  # (features,) float64: the average training row
+    fit_intercept: bool
+    penalty: float  # alpha, or 1 / C
+    errors: np.ndarray | None = None  # standard errors, as (1 + features, outputs); NaN where undetermined
+    degrees_of_freedom: int | None = None  # of the residuals; None for a classifier, whose tests are normal
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    history: History
+    # An MLP's `settings_`. It is a plain dict, so that a new setting is no change of the file's format.
+    settings: dict[str, Any] = field(default_factory=dict)
+    kept_epochs: tuple[int, ...] = ()  # the epoch that each member's weights are from
+    linear: LinearStatistics | None = None
+
+    def __post_init__(self) -> None:
+        require(self.history.get("train_loss"), "The model has no history.")
+        self.settings.update(
+            {name: tuple(value) for name, value in self.settings.items() if isinstance(value, list)}
+        )
+
+
+def flat_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings as the record holds them, with the encodings named as the estimators' parameters."""
+    encodings = dict(settings["encodings"])
+    named = {f"{kind}_encoding": encodings.pop(kind) for kind in ("numeric", "categorical", "text")}
+    return {name: value for name, value in settings.items() if name != "encodings"} | named | encodings

@@ -1,0 +1,225 @@
+"""The optimum of a linear model under any objective, by Newton's method with conjugate gradients.
+
+Every sum is taken over shards, so rows on disk reach the same optimum as rows in memory.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from scipy import linalg
+
+from plainnet.model.objectives import Objective
+from plainnet.support.caller import option
+from plainnet.support.errors import warn
+from plainnet.training.linear.problem import Design, Problem
+from plainnet.training.linear.scaling import Scaled, Scaling, standardise
+
+_MOST_STEPS = 100
+_MOST_INNER_STEPS = 250
+_MOST_PASSES = 1_000  # over rows that are on disk
+_MOST_BLOCK_CELLS = 10_000_000
+_MOST_ERROR_COEFFICIENTS, _MOST_ERROR_WORK = 1_000, 3e10
+# Stop when a step promises less than this share of the objective. Small problems can afford every digit.
+_SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """A shard at some θ."""
+
+    X: Scaled
+    y: np.ndarray
+    shares: np.ndarray  # (rows, 1): of the total weight, times the targets, since their losses are summed
+    z: np.ndarray
+    objective: Objective
+
+    @cached_property
+    def curvature(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.objective.curvature(self.z, self.y)
+
+    def bend(self, direction: np.ndarray) -> np.ndarray:
+        """The Hessian times a direction."""
+        moved, (diagonal, coupling) = self.X.times(direction), self.curvature
+        bent = diagonal * moved
+        if coupling is not None:
+            bent -= coupling * (coupling * moved).sum(axis=1, keepdims=True)
+        return self.X.transposed_times(self.shares * bent)
+
+
+Fits = Callable[[], Iterable[_Fit]]
+
+
+def newton_optimum(
+    design: Design,
+    objective: Objective,
+    penalty: float,
+    on_step: Callable[[np.ndarray], None] | None = None,
+    intercepts: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Minimise Σ w·(the loss, summed over the targets) + penalty·‖θ‖², starting from `intercepts` or 0.
+
+    Returns θ as (columns, outputs), and its standard errors unless there are too many to compute.
+    """
+    scaling = standardise(design, penalty)
+    ridge, first = 2 * scaling.penalty[:, None], scaling.apply(design.first)  # the penalty's curvature
+
+    def at(theta: np.ndarray) -> tuple[Fits, float]:
+        def fit(problem: Problem, X: Scaled) -> _Fit:
+            shares = problem.weights[:, None] * (objective.target_width / scaling.weight)
+            return _Fit(X, problem.targets, shares, X.times(theta), objective)
+
+        kept = fit(design.first, first)
+
+        def fits() -> Iterator[_Fit]:
+            others = map(design.read, range(1, design.count))
+            return chain([kept], (fit(problem, scaling.apply(problem)) for problem in others))
+
+        loss = sum(each.shares[:, 0] @ objective.losses(each.z, each.y) for each in fits())
+        return fits, float(loss + 0.5 * np.vdot(theta, ridge * theta))
+
+    work = (first.dense.size + first.sparse.nnz) * objective.outputs * design.count
+    tolerance = _SMALL_TOLERANCE if work <= _SMALL_WORK else _LARGE_TOLERANCE
+    theta = np.zeros((len(ridge), objective.outputs))
+    if intercepts is not None and scaling.intercept:
+        theta[0] = intercepts
+    fits, value = at(theta)
+    first_value, products, passes = value, np.inf, 0
+
+    def hessian(direction: np.ndarray) -> np.ndarray:
+        return sum((each.bend(direction) for each in fits()), ridge * direction)
+
+    for _ in range(_MOST_STEPS):
+        slopes = (
+            each.X.transposed_times(each.shares * objective.gradient(each.z, each.y)) for each in fits()
+        )
+        gradient = sum(slopes, ridge * theta)
+        # A new inverse costs about as much as one product for every 20 columns, so wait until it would pay.
+        if products >= scaling.split / 20:
+            precondition, products = _rough_inverse(fits, ridge, scaling.split, objective.outputs), 0
+        step, used = _conjugate_gradients(hessian, precondition, -gradient, value or 1.0)
+        products, passes, promised = products + used, passes + used, -np.vdot(gradient, step)
+        converged = promised <= tolerance * value or value < 1e-12 * first_value
+        for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
+            trial_fits, trial = at(theta + length * step)
+            if trial <= value - 1e-4 * length * promised + 1e-14 * value:
+                theta, fits, value = theta + length * step, trial_fits, trial
+                break
+        if on_step:
+            on_step(scaling.in_users_units(theta))
+        if converged or (design.count > 1 and passes > _MOST_PASSES):
+            break
+
+    # With no penalty, a class that the features mark off perfectly has its optimum at infinity.
+    if not penalty and intercepts is None and max(np.abs(each.X.times(step)).max() for each in fits()) > 0.5:
+        warn(
+            "The features separate some rows' classes perfectly, so without a penalty the coefficients grow "
+            f"without limit and their sizes mean nothing. Use a finite {option('C')}."
+        )
+        return scaling.in_users_units(theta), None
+    if not converged:
+        warn("The linear model has not converged by Newton's method. A stronger penalty would help.")
+    size = theta.size
+    affordable = (
+        size <= _MOST_ERROR_COEFFICIENTS and design.count * len(first.dense) * size**2 <= _MOST_ERROR_WORK
+    )
+    errors = (
+        _standard_errors(fits, scaling, objective.outputs)
+        if affordable and not first.sparse.shape[1]
+        else None
+    )
+    return scaling.in_users_units(theta), errors
+
+
+def _rough_inverse(fits: Fits, ridge: np.ndarray, dense_columns: int, outputs: int) -> Operator:
+    """The Hessian's, as if the outputs did not interact and the sparse columns were uncorrelated.
+
+    For two classes on a table that leaves nothing out, and the method is all but plain Newton.
+    """
+    split = dense_columns if dense_columns**2 * outputs <= _MOST_BLOCK_CELLS else 0
+    blocks, diagonal = np.tile(np.diag(ridge[:split, 0]), (outputs, 1, 1)), ridge[split:].copy()
+    for fit in fits():
+        own, coupling = fit.curvature
+        curvatures = fit.shares * (own if coupling is None else own - coupling**2)
+        alike = (curvatures == curvatures[:, :1]).all()  # as at the start
+        if split:
+            blocks += [_gram(fit.X.dense, each) for each in (curvatures.T[:1] if alike else curvatures.T)]
+        mean, rest = curvatures.mean(axis=1), fit.X.dense[:, split:]
+        diagonal[:, 0] += np.append(np.einsum("i,ij,ij->j", mean, rest, rest), mean @ fit.X.sparse.power(2))
+    reciprocal = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+    # Collinear columns must not stop Cholesky's method.
+    steadied = (block + (1e-10 * block.max() + 1e-30) * np.eye(split) for block in blocks if split)
+    factors = [linalg.cho_factor(block, check_finite=False) for block in steadied]
+
+    def precondition(residual: np.ndarray) -> np.ndarray:
+        result = np.empty(residual.shape)
+        for output, factor in enumerate(factors):
+            result[:split, output] = linalg.cho_solve(factor, residual[:split, output], check_finite=False)
+        if coupling is not None:  # adding one number to every class's logit changes nothing, so never do so
+            result[:split] -= result[:split].mean(axis=1, keepdims=True)
+        np.multiply(reciprocal, residual[split:], out=result[split:])
+        return result
+
+    return precondition
+
+
+def _gram(dense: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """Xᵀ·diag(curvature)·X, from the rows that are still in doubt."""
+    doubtful = np.flatnonzero(curvature >= 0.02 * curvature.mean())
+    rooted = dense[doubtful]
+    rooted *= np.sqrt(curvature[doubtful])[:, None]
+    return rooted.T @ rooted
+
+
+def _conjugate_gradients(
+    hessian: Operator, precondition: Operator, right: np.ndarray, scale: float
+) -> tuple[np.ndarray, int]:
+    """Solve hessian(step) = right, the more finely the nearer the optimum, and count the products used."""
+    step, residual = np.zeros(right.shape), np.ascontiguousarray(right)
+    direction = precondition(residual)
+    size = np.vdot(residual, direction)
+    enough = size * np.clip(np.sqrt(max(size, 0) / scale), 1e-8, 0.03)
+    used = 0
+    while used < _MOST_INNER_STEPS:
+        product, used = hessian(direction), used + 1
+        bend = np.vdot(direction, product)
+        if bend <= 0:
+            break
+        step += size / bend * direction
+        product *= size / bend
+        residual -= product
+        preconditioned = precondition(residual)
+        last_size, size = size, np.vdot(residual, preconditioned)
+        if size <= enough:
+            break
+        direction *= size / last_size
+        direction += preconditioned
+    return step, used
+
+
+def _standard_errors(fits: Fits, scaling: Scaling, outputs: int) -> np.ndarray:
+    """From the inverse Hessian of the summed objective. NaN where collinearity leaves θ undetermined."""
+    columns = len(scaling.scales)
+    hessian = np.zeros((outputs, columns, outputs, columns))
+    for fit in fits():
+        own, coupling = fit.curvature
+        for a in range(outputs):
+            for b in [a] if coupling is None else range(a + 1):
+                curvature = (a == b) * own[:, a] - (
+                    0 if coupling is None else coupling[:, a] * coupling[:, b]
+                )
+                hessian[a, :, b] += (fit.X.dense.T * (fit.shares[:, 0] * curvature)) @ fit.X.dense
+    flat = hessian.reshape(outputs * columns, -1) + np.diag(np.tile(2 * scaling.penalty, outputs))
+    eigenvalues, vectors = np.linalg.eigh(flat * scaling.weight, "L")
+    kept = eigenvalues > 1e-12 * eigenvalues[-1]
+
+    # Each row of `reading` turns the scaled θ into one coefficient. Softmax's sum to 0 across classes.
+    across = np.eye(outputs) - (0 if coupling is None else 1 / outputs)
+    reading = np.kron(across, scaling.in_users_units(np.eye(columns))) @ vectors
+    errors = np.linalg.norm(reading[:, kept] / np.sqrt(eigenvalues[kept]), axis=1)
+    errors[np.linalg.norm(reading[:, ~kept], axis=1) > 1e-5 * np.linalg.norm(reading, axis=1)] = np.nan
+    return errors.reshape(outputs, columns).T
