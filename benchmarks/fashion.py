@@ -23,7 +23,7 @@ from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import SoftmaxCrossEntropy
-from plainnet.support.cores import usable_cores
+from plainnet.support.devices import usable_cores
 from plainnet.teaching.experiments.fashion import read_part, textbook_model
 
 EPOCHS, BATCH, RATE, MOMENTUM = 10, 128, 0.01, 0.9

@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.common import SHARED_DATA, machine, print_table, seconds, verdict
 from plainnet import MLPClassifier, MLPRegressor
-from plainnet.support.cores import usable_cores
+from plainnet.support.devices import usable_cores
 from plainnet.teaching.experiments.fashion import read_part, textbook_model
 from plainnet.training import engine_choice
 

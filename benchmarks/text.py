@@ -23,7 +23,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.common import SHARED_DATA, machine, manifest, print_table, verdict
 from plainnet import MLPClassifier
-from plainnet.support.cores import usable_cores
+from plainnet.support.devices import usable_cores
 
 SETS = ("sst2", "banking77", "sms_spam", "uit_vsfc", "trec6")
 SEEDS, SKLEARN_EPOCHS = 3, 20

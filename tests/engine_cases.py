@@ -3,10 +3,13 @@
 import numpy as np
 
 from plainnet.encoders.rows import Inputs
+from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import StepRule
+from plainnet.engines.torch.engine import TorchEngine
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import BinaryCrossEntropy, Quantiles, SoftmaxCrossEntropy, SquaredError
 
+ENGINES = [FusedEngine, TorchEngine]
 KNOTS = tuple(np.linspace(-1.5, 1.5, bins + 1, dtype=np.float32) for bins in (1, 2, 7, 33))
 PIXEL_VALUES = np.linspace(0, 1, 256, dtype=np.float32)
 MIXED = Inputs(numbers=7, knots=KNOTS, levels=(1, 3, 50), pixels=5, pixel_values=PIXEL_VALUES, sparse=60)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from plainnet.io.images.arrays import as_images
-from plainnet.io.images.reading import is_image_source, read_images
+from plainnet.io.images.reading import read_images
+from plainnet.io.sources import is_image_source
 from plainnet.support.errors import InputError, PlainnetWarning
 
 RNG = np.random.default_rng(0)

@@ -19,7 +19,7 @@ from plainnet import MLPClassifier, MLPRegressor, load
 from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.support.errors import DivergenceError, InputError
 from plainnet.training import engine_choice
-from plainnet.training.costs import estimate_work
+from plainnet.training.engine_choice import estimate_work
 from plainnet.training.settings import Settings
 
 on_each_device = pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])

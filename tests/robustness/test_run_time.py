@@ -71,7 +71,7 @@ def test_a_containers_quota_limits_the_threads(monkeypatch):
 
     from joblib.externals.loky.backend import context
 
-    from plainnet.support.cores import thread_count, usable_cores
+    from plainnet.support.devices import thread_count, usable_cores
 
     quota, exists = "/sys/fs/cgroup/cpu.max", os.path.exists
     monkeypatch.setattr(os, "cpu_count", lambda: 64)

@@ -1,8 +1,9 @@
 """A run that is killed and continued ends with the model of one that never stopped."""
-# ruff: noqa: F811  (the fixture is imported, then named as an argument)
 
+# ruff: noqa: F811  (the fixture is imported, then named as an argument)
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +14,7 @@ from scale_data import assert_same_history, assert_same_weights, shop_table, sta
 from plainnet import load
 from plainnet.training import checkpoints
 from plainnet.training.checkpoints import FORMAT_VERSION, read_checkpoint
+from plainnet.training.recipes import choose_settings
 
 SAVED = Path(__file__).parents[1] / "storage" / "saved_checkpoints"
 FIRST = Path("progress", "fit-1.checkpoint")
@@ -134,13 +136,27 @@ def test_every_format_version_has_a_saved_checkpoint():
     assert {int(name.split("-")[0]) for name in RELEASED} == set(range(1, FORMAT_VERSION + 1))
 
 
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_released_checkpoint_still_continues(plainnet, name):
+def another_recipe(*arguments):
+    return [
+        replace(each, beta2=0.9, encodings=replace(each.encodings, bins=5, min_level_count=2))
+        for each in choose_settings(*arguments)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [*((name, choose_settings) for name in RELEASED), *((name, another_recipe) for name in RELEASED)],
+)
+def test_a_released_checkpoint_finishes_with_its_own_settings(plainnet, monkeypatch, name, recipe):
+    monkeypatch.setattr("plainnet.training.fitting.choose_settings", recipe)
     shutil.copytree(SAVED / name, ".", dirs_exist_ok=True)
     flags, epoch = RELEASED[name]
     result = plainnet(*FIT, *flags, "--checkpoint", "progress", "--out", "continued.plainnet")
     assert f"after epoch {epoch}" in result.err
     continued, expected = load("continued.plainnet"), load("final.plainnet")
+    if (name, recipe) == ("1-auto", another_recipe):  # its second candidate never began its refit
+        assert continued.settings_["bins"] == expected.settings_["bins"] != 5
+        return
     assert_same_weights(
         continued, expected, 1e-5 if name == "1" else 1e-3
     )  # other processors round otherwise

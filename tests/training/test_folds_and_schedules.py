@@ -8,8 +8,8 @@ from scipy.stats import chisquare
 
 from plainnet.datasets.arguments import read_dataset
 from plainnet.datasets.splits import member_folds
-from plainnet.training.schedules import rate_factors
-from plainnet.training.shuffling import shuffled
+from plainnet.training.feeds import shuffled
+from plainnet.training.loop import rate_factors
 
 
 @given(

@@ -19,8 +19,7 @@ from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.model.target import Target
 from plainnet.rivals.catalogue import RIVALS
 from plainnet.support.errors import InputError, require
-from plainnet.support.fan_out import can_fan_out, fan_out
-from plainnet.support.processes import ProcessError, call_in_subprocess
+from plainnet.support.processes import ProcessError, call_in_subprocess, can_fan_out, fan_out
 from plainnet.support.wording import listed
 
 OWN_MODELS = ("baseline", "linear", "mlp")

@@ -19,12 +19,12 @@ from plainnet.engines.fused.predictor import fused_forward
 from plainnet.estimators.linear import LinearRegression
 from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
-from plainnet.evaluation.scoring import Scoring, expected_by, score_dataset
+from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
 from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
-from plainnet.support.caller import option
-from plainnet.support.cores import thread_count
+from plainnet.support.devices import thread_count
 from plainnet.support.errors import require
 from plainnet.support.launch import joined_ranks
+from plainnet.support.wording import option
 from plainnet.training.checkpoints import CheckpointFile
 
 

@@ -17,9 +17,8 @@ from plainnet.datasets.scan import open_scan
 from plainnet.io.cells import trimmed
 from plainnet.io.names import find_name
 from plainnet.io.options import ReadOptions, Streaming
-from plainnet.support.caller import option
 from plainnet.support.errors import require
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 
 def predict_file(

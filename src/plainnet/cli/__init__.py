@@ -11,9 +11,9 @@ from contextlib import nullcontext
 
 from plainnet.cli.app import app
 from plainnet.cli.output import messages_to_stderr, silence, tell
-from plainnet.support.caller import called_from
 from plainnet.support.errors import InputError
 from plainnet.support.launch import current_launch
+from plainnet.support.wording import called_from
 
 
 def _spare_the_collector() -> None:

@@ -23,7 +23,7 @@ def inspect(
     reading: ReadOptions,
 ) -> None:
     """Show how data is read and typed, or what a model expects."""
-    from plainnet.io.images.reading import is_image_source
+    from plainnet.io.sources import is_image_source
 
     if _is_model(path):
         _inspect_model(path, as_json)

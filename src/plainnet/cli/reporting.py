@@ -13,7 +13,7 @@ from plainnet.support.files import check_output
 
 if TYPE_CHECKING:
     from plainnet.datasets.dataset import Dataset
-    from plainnet.evaluation.scoring import Scoring
+    from plainnet.evaluation.scored import Scoring
 
 
 @dataclass(frozen=True)

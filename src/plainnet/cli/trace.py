@@ -108,7 +108,7 @@ def _saved(model: Path, data: Path | None, row: int, targets: list[str], reading
 
     from plainnet.datasets.files import load_for_scoring
     from plainnet.estimators.loading import load
-    from plainnet.evaluation.scoring import expected_by
+    from plainnet.evaluation.scored import expected_by
     from plainnet.teaching.trace_cases import fitted_case
 
     if data is None:

@@ -17,9 +17,8 @@ from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableCells, report_unreadable
 from plainnet.io.cells import PADDING, filled_count
 from plainnet.io.limits import MAX_CELL_BYTES, check_cell_length
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, warn
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 FEW_ROWS = 32
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from plainnet.io.cells import GAPS, filled_count, null_where, sample_of, without_gaps
-from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError
+from plainnet.support.wording import either, option
 
 ISO = "%Y-%m-%d"
 

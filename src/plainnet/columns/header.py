@@ -9,9 +9,8 @@ import numpy as np
 
 from plainnet.io.cells import GAPS
 from plainnet.io.grid import TOP_ROWS, Grid
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require, warn
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 # Loosely, a number or a date. It only has to tell such a cell from a column's name.
 _FIGURE = re.compile(r"[^\w]{0,3}\d[\d\s.,:/'’+\-TZeE]*(\D{0,4})|[^\w]{0,3}\.\d+")

@@ -14,9 +14,8 @@ from plainnet.columns.unreadable import UnreadableCells, report_unreadable
 from plainnet.io.cells import SAMPLE_SIZE, each_column, filled_count, sample_of, without_gaps
 from plainnet.io.limits import check_cell_length
 from plainnet.io.names import looks_like_id
-from plainnet.support.caller import either, option
 from plainnet.support.errors import notice, require, warn
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, either, listed, option
 
 # A column's description and its values: numbers, Unix seconds or strings.
 Typed = tuple[Column, pl.Series]

@@ -16,9 +16,8 @@ from plainnet.io.cells import PADDING, trimmed
 from plainnet.io.grid import TOP_ROWS, Grid, report_bad_rows
 from plainnet.io.names import plain, usable_names
 from plainnet.io.options import ReadOptions
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, listed, option
 
 _TOTAL = re.compile(
     r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt"

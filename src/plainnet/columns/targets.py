@@ -11,9 +11,8 @@ from plainnet.columns.inference import Formats, infer_column
 from plainnet.columns.numbers import read_numbers
 from plainnet.columns.schema import Column
 from plainnet.io.frames import from_vector
-from plainnet.support.caller import either, option
 from plainnet.support.errors import notice, require, warn
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, either, listed, option
 
 Kind = Literal["regression", "classification"]
 

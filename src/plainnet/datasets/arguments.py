@@ -203,7 +203,3 @@ def _read_groups(groups: Any, length: int) -> SplitKeys | None:
     values = np.asarray(groups)
     require(values.shape == (length,), f"groups has the shape {values.shape}, but X has {length:,} rows.")
     return SplitKeys(SplitBy("group", "groups"), from_vector(values).rank("dense").fill_null(0))
-
-
-def is_streamed(X: Any) -> bool:
-    return isinstance(X, TableScan) or (isinstance(X, Dataset) and X.stream is not None)

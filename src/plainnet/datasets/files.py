@@ -13,11 +13,11 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.labelling import Expected, Labeller, checked_classes, label_cells
 from plainnet.datasets.reading import Cells, read_cells
 from plainnet.datasets.streaming import is_large
-from plainnet.io.images.reading import ImageSet, is_image_source, read_images
+from plainnet.io.images.reading import ImageSet, read_images
 from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
-from plainnet.io.sources import TableFiles, table_files
-from plainnet.support.caller import either, option
+from plainnet.io.sources import TableFiles, is_image_source, table_files
 from plainnet.support.errors import notice, require
+from plainnet.support.wording import either, option
 
 
 def should_stream(streaming: Streaming, *paths: Path) -> bool:

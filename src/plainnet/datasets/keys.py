@@ -11,9 +11,8 @@ from plainnet.columns.schema import Column, Schema
 from plainnet.datasets.reading import Cells
 from plainnet.io.names import find_name
 from plainnet.io.options import SplitBy
-from plainnet.support.caller import option
 from plainnet.support.errors import require
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, listed, option
 
 
 @dataclass(frozen=True)

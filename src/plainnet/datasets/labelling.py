@@ -19,9 +19,8 @@ from plainnet.datasets.reading import Cells
 from plainnet.io.frames import Frame
 from plainnet.io.names import find_name
 from plainnet.io.options import ColumnChoices, SplitBy
-from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError, require, warn
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, either, listed, option
 
 
 def label_cells(

@@ -25,9 +25,8 @@ from plainnet.io.names import usable_names
 from plainnet.io.options import ReadOptions
 from plainnet.io.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TAB_SUFFIXES, table_files, table_suffix
 from plainnet.io.unpacking import read_bytes, to_utf8
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require, warn
-from plainnet.support.wording import counted
+from plainnet.support.wording import counted, option
 
 _DEFAULTS = ReadOptions()
 

@@ -22,9 +22,8 @@ from plainnet.datasets.streaming import TableStream
 from plainnet.datasets.survey import Sampler, survey
 from plainnet.io.options import ColumnChoices, ReadOptions
 from plainnet.io.sources import TableFiles, table_files
-from plainnet.support.caller import option
 from plainnet.support.errors import notice, require
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 Converted = TypeVar("Converted")
 

@@ -23,9 +23,8 @@ from plainnet.io.sources import (
     table_suffix,
 )
 from plainnet.io.unpacking import GZIP_START, file_encoding, first_bytes, utf8_blocks
-from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError, notice, require
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, either, listed, option
 
 _BLOCK_CHARACTERS = 8 * 2**20
 _CHUNK_BYTES, _MOST_CHUNK_ROWS = 16 * 2**20, 100_000

@@ -1,7 +1,7 @@
 """What every encoder is: fitted on training rows, it turns some columns into a part of a network's input."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -66,10 +66,12 @@ class Feature(NamedTuple):
 class Encoder(Variant):
     """A subclass in any module of this package joins every plan that its `fit` has something for."""
 
+    reads: ClassVar[tuple[ColumnType, ...]] = ()  # the types that its columns may have
     part: ClassVar[str]  # the part of `Rows` that it writes
     position: ClassVar[int]  # encoders stand in a plan, and their features in a part, in this order
     # A derived encoder reads the others' `Rows` and not the table, so a feature may span several columns.
     derived: ClassVar[bool] = False
+    columns: tuple[str, ...]  # the names of those that it reads
 
     @classmethod
     def variants(cls) -> dict[str, type[Self]]:
@@ -92,15 +94,15 @@ class Encoder(Variant):
 
     def features(self) -> list[Feature]:
         """One for each column that `encode` writes."""
-        raise NotImplementedError
+        return [Feature(name, name) for name in self.columns]
 
     def describe(self, column: str) -> str:
-        """What it does with this column, as a phrase for the report; empty if it does not read it."""
+        """What it does with this column, which is one of its own, as a phrase for the report."""
         raise NotImplementedError
 
     def suits(self, schema: Schema) -> bool:
         """Whether the schema has the columns that it reads."""
-        return True
+        return all(schema.places.get(name, ("ignored",))[0] in self.reads for name in self.columns)
 
     def typical(self) -> dict[str, float]:
         """A central value for each number or date that it reads."""
@@ -121,7 +123,3 @@ class Encoder(Variant):
 def _import_encoders() -> None:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"{__package__}.{module.name}")
-
-
-def has_columns(schema: Schema, names: Iterable[str], *kinds: ColumnType) -> bool:
-    return all(name in schema.places and schema.places[name][0] in kinds for name in names)

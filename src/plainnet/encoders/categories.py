@@ -82,9 +82,6 @@ class CategoryEncoder(Encoder):
     def layout(self) -> dict[str, Any]:
         return {"levels": tuple(levels.codes for levels in self.levels)}
 
-    def features(self) -> list[Feature]:
-        return [Feature(name, name) for name in self.columns]
-
     def suits(self, schema: Schema) -> bool:
         return list(self.columns) == schema.names("category") and len(self.columns) == len(self.levels)
 
@@ -93,8 +90,6 @@ class CategoryEncoder(Encoder):
         return "embedded"
 
     def describe(self, column: str) -> str:
-        if column not in self.columns:
-            return ""
         found = self.levels[self.columns.index(column)]
         examples = ", ".join(f"“{level[:40]}”" for level in found.levels[:3]) + ", …" * (
             len(found.levels) > 3

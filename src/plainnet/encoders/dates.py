@@ -9,7 +9,7 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
-from plainnet.encoders.numbers import Scaler, fit_scaler
+from plainnet.encoders.numbers import NumberEncoder, fit_scaler
 
 DatePart = Literal["days", "time of year", "weekday", "hour"]
 
@@ -45,36 +45,30 @@ def date_columns(dates: Iterable[np.ndarray], parts: Sequence[tuple[DatePart, ..
 
 
 @dataclass(frozen=True)
-class DateEncoder(Encoder):
+class DateEncoder(NumberEncoder):
     """Splits every date into its parts, and scales those as numbers."""
 
     kind, part, position = "dates", "numbers", 20
-    columns: tuple[str, ...]
     parts: tuple[tuple[DatePart, ...], ...]
-    scaler: Scaler
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         if names := (table := sample.table).schema.names("date"):
             parts = tuple(choose_parts(seconds, cycles=encodings.numeric != "raw") for seconds in table.dates)
             encoder = cls(
-                tuple(names), parts, fit_scaler(date_columns(table.dates, parts), table.length, encodings)
+                tuple(names), fit_scaler(date_columns(table.dates, parts), table.length, encodings), parts
             )
             yield encoder, encoder.encode(table)
 
     def encode(self, source: Table) -> np.ndarray:
         return self.scaler.scale(date_columns(source.dates, self.parts), source.length)
 
-    @property
-    def bins(self) -> dict[int, np.ndarray]:
-        return self.scaler.bins
-
     def features(self) -> list[Feature]:
         pairs = zip(self.columns, self.parts, strict=True)
         return [Feature(name, f"{name} ({part})") for name, parts in pairs for part in parts]
 
     def suits(self, schema: Schema) -> bool:
-        return list(self.columns) == schema.names("date") and self.width == len(self.scaler.fill)
+        return list(self.columns) == schema.names("date") and self.width == len(self.features())
 
     @property
     def firsts(self) -> np.ndarray:
@@ -85,4 +79,4 @@ class DateEncoder(Encoder):
         return dict(zip(self.columns, self.scaler.fill[self.firsts] * SECONDS_A_DAY, strict=True))
 
     def describe(self, column: str) -> str:
-        return ", ".join(self.parts[self.columns.index(column)]) if column in self.columns else ""
+        return ", ".join(self.parts[self.columns.index(column)])

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.encoders.base import Encoder, Encodings, Feature, Sample, has_columns
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 
 
 @dataclass(frozen=True)
 class GapEncoder(Encoder):
-    kind, part, position = "gaps", "numbers", 30
+    kind, reads, part, position = "gaps", ("number", "date"), "numbers", 30
     columns: tuple[str, ...]
 
     @classmethod
@@ -42,8 +41,5 @@ class GapEncoder(Encoder):
     def features(self) -> list[Feature]:
         return [Feature(name, f"{name} (missing)") for name in self.columns]
 
-    def suits(self, schema: Schema) -> bool:
-        return has_columns(schema, self.columns, "number", "date")
-
     def describe(self, column: str) -> str:
-        return "gaps are flagged" * (column in self.columns)
+        return "gaps are flagged"

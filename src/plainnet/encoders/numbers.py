@@ -8,7 +8,7 @@ import numpy as np
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.encoders.base import Encoder, Encodings, Feature, NumericEncoding, Sample
+from plainnet.encoders.base import Encoder, Encodings, NumericEncoding, Sample
 from plainnet.encoders.rows import check_knots
 from plainnet.support.errors import require
 from plainnet.support.wording import number
@@ -50,10 +50,6 @@ class Scaler:
     @property
     def clips(self) -> bool:
         return self.encoding in ("piecewise", "robust")
-
-    @property
-    def bins(self) -> dict[int, np.ndarray]:
-        return dict(zip(self.embedded, self.knots, strict=True))
 
     def scale(self, columns: Columns, length: int) -> np.ndarray:
         """(length, columns) float32; or float64 if "raw", when it may be the caller's own array."""
@@ -97,10 +93,7 @@ class NumberEncoder(Encoder):
 
     @property
     def bins(self) -> dict[int, np.ndarray]:
-        return self.scaler.bins
-
-    def features(self) -> list[Feature]:
-        return [Feature(name, name) for name in self.columns]
+        return dict(zip(self.scaler.embedded, self.scaler.knots, strict=True))
 
     def suits(self, schema: Schema) -> bool:
         return list(self.columns) == schema.names("number") and len(self.columns) == self.width
@@ -109,8 +102,6 @@ class NumberEncoder(Encoder):
         return dict(zip(self.columns, self.scaler.fill.tolist(), strict=True))
 
     def describe(self, column: str) -> str:
-        if column not in self.columns:
-            return ""
         at, scaler = self.columns.index(column), self.scaler
         parts = [{"zscore": "z-score", "raw": "as it is"}.get(scaler.encoding, "scaled and clipped")]
         parts += [f"embedded in {len(self.bins[at]) - 1} bins"] if at in self.bins else []

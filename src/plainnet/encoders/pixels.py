@@ -34,7 +34,7 @@ def fit_pixel_values(images: np.ndarray, encoding: PixelEncoding) -> np.ndarray:
 class PixelEncoder(Encoder):
     """Flattens each image."""
 
-    kind, part, position = "pixels", "pixels", 60
+    kind, part, position, columns = "pixels", "pixels", 60, ("image",)
     shape: tuple[int, int, int]
     encoding: PixelEncoding
     values: np.ndarray

@@ -119,7 +119,9 @@ class Plan:
 
     def describe(self, column: str) -> list[str]:
         """What each encoder that reads this column does with it."""
-        return [phrase for encoder in self.encoders if (phrase := encoder.describe(column))]
+        return [
+            phrase for each in self.encoders if column in each.columns and (phrase := each.describe(column))
+        ]
 
 
 def fit_plan(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:

@@ -15,7 +15,7 @@ from plainnet.support.wording import counted
 
 @dataclass(frozen=True)
 class SparseEncoder(Encoder):
-    kind, part, position = "sparse", "sparse", 80
+    kind, part, position, columns = "sparse", "sparse", 80, ("X",)
     count: int
     factors: np.ndarray | None = None  # (count,) float32: brings each column within ±1
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from plainnet.columns.schema import Schema
-from plainnet.encoders.base import Encoder, Encodings, Feature, Sample, has_columns
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 from plainnet.encoders.rows import Rows
 from plainnet.support.errors import require
 
@@ -27,7 +26,7 @@ _PRIOR_ROWS = 3  # a level's mean is drawn toward the overall mean as if by this
 class StatisticsEncoder(Encoder):
     """A crossing is one category column or two. Each gives `values[key's position] - center[crossing]`."""
 
-    kind, part, position, derived = "statistics", "numbers", 90, True
+    kind, reads, part, position, derived = "statistics", ("category",), "numbers", 90, True
     columns: tuple[str, ...]  # the one behind each column of `Rows.codes`
     crossings: np.ndarray  # (crossings, 2) int64: columns of `Rows.codes`, the same one twice if alone
     keys: np.ndarray  # (keys,) int64, increasing: those of `crossing_keys` that training had
@@ -62,12 +61,8 @@ class StatisticsEncoder(Encoder):
         names = [dict.fromkeys(self.columns[at] for at in pair) for pair in self.crossings]
         return [Feature(next(iter(own)), f"{' × '.join(own)} ({kind})") for own in names for kind in kinds]
 
-    def suits(self, schema: Schema) -> bool:
-        return has_columns(schema, self.columns, "category")
-
     def describe(self, column: str) -> str:
-        used = column in self.columns and self.columns.index(column) in self.crossings
-        return "with each level's count and mean target" * used
+        return "with each level's count and mean target" * (self.columns.index(column) in self.crossings)
 
     @property
     def width(self) -> int:

@@ -11,9 +11,8 @@ from typing import Any, get_args
 import numpy as np
 from scipy.sparse import csr_array
 
-from plainnet.columns.schema import Schema
 from plainnet.columns.table import Strings, Table
-from plainnet.encoders.base import MAX_TERMS, Encoder, Encodings, Feature, Sample, TextEncoding, has_columns
+from plainnet.encoders.base import MAX_TERMS, Encoder, Encodings, Feature, Sample, TextEncoding
 from plainnet.support.errors import require
 from plainnet.support.wording import counted
 
@@ -28,8 +27,8 @@ _DESCRIPTIONS = {
 class TextEncoder(Encoder):
     """Encodes one column."""
 
-    kind, part, position = "text", "sparse", 70
-    column: str
+    kind, reads, part, position = "text", ("text",), "sparse", 70
+    columns: tuple[str]
     encoding: TextEncoding
     vocabulary: str  # one term a line, in column order
     word_count: int  # this many columns are words or pairs of words; the rest are pieces of words
@@ -52,7 +51,7 @@ class TextEncoder(Encoder):
             yield fit_text(cells, encodings.text, encodings.max_terms // len(table.texts), name)
 
     def encode(self, source: Table) -> csr_array:
-        return self.encode_texts(source.column(self.column))
+        return self.encode_texts(source.column(self.columns[0]))
 
     def encode_texts(self, cells: Strings) -> csr_array:
         from plainnet.encoders.terms.tokens import token_stream
@@ -60,7 +59,7 @@ class TextEncoder(Encoder):
         return self._weigh(token_stream(cells, self.encoding == "subword"))
 
     def _weigh(self, stream: Any) -> csr_array:
-        from plainnet.encoders.terms.weighting import weigh_terms
+        from plainnet.encoders.terms.vocabulary import weigh_terms
 
         return weigh_terms(stream, self._index, self.weights, self.word_count)
 
@@ -82,13 +81,10 @@ class TextEncoder(Encoder):
         return terms[: self.word_count] + [f"[{piece}]" for piece in terms[self.word_count :]]
 
     def features(self) -> list[Feature]:
-        return [Feature(self.column, f"{self.column}: {term}") for term in self.terms()]
-
-    def suits(self, schema: Schema) -> bool:
-        return has_columns(schema, [self.column], "text")
+        return [Feature(self.columns[0], f"{self.columns[0]}: {term}") for term in self.terms()]
 
     def describe(self, column: str) -> str:
-        return f"{counted(self.width, 'term')}: {_DESCRIPTIONS[self.encoding]}" * (column == self.column)
+        return f"{counted(self.width, 'term')}: {_DESCRIPTIONS[self.encoding]}"
 
 
 def fit_text(
@@ -110,6 +106,6 @@ def fit_text(
     else:
         weights = 1 + np.log((1 + len(cells)) / (1 + vocabulary.frequencies))
     encoder = TextEncoder(
-        column, encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32)
+        (column,), encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32)
     )
     return encoder, encoder._weigh(stream)

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -21,14 +21,16 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.scan import TableScan, scan_for_scoring
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.scoring import Scoring, expected_by, score_dataset
+from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.file import write_model
 from plainnet.model.record import History
-from plainnet.support.cores import thread_count
+from plainnet.support.devices import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
+
+Reader = Callable[[], tuple[Dataset, Dataset | None]]  # gives the training rows, and any validation rows
 
 
 class Estimator(BaseEstimator):
@@ -68,47 +70,86 @@ class Estimator(BaseEstimator):
     def _forward(self) -> Forward:
         return fused_forward(thread_count(getattr(self, "n_jobs", None)))
 
-    def _read_training(
+    def fit(
         self,
         X: Any,
         y: Any,
-        sample_weight: Any,
-        groups: Any = None,
+        sample_weight: Any = None,
+        *,
         X_val: Any = None,
         y_val: Any = None,
-        time_by: str | None = None,
-    ) -> tuple[Dataset, Dataset | None]:
-        """The training rows, and any validation rows."""
+        groups: Any = None,
+    ) -> Self:
+        """Train on raw data.
+
+        Parameters
+        ----------
+        X : frame, 2-D array, sparse matrix, sequence of strings, array of images, or `scan_table`'s result
+            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps.
+        y : (rows,), (rows, targets), or the name of a column of X
+            A named column is no feature. With a scan, y is a name or a list of names.
+        sample_weight : (rows,), optional
+        X_val, y_val : optional
+            Validation rows. An MLP's members then train on all of X; a linear model only scores them.
+        groups : (rows,), optional
+            Rows of one group are never split between a member's training and validation rows.
+        """
         y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val
         require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
-        require(
-            X_val is None or not isinstance(X, TableScan),
-            "A scan is validated on its own rows, not on X_val.",
-        )
-        types = getattr(self, "column_types", None)
-        data = read_dataset(
-            X, y, is_classifier(self), sample_weight, groups, time_by=time_by, column_types=types
-        )
-        return data, None if X_val is None else self._read_like(data.table.schema, X_val, y_val)
 
-    def _read_like(self, schema: Schema, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
-        return read_dataset(
-            X, y, is_classifier(self), sample_weight, schema=schema, model_name=type(self).__name__
-        )
+        def read() -> tuple[Dataset, Dataset | None]:
+            data = self._read_training(X, y, sample_weight, groups, getattr(self, "time_by", None))
+            return data, None if X_val is None else self._read_like(data.table.schema, X_val, y_val)
 
-    def _read_chunk(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> tuple[Dataset, np.ndarray]:
-        """`partial_fit`'s rows, and the values that a first call should fit the target to."""
+        self.model_, self._carried = self._fit(read)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows.
+
+        `LinearRegression` becomes the exact fit to all the rows so far, whatever its solver. The others make
+        one pass at a constant rate, and keep the optimiser's state. The first call fixes the settings, the
+        classes, the columns' scales, the categories and the vocabulary, so give it a large and varied chunk.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as for `fit`, but in memory
+        classes : sequence, optional
+            Every class that will ever appear, if the first chunk may lack some.
+        """
         require(classes is None or is_classifier(self), "classes applies only to a classifier.")
         require(not isinstance(X, TableScan), "partial_fit takes one chunk in memory. Give a scan to fit.")
         earlier = self.__dict__.get("model_")
         data = (
             self._read_like(earlier.schema, X, y, sample_weight)
             if earlier
-            else self._read_training(X, y, sample_weight)[0]
+            else self._read_training(X, y, sample_weight)
         )
-        if not is_classifier(self) or data.y.ndim == 2:
-            return data, data.y
-        return data, declared_classes(data.y, classes, earlier and earlier.target.classes)
+        labels = data.y
+        if data.classification and labels.ndim == 1:
+            labels = declared_classes(labels, classes, earlier and earlier.target.classes)
+        self.model_, self._carried = self._partial_fit(data, labels, earlier)
+        return self
+
+    def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
+        """Check the parameters, then read the rows. Returns the model, and what `_carried` is."""
+        raise NotImplementedError
+
+    def _partial_fit(
+        self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
+    ) -> tuple[Ensemble, Any]:
+        raise NotImplementedError
+
+    def _read_training(
+        self, X: Any, y: Any, weights: Any, groups: Any = None, time_by: str | None = None
+    ) -> Dataset:
+        types = getattr(self, "column_types", None)
+        return read_dataset(X, y, is_classifier(self), weights, groups, time_by=time_by, column_types=types)
+
+    def _read_like(self, schema: Schema, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
+        return read_dataset(
+            X, y, is_classifier(self), sample_weight, schema=schema, model_name=type(self).__name__
+        )
 
     def _read(self, X: Any) -> Table:
         return conform_table(X, self._model.schema, type(self).__name__)

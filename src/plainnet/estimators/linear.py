@@ -1,22 +1,22 @@
 """Linear regression, and what it shares with the linear classifiers."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass
 from math import inf
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from plainnet.datasets.arguments import is_streamed
+from plainnet.datasets.dataset import Dataset
 from plainnet.encoders.base import TextEncoding
-from plainnet.estimators.base import Estimator, Regressor
+from plainnet.estimators.base import Estimator, Reader, Regressor
 from plainnet.estimators.parameters import number, one_of
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import LinearStatistics
-from plainnet.support.caller import either, option
 from plainnet.support.errors import require
+from plainnet.support.wording import either, option
 from plainnet.training.linear.fitting import Solver, fit_regression
 from plainnet.training.linear.incremental import update_least_squares
 from plainnet.training.linear.job import Job, continued_job, open_job
@@ -29,64 +29,24 @@ class LinearEstimator(Estimator):
     fit_intercept: bool
     text_encoding: str
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        groups: Any = None,
-    ) -> Self:
-        """Fit to raw data.
-
-        Parameters
-        ----------
-        X : frame, 2-D array, sparse matrix, sequence of strings, or array of images
-            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps. What
-            `scan_table` returns is streamed.
-        y : (rows,), (rows, targets), or the name of a column of X
-            A named column is no feature. With a scan, y is a name or a list of names.
-        sample_weight : (rows,), optional
-        X_val, y_val : optional
-            Rows to score in `history_`. They do not change the fit.
-        groups : (rows,), optional
-            Has no effect, since a linear model holds no rows out.
-        """
-        intercept, text, penalty = self._checked_parameters()
+    def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
+        (intercept, text, penalty), (data, validation) = self._checked_parameters(), read()
         require(
-            getattr(self, "solver", "auto") == "auto" or not is_streamed(X),
+            getattr(self, "solver", "auto") == "auto" or not data.stream,
             f"Streamed least squares is always solved exactly. Leave out {option('solver')}, or "
             f"{either('use read_table', 'pass --no-stream')}.",
         )
-        data, validation = self._read_training(X, y, sample_weight, groups, X_val, y_val)
         with open_job(data, intercept, text, validation) as job:
-            self.model_, self._carried = self._solve(job, penalty)
-        return self
+            return self._solve(job, penalty)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more chunk of rows.
-
-        `LinearRegression` becomes the exact fit to all the rows so far, whatever its solver. A classifier
-        makes one pass of Adam at a constant rate, and keeps the optimiser's state. The first call fixes the
-        classes, the categories and the vocabulary.
-
-        Parameters
-        ----------
-        X, y, sample_weight : as for `fit`
-        classes : sequence, optional
-            Every class that will ever appear, if the first chunk may lack some.
-        """
-        (intercept, text, penalty), earlier = self._checked_parameters(), self.__dict__.get("model_")
-        data, labels = self._read_chunk(X, y, classes, sample_weight)
-        with (
-            nullcontext(continued_job(data, earlier))
-            if earlier
-            else open_job(data, intercept, text, None, labels) as job
-        ):
-            self.model_, self._carried = self._update(job, penalty, earlier)
-        return self
+    def _partial_fit(
+        self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
+    ) -> tuple[Ensemble, Any]:
+        intercept, text, penalty = self._checked_parameters()
+        if earlier:
+            return self._update(continued_job(data, earlier), penalty, earlier)
+        with open_job(data, intercept, text, None, labels) as job:
+            return self._update(job, penalty, None)
 
     def _checked_parameters(self) -> tuple[bool, TextEncoding, float]:
         require(
@@ -117,6 +77,7 @@ class LinearEstimator(Estimator):
         return summarise(self._model, cast(LinearStatistics, self._model.record.linear))
 
 
+@dataclass(repr=False, eq=False)
 class LinearRegression(Regressor, LinearEstimator):
     """Least squares or ridge regression, for one or several targets.
 
@@ -143,22 +104,13 @@ class LinearRegression(Regressor, LinearEstimator):
         The loss and MAE after each epoch; one value for a closed form.
     """
 
-    def __init__(
-        self,
-        solver: str = "auto",
-        *,
-        fit_intercept: bool = True,
-        alpha: float = 0.0,
-        text_encoding: str = "tfidf",
-        column_types: Mapping[Any, str] | None = None,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.solver = solver
-        self.fit_intercept = fit_intercept
-        self.alpha = alpha
-        self.text_encoding = text_encoding
-        self.column_types = column_types
-        self.random_state = random_state
+    solver: str = "auto"
+    _: KW_ONLY
+    fit_intercept: bool = True
+    alpha: float = 0.0
+    text_encoding: str = "tfidf"
+    column_types: Mapping[Any, str] | None = None
+    random_state: int | np.random.RandomState | None = None
 
     def _checked_penalty(self) -> float:
         one_of(*get_args(Solver))("solver", self.solver)

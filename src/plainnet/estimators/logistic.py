@@ -1,6 +1,7 @@
 """Logistic and softmax regression: the network with no hidden layer, trained to its optimum."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
@@ -35,19 +36,13 @@ _SHARED_DOCUMENTATION = """
     """
 
 
+@dataclass(repr=False, eq=False)
 class _LinearClassifier(Classifier, LinearEstimator):
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        text_encoding: str = "tfidf",
-        column_types: Mapping[Any, str] | None = None,
-    ) -> None:
-        self.C = C
-        self.fit_intercept = fit_intercept
-        self.text_encoding = text_encoding
-        self.column_types = column_types
+    C: float = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    text_encoding: str = "tfidf"
+    column_types: Mapping[Any, str] | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

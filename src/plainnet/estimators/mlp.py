@@ -1,18 +1,19 @@
 """The multilayer perceptrons."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.datasets.arguments import is_streamed
-from plainnet.estimators.base import Classifier, Estimator, Regressor
+from plainnet.datasets.dataset import Dataset
+from plainnet.estimators.base import Classifier, Estimator, Reader, Regressor
 from plainnet.estimators.mlp_documentation import SHARED_DOCUMENTATION
 from plainnet.estimators.parameters import check_parameters
 from plainnet.model.ensemble import Ensemble
-from plainnet.support.cores import thread_count
+from plainnet.support.devices import thread_count
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.support.files import PathLike
@@ -27,133 +28,53 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+@dataclass(repr=False, eq=False)
 class _MLP(Estimator):
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | int | None = None,
-        activation: str | None = None,
-        *,
-        recipe: str = "auto",
-        dropout: Sequence[float] | float | None = None,
-        optimizer: str | None = None,
-        learning_rate: float | None = None,
-        momentum: float | None = None,
-        weight_decay: float | None = None,
-        schedule: str | None = None,
-        batch_size: int | None = None,
-        epochs: int | None = None,
-        patience: int | None = None,
-        validation_fraction: float | None = None,
-        cv: Any = None,
-        effort: str = "normal",
-        members: int | None = None,
-        numeric_encoding: str | None = None,
-        categorical_encoding: str | None = None,
-        text_encoding: str | None = None,
-        column_types: Mapping[Any, str] | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        quantiles: Sequence[float] | None = None,
-        engine: str = "auto",
-        device: str = "auto",
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-        time_by: str | None = None,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.recipe = recipe
-        self.dropout = dropout
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.schedule = schedule
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.cv = cv
-        self.effort = effort
-        self.members = members
-        self.numeric_encoding = numeric_encoding
-        self.categorical_encoding = categorical_encoding
-        self.text_encoding = text_encoding
-        self.column_types = column_types
-        self.class_weight = class_weight
-        self.quantiles = quantiles
-        self.engine = engine
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.time_by = time_by
-        self.checkpoint = checkpoint
+    hidden_layer_sizes: Sequence[int] | int | None = None
+    activation: str | None = None
+    _: KW_ONLY
+    recipe: str = "auto"
+    dropout: Sequence[float] | float | None = None
+    optimizer: str | None = None
+    learning_rate: float | None = None
+    momentum: float | None = None
+    weight_decay: float | None = None
+    schedule: str | None = None
+    batch_size: int | None = None
+    epochs: int | None = None
+    patience: int | None = None
+    validation_fraction: float | None = None
+    cv: Any = None
+    effort: str = "normal"
+    members: int | None = None
+    numeric_encoding: str | None = None
+    categorical_encoding: str | None = None
+    text_encoding: str | None = None
+    column_types: Mapping[Any, str] | None = None
+    class_weight: Mapping[Any, float] | str | None = None
+    quantiles: Sequence[float] | None = None
+    engine: str = "auto"
+    device: str = "auto"
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
+    time_by: str | None = None
+    checkpoint: PathLike | None = None
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        groups: Any = None,
-    ) -> Self:
-        """Train on raw data.
-
-        Parameters
-        ----------
-        X : frame, 2-D array, sparse matrix, sequence of strings, or array of images
-            A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps. What
-            `scan_table` returns is streamed.
-        y : (rows,), (rows, targets), or the name of a column of X
-            A named column is no feature. With a scan, y is a name or a list of names.
-        sample_weight : (rows,), optional
-        X_val, y_val : optional
-            Validation rows for every member, which then train on all of X.
-        groups : (rows,), optional
-            Rows of one group are never split between a member's training and validation rows.
-        """
-        choices = self._choices()
-        setters = {"cv": self.cv, "X_val": X_val, "time_by": self.time_by}
-        first, *others = [name for name, value in setters.items() if value is not None] or [""]
-        require(
-            not others, f"Give {first} or {' or '.join(others)}, not both: each sets the validation rows."
-        )
-        require(
-            self.cv is None or not is_streamed(X), "cv needs all the rows at once, so it cannot take a scan."
-        )
-        checkpoint = open_checkpoint(self.checkpoint)
-        data, validation = self._read_training(X, y, sample_weight, groups, X_val, y_val, self.time_by)
+    def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
+        choices, checkpoint = self._choices(), open_checkpoint(self.checkpoint)
+        data, validation = read()
         seed = None if self.random_state is None else self._seed()
-        self.model_ = fit_networks(data, choices, self._runtime(), seed, validation, checkpoint)
-        self._carried = None
-        return self
+        return fit_networks(data, choices, self._runtime(), seed, validation, checkpoint), None
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Train every member for one pass over these rows, at a constant rate.
-
-        The optimiser's state carries over from call to call. The first call fixes the settings, the classes,
-        the columns' scales, the categories and the vocabulary, so give it a large and varied chunk.
-
-        Parameters
-        ----------
-        X, y, sample_weight : as for `fit`
-        classes : sequence, optional
-            Every class that will ever appear, if the first chunk may lack some.
-        """
-        choices, earlier = self._choices(), self.__dict__.get("model_")
+    def _partial_fit(
+        self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
+    ) -> tuple[Ensemble, Any]:
         require(
             not isinstance(self.class_weight, str),
             'partial_fit cannot know the class shares that class_weight="balanced" needs. Give a dict.',
         )
-        data, labels = self._read_chunk(X, y, classes, sample_weight)
-        self.model_, self._carried = train_on(
-            data, labels, choices, earlier, self._carried, self._runtime(), self._seed()
-        )
-        return self
+        return train_on(data, labels, self._choices(), earlier, self._carried, self._runtime(), self._seed())
 
     def _choices(self) -> Choices:
         given = check_parameters(self.get_params(deep=False))

@@ -8,8 +8,8 @@ from typing import Any, get_args
 from plainnet.encoders.base import TextEncoding
 from plainnet.engines.interface import Optimizer
 from plainnet.model.activations import Nonlinearity
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
+from plainnet.support.wording import option
 from plainnet.training.engine_choice import EngineName
 from plainnet.training.settings import Effort, Recipe, Schedule
 
@@ -48,7 +48,7 @@ _count = number(Integral, lambda value: value >= 1, "a whole number of at least 
 _share = number(Real, lambda value: 0 <= value < 1, "at least 0 and less than 1")
 
 # Those that a recipe fills in when they are None.
-_RECIPE_PARAMETERS: dict[str, Check] = {
+RECIPE_PARAMETERS: dict[str, Check] = {
     "hidden_layer_sizes": _several(_count),
     "activation": one_of(*get_args(Nonlinearity)),
     "dropout": _several(_share),
@@ -78,7 +78,7 @@ def check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     require(isinstance(parameters["time_by"], str | None), "time_by must be the name of a column.")
     given = {
         name: check(name, parameters[name])
-        for name, check in _RECIPE_PARAMETERS.items()
+        for name, check in RECIPE_PARAMETERS.items()
         if parameters[name] is not None
     }
     quantiles = given.get("quantiles", ())

@@ -9,8 +9,7 @@ from plainnet.evaluation.leaks import find_leaks
 from plainnet.evaluation.metrics import ERROR_NAMES, Scores
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.model.record import History
-from plainnet.support.caller import either, option
-from plainnet.support.wording import listed, number
+from plainnet.support.wording import either, listed, number, option
 
 _FEW_ROWS = 50
 _VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation loss over the lowest

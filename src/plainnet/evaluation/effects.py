@@ -70,7 +70,9 @@ def word_effects(scored: Scored, column: str) -> tuple[list[str], np.ndarray]:
     The change is in the target's units, or in the log-odds of each class against the rest.
     """
     model = scored.model
-    encoders = [each for plan in model.plans for each in plan.of_type(TextEncoder) if each.column == column]
+    encoders = [
+        each for plan in model.plans for each in plan.of_type(TextEncoder) if each.columns[0] == column
+    ]
     words = [word for each in encoders[:1] for word in each.terms()[: min(each.word_count, _COMMON_TERMS)]]
     predicted = model.predict(neutral_rows(model, len(words) + 1, {column: [*words, None]}), scored.forward)
     if not scored.target.is_regression:

@@ -5,8 +5,8 @@ import polars as pl
 
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
-from plainnet.support.caller import either
 from plainnet.support.errors import warn
+from plainnet.support.wording import either
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 # The share of the target's variation that a column may leave unexplained and still be called a leak.

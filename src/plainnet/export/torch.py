@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from plainnet.columns.inputs import conform_table
 from plainnet.encoders.rows import PARTS
-from plainnet.engines.torch.layers import TorchNetwork, tensor
+from plainnet.engines.torch.batches import tensor
+from plainnet.engines.torch.layers import TorchNetwork
 from plainnet.engines.torch.losses import predict
 from plainnet.model.ensemble import Ensemble
 from plainnet.training.settings import Settings

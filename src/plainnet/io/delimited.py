@@ -9,8 +9,8 @@ import polars as pl
 from plainnet.io.grid import TOP_ROWS, Grid
 from plainnet.io.limits import MAX_CELL_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, check_table_size
 from plainnet.io.options import ReadOptions
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
+from plainnet.support.wording import option
 
 SEPARATORS = ",;\t|"
 

@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 
 from plainnet.io.cells import PADDING
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, warn
-from plainnet.support.wording import counted
+from plainnet.support.wording import counted, option
 
 TOP_ROWS = 100  # the header is looked for among these
 

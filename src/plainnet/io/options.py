@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from plainnet.support.caller import option
 from plainnet.support.errors import require
+from plainnet.support.wording import option
 
 
 @dataclass(frozen=True)

@@ -74,3 +74,11 @@ def _several(files: list[Path], root: Path, passed_over: tuple[Path, ...] = ()) 
 def _is_bookkeeping(name: str) -> bool:
     """Such as Spark's _SUCCESS and _temporary."""
     return name.startswith("_") and "=" not in name
+
+
+def is_image_source(path: PathLike) -> bool:
+    """Whether `read_images` is the reader for this path, rather than `read_table`."""
+    path = Path(path)
+    if path.is_dir():
+        return not table_files(path).several
+    return path.suffix.lower() in IMAGE_SUFFIXES or has_idx_name(path)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from plainnet.io.limits import check_unpacked_size
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError
+from plainnet.support.wording import option
 
 GZIP_START = b"\x1f\x8b"
 

@@ -12,9 +12,8 @@ import polars as pl
 from plainnet.io.grid import Grid
 from plainnet.io.limits import check_table_size, check_unpacked_size
 from plainnet.io.names import find_name
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, require
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 _CELL_ADDRESS = re.compile(rb"""\br\s*=\s*["']([A-Za-z]{0,7})([0-9]{1,12})["']""")
 

@@ -17,8 +17,8 @@ from plainnet.model.network import Network
 from plainnet.model.objectives import Quantiles
 from plainnet.model.record import TrainingRecord
 from plainnet.model.target import Target
-from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError, require
+from plainnet.support.wording import either, option
 
 _OUTPUTS_A_BLOCK = 1 << 21  # members × rows × outputs that are held at once
 _NUMPY_ROWS = 2048  # at a time, since the embeddings' intermediate arrays are large

@@ -7,7 +7,7 @@ of the encoded rows and adds columns to it, and the later layers transform it.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -60,10 +60,17 @@ class Layer(Variant):
 
 
 class InputLayer(Layer):
+    part: ClassVar[str]  # of `Rows`
+    count: int  # of that part's columns that it reads
+    width: int  # of what it makes of each
+
+    @property
+    def reads(self) -> dict[str, int]:
+        return {self.part: self.count}
+
     @property
     def columns(self) -> int:
-        """How many it adds to x."""
-        raise NotImplementedError
+        return self.count * self.width
 
     def read(self, rows: Any, *weights: np.ndarray) -> np.ndarray:
         """The (rows, columns) that it adds to x."""
@@ -92,7 +99,8 @@ class PiecewiseLinear(InputLayer):
     x·slope + bins[0] + … + bins[b - 1] + f·bins[b].
     """
 
-    kind = "piecewise_linear"
+    kind, part = "piecewise_linear", "numbers"
+    count = property(lambda self: len(self.knots))
     knots: tuple[np.ndarray, ...]
     width: int  # of each number's embedding
 
@@ -107,14 +115,6 @@ class PiecewiseLinear(InputLayer):
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {"slopes": (len(self.knots), self.width), "bins": (sum(self.bins), self.width)}
-
-    @property
-    def reads(self) -> dict[str, int]:
-        return {"numbers": len(self.knots)}
-
-    @property
-    def columns(self) -> int:
-        return len(self.knots) * self.width
 
     def initial(self, start: Initialisation, rng: np.random.Generator) -> list[np.ndarray]:
         slopes, bins = self.shapes.values()  # empty bins make each number start as a line
@@ -144,7 +144,8 @@ class PiecewiseLinear(InputLayer):
 class Embedding(InputLayer):
     """Each category's code picks a row of its column's table. The tables are stored one after another."""
 
-    kind = "embedding"
+    kind, part = "embedding", "codes"
+    count = property(lambda self: len(self.levels))
     levels: tuple[int, ...]
     width: int
 
@@ -158,14 +159,6 @@ class Embedding(InputLayer):
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {"levels": (sum(self.levels), self.width)}
-
-    @property
-    def reads(self) -> dict[str, int]:
-        return {"codes": len(self.levels)}
-
-    @property
-    def columns(self) -> int:
-        return len(self.levels) * self.width
 
     def initial(self, start: Initialisation, rng: np.random.Generator) -> list[np.ndarray]:
         table = start.level_start * rng.standard_normal((sum(self.levels), self.width), np.float32)
@@ -184,20 +177,12 @@ class Embedding(InputLayer):
 class Numbers(InputLayer):
     """Passes on `count` numbers as they are, from the one at `first` on."""
 
-    kind = "numbers"
+    kind, part, width = "numbers", "numbers", 1
     first: int
     count: int
 
     def __post_init__(self) -> None:
         require(self.first >= 0 and self.count > 0, "A layer reads no numbers.")
-
-    @property
-    def reads(self) -> dict[str, int]:
-        return {"numbers": self.count}
-
-    @property
-    def columns(self) -> int:
-        return self.count
 
     def read(self, rows: Any, *weights: np.ndarray) -> np.ndarray:
         return rows.numbers[:, self.first : self.first + self.count]
@@ -207,7 +192,7 @@ class Numbers(InputLayer):
 class Pixels(InputLayer):
     """Looks up the value that each pixel's byte stands for."""
 
-    kind = "pixels"
+    kind, part, width = "pixels", "pixels", 1
     count: int
     values: np.ndarray
 
@@ -216,14 +201,6 @@ class Pixels(InputLayer):
             self.count > 0 and self.values.shape == (256,) and self.values.dtype == np.float32,
             "Pixels need a table of 256 float32 values.",
         )
-
-    @property
-    def reads(self) -> dict[str, int]:
-        return {"pixels": self.count}
-
-    @property
-    def columns(self) -> int:
-        return self.count
 
     def read(self, rows: Any, *weights: np.ndarray) -> np.ndarray:
         return self.values[rows.pixels]

@@ -73,7 +73,7 @@ def _plan(stored: StoredDocument, old: dict[str, Any]) -> Plan:
             }
         )
     new += [
-        text | {"kind": "text", "column": name}
+        text | {"kind": "text", "columns": [name]}
         for name, text in zip(schema.names("text"), old["texts"], strict=True)
     ]
     if schema.width:
@@ -108,5 +108,5 @@ def _number_encoders(stored: StoredDocument, schema: Schema, old: dict[str, Any]
 
     sources = numbers + [name for name, own in zip(dates, parts, strict=True) for _ in own]
     encoders: list[Encoder] = [NumberEncoder(tuple(numbers), scaler(range(len(numbers))))] if numbers else []
-    encoders += [DateEncoder(tuple(dates), parts, scaler(range(len(numbers), len(fill))))] if dates else []
+    encoders += [DateEncoder(tuple(dates), scaler(range(len(numbers), len(fill))), parts)] if dates else []
     return encoders + ([GapEncoder(tuple(sources[at] for at in flagged))] if len(flagged) else [])

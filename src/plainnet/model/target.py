@@ -10,10 +10,9 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.model.objectives import BinaryCrossEntropy, Objective, Quantiles, SquaredError, cross_entropy
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
 from plainnet.support.variants import Variant
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 MAX_CLASSES = 10_000
 SMALLEST_PROBABILITY = 1e-15

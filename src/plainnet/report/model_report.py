@@ -18,7 +18,7 @@ from plainnet.report.page import Page, provenance, write_page
 from plainnet.report.panels import METRICS, Grid, Panel, Section, percent, quoted, spelt_metric
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
 from plainnet.report.training import columns_panel, network_panel, settings_panel, training_panels
-from plainnet.support.cores import thread_count
+from plainnet.support.devices import thread_count
 from plainnet.support.files import PathLike
 from plainnet.support.wording import counted, number
 

@@ -1,6 +1,7 @@
 """What every rival shares: raw input in, rows held out to stop on, predictions in the user's terms."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from plainnet.columns.targets import guess_task
 from plainnet.datasets.arguments import read_dataset, split_off_target
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import stopping_split
-from plainnet.model.target import Target, fit_target
+from plainnet.model.target import fit_target
 from plainnet.support.errors import require
 
 _FEWEST_ROWS = 4
@@ -46,22 +47,14 @@ def read_one_target(
     return read_dataset(X, y, classification, column_types=column_types, schema=schema, model_name=name)
 
 
+@dataclass(repr=False, eq=False)
 class Rival(BaseEstimator):
     """A subclass supplies `_fit` and `_outputs`, which deal in class numbers, scaled targets and logits."""
 
-    schema_: Schema
-    target_: Target
-
-    def __init__(
-        self,
-        *,
-        task: str = "auto",
-        column_types: Mapping[Any, str] | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.task = task
-        self.column_types = column_types
-        self.random_state = random_state
+    _: KW_ONLY
+    task: str = "auto"
+    column_types: Mapping[Any, str] | None = None
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Train on any X that `MLPClassifier` takes, and stop early.

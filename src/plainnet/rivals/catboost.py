@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix, hstack
 from plainnet.columns.table import Table
 from plainnet.rivals.base import Rival
 from plainnet.rivals.tree_columns import PATIENCE, TreeColumns
-from plainnet.support.cores import usable_cores
+from plainnet.support.devices import usable_cores
 
 _LOSSES = {"regression": "RMSE", "binary": "Logloss", "multiclass": "MultiClass"}
 # CatBoost picks its rate to suit this count, so more rounds mean a slower fit and not only a longer one.

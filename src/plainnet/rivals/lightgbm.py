@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix, hstack
 from plainnet.columns.table import Table
 from plainnet.rivals.base import Rival
 from plainnet.rivals.tree_columns import MAX_ROUNDS, PATIENCE, TreeColumns
-from plainnet.support.cores import usable_cores
+from plainnet.support.devices import usable_cores
 
 
 class LightGBM(Rival):

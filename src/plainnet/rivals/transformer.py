@@ -1,7 +1,8 @@
 """Fine-tuning a pretrained Transformer, BERT-like or GPT-like, through `transformers`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
 
@@ -36,6 +37,7 @@ class PretrainedReader(nn.Module):
         return torch.cat([mean, last], dim=1).asinh()
 
 
+@dataclass(repr=False, eq=False)
 class Transformer(TextRival):
     """A pretrained language model, fine-tuned whole.
 
@@ -45,30 +47,7 @@ class Transformer(TextRival):
 
     _recipe = Recipe(epochs=4, patience=2, batch_size=32, learning_rate=5e-5)
 
-    def __init__(
-        self,
-        model: str | PathLike[str] = DEFAULT_TRANSFORMER,
-        *,
-        epochs: int | None = None,
-        patience: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        device: str = "auto",
-        task: str = "auto",
-        column_types: Mapping[Any, str] | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.model = model
-        super().__init__(
-            epochs=epochs,
-            patience=patience,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            device=device,
-            task=task,
-            column_types=column_types,
-            random_state=random_state,
-        )
+    model: str | PathLike[str] = DEFAULT_TRANSFORMER
 
     def _warm_up(self) -> None:
         super()._warm_up()

@@ -1,4 +1,4 @@
-"""Calling a function in a fresh interpreter, through joblib's loky."""
+"""Other processes, through joblib: a fresh interpreter, or the user's backend, such as a Dask cluster."""
 
 import faulthandler
 import logging
@@ -8,14 +8,36 @@ import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
-from plainnet.support.caller import called_from, on_command_line
 from plainnet.support.errors import PlainnetWarning, logger, notice, warn
+from plainnet.support.wording import called_from, on_command_line
 
 Result = TypeVar("Result")
+
+
+def can_fan_out() -> bool:
+    """Whether `joblib.parallel_config` offers several workers, to a caller that is not one of them."""
+    from joblib.parallel import get_active_backend
+
+    backend, n_jobs = get_active_backend()
+    return not backend.nesting_level and backend.effective_n_jobs(n_jobs or backend.default_n_jobs) > 1
+
+
+def fan_out(function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]) -> list[Result]:
+    from joblib import Parallel, delayed
+
+    return list(Parallel(batch_size=1)(delayed(_alone)(function, *arguments) for arguments in calls))
+
+
+def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    from joblib import parallel_config
+
+    with parallel_config(backend="sequential"):
+        return function(*arguments)
+
 
 _LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far beyond
 _ORPHAN_GRACE = 5

@@ -1,7 +1,41 @@
-"""Numbers and values as a sentence or a table shows them."""
+"""How messages are worded: numbers, lists of values, and options as their reader wrote them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+_command_line = False  # for the whole process, since messages are also made on worker threads
+
+
+@contextmanager
+def called_from(command_line: bool) -> Iterator[None]:
+    global _command_line
+    before, _command_line = _command_line, command_line
+    try:
+        yield
+    finally:
+        _command_line = before
+
+
+def on_command_line() -> bool:
+    return _command_line
+
+
+def either(parameter: str, flag: str) -> str:
+    """The wording for a Python caller, or that for the command line."""
+    return flag if _command_line else parameter
+
+
+def option(name: str, value: object = None, of: str = "") -> str:
+    """`header_row=3` in Python, and `--header-row 3` on the command line.
+
+    `of` names the function that takes the parameter, where the caller may have called another.
+    """
+    if _command_line:
+        flag = "--" + name.replace("_", "-")
+        return flag if value is None or value is True else f"{flag} {value}"
+    written = f'"{value}"' if isinstance(value, str) else value
+    return f"{of}'s " * bool(of) + (name if value is None else f"{name}={written}")
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -10,14 +10,13 @@ from typing import Any
 
 from plainnet.engines.interface import MemberState
 from plainnet.model.container import StoredDocument, write_document
-from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.files import make_folder, remove_drafts
 from plainnet.support.launch import joined_ranks
+from plainnet.support.wording import either, option
 from plainnet.training.loop import Progress
 from plainnet.training.recipes import override
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.settings import Choices, Settings
+from plainnet.training.settings import Choices, Problem, Settings
 
 FORMAT = "plainnet checkpoint"
 FORMAT_VERSION = 1  # raised under the model file's rule

@@ -9,9 +9,8 @@ import numpy as np
 from plainnet.datasets.arguments import checked_weights
 from plainnet.datasets.dataset import Dataset
 from plainnet.model.target import Target
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
-from plainnet.support.wording import listed
+from plainnet.support.wording import listed, option
 
 
 def weigh_classes(class_weight: Any, target: Target, data: Dataset) -> np.ndarray:

@@ -14,14 +14,14 @@ from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_f
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import TrainingRecord
 from plainnet.model.target import Target, fit_target
+from plainnet.support.errors import require
 from plainnet.training.calibration import calibrated, fit_confidence
 from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.engine_choice import Runtime
 from plainnet.training.members import Run, train_members
 from plainnet.training.recipes import choose_settings
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.settings import Choices, Settings
+from plainnet.training.settings import Choices, Problem, Settings
 from plainnet.training.shards import Shards, as_examples, encode_dataset
 
 # Held-out rows see one member each, and members trained to the end gain more from being averaged.
@@ -40,6 +40,9 @@ def fit_networks(
 
     Without a seed, it is that of the checkpoint, or else a random one.
     """
+    setters = {"cv": choices.cv, "X_val": validation, "time_by": data.times, "scan_table": data.stream}
+    given = [name for name, value in setters.items() if value is not None]
+    require(len(given) < 2, f"Give {' or '.join(given)}, not both: each sets the validation rows.")
     target = network_target(data, choices)
     ordered = bool(data.stream) or choices.cv is not None or data.times is not None
     problem = Problem(data.table, target, ordered, data.rows)

@@ -25,8 +25,7 @@ from plainnet.training.history import training_figures
 from plainnet.training.loop import MemberProgress, Progress, run_epochs
 from plainnet.training.members import check_not_blown_up, member_seeds, new_members
 from plainnet.training.recipes import at_a_constant_rate, incremental_settings
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.settings import Choices, Settings
+from plainnet.training.settings import Choices, Problem, Settings
 from plainnet.training.shards import Encoded, Shards, as_examples
 
 
@@ -52,7 +51,8 @@ def _with_usable_scale(target: Target) -> Target:
 
 def _warn_of_constant_columns(plan: Plan) -> None:
     for encoder in plan.of_type(NumberEncoder):
-        if unused := [encoder.columns[at] for at in np.flatnonzero(encoder.scaler.factor == 0)]:
+        constant = np.flatnonzero(encoder.scaler.factor == 0)
+        if type(encoder) is NumberEncoder and (unused := [encoder.columns[at] for at in constant]):
             warn(
                 f"The model will never use {listed(unused)}: the first chunk fixes each column's scale, and "
                 "shows no variation there. If they vary later, start with a larger or shuffled chunk."

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from plainnet.columns.table import Table
 from plainnet.encoders.base import Encodings
 from plainnet.encoders.plan import Plan
 from plainnet.engines.interface import Optimizer, StepRule
@@ -14,6 +15,26 @@ from plainnet.model.layers import Initialisation
 from plainnet.model.network import Network, perceptron
 from plainnet.model.record import flat_settings
 from plainnet.model.target import Target
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a recipe may know of the data: its shape, never its names."""
+
+    table: Table
+    target: Target
+    # No row may borrow from the others: the user's splitter may follow time, or the rows come in chunks.
+    ordered: bool = False
+    total_rows: int | None = None  # if `table` is only a part
+
+    @property
+    def rows(self) -> int:
+        return self.total_rows or self.table.length
+
+    def epochs_for(self, steps: int, batch_size: int, fewest: int, most: int) -> int:
+        """The epochs that make about this many steps."""
+        return min(most, max(fewest, round(steps / -(-self.rows // batch_size))))
+
 
 Recipe = Literal["auto", "textbook"]
 Effort = Literal["quick", "normal", "best"]

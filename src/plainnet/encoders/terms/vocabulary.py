@@ -1,8 +1,9 @@
-"""Which terms get a column, and finding a term's column."""
+"""Which terms get a column, finding a term's column, and weighing each text's terms."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from plainnet.encoders.terms import kernels
 from plainnet.encoders.terms.tokens import TokenStream, code_points, from_code_points
@@ -106,3 +107,21 @@ def _spell(points: np.ndarray, spans: np.ndarray) -> str:
     lines = points.take(sources, mode="clip")
     lines[stops - 1] = _NEWLINE
     return from_code_points(lines)
+
+
+def weigh_terms(stream: TokenStream, index: TermIndex, weights: np.ndarray, word_count: int) -> csr_array:
+    """(texts, terms) float32. A row's columns are distinct, but in no particular order."""
+    all_values, all_columns = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
+    all_ends = [np.zeros(1, np.int64)]
+    for spans, ends in stream.spans():
+        columns, values = count_terms(index.ids(stream.points, spans), ends, len(weights))
+        if stream.subword:
+            values = 1 + np.log(values)
+        values = values * weights.take(columns)
+        if stream.subword:
+            kernels.normalise(values, columns, ends, word_count)
+        all_values.append(values)
+        all_columns.append(columns)
+        all_ends.append(ends + all_ends[-1][-1])
+    parts = np.concatenate(all_values), np.concatenate(all_columns), np.concatenate(all_ends, dtype=np.int32)
+    return csr_array(parts, shape=(len(stream.bounds) - 1, len(weights)))

@@ -33,8 +33,7 @@ class _Member:
         rates = state.sparse_rates
         self.sparse_rates = None if rates is None else np.array(rates, np.float32)
         require(
-            rates is None or rates.shape == (layout.inputs["sparse"],),
-            "Each sparse column needs one rate.",
+            rates is None or rates.shape == (layout.inputs["sparse"],), "Each sparse column needs one rate."
         )
         layout.write_weights(self.buffer[0], state.weights)
         if state.remembered is not None:

@@ -9,13 +9,7 @@ from numba import float32
 
 from plainnet.engines.fused.activations import exp
 from plainnet.engines.fused.memory import doubles, floats, shift
-from plainnet.engines.fused.records import (
-    LOSS_TOTAL,
-    METRIC_TOTAL,
-    WEIGHT_TOTAL,
-    Pointer,
-    Record,
-)
+from plainnet.engines.fused.records import LOSS_TOTAL, METRIC_TOTAL, WEIGHT_TOTAL, Pointer, Record
 from plainnet.engines.fused.vector import LANES, load, store
 from plainnet.model.objectives import BinaryCrossEntropy, Quantiles, SoftmaxCrossEntropy, SquaredError
 from plainnet.support.jit import helper, inlined

@@ -10,8 +10,8 @@ from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
 from plainnet.engines.fused.steps import run_batches
 from plainnet.engines.interface import StepRule
-from plainnet.support.caller import option
 from plainnet.support.errors import require
+from plainnet.support.wording import option
 
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
 

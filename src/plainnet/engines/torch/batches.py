@@ -1,5 +1,12 @@
-"""Data that stays on the device, and the batches that are gathered from it."""
+"""Data that stays on the device, the batches that are gathered from it, and their dropout masks.
 
+The masks are the fused engine's: a hash of where they are used, so a seed gives the same ones everywhere.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,8 +17,34 @@ from torch.nn import functional
 
 from plainnet.encoders.rows import Examples
 from plainnet.engines.fused.noise import SPARSE_STREAM
-from plainnet.engines.torch.layers import tensor
-from plainnet.engines.torch.noise import Noise
+from plainnet.engines.interface import StepRule
+
+
+def _hash(x: Any) -> Any:
+    """lowbias32 on int32, whose products wrap as unsigned ones do. The masks undo the shifts' sign bits."""
+    x = (x ^ (x >> 16) & 0xFFFF) * 0x7FEB352D
+    x = (x ^ (x >> 15) & 0x1FFFF) * (0x846CA68B - 2**32)
+    return x ^ (x >> 16) & 0xFFFF
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The masks of one step of one member."""
+
+    rule: StepRule
+    seed: int
+    step: int
+    first_row: int = 0  # in the whole batch, where a rank has only a part of it
+
+    def kept(
+        self, stream: int, shape: Sequence[int], dropout: float, device: Any, whole: bool = False
+    ) -> Tensor:
+        """Which values of a (rows, …) tensor dropout leaves. With `whole`, it spans every rank's rows."""
+        terms = np.array([[self.seed], [self.step], [stream]]).astype(np.int32)
+        first = int(_hash(_hash(_hash(terms[0]) + terms[1]) + terms[2])[0])
+        skipped = 0 if whole else self.first_row * prod(shape[1:])
+        counters = torch.arange(skipped, skipped + prod(shape), dtype=torch.int32, device=device) + first
+        return (((_hash(counters) >> 8) & 0xFFFFFF) >= math.ceil(np.float32(dropout) * 2**24)).view(*shape)
 
 
 class SparseBatch:
@@ -60,3 +93,8 @@ class DeviceChunk:
         if (sparse := self.examples.rows.sparse) is not None:
             parts["sparse"] = SparseBatch(sparse[rows], share, noise, self._device)
         return parts
+
+
+def tensor(array: Any, dtype: Any = np.float32) -> Tensor:
+    """A copy, in row-major order."""
+    return torch.from_numpy(np.array(array, dtype, order="C"))

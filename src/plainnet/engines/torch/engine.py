@@ -10,15 +10,14 @@ from torch import Tensor
 
 from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import MemberState, Pass, StepRule, Totals, checked_rows
-from plainnet.engines.torch.batches import DeviceChunk
+from plainnet.engines.torch.batches import DeviceChunk, Noise
 from plainnet.engines.torch.losses import losses
 from plainnet.engines.torch.member import TorchMember
-from plainnet.engines.torch.noise import Noise
 from plainnet.engines.torch.ranks import Ranks
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network
-from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require
+from plainnet.support.wording import option
 
 _STEPS_PER_BLOCK = 32  # the host waits for the device once a block, to score its outputs
 _FORWARD_VALUES = 2**22  # floats in a forward pass when nothing is trained

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from plainnet.engines.fused.noise import CATEGORY_STREAM
 from plainnet.engines.interface import StepRule
-from plainnet.engines.torch.noise import Noise
+from plainnet.engines.torch.batches import Noise, tensor
 from plainnet.model import layers
 from plainnet.model.activations import LEAKY_SLOPE
 from plainnet.model.layers import Weights
@@ -26,11 +26,6 @@ _FUNCTIONS: dict[str, Callable[[], nn.Module]] = {
     "tanh": nn.Tanh,
     "identity": nn.Identity,
 }
-
-
-def tensor(array: Any, dtype: Any = np.float32) -> Tensor:
-    """A copy, in row-major order."""
-    return torch.from_numpy(np.array(array, dtype, order="C"))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from plainnet.engines.interface import ADAM_EPSILON, MemberState, StepRule
-from plainnet.engines.torch.batches import SparseBatch
-from plainnet.engines.torch.layers import Module, TorchNetwork, tensor
+from plainnet.engines.torch.batches import SparseBatch, tensor
+from plainnet.engines.torch.layers import Module, TorchNetwork
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network
 

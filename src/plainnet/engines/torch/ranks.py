@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from plainnet.support.caller import option
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import InputError, require
 from plainnet.support.launch import Launch, joined_ranks
+from plainnet.support.wording import option
 
 Value = TypeVar("Value")
 

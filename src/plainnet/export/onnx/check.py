@@ -65,7 +65,7 @@ def feeds(model: Ensemble, table: Table) -> dict[str, np.ndarray]:
             "indices": _padded(np.split(table.sparse.indices, starts), 0, np.int64),
             "values": _padded(np.split(table.sparse.data, starts), 0, np.float64),
         }
-    texts = {encoder.column: encoder for plan in model.plans for encoder in plan.of_type(TextEncoder)}
+    texts = {encoder.columns[0]: encoder for plan in model.plans for encoder in plan.of_type(TextEncoder)}
 
     def feed(name: str) -> np.ndarray:
         cells = table.column(name)

@@ -179,7 +179,7 @@ def _(encoder: StatisticsEncoder, columns: dict[str, Any], plan: Plan, rng: np.r
 
 @graph_of.register
 def _(encoder: TextEncoder, rows: GraphRows) -> list[Bag]:
-    terms, weights = weighted_terms(rows.graph, rows.column(encoder.column), encoder)
+    terms, weights = weighted_terms(rows.graph, rows.column(encoder.columns[0]), encoder)
     return [Bag(encoder.width, 1, terms, rows.graph.cast(weights, rows.precision))]
 
 
@@ -188,7 +188,7 @@ def _(encoder: TextEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.
     """Words are drawn mostly from the commonest, so that some repeat."""
     words = ["Unheardof!", *encoder.terms()[: encoder.word_count]]
     drawn = [(len(words) * rng.random(rng.integers(1, 12)) ** 6).astype(int) for _ in range(EXAMPLE_ROWS - 1)]
-    columns[encoder.column] = [None, *(" ".join(words[index] for index in row) for row in drawn)]
+    columns[encoder.columns[0]] = [None, *(" ".join(words[index] for index in row) for row in drawn)]
 
 
 @graph_of.register

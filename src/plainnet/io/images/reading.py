@@ -10,7 +10,6 @@ from plainnet.io.images import idx
 from plainnet.io.images.arrays import ImageShape, as_images
 from plainnet.io.images.files import SUFFIXES, decode_files
 from plainnet.io.images.folders import folder_labels, list_images
-from plainnet.io.sources import table_files
 from plainnet.support.errors import InputError, require
 
 
@@ -26,14 +25,6 @@ class ImageSet:
         if self.labels is None:
             raise InputError(self.why_unlabelled)
         return self.labels
-
-
-def is_image_source(path: str | os.PathLike[str]) -> bool:
-    """Whether `read_images` is the reader for this path, rather than `read_table`."""
-    path = Path(path)
-    if path.is_dir():
-        return not table_files(path).several
-    return path.suffix.lower() in SUFFIXES or idx.has_idx_name(path)
 
 
 def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None) -> ImageSet:

@@ -1,54 +1,41 @@
 """The estimators' side of a neural rival: its settings, its device, and which columns it reads."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from numbers import Integral
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import nn
 
 from plainnet.columns.table import Table
+from plainnet.estimators.parameters import RECIPE_PARAMETERS, number
 from plainnet.rivals.base import Rival
 from plainnet.rivals.neural.columns import Columns
 from plainnet.rivals.neural.examples import Examples
 from plainnet.rivals.neural.layers import TextNetwork
 from plainnet.rivals.neural.loop import Network, Recipe, forward_all, train
 from plainnet.rivals.neural.words import Words
-from plainnet.support.caller import either
-from plainnet.support.cores import usable_cores
-from plainnet.support.devices import choose_device
+from plainnet.support.devices import choose_device, usable_cores
 from plainnet.support.errors import require
+from plainnet.support.wording import either
 
 
+@dataclass(repr=False, eq=False)
 class NeuralRival(Rival):
     """A network over a table's columns. A setting left at None takes the rival's own default.
 
     After `fit`, `network_` is the `torch.nn.Module` and `history_` has `train_loss` and `val_loss` by epoch.
     """
 
-    _recipe: Recipe
+    _recipe: ClassVar[Recipe]
 
-    def __init__(
-        self,
-        *,
-        epochs: int | None = None,
-        patience: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        device: str = "auto",
-        task: str = "auto",
-        column_types: Mapping[Any, str] | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.epochs = epochs
-        self.patience = patience
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.device = device
-        super().__init__(task=task, column_types=column_types, random_state=random_state)
+    _: KW_ONLY
+    epochs: int | None = None
+    patience: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    device: str = "auto"
 
     def _prepare(self, table: Table, seed: int) -> None:
         """Fit whatever `_arrays` needs."""
@@ -97,21 +84,11 @@ class NeuralRival(Rival):
         return Examples(arrays, self.device_)
 
     def _chosen_recipe(self) -> Recipe:
-        given: dict[str, Any] = {}
-        for name, least in (("epochs", 1), ("patience", 1), ("batch_size", 2)):
-            if (count := getattr(self, name)) is not None:
-                require(
-                    isinstance(count, Integral) and int(count) >= least,
-                    f"{name} must be a whole number, {least} or more; got {count!r}.",
-                )
-                given[name] = int(count)
-        if (rate := self.learning_rate) is not None:
-            require(
-                isinstance(rate, Real) and 0 < rate < math.inf,
-                f"learning_rate must be above 0; got {rate!r}.",
-            )
-            given["learning_rate"] = float(rate)
-        return replace(self._recipe, **given)
+        checks = RECIPE_PARAMETERS | {
+            "batch_size": number(Integral, lambda size: size >= 2, "a whole number, 2 or more")
+        }
+        given = {name: value for name in asdict(self._recipe) if (value := getattr(self, name)) is not None}
+        return replace(self._recipe, **{name: checks[name](name, value) for name, value in given.items()})
 
 
 class TextRival(NeuralRival):

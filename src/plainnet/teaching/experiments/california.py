@@ -9,9 +9,9 @@ from sklearn.model_selection import train_test_split
 from plainnet.datasets.reading import read_table
 from plainnet.estimators.mlp import MLPRegressor
 from plainnet.report.experiment_plots import epoch_curves
-from plainnet.support.caller import either
 from plainnet.support.errors import InputError, notice, require
-from plainnet.teaching.experiments.result import Measurement, Reproduction
+from plainnet.support.wording import either
+from plainnet.teaching.experiments import Measurement, Reproduction
 
 _FEATURES = ["MedInc", "HouseAge", "AveRooms", "AveBedrms", "Population", "AveOccup", "Latitude", "Longitude"]
 _TARGET = "MedHouseVal"

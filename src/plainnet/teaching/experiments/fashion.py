@@ -8,10 +8,10 @@ import pooch
 from plainnet.estimators.mlp import MLPClassifier
 from plainnet.io.images.reading import read_images
 from plainnet.report.experiment_plots import epoch_curves
-from plainnet.support.caller import either
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.jit import cache_root
-from plainnet.teaching.experiments.result import Measurement, Reproduction
+from plainnet.support.wording import either
+from plainnet.teaching.experiments import Measurement, Reproduction
 
 SOURCE = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
 # As the data set's makers publish them.

@@ -6,9 +6,9 @@ import numpy as np
 
 from plainnet.estimators.linear import LinearRegression
 from plainnet.report.experiment_plots import descent_paths, fitted_line
-from plainnet.support.caller import option
 from plainnet.support.errors import require
-from plainnet.teaching.experiments.result import Measurement, Reproduction
+from plainnet.support.wording import option
+from plainnet.teaching.experiments import Measurement, Reproduction
 from plainnet.training.linear.descent import Descent, descend
 from plainnet.training.linear.problem import Problem
 

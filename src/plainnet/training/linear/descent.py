@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from plainnet.support.caller import option
 from plainnet.support.errors import warn
+from plainnet.support.wording import option
 from plainnet.training.linear.kernels.steps import take_steps
 from plainnet.training.linear.problem import Design, Problem, mean_within_range
 from plainnet.training.linear.scaling import standardise

@@ -8,9 +8,8 @@ import numpy as np
 from scipy.special import entr
 
 from plainnet.model.ensemble import Ensemble
-from plainnet.support.caller import option
 from plainnet.support.errors import notice, require, warn
-from plainnet.support.wording import counted, listed
+from plainnet.support.wording import counted, listed, option
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.factor import Factor

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import linalg
 
 from plainnet.model.objectives import Objective
-from plainnet.support.caller import option
 from plainnet.support.errors import warn
+from plainnet.support.wording import option
 from plainnet.training.linear.problem import Design, Problem
 from plainnet.training.linear.scaling import Scaled, Scaling, standardise
 

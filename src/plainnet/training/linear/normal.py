@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from plainnet.support.caller import option
 from plainnet.support.errors import require, warn
+from plainnet.support.wording import option
 from plainnet.training.linear.least_squares import EPSILON
 from plainnet.training.linear.problem import Block
 

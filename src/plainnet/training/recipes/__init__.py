@@ -5,14 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 from plainnet.encoders.base import Encodings
-from plainnet.support.caller import option
 from plainnet.support.errors import require
+from plainnet.support.wording import option
 from plainnet.training.recipes.images import image_recipe
-from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import table_candidates, table_recipe
 from plainnet.training.recipes.text import sparse_recipe, text_recipe
-from plainnet.training.recipes.textbook import textbook_recipe
-from plainnet.training.settings import Choices, Effort, Settings
+from plainnet.training.settings import Choices, Effort, Problem, Settings
+
+
+def textbook_recipe(problem: Problem) -> Settings:
+    """The tutorials' settings: one network on all rows, z-scores, one-hot, a raw target, a constant rate."""
+    if problem.table.schema.kind == "images":
+        return Settings(
+            hidden_layer_sizes=(256,), optimizer="sgd", learning_rate=0.01, batch_size=128, epochs=10
+        )
+    return Settings()
+
 
 _ENCODINGS = {"numeric_encoding": "numeric", "categorical_encoding": "categorical", "text_encoding": "text"}
 _SGD_RATE = 0.01

@@ -3,8 +3,7 @@
 from math import prod
 
 from plainnet.encoders.base import Encodings
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.settings import Settings
+from plainnet.training.settings import Problem, Settings
 
 _FIRST_LAYER_WEIGHTS = 1 << 25  # 128 MiB
 

@@ -7,8 +7,7 @@ where it is noisy, the same training only memorises. So there are two settings, 
 from dataclasses import replace
 
 from plainnet.encoders.base import Encodings
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.settings import Settings
+from plainnet.training.settings import Problem, Settings
 
 _LARGE = 10_000  # rows; from here on, the sharp setting with its best epoch is as good as trying both
 _SMALL = 2_000

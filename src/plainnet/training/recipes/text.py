@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from plainnet.encoders.base import Encodings
-from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import table_recipe
-from plainnet.training.settings import Settings
+from plainnet.training.settings import Problem, Settings
 
 _UNITS = 64
 _NARROW = 1000  # a sparse matrix with no more columns than this is a table that happens to have zeros
