@@ -20,15 +20,6 @@ CLEAN = "city,size,price\nParis,10,1.5\nLyon,20,2.25\nNîmes,35,4\n"
 ROWS = [("Paris", 10, 1.5), ("Lyon", 20, 2.25), ("Nîmes", 35, 4.0)]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
-
-    return write_and_read
-
-
 @pytest.mark.parametrize(
     "content",
     [

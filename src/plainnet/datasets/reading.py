@@ -1,6 +1,5 @@
 """Reading a table from a file."""
 
-import io
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,16 +14,15 @@ from plainnet.columns.inference import Formats, infer_columns
 from plainnet.columns.inputs import resolve_types
 from plainnet.columns.layout import tabulate
 from plainnet.columns.schema import Column, DecimalMark
-from plainnet.datasets.streaming import TableStream, naming_parquet_faults
+from plainnet.datasets.streaming import TableStream
 from plainnet.io.cells import each_column, filled_count, trimmed
-from plainnet.io.delimited import SEPARATORS, read_delimited
-from plainnet.io.frames import CellTypeError, Frame, simplified
-from plainnet.io.json_lines import read_json_lines
-from plainnet.io.limits import check_table_size
-from plainnet.io.names import usable_names
+from plainnet.io.delimited import how_separated
+from plainnet.io.formats import XLSX, find_format
+from plainnet.io.frames import CellTypeError, Frame, from_table
 from plainnet.io.options import ReadOptions
-from plainnet.io.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TAB_SUFFIXES, table_files, table_suffix
-from plainnet.io.unpacking import read_bytes, to_utf8
+from plainnet.io.source_file import SourceFile
+from plainnet.io.sources import table_files, table_suffix
+from plainnet.io.unpacking import read_bytes
 from plainnet.support.caller import option
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted
@@ -55,8 +53,9 @@ def read_table(
     skip_bad_rows: bool = False,
     column_types: Mapping[str | int, str] | None = None,
 ) -> pl.DataFrame:
-    """Read a CSV, TSV, XLSX, Parquet or JSON Lines file, gzipped or not, as a typed Polars frame.
+    """Read a file, gzipped or not, as a typed Polars frame.
 
+    It may be CSV or other delimited text, XLSX, Parquet, JSON Lines, ARFF, Stata, SPSS or SAS.
     Every option overrides something that is otherwise found from the file.
 
     Parameters
@@ -85,6 +84,7 @@ def read_table(
     -------
     polars.DataFrame
         Numbers are Int64 or Float64, dates are Date or Datetime, and the rest are String. A gap is null.
+        Times of day and durations are numbers of seconds.
 
     Raises
     ------
@@ -120,13 +120,13 @@ def read_cells(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -
     try:
         return _read(Path(path).expanduser(), options)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
 
 
 def chunk_cells(stream: TableStream, chunk: pl.DataFrame) -> Cells:
     """Any of a stream's rows, as if they were a file."""
     formats = replace(_formats(stream.options), doubt_points=";" in stream.separators)
-    return Cells(_frame(chunk), formats, counted(len(stream.files.paths), "file"), stream.all_text)
+    return Cells(from_table(chunk), formats, counted(len(stream.files.paths), "file"), stream.all_text)
 
 
 def _formats(options: ReadOptions) -> Formats:
@@ -135,44 +135,21 @@ def _formats(options: ReadOptions) -> Formats:
 
 
 def _read(path: Path, options: ReadOptions) -> Cells:
-    formats = _formats(options)
-    data = read_bytes(path)
-    packed_size = path.stat().st_size or len(data)
-    suffix = table_suffix(path)
+    formats, data, suffix = _formats(options), read_bytes(path), table_suffix(path)
     require(data, "The file is empty.")
-    if data.startswith(b"PK\x03\x04"):
-        from plainnet.io.workbook import read_workbook
-
-        table, header = tabulate(read_workbook(data, options.sheet), options)
-        return Cells(_frame(table), formats, f"XLSX, {header}", True)
+    form = find_format(data, suffix)
     require(
-        not data.startswith(b"\xd0\xcf\x11\xe0"),
-        "This is an old or password-protected Excel file. Save it as XLSX or CSV, with no password.",
+        form is XLSX or options.sheet is None,
+        f"{option('sheet')} is for XLSX workbooks, and this is not one.",
     )
-    require(suffix != ".xlsx", "The file is not an XLSX workbook. If it is text, rename it to end in .csv.")
-    require(options.sheet is None, f"{option('sheet')} is for XLSX workbooks, and this is not one.")
-    if suffix in PARQUET_SUFFIXES or data[:4] == data[-4:] == b"PAR1":
-        return Cells(_frame(_read_parquet(data, packed_size)), formats, "Parquet")
-    data = to_utf8(data, options.encoding)
-    if suffix in JSON_SUFFIXES:
-        return Cells(read_json_lines(data, options.skip_bad_rows, packed_size), formats, "JSON Lines")
-    grid, separator = read_delimited(data, options, packed_size, tabs=suffix in TAB_SUFFIXES)
-    table, header = tabulate(grid, options)
-    split = f"separated by {separator!r}" if separator in SEPARATORS or options.separator else "in one column"
-    return Cells(
-        _frame(table), replace(formats, doubt_points=separator == ";"), f"text {split}, {header}", True
-    )
-
-
-def _frame(table: pl.DataFrame) -> Frame:
-    return Frame(usable_names(table.columns), table.height, lambda at: simplified(table.to_series(at)))
-
-
-def _read_parquet(data: bytes, packed_size: int) -> pl.DataFrame:
-    with naming_parquet_faults():
-        scan = pl.scan_parquet(io.BytesIO(data))
-        check_table_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), packed_size)
-        return scan.collect()
+    file = SourceFile(data, path.stat().st_size or len(data), suffix, options)
+    contents = form.read(file)
+    if isinstance(contents, Frame):
+        return Cells(contents, formats, form.name)
+    table, header = tabulate(contents, options)
+    layout = f"{form.name} {how_separated(contents.separator)}" if contents.separator else form.name
+    formats = replace(formats, doubt_points=contents.separator == ";")
+    return Cells(from_table(table), formats, f"{layout}, {header}", True)
 
 
 def _has_nan(values: pl.Series) -> bool:

@@ -1,7 +1,6 @@
 """CSV and Parquet files as one table, a chunk of rows at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -10,26 +9,19 @@ import polars as pl
 
 from plainnet.columns.layout import find_heading, is_blank, name_columns, read_body, report_empty_rows
 from plainnet.io.delimited import read_delimited, read_more, whole_rows
+from plainnet.io.formats import PARQUET, TEXT, FileFormat, find_format
 from plainnet.io.grid import report_bad_rows
-from plainnet.io.limits import MAX_ROW_BYTES, check_table_size
-from plainnet.io.names import match_names, usable_names
+from plainnet.io.limits import MAX_ROW_BYTES
+from plainnet.io.names import match_names
 from plainnet.io.options import ReadOptions
-from plainnet.io.sources import (
-    JSON_SUFFIXES,
-    PARQUET_SUFFIXES,
-    TAB_SUFFIXES,
-    Partition,
-    TableFiles,
-    table_suffix,
-)
+from plainnet.io.parquet import parquet_chunks, parquet_shape
+from plainnet.io.sources import TAB_SUFFIXES, Partition, TableFiles, table_suffix
 from plainnet.io.unpacking import GZIP_START, file_encoding, first_bytes, utf8_blocks
 from plainnet.support.caller import either, option
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import counted, listed
 
 _BLOCK_CHARACTERS = 8 * 2**20
-_CHUNK_BYTES, _MOST_CHUNK_ROWS = 16 * 2**20, 100_000
-_CHUNKS_A_READ = 3
 
 # Past these, a table is streamed unasked. Loading it would take about 2 GiB.
 _LARGE_TEXT_BYTES, _LARGE_CELLS = 512 * 2**20, 50_000_000
@@ -45,7 +37,7 @@ class TableStream:
         self._forms = {path: _form(path) for path in files.paths}
         for path, form in self._forms.items():
             require(form, f"{path} cannot be read in chunks: that takes CSV, TSV and Parquet files.")
-        self.all_text = "parquet" not in self._forms.values()
+        self.all_text = PARQUET not in self._forms.values()
         self.separators: set[str] = set()  # those seen so far
         self._encodings: dict[Path, str] = {}
         if others := [str(path) for path in files.passed_over]:
@@ -58,7 +50,7 @@ class TableStream:
         blank, any_rows = None, False
         for path, form in self._forms.items():
             try:
-                for table in self._parquet(path) if form == "parquet" else self._delimited(path):
+                for table in parquet_chunks(path) if form is PARQUET else self._delimited(path):
                     table = _with_partition(table, self.files.partitions[path])
                     if blank is None:
                         blank = table.clear()
@@ -70,33 +62,20 @@ class TableStream:
         if blank is not None and not any_rows:
             yield blank
 
-    def _parquet(self, path: Path) -> Iterator[pl.DataFrame]:
-        with naming_parquet_faults():
-            scan, (rows, columns) = _scan_parquet(path), _parquet_shape(path)
-            check_table_size(rows, columns, path.stat().st_size)
-            head = scan.head(1000).collect()
-            names = usable_names(head.columns)
-            row_bytes = head.estimated_size() / max(1, head.height) + 8 * columns
-            size = int(min(_MOST_CHUNK_ROWS, 1 + _CHUNK_BYTES // row_bytes))
-            # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
-            for start in range(0, max(1, rows), _CHUNKS_A_READ * size):
-                table = scan.slice(start, _CHUNKS_A_READ * size).collect()
-                table.columns = names
-                yield from table.iter_slices(size) if rows else [table]
-
     def _delimited(self, path: Path) -> Iterator[pl.DataFrame]:
         options, size, tabs = self.options, path.stat().st_size, table_suffix(path) in TAB_SUFFIXES
         if path not in self._encodings:
             self._encodings[path] = options.encoding or file_encoding(path)
         text = utf8_blocks(path, self._encodings[path], _BLOCK_CHARACTERS)
         start = next(text, b"")
-        _, separator = read_delimited(start[: start.rfind(b"\n", 0, 2**20) + 1 or None], options, size, tabs)
+        top = start[: start.rfind(b"\n", 0, 2**20) + 1 or None]
+        separator = read_delimited(top, options, size, tabs).separator
         self.separators.add(separator)
 
         line, empty_rows, bad_count, bad_rows = 1, 0, 0, dict[str, str]()
         for block, is_last in _row_blocks(chain([start], text), separator):
             if is_first := line == 1:
-                grid, _ = read_delimited(block, replace(options, separator=separator), size, tabs)
+                grid = read_delimited(block, replace(options, separator=separator), size, tabs)
                 heading = find_heading(grid, options)
             else:
                 grid = read_more(block, separator, line, len(heading.given), size)
@@ -127,10 +106,9 @@ def is_large(files: TableFiles) -> bool:
     for path in files.paths:
         if not (path.is_file() and (form := _form(path))):
             return False
-        if form == "parquet":
+        if form is PARQUET:
             try:
-                with naming_parquet_faults():
-                    rows, columns = _parquet_shape(path)
+                rows, columns = parquet_shape(path)
             except InputError:  # which the reader will report
                 return False
             share += max(rows * columns / _LARGE_CELLS, path.stat().st_size / _LARGE_TEXT_BYTES)
@@ -140,35 +118,16 @@ def is_large(files: TableFiles) -> bool:
     return share > 1
 
 
-@contextmanager
-def naming_parquet_faults() -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"The Parquet file is damaged or cut short: {str(error).splitlines()[0]}") from error
-
-
-def _form(path: Path) -> str | None:
-    """ "parquet" or "text", or None for a file that cannot be read a part at a time."""
+def _form(path: Path) -> FileFormat | None:
+    """None for a file that cannot be read a part at a time."""
     if path.exists() and not path.is_file():  # a pipe can be read only once
         return None
     try:
         start, suffix = first_bytes(path), table_suffix(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    if suffix in PARQUET_SUFFIXES or start == b"PAR1":
-        return None if start.startswith(GZIP_START) else "parquet"
-    is_workbook = start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or suffix == ".xlsx"
-    return None if is_workbook or suffix in JSON_SUFFIXES else "text"
-
-
-def _scan_parquet(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-
-
-def _parquet_shape(path: Path) -> tuple[int, int]:
-    scan = _scan_parquet(path)
-    return scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+    form = find_format(start, suffix)
+    return form if form is TEXT or (form is PARQUET and not start.startswith(GZIP_START)) else None
 
 
 def _row_blocks(text: Iterator[bytes], separator: str) -> Iterator[tuple[bytes, bool]]:

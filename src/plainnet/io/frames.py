@@ -1,8 +1,9 @@
 """Any frame, list of dicts or array of objects as named Polars columns."""
 
+import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -12,8 +13,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainnet.io.names import distinct_names
+from plainnet.io.names import distinct_names, usable_names
+from plainnet.io.periods import period_starts
 from plainnet.support.errors import InputError, require
+
+# Times converted to UTC from a zone that Polars may not know. It sets them apart from times with no zone.
+CONVERTED_ZONE = "Etc/UTC"
+
+_ANY_OFFSET = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
 class CellTypeError(InputError, TypeError):
@@ -49,11 +56,16 @@ def as_frame(X: Any) -> Frame | None:
         import narwhals
 
         frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, narwhals.DataFrame):
-            return as_frame(frame.to_polars())
-        if hasattr(X, "__arrow_c_stream__"):
-            return as_frame(pl.DataFrame(X))
+        if isinstance(frame, narwhals.DataFrame) or hasattr(X, "__arrow_c_stream__"):
+            with allowing_any_offset():
+                table = frame.to_polars() if isinstance(frame, narwhals.DataFrame) else pl.DataFrame(X)
+                return as_frame(with_known_zones(table))
     return None
+
+
+def from_table(table: pl.DataFrame) -> Frame:
+    """A file's table, whose names may be blank, padded or repeated."""
+    return Frame(usable_names(table.columns), table.height, lambda at: simplified(table.to_series(at)))
 
 
 def from_records(records: Sequence[Mapping[Any, Any]]) -> Frame:
@@ -112,6 +124,13 @@ def from_values(values: list[Any]) -> pl.Series:
 def simplified(cells: pl.Series) -> pl.Series:
     """A column as numbers, booleans, dates, strings or declared categories."""
     cells, dtype = cells.alias(""), cells.dtype  # Polars would take a name such as ^a$ or * for a pattern
+    if isinstance(dtype, pl.BaseExtension):
+        cells = cells.ext.storage()
+        if dtype.ext_name() != "pandas.period":
+            return simplified(cells)
+        if (starts := period_starts(cells, dtype.ext_metadata() or "")) is None:
+            raise CellTypeError(f"it holds periods of an unknown length, {dtype.ext_metadata()}")
+        return starts
     if dtype == pl.Object or dtype == pl.Binary:
         return from_values(cells.to_list())
     if dtype.is_nested():
@@ -125,6 +144,26 @@ def simplified(cells: pl.Series) -> pl.Series:
     if dtype.is_decimal() or (dtype.is_float() and dtype != pl.Float32):
         return cells.cast(pl.Float64)
     return cells
+
+
+@contextmanager
+def allowing_any_offset() -> Iterator[None]:
+    """Polars panics at an offset such as +05:30 unless the environment tells it not to."""
+    ours = _ANY_OFFSET not in os.environ
+    os.environ.setdefault(_ANY_OFFSET, "1")
+    try:
+        yield
+    finally:
+        if ours:
+            os.environ.pop(_ANY_OFFSET, None)
+
+
+def with_known_zones(table: pl.DataFrame) -> pl.DataFrame:
+    for at, (name, dtype) in enumerate(table.schema.items()):
+        if isinstance(dtype, pl.Datetime) and ":" in (dtype.time_zone or ""):
+            cells = table.to_series(at).alias("").dt.convert_time_zone(CONVERTED_ZONE)
+            table = table.clone().replace_column(at, cells.alias(name))
+    return table
 
 
 def _plain_value(value: Any) -> Any:
@@ -196,9 +235,10 @@ def _from_pandas_column(column: Any) -> pl.Series:
         codes = pl.Series(column.array.codes).cast(pl.Int64)
         return levels.extend_constant(None, 1).cast(pl.Categorical).gather(codes)  # a gap is -1, the last
     if getattr(dtype, "storage", None) == "pyarrow":
-        return simplified(pl.Series(column.array.__arrow_array__()))
+        with allowing_any_offset():
+            return simplified(with_known_zones(pl.Series(column.array.__arrow_array__()).to_frame())[:, 0])
     if getattr(dtype, "tz", None) is not None:
-        return from_vector(column.dt.tz_convert(None).to_numpy())
+        return from_vector(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone(CONVERTED_ZONE)
     if dtype.name.startswith("period"):
         return from_vector(column.dt.to_timestamp().to_numpy())
     if dtype.kind == "f":

@@ -21,6 +21,7 @@ class Grid:
     lines: np.ndarray  # (rows,): where each row starts, counted from 1 as an editor or a spreadsheet does
     widths: np.ndarray  # (rows,): how many cells each row had, which may be more than `cells` holds
     line_word: str = "line"
+    separator: str = ""  # of a text file
 
     def rows(self, start: int, count: int) -> list[list[str]]:
         return [

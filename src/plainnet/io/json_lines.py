@@ -8,11 +8,14 @@ from plainnet.io.frames import Frame, from_records
 from plainnet.io.grid import report_bad_rows
 from plainnet.io.limits import check_table_size
 from plainnet.io.names import usable_names
+from plainnet.io.source_file import SourceFile
+from plainnet.io.unpacking import to_utf8
 from plainnet.support.errors import require
 
 
-def read_json_lines(data: bytes, skip_bad_rows: bool, packed_size: int) -> Frame:
-    check_table_size(data.count(b"\n") + data.count(b"{"), 1, packed_size)
+def read_json_lines(file: SourceFile) -> Frame:
+    data = to_utf8(file.data, file.options.encoding)
+    check_table_size(data.count(b"\n") + data.count(b"{"), 1, file.size)
     whole = _parsed(data) if data.lstrip().startswith((b"[", b"{\n")) else None
     if isinstance(whole, list | dict):
         items = whole if isinstance(whole, list) else [whole]
@@ -25,10 +28,10 @@ def read_json_lines(data: bytes, skip_bad_rows: bool, packed_size: int) -> Frame
         for place, value in values.items()
         if not isinstance(value, dict)
     }
-    report_bad_rows(bad, skip_bad_rows)
+    report_bad_rows(bad, file.options.skip_bad_rows)
     frame = from_records([value for value in values.values() if isinstance(value, dict)])
     require(frame.names, "The file is empty.")
-    check_table_size(frame.length, len(frame.names), packed_size)
+    check_table_size(frame.length, len(frame.names), file.size)
     return replace(frame, names=usable_names(frame.names))
 
 

@@ -12,6 +12,7 @@ MAX_ROW_BYTES = 16_000_000
 # A file may always unpack to this size, and to more if it stays within the ratio.
 FREE_UNPACKED_BYTES = 256 * 2**20
 MAX_UNPACKING_RATIO = 100
+USUAL_CELL_BYTES = 64  # so much of a Parquet cell is not counted, as ordinary labels pack far past the ratio
 
 # A table may always have this many cells, and more if its file has a byte for every few of them.
 FREE_CELLS = 20_000_000

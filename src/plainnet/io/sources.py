@@ -13,7 +13,6 @@ from plainnet.support.files import PathLike, matching_paths
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TAB_SUFFIXES = (".tsv", ".tab")
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 _PART_SUFFIXES = (".csv", *TAB_SUFFIXES, *PARQUET_SUFFIXES)
 _HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"

@@ -62,7 +62,7 @@ def utf8_blocks(path: Path, encoding: str, size: int) -> Iterator[bytes]:
 
 def first_bytes(path: Path) -> bytes:
     with _naming_faults(), path.open("rb") as file:
-        return file.read(4)
+        return file.read(16)
 
 
 @contextmanager

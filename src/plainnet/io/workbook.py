@@ -4,85 +4,130 @@ import io
 import re
 import zipfile
 import zlib
+from datetime import date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any
+from xml.etree.ElementTree import ParseError
 
-import fastexcel
 import numpy as np
 import polars as pl
 
 from plainnet.io.grid import Grid
-from plainnet.io.limits import check_table_size, check_unpacked_size
+from plainnet.io.limits import check_unpacked_size
 from plainnet.io.names import find_name
+from plainnet.io.source_file import SourceFile
+from plainnet.io.workbook_parts import WorkbookParts
 from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import listed
 
-_CELL_ADDRESS = re.compile(rb"""\br\s*=\s*["']([A-Za-z]{0,7})([0-9]{1,12})["']""")
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
+ZIP_START, OLD_EXCEL_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+_TYPED_PERCENT = re.compile(r"\s*[+\-−]?[0-9.,]+\s*%\s*")
+
+Columns = list[list[Any]]  # from cell A1, with "" for an empty cell
 
 
-def read_workbook(data: bytes, sheet: str | int | None) -> Grid:
+def read_workbook(file: SourceFile) -> Grid:
+    from python_calamine import CalamineError, load_workbook
+
+    require(
+        not file.data.startswith(OLD_EXCEL_START),
+        "This is an old or password-protected Excel file. Save it as XLSX or CSV, with no password.",
+    )
+    require(
+        file.data.startswith(ZIP_START),
+        "The file is not an XLSX workbook. If it is text, rename it to end in .csv.",
+    )
     try:
-        _check_sizes(data)
-        book = fastexcel.read_excel(data)
-        name = _choose_sheet(book, sheet)
-        texts = _load(book, name, "string").to_polars()
-        require(texts.width, f"The sheet {name!r} is empty.")
-        floats = _load(book, name, "float").to_polars()
-        truths = _load(book, name, "boolean").to_polars()  # null for a text cell, whatever it spells
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"The workbook is damaged or cut short: {str(error).splitlines()[0]}") from error
-    cells = pl.DataFrame([_exact(text, floats[text.name], truths[text.name].is_not_null()) for text in texts])
+        parts = WorkbookParts(file.data)
+        sheet = _choose_sheet(load_workbook(io.BytesIO(file.data)), parts, file.options.sheet)
+        require(sheet.start, f"The sheet {sheet.name!r} is empty.")
+        columns: Columns = list(map(list, zip(*sheet.to_python(skip_empty_area=False), strict=True)))
+        _match_typed_percents(columns, parts, sheet.name)
+        _fill_merged(columns, sheet, file.size)
+    except InputError:
+        raise
+    except (
+        *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError, pl.exceptions.PolarsError),
+        *(EOFError, RuntimeError, LookupError, ValueError, OverflowError),
+    ) as error:
+        raise InputError(f"The workbook is damaged or cut short: {error}") from error
+    used = columns[sheet.start[1] if sheet.start else 0 :]
+    cells = pl.DataFrame([pl.Series(str(at), list(map(_text, c)), pl.String) for at, c in enumerate(used)])
     return Grid(cells, np.arange(1, cells.height + 1), np.full(cells.height, cells.width), "row")
 
 
-def _load(book: fastexcel.ExcelReader, name: str, dtype: "fastexcel.DType") -> fastexcel.ExcelSheet:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+def _choose_sheet(
+    book: "CalamineWorkbook", parts: WorkbookParts, wanted: str | int | None
+) -> "CalamineSheet":
+    from python_calamine import SheetVisibleEnum
 
+    def load(name: str) -> "CalamineSheet":
+        parts.check_size(name)
+        return book.get_sheet_by_name(name)
 
-def _exact(texts: pl.Series, floats: pl.Series, numeric: pl.Series) -> pl.Series:
-    """Number cells as text that can be read in only one way."""
-    # fastexcel writes nine decimals, which would turn 1e-12 into 0.
-    rounded = (texts.cast(pl.Float64, strict=False) != floats).fill_null(False)
-    texts = floats.cast(pl.String).zip_with(numeric & rounded, texts)
-    # A fourth decimal keeps 1.234 from being read as 1234 beside text cells with decimal commas.
-    unclear = texts.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False)
-    return (texts + "0").zip_with(numeric & unclear, texts)
-
-
-def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> str:
     names = book.sheet_names
     if wanted is not None:
         if str(wanted) not in names and str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-            return names[int(wanted) - 1]
-        return find_name(str(wanted), names, "sheet")
+            return load(names[int(wanted) - 1])
+        return load(find_name(str(wanted), names, "sheet"))
     require(names, "The workbook has no sheets.")
     if len(names) == 1:
-        return names[0]
-    sheets = (_load(book, name, "string") for name in names)
-    tables = (s.name for s in sheets if s.visible == "visible" and s.width > 1 and s.height > 1)
-    chosen = next(tables, names[0])
-    others = [name for name in names if name != chosen]
-    notice(f"Reading the sheet {chosen!r}, not {listed(others)}. Choose another with {option('sheet')}.")
+        return load(names[0])
+    visible = (
+        load(about.name) for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible
+    )
+    chosen = next((sheet for sheet in visible if sheet.width > 1 and sheet.height > 1), None) or load(
+        names[0]
+    )
+    others = [name for name in names if name != chosen.name]
+    notice(f"Reading the sheet {chosen.name!r}, not {listed(others)}. Choose another with {option('sheet')}.")
     return chosen
 
 
-def _check_sizes(data: bytes) -> None:
-    """The reader sets aside memory for a sheet's whole rectangle, however few cells are filled."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        require(
-            "xl/workbook.xml" in archive.namelist(), "This is a zip archive but no XLSX workbook. Unzip it."
-        )
-        check_unpacked_size(sum(member.file_size for member in archive.infolist()), len(data))
-        for member in archive.namelist():
-            if "worksheets/" in member and member.endswith(".xml"):
-                rows, letters = 0, b""
-                with archive.open(member) as sheet:
-                    block = b""
-                    while more := sheet.read(1 << 22):
-                        block = block[-40:] + more
-                        addresses = [found for found in _CELL_ADDRESS.findall(block) if found[0]]
-                        rows = max([rows, *map(int, {row for _, row in addresses})])
-                        letters = max(
-                            {letters, *(c.upper() for c, _ in addresses)}, key=lambda c: (len(c), c)
-                        )
-                columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                check_table_size(rows, columns, len(data))
+def _match_typed_percents(columns: Columns, parts: WorkbookParts, sheet: str) -> None:
+    """A cell that shows 25% holds 0.25. Among cells with the text 25%, it is read as it shows."""
+    mixed = set()
+    for at, cells in enumerate(columns):
+        if float in map(type, cells):
+            texts = [cell for cell in cells if type(cell) is str and cell]
+            if any(map(_TYPED_PERCENT.fullmatch, texts[1:])):  # the first is a name
+                mixed.add(at)
+    for row, at in parts.percent_cells(sheet) if mixed else ():
+        if at in mixed and type(share := columns[at][row]) is float:
+            columns[at][row] = f"{_text(float(f'{100 * share:.15g}'))}%"
+
+
+def _fill_merged(columns: Columns, sheet: "CalamineSheet", file_bytes: int) -> None:
+    """A merged cell's value goes down its first column, to each row that has cells of its own."""
+    if not (merged := sheet.merged_cell_ranges):
+        return
+    in_use, copied_bytes = [any(cell != "" for cell in row) for row in zip(*columns, strict=True)], 0
+    for (top, left), (bottom, _) in merged:
+        if top < len(in_use) and left < len(columns):
+            value, rows = columns[left][top], range(top + 1, min(bottom + 1, len(in_use)))
+            check_unpacked_size(copied_bytes := copied_bytes + len(rows) * (16 + len(str(value))), file_bytes)
+            for row in rows:
+                columns[left][row] = value if in_use[row] else ""
+
+
+def _text(cell: Any) -> str | None:
+    """A cell as text that can be read in only one way."""
+    kind = type(cell)
+    if kind is str:
+        return cell or None
+    if kind is float:
+        text = str(int(cell)) if cell.is_integer() else repr(cell)
+        # A fourth decimal keeps 1.234 from being read as 1234 beside text cells with decimal commas.
+        return text + "0" if text[-4:-3] == "." and 1 <= abs(cell) < 1000 else text
+    if kind is date:
+        return f"{cell} 00:00:00"
+    if kind is datetime or kind is time:
+        return cell.isoformat(timespec="milliseconds").replace("T", " ").removesuffix(".000")
+    if kind is timedelta:
+        hours, rest = divmod(abs(cell), timedelta(hours=1))
+        return f"{'-' * (cell.days < 0)}{hours}{str(rest)[1:]}"
+    return str(cell).lower()

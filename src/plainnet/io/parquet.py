@@ -1,0 +1,92 @@
+"""Parquet, whole or a chunk of rows at a time."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from plainnet.io.frames import Frame, allowing_any_offset, from_table, with_known_zones
+from plainnet.io.limits import USUAL_CELL_BYTES, check_table_size, check_unpacked_size
+from plainnet.io.names import usable_names
+from plainnet.io.source_file import SourceFile
+from plainnet.support.errors import InputError, require
+
+_CHUNK_BYTES, _MOST_CHUNK_ROWS = 16 * 2**20, 100_000
+_CHUNKS_A_READ = 3
+_MOST_DECIMAL_DIGITS = 38
+
+
+def read_parquet(file: SourceFile) -> Frame:
+    scan = pl.scan_parquet(io.BytesIO(file.data))
+    check_table_size(*_shape(scan), file.size)
+    table = _collect(scan)
+    check_unpacked_size(_long_text_bytes(table), file.size)
+    return from_table(table)
+
+
+def parquet_chunks(path: Path) -> Iterator[pl.DataFrame]:
+    scan, file_bytes, text_bytes = _scan(path), path.stat().st_size, 0
+    rows, columns = _shape(scan)
+    check_table_size(rows, columns, file_bytes)
+    head = _collect(scan.head(1000))
+    row_bytes = head.estimated_size() / max(1, head.height) + 8 * columns
+    size = int(min(_MOST_CHUNK_ROWS, 1 + _CHUNK_BYTES // row_bytes))
+    # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
+    for start in range(0, max(1, rows), _CHUNKS_A_READ * size):
+        table = _collect(scan.slice(start, _CHUNKS_A_READ * size))
+        check_unpacked_size(text_bytes := text_bytes + _long_text_bytes(table), file_bytes)
+        table.columns = usable_names(table.columns)
+        yield from table.iter_slices(size) if rows else [table]
+
+
+def parquet_shape(path: Path) -> tuple[int, int]:
+    return _shape(_scan(path))
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+
+
+def _shape(scan: pl.LazyFrame) -> tuple[int, int]:
+    with _naming_faults():
+        schema = scan.collect_schema()
+        for name, dtype in schema.items():
+            if isinstance(dtype, pl.Decimal):
+                require(
+                    dtype.precision <= _MOST_DECIMAL_DIGITS,
+                    f"Column {name!r} holds decimals of {dtype.precision} digits, and the limit is "
+                    f"{_MOST_DECIMAL_DIGITS}. Save it as floating-point numbers.",
+                )
+        return scan.select(pl.len()).collect().item(), len(schema)
+
+
+def _collect(scan: pl.LazyFrame) -> pl.DataFrame:
+    with _naming_faults():
+        return with_known_zones(scan.collect())
+
+
+def _long_text_bytes(table: pl.DataFrame) -> int:
+    """The text past each cell's usual length. Until it is worked on, a repeated value is held once."""
+    total = 0
+    for cells in table.get_columns():
+        cells = cells.alias("")
+        cells = cells.ext.storage() if cells.dtype.is_extension() else cells
+        if cells.dtype in (pl.Categorical, pl.Enum):
+            lengths = cells.cat.len_bytes()
+        elif cells.dtype in (pl.String, pl.Binary):
+            lengths = cells.cast(pl.Binary).bin.size()
+        else:
+            continue
+        total += int((lengths.cast(pl.Int64) - USUAL_CELL_BYTES).clip(0).sum())
+    return total
+
+
+@contextmanager
+def _naming_faults() -> Iterator[None]:
+    try:
+        with allowing_any_offset():
+            yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"The Parquet file is damaged or cut short: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,54 @@
+"""Stata, SPSS and SAS files as frames, through ReadStat."""
+
+import io
+
+import polars as pl
+
+from plainnet.io.frames import Frame, from_table
+from plainnet.io.limits import check_table_size
+from plainnet.io.source_file import SourceFile
+from plainnet.support.errors import InputError
+from plainnet.support.extras import require_extra
+
+
+def read_stata(file: SourceFile) -> Frame:
+    return _read(file, "read_dta", "Stata")
+
+
+def read_spss(file: SourceFile) -> Frame:
+    return _read(file, "read_sav", "SPSS")
+
+
+def read_sas(file: SourceFile) -> Frame:
+    return _read(file, "read_xport" if file.suffix == ".xpt" else "read_sas7bdat", "SAS")
+
+
+def _read(file: SourceFile, function: str, program: str) -> Frame:
+    require_extra("readstat", "pyreadstat")
+    import pyreadstat
+
+    read, options = (
+        getattr(pyreadstat, function),
+        {"output_format": "polars", "encoding": file.options.encoding},
+    )
+    try:
+        _, about = read(io.BytesIO(file.data), metadataonly=True, **options)
+        check_table_size(about.number_rows or 0, about.number_columns, file.size)
+        table, about = read(io.BytesIO(file.data), **options)
+    except InputError:
+        raise
+    except Exception as error:  # damage is reported under many types
+        raise InputError(f"The file cannot be read as {program} data: {error}") from error
+    labels = about.variable_value_labels
+    return from_table(pl.DataFrame([_labelled(cells, labels.get(cells.name)) for cells in table]))
+
+
+def _labelled(cells: pl.Series, labels: dict[float | str, str] | None) -> pl.Series:
+    """Codes as their labels, if most have one. A scale that names only its ends stays a number."""
+    if not labels:
+        return cells
+    codes = cells.alias("").drop_nulls().unique().to_list()
+    if 2 * sum(code in labels for code in codes) <= len(codes):
+        return cells
+    words = [labels.get(code, str(code).removesuffix(".0")) for code in codes]
+    return cells.alias("").replace_strict(codes, words, return_dtype=pl.Categorical).alias(cells.name)
