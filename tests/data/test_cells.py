@@ -66,7 +66,8 @@ def test_written_numbers(cells, values):
         ["1-5", "6-10", "11-20"],
         ["1.2.3", "1.4.10", "2.0.1"],
         ["10.0.0.1", "192.168.1.20"],
-        ["12:30", "08:15"],
+        ["06:00", "14:00", "22:00"] * 3,
+        ["3*", "4*", "5*"] * 3,
     ],
 )
 def test_cells_that_only_resemble_numbers_stay_as_written(cells):

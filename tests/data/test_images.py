@@ -10,8 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
+from plainnet.api.labelled import load_for_scoring, load_labelled
+from plainnet.api.predicting import unlabelled_chunks
+from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.io.images.arrays import as_images
 from plainnet.io.images.reading import is_image_source, read_images
+from plainnet.io.options import ColumnChoices, ReadOptions, Streaming
 from plainnet.support.errors import InputError, PlainnetWarning
 
 RNG = np.random.default_rng(0)
@@ -247,3 +251,36 @@ class TestIdx:
 def test_tables_are_not_image_sources(tmp_path):
     assert is_image_source(tmp_path) and is_image_source("IMG_1.JPG")
     assert not any(map(is_image_source, ["a.csv.gz", "price_idx.csv", "images.parquet"]))
+
+
+class TestSixteenBits:
+    DEEP = GREY.astype(np.uint16) * 16  # as a 12-bit scanner stores them
+
+    @pytest.mark.parametrize("deep", [DEEP, GREY.astype(np.uint16)], ids=["12 bits", "8 bits"])
+    def test_the_bits_in_use_are_kept(self, tmp_path, deep):
+        for number, image in enumerate(deep):
+            save(tmp_path / f"{number}.png", image)
+        for images in (read_images(tmp_path).images, infer_table(deep).images):
+            np.testing.assert_allclose(images[..., 0].astype(int), GREY, atol=1)
+
+    def test_a_later_dark_image_is_scaled_as_training_was(self, tmp_path):
+        schema, dark = infer_table(self.DEEP).schema, np.full((1, 6, 8), 160, np.uint16)
+        path = save(tmp_path / "dark.png", dark[0])
+        assert (conform_table(dark, schema).images == 10).all()
+        assert (read_images(path, schema.image_shape, schema.image_white).images == 10).all()
+        with pytest.warns(PlainnetWarning, match="above 4,095"):
+            assert (conform_table(dark * 100, schema).images == 255).all()
+
+    def test_an_older_model_keeps_the_high_byte(self, tmp_path):
+        path = save(tmp_path / "a.png", np.full((6, 8), 1000, np.uint16))
+        assert (read_images(path, (6, 8, 1)).images == 3).all()
+
+    def test_a_folder_is_read_alike_for_training_scoring_and_predicting(self, tmp_path):
+        for number, image in enumerate(self.DEEP):
+            save(tmp_path / f"{number % 2}/{number}.png", image)
+        reading = ReadOptions()
+        trained = load_labelled(tmp_path, None, reading, ColumnChoices())
+        scored = load_for_scoring(tmp_path, None, reading, trained.rows.schema, trained.classes())
+        ((predicted, _),) = unlabelled_chunks(tmp_path, reading, Streaming(), trained.rows.schema, ())
+        np.testing.assert_array_equal(scored.rows.images, trained.rows.images)
+        np.testing.assert_array_equal(predicted.images, trained.rows.images)

@@ -8,6 +8,7 @@ import polars as pl
 
 from plainnet.columns.schema import WIDEST_CODE, Column
 from plainnet.io.cells import CATEGORY_GAPS, PADDING, null_where, trimmed
+from plainnet.io.frames import CONVERTED_ZONE
 
 _WHOLE = re.compile(r"(-?[0-9]+)(?:[.,]0{1,2})?")
 _TRUTH = {spelling: word for word in ("true", "false") for spelling in (word, word.title(), word.upper())}
@@ -76,6 +77,8 @@ def read_texts(cells: pl.Series) -> pl.Series:
 def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
+    elif cells.dtype == pl.Datetime("us", CONVERTED_ZONE):
+        cells = cells.dt.replace_time_zone(None)
     return cells if cells.dtype == pl.String else cells.cast(pl.String)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.categories import as_text, level, read_levels, read_texts
-from plainnet.columns.dates import native_seconds, read_date, read_dates, unix_seconds
+from plainnet.columns.clocks import CLOCK_UNITS, HOURS, clock_unit, read_clock, read_clocks, seem_clocks
+from plainnet.columns.dates import ISO, native_seconds, native_zoned, read_date, read_dates, unix_seconds
 from plainnet.columns.inference import Formats
 from plainnet.columns.numbers import read_number, read_numbers, shown_decimal
 from plainnet.columns.schema import Column, DecimalMark, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableCells, report_unreadable
-from plainnet.io.cells import PADDING, filled_count
+from plainnet.io.cells import GAPS, PADDING, filled_count
 from plainnet.io.limits import MAX_CELL_BYTES, check_cell_length
 from plainnet.support.caller import option
 from plainnet.support.errors import InputError, notice, warn
@@ -24,6 +25,8 @@ from plainnet.support.wording import listed
 FEW_ROWS = 32
 
 _UNUSUAL: Any = object()
+_DAY = 86_400
+_EXCEL_DAY_ZERO = unix_seconds(datetime(1899, 12, 31))
 
 
 def conform_columns(
@@ -83,23 +86,61 @@ def _changed_decimal(columns: Sequence[Column], cells: Sequence[pl.Series]) -> D
 def _numbers(column: Column, cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells
-    numbers = read_numbers(as_text(cells), decimal, column.unit)
-    _report_unreadable(
-        column, numbers.unreadable, numbers.values, f"number in {column.unit}" if column.unit else "number"
-    )
-    if numbers.unit != column.unit:
-        warn(f"Column {column.name!r} had no unit in training, so its {numbers.unit!r} is ignored.")
-    return numbers.values
+    cells = as_text(cells)
+    numbers = read_numbers(cells, decimal, column.unit)
+    values, unreadable, unit = numbers.values, numbers.unreadable, numbers.unit
+    if column.unit in CLOCK_UNITS and unreadable.str.contains(":").any():
+        values, unreadable = read_clocks(cells, column.unit)
+    elif not column.unit and not filled_count(values) and seem_clocks(unreadable):
+        values, unreadable = read_clocks(cells, clock_unit(cells)[0])
+        warn(f"Column {column.name!r} held plain numbers in training, so its times are read as seconds.")
+    _report_unreadable(column, unreadable, values, f"number in {column.unit}" if column.unit else "number")
+    if unit != column.unit:
+        warn(f"Column {column.name!r} had no unit in training, so its {unit!r} is ignored.")
+    if column.unit == "%" and _seem_shares(cells, values):
+        warn(
+            f"Column {column.name!r} had percent signs in training, and now has none: 0.25 is read as 0.25%. "
+            "If it means 25%, as in a workbook's percent format, save the sheet as CSV."
+        )
+    return values
+
+
+def _seem_shares(cells: pl.Series, values: pl.Series) -> bool:
+    largest = values.abs().fill_null(0).to_numpy().max(initial=0)
+    return 0 < largest <= 1 and not cells.str.contains("[%％]").any()
 
 
 def _dates(column: Column, cells: pl.Series, form: str) -> pl.Series:
     if cells.dtype.is_temporal():
+        _question_zone(column, native_zoned(cells))
         return native_seconds(cells)
-    dates = read_dates(column.name, as_text(cells), form)
+    dates = read_dates(column.name, cells := as_text(cells), form)
+    if (
+        column.zoned is None
+        and form == ISO
+        and seem_clocks(dates.unreadable)
+        and not filled_count(dates.values)
+    ):
+        # Older models hold a workbook's times as dates of Excel's calendar, which has a 29 February 1900.
+        seconds, _ = read_clocks(cells, HOURS)
+        return _EXCEL_DAY_ZERO + seconds - _DAY * (seconds >= 60 * _DAY).cast(pl.Float64)
     _report_unreadable(column, dates.unreadable, dates.values, "date")
+    if filled_count(dates.values):
+        _question_zone(column, dates.zoned)
     if form and dates.format != form:
         notice(f"Column {column.name!r} is read as {dates.format}, since {form} does not fit it.")
     return dates.values
+
+
+def _question_zone(column: Column, zoned: bool | None) -> None:
+    if {column.zoned, zoned} == {True, False}:
+        warn(
+            f"Column {column.name!r} had no time zone in training. These times have one, so they are "
+            "converted to UTC. If the training times were local, remove the zone."
+            if zoned
+            else f"Column {column.name!r} had a time zone in training. These times have none, so they are "
+            "taken as UTC. If they are local times, give them their zone."
+        )
 
 
 def _report_unreadable(column: Column, unreadable: pl.Series, values: pl.Series, kind: str) -> None:
@@ -120,7 +161,8 @@ def _report_unreadable(column: Column, unreadable: pl.Series, values: pl.Series,
 def _number_cell(cell: Any, column: Column) -> Any:
     kind = type(cell)
     if kind is str:
-        cell = read_number(cell, column.decimal, column.unit)
+        unit = column.unit
+        cell = read_clock(cell, unit) if unit in CLOCK_UNITS else read_number(cell, column.decimal, unit)
         if cell is None:
             return _UNUSUAL
     elif cell is None:
@@ -132,13 +174,18 @@ def _number_cell(cell: Any, column: Column) -> Any:
 
 def _date_cell(cell: Any, column: Column) -> Any:
     if type(cell) is str:
-        seconds = read_date(cell, column.date_format)
-        return _UNUSUAL if seconds is None else seconds
-    if type(cell) is date:
-        return unix_seconds(datetime(cell.year, cell.month, cell.day))
-    if cell is None or (isinstance(cell, float | datetime) and cell != cell):
+        if cell.strip(" ").lower() in GAPS:
+            return math.nan
+        cell = read_date(cell, column.date_format)
+    elif type(cell) is date:
+        cell = datetime(cell.year, cell.month, cell.day)
+    elif cell is None or (isinstance(cell, float | datetime) and cell != cell):
         return math.nan
-    return unix_seconds(cell) if isinstance(cell, datetime) else _UNUSUAL
+    if not isinstance(cell, datetime):
+        return _UNUSUAL
+    offset = cell.utcoffset()
+    zoned = False if offset is None else bool(offset) or None
+    return _UNUSUAL if {column.zoned, zoned} == {True, False} else unix_seconds(cell)
 
 
 def _category_cell(cell: Any, column: Column) -> Any:

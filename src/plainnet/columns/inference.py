@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from plainnet.columns.categories import as_text, is_free_text, learn_levels, read_texts
-from plainnet.columns.dates import AmbiguousDateError, could_be_dates, fits_format, native_seconds, read_dates
+from plainnet.columns.clocks import clock_unit, read_clocks, seem_clocks
+from plainnet.columns.dates import (
+    AmbiguousDateError,
+    could_be_dates,
+    fits_format,
+    native_seconds,
+    native_zoned,
+    question_century,
+    read_dates,
+)
 from plainnet.columns.numbers import doubtful_cell, read_numbers, shown_decimal
 from plainnet.columns.schema import Column, ColumnType, DecimalMark
 from plainnet.columns.unreadable import UnreadableCells, report_unreadable
@@ -72,7 +81,7 @@ def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats
     if wanted == "text":
         return Column(name, "text"), read_texts(cells)
     if cells.dtype.is_temporal():
-        return Column(name, wanted or "date"), native_seconds(cells)
+        return Column(name, wanted or "date", zoned=native_zoned(cells)), native_seconds(cells)
     if (cells.dtype.is_numeric() or cells.dtype == pl.Boolean) and wanted != "date":
         return Column(name, "number"), cells
     cells = as_text(cells)
@@ -86,10 +95,15 @@ def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats
         dates = _as_dates(name, cells, formats, forced=wanted is not None)
         if dates is not None:
             return dates
-    if wanted == "number" or (has_digits and _seems_numbers(sample)):
-        numbers = _as_numbers(name, cells, formats, forced=wanted is not None)
-        if numbers is not None:
-            return numbers
+    typed, forced = None, wanted is not None
+    if has_digits and _seems_numbers(sample):
+        typed = _as_numbers(name, cells, formats, forced)
+    elif has_digits and seem_clocks(sample):
+        typed = _as_clocks(name, cells, forced)
+    elif forced:
+        typed = _as_numbers(name, cells, formats, forced)
+    if typed is not None:
+        return typed
     if is_free_text(sample):
         return Column(name, "text"), read_texts(cells)
     return learn_levels(name, cells)
@@ -139,7 +153,23 @@ def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Ty
         warn(f"Column {name!r} is read as {dates.format}, since {formats.date_format} does not fit it.")
     if len(dates.unreadable):
         report_unreadable(UnreadableCells.among(name, dates.unreadable, f"date like {dates.format}"), notice)
-    return Column(name, "date", date_format=dates.format), dates.values
+    question_century(name, cells, dates)
+    return Column(name, "date", date_format=dates.format, zoned=dates.zoned), dates.values
+
+
+def _as_clocks(name: str, cells: pl.Series, forced: bool) -> Typed | None:
+    unit, doubtful = clock_unit(cells)
+    values, unreadable = read_clocks(cells, unit)
+    if not forced and (_are_levels(values) or not _are_few(unreadable, values)):
+        return None
+    if len(unreadable):
+        report_unreadable(UnreadableCells.among(name, unreadable, f"number in {unit}"), notice)
+    if doubtful:
+        warn(
+            f"Column {name!r}: {doubtful!r} is read as hours and minutes. "
+            "If it is minutes and seconds, write every cell with its hours."
+        )
+    return Column(name, "number", unit=unit), values
 
 
 def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Typed | None:
@@ -159,6 +189,13 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
                 f"With {either('column_types', '--numeric')} those become missing."
             )
         return None
+    if numbers.marked is not None and len(numbers.marked):
+        if not forced and _are_levels(numbers.values) and not _are_few(numbers.marked, numbers.values):
+            return None  # such as hotels of 3* and 4*
+        notice(
+            f"Column {name!r}: the marks beside {counted(len(numbers.marked), 'number')} "
+            f"({listed(numbers.marked.head(3).to_list())}) are left out."
+        )
     if len(numbers.unreadable):
         kind = f"number in {numbers.unit}" if numbers.unit else "number"
         report_unreadable(UnreadableCells.among(name, numbers.unreadable, kind), notice)
@@ -170,6 +207,12 @@ def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> 
                 f"decimal commas, pass {option('decimal', ',', of='read_table')} to read them."
             )
     return Column(name, "number", decimal=numbers.decimal, unit=numbers.unit), numbers.values
+
+
+def _are_levels(values: pl.Series) -> bool:
+    """Whether a few values repeat, as the start times of three shifts do."""
+    distinct = values.drop_nulls().n_unique()
+    return distinct <= 10 and filled_count(values) > 2 * distinct
 
 
 def _are_few(unreadable: pl.Series, values: pl.Series) -> bool:

@@ -49,10 +49,10 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
         schema = Schema("strings", (Column("text", "text"),))
         return conform_table(array, schema)
     if array.ndim in (3, 4):
-        from plainnet.io.images.arrays import as_images
+        from plainnet.io.images.arrays import as_images, white_for
 
-        images = as_images(array)
-        return Table(Schema("images", image_shape=images.shape[1:]), len(images), images=images)
+        white = white_for(int(array.max(initial=0))) if array.dtype == np.uint16 else 0
+        return image_table(as_images(array, white=white), white)
     check_matrix(array.shape, fitting=True)
     check_columns(array.shape[1], MAX_ARRAY_COLUMNS)
     if array.dtype.kind not in "fiub" or column_types:
@@ -60,6 +60,13 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
     names = position_names(array.shape[1])
     schema = Schema("array", tuple(Column(name, "number") for name in names))
     return Table(schema, len(array), numbers=number_columns(array, names))
+
+
+def image_table(images: np.ndarray, white: int) -> Table:
+    """Training images that are bytes already. `white` is what any 16-bit pixels were scaled by."""
+    return Table(
+        Schema("images", image_shape=images.shape[1:], image_white=white), len(images), images=images
+    )
 
 
 def conform_table(
@@ -78,7 +85,7 @@ def conform_table(
     if schema.kind == "images":
         from plainnet.io.images.arrays import as_images
 
-        images = as_images(X, schema.image_shape)
+        images = as_images(X, schema.image_shape, schema.image_white)
         return Table(schema, len(images), images=images)
     if schema.kind == "sparse":
         return _conform_sparse(X, schema, model_name)

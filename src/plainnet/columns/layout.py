@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import get_args
 
 import numpy as np
 import polars as pl
 
-from plainnet.columns.header import figure_columns, find_header, header_at, is_word, words_among
+from plainnet.columns.header import figure_columns, find_header, header_at, is_figure, is_word, words_among
 from plainnet.columns.numbers import read_numbers
 from plainnet.columns.schema import DecimalMark
 from plainnet.io.cells import PADDING, trimmed
@@ -25,7 +26,13 @@ _TOTAL = re.compile(
     r"|average|mean|итого|tổng( cộng)?|合计|合計)\W*",
     re.IGNORECASE,
 )
+_UNIT = re.compile(
+    r"[(\[].+[)\]]|[%‰$€£¥]|°[CF]?|[kcmµn]?[gmlLs][²³23]?|\w{1,4}/\w{1,4}[²³]?|k?(W|Wh|Pa|Hz)|lbs?|ft|mph|min|h"
+    r"|USD|EUR|GBP|(year|month|day|hour|minute|second)s"
+)
+_DASHES = re.compile("[-–—]*")
 _LAST_ROWS = 5
+_MOST_EXTRA_HEADERS = 4
 
 BadRow = tuple[int, str]  # its place in the grid, and what is wrong with it
 
@@ -153,17 +160,16 @@ def _headers_and_totals(
     grid: Grid, keep: np.ndarray, names: list[str], at_top: bool, at_bottom: bool
 ) -> Iterator[BadRow]:
     rows = np.flatnonzero(keep)
+    top = [[(cell or "").strip(PADDING) for cell in row] for row in grid.cells[rows[:20]].rows()]
+    for row in rows[: _extra_headers(top)].tolist() if at_top and any(names) else ():
+        yield (
+            row,
+            f"looks like a second header or a row of units (or is {option('header_row', grid.lines[row])})",
+        )
     if grid.cells.width == 1:
         return
-    top = [[(cell or "").strip(PADDING) for cell in row] for row in grid.cells[rows[:20]].rows()]
-    figures = figure_columns(top)
-    if at_top and len(top) > 2 and any(names) and _is_second_header(top, figures):
-        yield (
-            int(rows[0]),
-            f"looks like a second header or a row of units "
-            f"(or is {option('header_row', grid.lines[rows[0]])})",
-        )
 
+    figures = figure_columns(top)
     lead = next((at for at, name in enumerate(names) if name), 0)
     labels = trimmed(grid.cells.to_series(lead))
     for row in (labels.eq_missing(names[lead]) | labels.eq_missing("Subtotal")).arg_true().to_list():
@@ -186,15 +192,24 @@ def _headers_and_totals(
             yield row, "looks like a totals row"
 
 
-def _is_second_header(top: list[list[str]], figures: list[int]) -> bool:
-    """Words over every column of figures, where the rows below have none."""
-    filled = [position for position in figures if top[0][position]]
-    words = words_among(top[0], figures)
-    return (
-        words >= 2
-        and 3 * words >= 2 * len(filled)
-        and not any(words_among(row, figures) > 1 for row in top[1:])
-    )
+def _extra_headers(top: list[list[str]]) -> int:
+    """How many of the first rows have words, units or dashes over the figures of the rows below."""
+    first_figure = next((at for at, row in enumerate(top) if any(map(is_figure, row))), 0)
+    figures = figure_columns(top[max(1, min(first_figure, _MOST_EXTRA_HEADERS)) :])
+
+    def is_heading(row: list[str]) -> bool:
+        filled = [row[at] for at in figures if not _DASHES.fullmatch(row[at])]
+        words = [cell for cell in filled if is_word(cell)]
+        if len(words) >= 2 and 3 * len(words) >= 2 * len(filled):
+            return True
+        others = (cell for at, cell in enumerate(row) if at not in figures)
+        alone = len(row) > 1 and all(map(_DASHES.fullmatch, others))
+        return words == filled and (alone or any(map(_UNIT.fullmatch, words)))
+
+    count = len(list(takewhile(is_heading, top))) if figures else 0
+    headings = [[row[at] for at in figures] for row in top[:count]]
+    recurs = (words_among(row, figures) > 1 or [row[at] for at in figures] in headings for row in top[count:])
+    return count if 0 < count <= min(len(top) - 1, _MOST_EXTRA_HEADERS) and not any(recurs) else 0
 
 
 def _only_figures(cells: list[str], label: int) -> bool:

@@ -1,13 +1,13 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (30), 45%, 1.37kg."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (30), 45%, 1.37kg, 12*."""
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from plainnet.columns.schema import DecimalMark
-from plainnet.io.cells import GAPS, filled_count, null_where, sample_of, without_gaps
+from plainnet.io.cells import GAPS, filled_count, null_where, sample_of, trimmed, without_gaps
 
 
 def _digits_pattern(point: str, group: str) -> str:
@@ -31,6 +31,10 @@ _CELL = (
     rf" ?(?<unit>{_UNIT})?(?<trailing_sign>-)?(?<close>\))?$"
 )
 _SYMBOL = re.compile(r"\W|[A-Z]{1,2}\W")
+# Raised and ringed digits must go before the cell is normalised, which would turn 12² into 122.
+_FOOTNOTE = r"[*†‡§⁰¹²³⁴-⁹①-⑳ᵃᵇᶜᵈᵉᵖʳ]|\[\w{1,2}\]|\([a-z]\)"
+_MARKED = rf"^\s*(?:['~≈]|{_FOOTNOTE})\s*(.*?[0-9].*)$|^(.*?[0-9%])(?:\s*(?:{_FOOTNOTE}))+\s*$"
+_POWER_OF_TEN = r"^\s*(10)([⁰¹²³⁴-⁹])"
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
@@ -43,6 +47,7 @@ class Numbers:
     decimal: DecimalMark
     unit: str = ""
     doubtful: str | None = None  # a cell such as 1,234, if nothing in the column says what its mark means
+    marked: pl.Series | None = None  # the cells such as 12* that were read without their marks
 
 
 def read_numbers(cells: pl.Series, decimal: DecimalMark = ".", unit: str = "") -> Numbers:
@@ -58,7 +63,14 @@ def read_numbers(cells: pl.Series, decimal: DecimalMark = ".", unit: str = "") -
         odd = (values.is_null() & cells.is_not_null()).arg_true()
         if not cells.gather(odd).str.contains("[0-9]|[^ -~]").any():
             return Numbers(values, without_gaps(cells.gather(odd)).drop_nulls(), decimal, unit)
-    return _read_written_numbers(without_gaps(cells), decimal, unit)
+    marked = cells.str.contains(_MARKED)
+    if not marked.any():
+        return _read_written_numbers(without_gaps(cells), decimal, unit)
+    bare = cells.str.replace(_POWER_OF_TEN, "$1^$2").str.replace(_MARKED, "$1$2").str.replace(_MARKED, "$1$2")
+    numbers = _read_written_numbers(without_gaps(bare), decimal, unit)
+    read = numbers.values.is_not_null()
+    unreadable = trimmed(cells.filter(~read & without_gaps(cells).is_not_null()))
+    return replace(numbers, unreadable=unreadable, marked=cells.filter(marked & read))
 
 
 def read_number(cell: str, decimal: DecimalMark, unit: str) -> float | None:

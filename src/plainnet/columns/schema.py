@@ -21,10 +21,11 @@ class Column:
     name: str
     type: ColumnType
     decimal: DecimalMark = "."  # numbers
-    unit: str = ""  # numbers: the currency sign, percent sign or unit that cells carried
+    unit: str = ""  # numbers: the currency sign, percent sign or unit that cells carried; or a clock's layout
     date_format: str = ""  # dates, in strftime's notation; empty if they did not come as text
     code_width: int = 0  # categories made of digits: 3 for 007, 1 if unpadded; 0 for any other category
     boolean: bool = False  # categories that held only true and false
+    zoned: bool | None = None  # dates: whether they came with a time zone; None if not known, or text in UTC
 
     def __post_init__(self) -> None:
         require(self.type in COLUMN_TYPES, f"Column {self.name!r} has the unknown type {self.type!r}.")
@@ -40,6 +41,7 @@ class Schema:
     columns: tuple[Column, ...] = ()
     width: int = 0  # sparse only
     image_shape: tuple[int, int, int] | None = None  # height, width, channels
+    image_white: int = 0  # the value of white in 16-bit images; 0 if training had none
 
     def __post_init__(self) -> None:
         require(self.kind in get_args(SchemaKind), f"Unknown kind of input {self.kind!r}.")
@@ -60,6 +62,7 @@ class Schema:
         )
         if self.image_shape is not None:
             require(min(self.image_shape) > 0 and self.image_shape[2] in (1, 3), "Impossible image shape.")
+        require(0 <= self.image_white < 2**16, "Impossible value of white.")
         if self.kind == "strings":
             require([column.type for column in self.columns] == ["text"], "Strings are one text column.")
 

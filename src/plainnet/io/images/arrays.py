@@ -17,10 +17,11 @@ _VALUES_PER_BLOCK = 1 << 20
 _OVERSHOOT = 0.25  # cubic resizing rings past both ends of the range; so much of the range is clipped
 
 
-def as_images(X: Any, shape: ImageShape | None = None) -> np.ndarray:
+def as_images(X: Any, shape: ImageShape | None = None, white: int = 0) -> np.ndarray:
     """(n, height, width, channels), uint8, from (n, h, w) or (n, h, w, 1, 3 or 4).
 
     Images of another size, or grey for colour and the reverse, are converted to `shape` with a warning.
+    `white` is the value of white in 16-bit pixels, if it is known.
     """
     array = np.asarray(X)
     if shape is not None and array.shape == shape and array.shape[1:] != shape[:2]:
@@ -42,7 +43,7 @@ def as_images(X: Any, shape: ImageShape | None = None) -> np.ndarray:
     own_shape = (height, width, min(channels, 3))
     target = shape or own_shape
     check_size(count, target)
-    array = _as_bytes(array)
+    array = _as_bytes(array, white)
     if array.shape[1:] == target:
         return np.ascontiguousarray(array)
     if own_shape != target and count:
@@ -51,6 +52,11 @@ def as_images(X: Any, shape: ImageShape | None = None) -> np.ndarray:
     for row, pixels in enumerate(array):
         images[row] = to_shape(Image.fromarray(pixels[..., 0] if channels == 1 else pixels), target)
     return images
+
+
+def white_for(brightest: int) -> int:
+    """Scanners and microscopes store 8, 10 or 12 bits in 16, so white is the top of the bits in use."""
+    return 2 ** max(8, brightest.bit_length()) - 1
 
 
 def check_size(count: int, shape: tuple[int, ...]) -> None:
@@ -65,12 +71,13 @@ def check_size(count: int, shape: tuple[int, ...]) -> None:
     )
 
 
-def to_shape(image: Image.Image, shape: ImageShape) -> np.ndarray:
+def to_shape(image: Image.Image, shape: ImageShape, white: int = 0) -> np.ndarray:
     """Stretch to `shape`, with 8 bits a channel and white behind anything transparent."""
     height, width, channels = shape
     mode = "L" if channels == 1 else "RGB"
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip at 255 rather than scale
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        deep = np.asarray(image)
+        image = Image.fromarray(_as_bytes(deep, white) if white else (deep >> 8).astype(np.uint8))
     working_mode = "RGBA" if image.has_transparency_data else mode
     if image.mode != working_mode:
         image = image.convert(working_mode)
@@ -80,11 +87,15 @@ def to_shape(image: Image.Image, shape: ImageShape) -> np.ndarray:
     return np.asarray(image).reshape(shape)
 
 
-def _as_bytes(array: np.ndarray) -> np.ndarray:
+def _as_bytes(array: np.ndarray, white: int) -> np.ndarray:
     require(array.dtype.kind in "buif", f"Pixels must be numbers; got an array of {array.dtype}.")
     if array.dtype == np.uint8 or array.size == 0:
         return array.astype(np.uint8, copy=False)
-    scale = 255 / _white(array)
+    if not white or array.dtype != np.uint16:
+        white = _white(array)
+    elif array.max() > white:
+        warn(f"Pixels above {white:,}, which was white in training, are read as white.")
+    scale = 255 / white
     result = np.empty(array.shape, np.uint8)
     step = max(1, _VALUES_PER_BLOCK // array[0].size)
     for start in range(0, len(array), step):

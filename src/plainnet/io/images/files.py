@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from plainnet.io.images.arrays import ImageShape, check_size, to_shape
+from plainnet.io.images.arrays import ImageShape, check_size, to_shape, white_for
 from plainnet.support.errors import InputError, notice, require
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp")
@@ -21,33 +21,46 @@ _GREY_MODES = ("1", "L", "LA", "I", "I;16")
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
-def decode_files(files: list[Path], shape: ImageShape | None) -> np.ndarray:
-    """(files, height, width, channels), uint8. Without a `shape`, one is chosen from the files."""
+def decode_files(files: list[Path], shape: ImageShape | None, white: int) -> tuple[np.ndarray, int]:
+    """(files, height, width, channels), uint8, and the value of white in 16-bit files.
+
+    Without a `shape`, both it and `white` are chosen from the files.
+    """
     # Headers first, so that an oversized or foreign file is refused before any slow decoding.
-    shapes = np.array([_upright_shape(file) for file in files])
+    headers = [_upright_shape_and_depth(file) for file in files]
+    shapes = np.array([own for own, _ in headers])
     target = shape or _common_shape(shapes)
     check_size(len(files), target)
+    if shape is None and (
+        deep := [file for file, (_, is_deep) in zip(files, headers, strict=True) if is_deep]
+    ):
+        white = white_for(max(map(_brightest, deep)))
     images = np.empty((len(files), *target), np.uint8)
     for row, file in enumerate(files):
         with _opened(file) as image:
             # A JPEG decodes several times faster at 1/2, 1/4 or 1/8 scale. Keep four pixels a side for each.
             image.draft(None, (4 * max(target[:2]),) * 2)
             ImageOps.exif_transpose(image, in_place=True)
-            images[row] = to_shape(image, target)
+            images[row] = to_shape(image, target, white)
     if shape is None:
         if target[2] == 3 and all((image == image[..., :1]).all() for image in images):
             images = images[..., :1].copy()
         if (shapes[:, :2] != target[:2]).any():
             notice(f"Images are resized to {target[1]} × {target[0]} pixels.")
-    return images
+    return images, white
 
 
-def _upright_shape(file: Path) -> ImageShape:
+def _brightest(file: Path) -> int:
+    with _opened(file) as image:
+        return min(int(np.asarray(image).max()), 2**16 - 1)
+
+
+def _upright_shape_and_depth(file: Path) -> tuple[ImageShape, bool]:
     with _opened(file) as image:
         width, height = image.size
         if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
             width, height = height, width
-        return height, width, 1 if image.mode in _GREY_MODES else 3
+        return (height, width, 1 if image.mode in _GREY_MODES else 3), image.mode.startswith("I")
 
 
 def _common_shape(shapes: np.ndarray) -> ImageShape:

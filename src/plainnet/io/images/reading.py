@@ -20,6 +20,7 @@ class ImageSet:
     labels: np.ndarray | None  # (rows,): folder names, or an IDX file's numbers
     file_names: list[str] | None  # relative to the folder that was read; None for an IDX file
     why_unlabelled: str = ""
+    white: int = 0  # the value that 16-bit files were scaled by; 0 if there were none
 
     def require_labels(self) -> np.ndarray:
         """The labels, or an error that says why there are none."""
@@ -36,21 +37,23 @@ def is_image_source(path: str | os.PathLike[str]) -> bool:
     return path.suffix.lower() in SUFFIXES or idx.has_idx_name(path)
 
 
-def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None) -> ImageSet:
+def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None, white: int = 0) -> ImageSet:
     """Read a folder per class, a flat folder, one image, or an IDX file with the labels file beside it.
 
     Every image is brought to `shape`, (height, width, channels), which by default is chosen from the images.
+    A model's `image_white` must come with its shape.
     """
     path = Path(path)
     require(path.exists(), f"{path} does not exist.")
     if path.is_dir():
         files = list_images(path)
         labels, why_unlabelled = folder_labels(path, files)
-        images = decode_files([path / file for file in files], shape)
-        return ImageSet(images, labels, [_printable(file) for file in files], why_unlabelled)
+        images, white = decode_files([path / file for file in files], shape, white)
+        return ImageSet(images, labels, [_printable(file) for file in files], why_unlabelled, white)
     if path.suffix.lower() in SUFFIXES:
         why_unlabelled = f"{path} is one image, with no label. Give a folder that has a folder per class."
-        return ImageSet(decode_files([path], shape), None, [_printable(Path(path.name))], why_unlabelled)
+        images, white = decode_files([path], shape, white)
+        return ImageSet(images, None, [_printable(Path(path.name))], why_unlabelled, white)
     images = as_images(idx.read_idx_images(path), shape)
     labels = idx.read_labels_beside(path, len(images))
     why_unlabelled = (
