@@ -207,13 +207,35 @@ PEOPLE = pl.DataFrame(
 
 @pytest.mark.parametrize(
     ("name", "write"),
-    [("a.dta", pyreadstat.write_dta), ("a.SAV", pyreadstat.write_sav), ("a.xpt", pyreadstat.write_xport)],
+    [
+        ("a.dta", pyreadstat.write_dta),
+        ("a.SAV", pyreadstat.write_sav),
+        ("a.xpt", pyreadstat.write_xport),
+        ("a.sas7bdat", pyreadstat.write_sas7bdat),
+    ],
 )
 def test_stata_spss_and_sas(tmp_path, read, name, write):
     write(PEOPLE, tmp_path / name)
     assert read_table(tmp_path / name).equals(PEOPLE)
     with pytest.raises(InputError, match=r"cannot be read as (Stata|SPSS|SAS) data"):
         read((tmp_path / name).read_bytes()[:300], name)
+
+
+def test_a_long_stata_file_keeps_its_rows_types_and_labels(tmp_path):
+    table = pd.DataFrame({"n": range(999), "kind": pd.Categorical(["a", "b", "c"] * 333)})
+    table["late"] = pd.to_datetime([None] * 998 + ["2024-03-04"])
+    table.to_stata(tmp_path / "a.dta", write_index=False, convert_dates={"late": "td"})
+    assert read_table(tmp_path / "a.dta").to_dict(as_series=False) == {
+        "n": list(range(999)),
+        "kind": ["a", "b", "c"] * 333,
+        "late": [None] * 998 + [date(2024, 3, 4)],
+    }
+
+
+def test_stata_that_repeats_a_long_string_is_refused(tmp_path):
+    pd.DataFrame({"x": ["x" * 100_000] * 9000}).to_stata(tmp_path / "a.dta", version=118, convert_strl=["x"])
+    with pytest.raises(InputError, match="unpacks to over 256 MiB"):
+        read_table(tmp_path / "a.dta")
 
 
 def test_value_labels_and_declared_gaps(tmp_path):

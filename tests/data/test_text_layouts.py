@@ -42,6 +42,7 @@ def test_quotes_that_may_join_rows_of_commas_are_questioned(read):
     [
         ("town   size  price\nLyon   10    1.5\nNice   200   NA\n", ["Lyon", "Nice"]),
         ("  town  size  price\n  La Paz  10  1.5 \n    Nice  200   NA\n", ["La Paz", "Nice"]),
+        ("town  size price\nLyon  10 1.5\nNice  200 NA\n".replace(" ", "\xa0"), ["Lyon", "Nice"]),
         ("town  size price\nLyon  10 1.5\nNice  200 NA\n", ["Lyon", "Nice"]),
         ('"town" "size" "price"\n"La Paz" 10 1.5\n"Nice" 200 NA\n', ["La Paz", "Nice"]),
         ("town  size  price\nLyon  10    1,5\nNice  200   NA\n", ["Lyon", "Nice"]),

@@ -17,13 +17,13 @@ _GROUPED_DIGITS = re.compile(r"-?[0-9]{1,3}( [0-9]{3})+([.,][0-9]+)?")
 
 def with_separators(data: bytes, spacing: str) -> bytes:
     quoted_or_run = re.compile(rb'((?<!\S)"[^"\n]*+"(?!\S))|' + _RUNS[spacing])
-    separator = spacing.encode()
+    separator, data = spacing.encode(), data.replace("\xa0".encode(), b" ")
     return quoted_or_run.sub(lambda found: found[1] or separator, _MARGINS.sub(b"", data))
 
 
 def find_spacing(sample: list[str]) -> str | None:
     """The spacing that splits a file's first lines most evenly, if it gives a table with numbers in it."""
-    lines = [line.strip() for line in sample if line.strip()]
+    lines = [line.replace("\xa0", " ").strip() for line in sample if line.strip()]
     aligned = 2 * sum("  " in line for line in lines) > len(lines)
     best, most = None, 0.7 * len(lines)
     for spacing in SPACINGS:

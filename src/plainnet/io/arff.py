@@ -14,7 +14,7 @@ from plainnet.io.unpacking import to_utf8
 from plainnet.support.errors import InputError, require
 
 _QUOTED = r"""'(?:\\.|[^\\'\n])*+'|"(?:\\.|[^\\"\n])*+\""""
-_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*+@attribute[ \t]++({_QUOTED}|[^\s{{]++)[ \t]*+(.*)")
+_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*+@attribute[ \t]*+({_QUOTED}|[^\s{{]*+)[ \t]*+(.*)")
 _RELATION = re.compile(r"(?im)^[ \t]*+@relation\b.*")
 _DATA = re.compile(r"(?im)^[ \t]*+@data\b.*\n?(?:[ \t]*+(?:%.*)?\n)*+[ \t]*+")
 _FIRST_LEVEL = re.compile(rf"{{\s*({_QUOTED}|[^,}}]*)")

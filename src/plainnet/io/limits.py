@@ -12,7 +12,7 @@ MAX_ROW_BYTES = 16_000_000
 # A file may always unpack to this size, and to more if it stays within the ratio.
 FREE_UNPACKED_BYTES = 256 * 2**20
 MAX_UNPACKING_RATIO = 100
-USUAL_CELL_BYTES = 64  # so much of a Parquet cell is not counted, as ordinary labels pack far past the ratio
+USUAL_CELL_BYTES = 64  # so much of a cell's text is not counted, as ordinary labels pack far past the ratio
 
 # A table may always have this many cells, and more if its file has a byte for every few of them.
 FREE_CELLS = 20_000_000
@@ -38,6 +38,22 @@ def check_unpacked_size(unpacked: int, packed: int) -> None:
         f"The file unpacks to over {FREE_UNPACKED_BYTES >> 20} MiB and over {MAX_UNPACKING_RATIO} times "
         "its own size, which is the limit.",
     )
+
+
+def long_text_bytes(table: pl.DataFrame) -> int:
+    """The text past each cell's usual length. Counting it does not expand a repeated value."""
+    total = 0
+    for cells in table.get_columns():
+        cells = cells.alias("")
+        cells = cells.ext.storage() if cells.dtype.is_extension() else cells
+        if cells.dtype in (pl.Categorical, pl.Enum):
+            lengths = cells.cat.len_bytes()
+        elif cells.dtype in (pl.String, pl.Binary):
+            lengths = cells.cast(pl.Binary).bin.size()
+        else:
+            continue
+        total += int((lengths.cast(pl.Int64) - USUAL_CELL_BYTES).clip(0).sum())
+    return total
 
 
 def check_table_size(rows: int, columns: int, file_bytes: int) -> None:

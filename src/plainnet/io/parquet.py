@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from plainnet.io.frames import Frame, allowing_any_offset, from_table, with_known_zones
-from plainnet.io.limits import USUAL_CELL_BYTES, check_table_size, check_unpacked_size
+from plainnet.io.limits import check_table_size, check_unpacked_size, long_text_bytes
 from plainnet.io.names import usable_names
 from plainnet.io.source_file import SourceFile
 from plainnet.support.errors import InputError, require
@@ -22,7 +22,7 @@ def read_parquet(file: SourceFile) -> Frame:
     scan = pl.scan_parquet(io.BytesIO(file.data))
     check_table_size(*_shape(scan), file.size)
     table = _collect(scan)
-    check_unpacked_size(_long_text_bytes(table), file.size)
+    check_unpacked_size(long_text_bytes(table), file.size)
     return from_table(table)
 
 
@@ -36,7 +36,7 @@ def parquet_chunks(path: Path) -> Iterator[pl.DataFrame]:
     # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
     for start in range(0, max(1, rows), _CHUNKS_A_READ * size):
         table = _collect(scan.slice(start, _CHUNKS_A_READ * size))
-        check_unpacked_size(text_bytes := text_bytes + _long_text_bytes(table), file_bytes)
+        check_unpacked_size(text_bytes := text_bytes + long_text_bytes(table), file_bytes)
         table.columns = usable_names(table.columns)
         yield from table.iter_slices(size) if rows else [table]
 
@@ -65,22 +65,6 @@ def _shape(scan: pl.LazyFrame) -> tuple[int, int]:
 def _collect(scan: pl.LazyFrame) -> pl.DataFrame:
     with _naming_faults():
         return with_known_zones(scan.collect())
-
-
-def _long_text_bytes(table: pl.DataFrame) -> int:
-    """The text past each cell's usual length. Until it is worked on, a repeated value is held once."""
-    total = 0
-    for cells in table.get_columns():
-        cells = cells.alias("")
-        cells = cells.ext.storage() if cells.dtype.is_extension() else cells
-        if cells.dtype in (pl.Categorical, pl.Enum):
-            lengths = cells.cat.len_bytes()
-        elif cells.dtype in (pl.String, pl.Binary):
-            lengths = cells.cast(pl.Binary).bin.size()
-        else:
-            continue
-        total += int((lengths.cast(pl.Int64) - USUAL_CELL_BYTES).clip(0).sum())
-    return total
 
 
 @contextmanager

@@ -1,14 +1,17 @@
 """Stata, SPSS and SAS files as frames, through ReadStat."""
 
 import io
+from typing import Any
 
 import polars as pl
 
 from plainnet.io.frames import Frame, from_table
-from plainnet.io.limits import check_table_size
+from plainnet.io.limits import check_table_size, check_unpacked_size, long_text_bytes
 from plainnet.io.source_file import SourceFile
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InputError, require
 from plainnet.support.extras import require_extra
+
+_FIRST_ROWS = 100
 
 
 def read_stata(file: SourceFile) -> Frame:
@@ -27,14 +30,22 @@ def _read(file: SourceFile, function: str, program: str) -> Frame:
     require_extra("readstat", "pyreadstat")
     import pyreadstat
 
-    read, options = (
-        getattr(pyreadstat, function),
-        {"output_format": "polars", "encoding": file.options.encoding},
-    )
+    def read(**options: Any) -> Any:
+        reader = getattr(pyreadstat, function)
+        return reader(
+            io.BytesIO(file.data), output_format="polars", encoding=file.options.encoding, **options
+        )
+
     try:
-        _, about = read(io.BytesIO(file.data), metadataonly=True, **options)
+        _, about = read(metadataonly=True)
         check_table_size(about.number_rows or 0, about.number_columns, file.size)
-        table, about = read(io.BytesIO(file.data), **options)
+        # Stata holds a repeated long string once, so its rows come in doubling parts, which are measured.
+        table, _ = read(row_limit=_FIRST_ROWS if program == "Stata" else 0)
+        while program == "Stata" and table.height < about.number_rows:
+            more, _ = read(row_offset=table.height, row_limit=table.height)
+            require(more.height, "The Stata file is cut short.")
+            table = pl.concat([table, more], how="vertical_relaxed")
+            check_unpacked_size(long_text_bytes(table), file.size)
     except InputError:
         raise
     except Exception as error:  # damage is reported under many types
