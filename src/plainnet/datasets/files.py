@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from plainnet.columns.inference import Formats
-from plainnet.columns.inputs import infer_table
+from plainnet.columns.inputs import image_table
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
@@ -54,7 +54,9 @@ def load_dataset(
     require(not choices, "Images have no columns to drop or to type.")
     require(by is None, f"Images have no columns, so {by} does not apply.")
     found = read_images(path)
-    return checked_classes(Dataset(infer_table(found.images), found.require_labels(), True, ("label",)), task)
+    return checked_classes(
+        Dataset(image_table(found.images, found.white), found.require_labels(), True, ("label",)), task
+    )
 
 
 def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Dataset:
@@ -82,5 +84,5 @@ def load_images(path: Path, schema: Schema) -> tuple[Table, ImageSet]:
     require(
         not path.exists() or is_image_source(path), f"The model was trained on images, and {path} holds none."
     )
-    found = read_images(path, schema.image_shape)
+    found = read_images(path, schema.image_shape, schema.image_white)
     return Table(schema, len(found.images), images=found.images), found
