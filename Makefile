@@ -2,10 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo quick test lint benchmarks
 
 demo: .venv/core.installed
 	$(BIN)/plainnet demo
+
+# The contracts, the saved files and the solvers: what a small edit is most likely to break.
+quick: .venv/dev.installed
+	$(BIN)/pytest -n auto --dist loadfile tests/contracts tests/storage tests/encoders tests/training \
+		tests/api/test_python_jobs.py tests/data/test_cells.py tests/evaluation/test_metrics.py
 
 test: .venv/dev.installed
 	$(BIN)/pytest -n auto --dist loadfile

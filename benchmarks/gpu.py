@@ -134,7 +134,7 @@ def generated_table(rows):
 
 
 def fused_time_and_choice(model, X, y, threads):
-    """The fused engine's time, and whether "auto" would have left it."""
+    """The fused engine's time, and whether "auto" would have suggested the GPU."""
     choices, decide = [], engine_choice.gpu_would_gain
     with mock.patch.object(engine_choice, "gpu_would_gain", lambda *job: choices.append(decide(*job))):
         taken = seconds(lambda: clone(model).set_params(n_jobs=threads).fit(X, y))

@@ -49,7 +49,7 @@ def load(name: str, fashion: Path) -> Contest:
         )
         train = SHARED_DATA / (entry.get("file") or entry["files"]["train"])
         test = SHARED_DATA / entry["files"]["test"] if "files" in entry else None
-    data = load_dataset(train, target, ReadOptions(), choices)
+    data = load_dataset(train, [target], ReadOptions(), choices)
     if test is None:
         return set_up(data, data.y)
     held_out = load_for_scoring(test, ReadOptions(), Expected.like(data))

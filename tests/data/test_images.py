@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
+from plainnet.api import predicting
 from plainnet.columns.inputs import conform_table, infer_table
-from plainnet.datasets.files import load_for_scoring
+from plainnet.datasets.files import load_dataset, load_for_scoring
+from plainnet.datasets.labelling import Expected
 from plainnet.io.images.arrays import as_images
 from plainnet.io.images.reading import read_images
-from plainnet.io.options import ColumnChoices, ReadOptions, Streaming
+from plainnet.io.options import ReadOptions, Streaming
 from plainnet.io.sources import is_image_source
 from plainnet.support.errors import InputError, PlainnetWarning
 
@@ -279,8 +281,10 @@ class TestSixteenBits:
         for number, image in enumerate(self.DEEP):
             save(tmp_path / f"{number % 2}/{number}.png", image)
         reading = ReadOptions()
-        trained = load_labelled(tmp_path, None, reading, ColumnChoices())
-        scored = load_for_scoring(tmp_path, None, reading, trained.rows.schema, trained.classes())
-        ((predicted, _),) = unlabelled_chunks(tmp_path, reading, Streaming(), trained.rows.schema, ())
-        np.testing.assert_array_equal(scored.rows.images, trained.rows.images)
-        np.testing.assert_array_equal(predicted.images, trained.rows.images)
+        trained = load_dataset(tmp_path, [None], reading)
+        scored = load_for_scoring(tmp_path, reading, Expected.like(trained))
+        ((predicted, _),) = predicting._unlabelled_chunks(
+            tmp_path, reading, Streaming(), trained.table.schema, ()
+        )
+        np.testing.assert_array_equal(scored.table.images, trained.table.images)
+        np.testing.assert_array_equal(predicted.images, trained.table.images)

@@ -51,3 +51,26 @@ def test_only_the_first_run_compiles_and_an_edited_callee_is_noticed(run):
 def test_kernels_run_with_nowhere_to_keep_them(run, tmp_path):
     (tmp_path / "file").touch()
     assert run(1, cache=tmp_path / "file" / "cache") == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [
+        (".nbi", lambda data: data[: len(data) // 2]),
+        (".nbc", lambda data: data[: len(data) // 2]),
+        (".nbc", lambda data: data[:1000] + bytes(200) + data[1200:]),
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(run, tmp_path, suffix, damage):
+    run(1)
+    (path,) = (tmp_path / "cache").rglob(f"*{suffix}")
+    path.write_bytes(damage(path.read_bytes()))
+    assert [run(1), run(1)] == [(1, True), (1, False)]
+
+
+def test_a_changed_constant_from_another_folder_is_noticed(run, monkeypatch):
+    found = []
+    for value in ("1", "2"):
+        monkeypatch.setenv("OUTSIDE", value)
+        found.append(run('OUTSIDE\n\nimport os\nOUTSIDE = int(os.environ["OUTSIDE"])'))
+    assert found == [(1, True), (2, True)]

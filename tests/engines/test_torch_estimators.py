@@ -1,6 +1,7 @@
 """The torch engine and `to_torch`, as the estimators offer them."""
 
 import copy
+import logging
 import pickle
 import subprocess
 import sys
@@ -162,21 +163,19 @@ def test_impossible_hardware(engine, device, message):
         MLPRegressor(engine=engine, device=device).fit(X, y)
 
 
-def test_auto_looks_for_a_gpu_only_for_a_large_job(monkeypatch):
-    asked = []
+def test_auto_stays_on_the_cpu_and_mentions_a_gpu_only_for_a_large_job(monkeypatch, caplog):
     monkeypatch.setattr(engine_choice.shutil, "which", lambda name: name)
-    monkeypatch.setattr(engine_choice, "choose_device", lambda device: asked.append(device) or "cuda")
-    hardware, examples = engine_choice.Runtime(threads=8), Examples(Rows(100_000), np.zeros((100_000, 1)))
+    runtime, examples = engine_choice.Runtime(threads=8), Examples(Rows(100_000), np.zeros((100_000, 1)))
     small, large = (
         estimate_work(network, Settings(batch_size=256, epochs=30), examples)
         for network in (mlp(Inputs(8), (64, 32), 1), mlp(Inputs(800), (1024, 1024), 1))
     )
-    assert engine_choice._torch_device(hardware, small) is None
-    assert engine_choice._torch_device(replace(hardware, device="cpu"), large) is None
-    assert not asked
-    assert engine_choice._torch_device(hardware, large) == "cuda"
-    monkeypatch.setattr(engine_choice.shutil, "which", lambda name: None)
-    assert engine_choice._torch_device(hardware, large) is None
+    with caplog.at_level(logging.INFO, "plainnet"):
+        assert engine_choice._torch_device(runtime, small) is None
+        assert engine_choice._torch_device(replace(runtime, device="cpu"), large) is None
+        assert not caplog.messages
+        assert engine_choice._torch_device(runtime, large) is None
+    assert 'device="cuda"' in caplog.text
 
 
 @on_each_device

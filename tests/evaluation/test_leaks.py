@@ -31,5 +31,5 @@ def test_copies_of_a_class_are_found_even_in_a_file_sorted_by_class():
 @pytest.mark.parametrize("name", ["adult", "diamonds", "penguins", "titanic", "ames", "amazon_access"])
 def test_honest_tables_raise_no_alarm(shared_data, manifest, name):
     entry = manifest[name]
-    data = load_dataset(shared_data / entry["file"], entry["target"], ReadOptions())
+    data = load_dataset(shared_data / entry["file"], [entry["target"]], ReadOptions())
     assert find_leaks(data.table, data.y, not data.classification) == []

@@ -47,7 +47,7 @@ class Fitted:
 def open_split(
     path: Path,
     test: Path | float,
-    target: str | None,
+    targets: Sequence[str | None],
     reading: ReadOptions,
     streaming: Streaming,
     *,
@@ -61,7 +61,7 @@ def open_split(
     paths = [path, test] if isinstance(test, Path) else [path]
     require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
     if by is not None or not should_stream(streaming, *paths):
-        data = load_dataset(path, target, reading, choices, task, by)
+        data = load_dataset(path, targets, reading, choices, task, by)
         if not isinstance(test, Path):
             return Split(*split_off_test(data, test, seed), data, data if refit else None)
         check_given_split(data, given := load_for_scoring(test, reading, Expected.like(data)))
@@ -75,7 +75,7 @@ def open_split(
             replace(scans[0], select=partial(stream_side, fraction=test, seed=seed, test=side))
             for side in (False, True)
         ]
-    train, everything = scan_dataset(scans[0], [target], choices, task, seed), None
+    train, everything = scan_dataset(scans[0], targets, choices, task, seed), None
     held_out = scan_for_scoring(scans[1], train)
     if refit:
         task = task or ("classification" if train.classification else "regression")
@@ -90,10 +90,12 @@ def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: 
     estimator: Any
     if model == "mlp":
         estimator = MLPClassifier() if data.classification else MLPRegressor()
-    elif data.classes is None:
+    elif not data.classification:
         estimator = LinearRegression()
     else:
-        estimator = LogisticRegression() if len(data.classes) == 2 else SoftmaxRegression()
+        estimator = (
+            LogisticRegression() if data.classes is None or len(data.classes) == 2 else SoftmaxRegression()
+        )
     known = estimator.get_params()
     for setting in settings:
         require(setting in known, f"{option(setting)} does not apply to {type(estimator).__name__}.")

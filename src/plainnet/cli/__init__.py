@@ -4,7 +4,10 @@ Commands import the library inside their bodies, so that `--help` does not wait 
 """
 
 import atexit
+import errno
 import gc
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -26,15 +29,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 and a message if the input was at fault."""
     if arguments is None:
         _spare_the_collector()
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     rank = current_launch().rank
     where = f" on rank {rank}" if rank else ""  # any rank may be the only one to meet a fault
     with messages_to_stderr(), called_from(command_line=True):
         try:
             typed = sys.argv[1:] if arguments is None else arguments
             with silence() if rank else nullcontext():
-                app(args=arguments, prog_name="plainnet", obj=tuple(typed))  # a report quotes the command
+                try:
+                    app(args=arguments, prog_name="plainnet", obj=tuple(typed))  # a report quotes the command
+                finally:
+                    sys.stdout.flush()
         except InputError as error:
             tell(f"Error{where}: {error}")
+            sys.exit(2)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail again
+            tell(f"Error{where}: cannot write the output: {error.strerror}.")
             sys.exit(2)
         except MemoryError:
             tell(f"Error{where}: there is not enough memory for this data and these settings.")

@@ -67,7 +67,7 @@ def compare(
     from plainnet.datasets.labelling import Expected
 
     names = None if models is None else named_models(models)
-    labelled = load_dataset(data, target, reading, choices, task)
+    labelled = load_dataset(data, [target], reading, choices, task)
     held_out = test and load_for_scoring(test, reading, Expected.like(labelled))
     ranking = comparison.compare(
         labelled,

@@ -12,7 +12,6 @@ from plainnet.cli.options import (
     AsJson,
     Data,
     Seed,
-    Target,
     Task,
     Test,
     column_flags,
@@ -47,7 +46,9 @@ TEST_FRACTION = 0.2
 def fit(
     data: Data,
     *,
-    target: Target = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="COL", help="The column to predict. Repeatable. Images need none.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the model here.")] = None,
     model: Annotated[Literal["mlp", "linear"], Option(help="The kind of model.")] = "mlp",
     task: Task = None,
@@ -93,7 +94,7 @@ def fit(
         split = open_split(
             data,
             held_out,
-            target,
+            target or [None],
             reading,
             streaming,
             choices=choices,
@@ -158,7 +159,8 @@ def show_data(data: "Dataset") -> None:
         show_image_shape(data.table.schema)
     else:
         show_columns(describe_columns(data.table))
-    what = "a number" if data.classes is None else f"one of {listed(data.classes.tolist())}"
+    what = "a number" if data.y.ndim == 1 else "each 0 or 1" if data.classification else "numbers"
+    what = what if data.classes is None else f"one of {listed(data.classes.tolist())}"
     source = f"a stream of {data.rows:,} training rows" if data.stream else counted(data.rows, "row")
     show(f"\nPredicting {data.name!r}, {what}, from {source}.")
     sys.stdout.flush()

@@ -17,8 +17,8 @@ Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, XLSX, Parquet, JSON Lines, ARFF, Stata, SPSS or SAS file, a folder or glob of CSV or "
-        "Parquet files, an image folder or an IDX file.",
+        help="A CSV, TSV, XLSX, Parquet, JSON Lines, ARFF, Stata, SPSS or SAS file, a folder or glob of "
+        "CSV or Parquet files, an image folder or an IDX file.",
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as written by fit --out.")]

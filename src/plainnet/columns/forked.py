@@ -6,18 +6,47 @@ than that, in a fresh process.
 
 import os
 from collections.abc import Mapping
+from functools import cache
+from threading import Thread
 from typing import Any
+
+import numpy as np
+import polars as pl
 
 from plainnet.columns.arrays import as_array, holds_strings
 from plainnet.columns.conforming import conform_few
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
+from plainnet.support.errors import require
+from plainnet.support.launch import FIRST_PROCESS
 
-_FIRST_PROCESS = os.getpid()
+_PROBE_SECONDS = 5
+
+
+@cache
+def _hangs(process: int) -> bool:
+    """Whether this is a fork of a process that had started Polars' threads. Only trying it can tell."""
+    if process == FIRST_PROCESS:
+        return False
+    probe = Thread(
+        target=lambda: pl.LazyFrame({"key": np.arange(5000) % 7}).group_by("key").len().collect(), daemon=True
+    )
+    probe.start()
+    probe.join(_PROBE_SECONDS)
+    return probe.is_alive()
 
 
 def is_forked() -> bool:
-    return os.getpid() != _FIRST_PROCESS
+    return os.getpid() != FIRST_PROCESS
+
+
+def require_polars() -> None:
+    require(
+        not _hangs(os.getpid()),
+        "This process was forked from one that had used Polars, which would now hang. "
+        "To read or fit a table here, "
+        'start the process with multiprocessing.get_context("spawn"), or use joblib.',
+    )
 
 
 def conform_without_polars(X: Any, schema: Schema) -> tuple[Any, Table | None]:

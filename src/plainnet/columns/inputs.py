@@ -17,7 +17,7 @@ from plainnet.columns.arrays import (
     sparse_rows,
 )
 from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_few
-from plainnet.columns.forked import conform_without_polars, is_forked
+from plainnet.columns.forked import conform_without_polars, is_forked, require_polars
 from plainnet.columns.inference import Formats, infer_columns, reason_to_ignore
 from plainnet.columns.schema import COLUMN_TYPES, Column, ColumnType, Schema
 from plainnet.columns.table import Table
@@ -156,6 +156,7 @@ def type_frame(
 
 
 def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Formats) -> Table:
+    require_polars()
     check_matrix((frame.length, len(frame.names)), fitting=True)
     if frame.named:
         check_columns(len(frame.names))

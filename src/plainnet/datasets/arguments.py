@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from plainnet.columns.forked import require_polars
 from plainnet.columns.inference import Formats
 from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, resolve_types
 from plainnet.columns.schema import Schema
@@ -47,6 +48,7 @@ def read_dataset(
         return scan_dataset(
             X, target_columns(y), choices, "classification" if classification else "regression"
         )
+    _warn_of_other_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
     if isinstance(y, str):
         X, y, column_types = split_off_target(X, y, column_types)
     table = infer_table(X, column_types) if schema is None else conform_table(X, schema, model_name)
@@ -65,6 +67,8 @@ def read_dataset(
         data.weights is None or data.weights.any(),
         "Sample weights must contain at least one non-zero number.",
     )
+    if schema is None:
+        _warn_of_targets_among_columns(data)
     if time_by is None:
         return data
     frame = _named_frame(X, "time_by")
@@ -75,6 +79,32 @@ def read_dataset(
     return replace(
         data, keys=keys_by(SplitBy("time", time_by), Cells(frame, Formats(), ""), table.schema, kept)
     )
+
+
+def _warn_of_other_indexes(X: Any, **others: Any) -> None:
+    """pandas users may expect rows to be matched by index."""
+    for name, other in others.items():
+        indexed = hasattr(X, "iloc") and hasattr(other, "iloc") and len(other) == len(X)
+        if indexed and not other.index.equals(X.index) and other.index.isin(X.index).all():
+            warn(
+                f"X and {name} have the same index in different orders, and "
+                "rows are matched by position. "
+                f"To match them by index, pass {name}.loc[X.index]."
+            )
+
+
+def _warn_of_targets_among_columns(data: Dataset) -> None:
+    used = (
+        {column.name for column in data.table.schema.used}
+        if data.target_names and data.table.schema.kind == "frame"
+        else ()
+    )
+    if left := [name for name in data.target_names if name in used]:
+        warn(
+            f"X has a column {listed(left)} with the target's name. If it is the "
+            "target, the model only copies it: "
+            f"drop it, or call fit(X, {left[0]!r})."
+        )
 
 
 def target_columns(y: Any) -> list[str]:
@@ -117,6 +147,12 @@ def read_y(y: Any, classification: bool) -> tuple[np.ndarray, tuple[str, ...], n
         names = tuple(frame.names)
     elif isinstance(getattr(y, "name", None), str) and y.name:
         names = (y.name,)
+    if isinstance(y, np.ma.MaskedArray):
+        y = (
+            np.where(np.ma.getmaskarray(y), np.array(None), y.data.astype(object))
+            if np.ma.is_masked(y)
+            else y.data
+        )
     values = y.toarray() if issparse(y) else np.asarray(y)
     if (
         values.dtype.kind == "U"
@@ -135,6 +171,7 @@ def read_y(y: Any, classification: bool) -> tuple[np.ndarray, tuple[str, ...], n
         values = column_or_1d(values, warn=True)
     flat = values.ravel()
     if flat.dtype.kind == "O":
+        require_polars()
         missing = from_vector(flat).is_null().to_numpy()
         if not classification:
             flat = np.where(missing, np.nan, flat)
@@ -178,7 +215,7 @@ def declared_classes(y: np.ndarray, classes: Any, known: np.ndarray | None) -> n
 
 def checked_weights(given: Any, name: str) -> np.ndarray:
     try:
-        weights = np.asarray(given).astype(np.float64)
+        weights = np.ma.filled(np.ma.asarray(given).astype(np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from error
     require(np.isfinite(weights).all() and (weights >= 0).all(), f"{name} must be finite and not negative.")
@@ -200,6 +237,7 @@ def _read_groups(groups: Any, length: int) -> SplitKeys | None:
     """Rows with no group form one group."""
     if groups is None:
         return None
+    require_polars()
     values = np.asarray(groups)
     require(values.shape == (length,), f"groups has the shape {values.shape}, but X has {length:,} rows.")
     return SplitKeys(SplitBy("group", "groups"), from_vector(values).rank("dense").fill_null(0))

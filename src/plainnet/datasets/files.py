@@ -1,5 +1,6 @@
 """A path as a `Dataset`, whether it names a table or images, and whether it is loaded or streamed."""
 
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def should_stream(streaming: Streaming, *paths: Path) -> bool:
 
 def load_dataset(
     path: Path,
-    target: str | None,
+    targets: Sequence[str | None],
     reading: ReadOptions,
     choices: ColumnChoices = (),
     task: str | None = None,
@@ -47,7 +48,7 @@ def load_dataset(
 ) -> Dataset:
     """Training data, with each column typed."""
     if not is_image_source(path):
-        return label_cells(read_cells(path, reading), [target], choices, task, by)
+        return label_cells(read_cells(path, reading), targets, choices, task, by)
     require(
         task != "regression", f"Images are sorted into classes, so {option('task', task)} does not apply."
     )

@@ -12,7 +12,7 @@ from plainnet.columns.inference import Formats, infer_column, with_shown_decimal
 from plainnet.columns.inputs import conform_table, infer_table, resolve_types
 from plainnet.columns.schema import Column, ColumnType, Schema
 from plainnet.columns.table import Table
-from plainnet.columns.targets import Kind, class_positions, read_target, report_new_classes
+from plainnet.columns.targets import Kind, class_positions, guess_task, read_target, report_new_classes
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys, keys_by
 from plainnet.datasets.reading import Cells
@@ -62,7 +62,8 @@ def label_cells(
         y = values.gather(usable).to_numpy()
     else:
         y = np.column_stack([read_target(*target, "regression")[1].to_numpy() for target in found])
-        y = _as_targets(y[usable := np.flatnonzero(np.isfinite(y).all(axis=1))], names, kind != "regression")
+        y = y[usable := np.flatnonzero(np.isfinite(y).all(axis=1))]
+        y = _as_targets(y, names, (kind := kind or guess_task(y)) != "regression")
     if count_skipped or not len(usable):
         report_skipped(", ".join(names), cells.frame.length, len(usable))
     table = infer_table(without_columns(cells.frame, names), types, cells.formats)

@@ -10,6 +10,7 @@ import polars as pl
 
 from plainnet.columns.categories import tidy_cells
 from plainnet.columns.dates import usable_format
+from plainnet.columns.forked import require_polars
 from plainnet.columns.inference import Formats, infer_columns
 from plainnet.columns.inputs import resolve_types
 from plainnet.columns.layout import tabulate
@@ -17,7 +18,7 @@ from plainnet.columns.schema import Column, DecimalMark
 from plainnet.datasets.streaming import TableStream
 from plainnet.io.cells import each_column, filled_count, trimmed
 from plainnet.io.delimited import how_separated
-from plainnet.io.formats import find_format
+from plainnet.io.formats import XLSX, find_format
 from plainnet.io.frames import CellTypeError, Frame, from_table
 from plainnet.io.options import ReadOptions
 from plainnet.io.source_file import SourceFile
@@ -112,6 +113,7 @@ def read_table(
 
 
 def read_cells(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Cells:
+    require_polars()
     files = table_files(Path(path))
     if files.several:
         stream = TableStream(files, options)

@@ -148,17 +148,38 @@ def shard_folds(length: int, members: int, fraction: float) -> list[Fold]:
 
 def splitter_folds(data: Dataset, cv: Any, members: int | None) -> list[Fold]:
     """A scikit-learn splitter's folds: a member for each, or `members` that take them in turn."""
-    y = data.y.reshape(data.rows, -1) if data.class_numbers is None else data.class_numbers
-    try:
-        splitter = check_cv(cv, y, classifier=data.class_numbers is not None)
-        splits = list(splitter.split(np.empty((len(y), 0)), y, data.groups))
-    except ValueError as error:
-        raise InputError(f"cv cannot split these rows: {error}") from error
-    require(splits and all(len(training) for training, _ in splits), "cv must give every fold training rows.")
-    rows = np.arange(len(y))
-    return [
-        Fold(rows[training], rows[held]) for training, held in islice(cycle(splits), members or len(splits))
-    ]
+    y, groups = (
+        data.y.reshape(data.rows, -1) if data.class_numbers is None else data.class_numbers,
+        data.groups,
+    )
+
+    def split(y: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The groups parameter is ignored")
+                splitter, rows = check_cv(cv, y, classifier=data.class_numbers is not None), np.arange(len(y))
+                return [
+                    Fold(rows[one], rows[other])
+                    for one, other in splitter.split(np.empty((len(y), 0)), y, groups)
+                ]
+        except ValueError as error:
+            raise InputError(f"cv cannot split these rows: {error}") from error
+
+    folds = split(y, groups)
+    if groups is not None and any(
+        np.isin(groups[fold.validation], groups[fold.training]).any() for fold in folds
+    ):
+        if hasattr(cv, "test_fold") or not (isinstance(cv, Integral) or hasattr(cv, "split")):
+            warn("cv's fixed splits put rows of one group on both sides, so validation will look too good.")
+            return list(islice(cycle(folds), members or len(folds)))
+        # The splitter pays no heed to groups, so it is given a row of each, and the others follow that row.
+        firsts = np.sort(np.unique(groups, return_index=True)[1])
+        sides = ((fold.training, fold.validation) for fold in split(y[firsts], groups[firsts]))
+        folds = [
+            Fold(*(np.flatnonzero(np.isin(groups, groups[firsts[side]])) for side in pair)) for pair in sides
+        ]
+    require(folds and all(len(fold.training) for fold in folds), "cv must give every fold training rows.")
+    return list(islice(cycle(folds), members or len(folds)))
 
 
 def stopping_split(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from plainnet.columns.layout import find_heading, is_blank, name_columns, read_body, report_empty_rows
 from plainnet.io.delimited import read_delimited, read_more, whole_rows
-from plainnet.io.formats import TEXT, FileFormat, find_format
+from plainnet.io.formats import PARQUET, TEXT, FileFormat, find_format
 from plainnet.io.grid import report_bad_rows
 from plainnet.io.limits import MAX_ROW_BYTES
 from plainnet.io.names import match_names

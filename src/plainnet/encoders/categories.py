@@ -45,6 +45,9 @@ class Levels:
     def _code_of(self) -> dict[str | None, int]:
         return {None: self.gap_code} | {level: code for code, level in enumerate(self.levels, 1)}
 
+    def knows(self, level: str) -> bool:
+        return level in self._code_of
+
     def encode(self, cells: Strings) -> np.ndarray | list[int]:
         if isinstance(cells, list):
             return [self._code_of.get(cell, 0) for cell in cells]

@@ -113,6 +113,16 @@ class Plan:
             found += own
         return found
 
+    @cached_property
+    def coefficient_order(self) -> np.ndarray:
+        """The features in the order of the columns, if each column has exactly one; otherwise as they are."""
+        behind = [each.column for each in self.features("numbers", "sparse")] if self.schema.columns else []
+        names = [column.name for column in self.schema.used]
+        if not names or sorted(behind) != sorted(names):
+            return np.arange(self.inputs.numbers + self.inputs.pixels + self.inputs.sparse)
+        position = {name: at for at, name in enumerate(behind)}
+        return np.array([position[name] for name in names])
+
     def feature_names(self) -> list[str]:
         """A name for each of a linear model's coefficients."""
         return [feature.name for feature in self.features("numbers", "pixels", "sparse")]

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.scan import TableScan, scan_for_scoring
 from plainnet.engines.fused.predictor import fused_forward
+from plainnet.evaluation.novelty import warn_if_unlike_training, warn_of_late_levels, with_summaries
 from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.file import write_model
@@ -36,6 +37,7 @@ Reader = Callable[[], tuple[Dataset, Dataset | None]]  # gives the training rows
 class Estimator(BaseEstimator):
     """`fit` sets `model_`, which is plain data. Every other fitted attribute is read from it."""
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # for scikit-learn's routing
     model_: Ensemble
     _carried: Any = None  # what `partial_fit` needs beside the model; pickled, but not saved
 
@@ -97,11 +99,15 @@ class Estimator(BaseEstimator):
         y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val
         require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
 
+        tables = []
+
         def read() -> tuple[Dataset, Dataset | None]:
             data = self._read_training(X, y, sample_weight, groups, getattr(self, "time_by", None))
+            tables.append(data.table)
             return data, None if X_val is None else self._read_like(data.table.schema, X_val, y_val)
 
-        self.model_, self._carried = self._fit(read)
+        model, self._carried = self._fit(read)
+        self.model_ = with_summaries(model, tables[0])
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -128,6 +134,8 @@ class Estimator(BaseEstimator):
         labels = data.y
         if data.classification and labels.ndim == 1:
             labels = declared_classes(labels, classes, earlier and earlier.target.classes)
+        if earlier:
+            warn_of_late_levels(earlier, data.table)
         self.model_, self._carried = self._partial_fit(data, labels, earlier)
         return self
 
@@ -155,8 +163,16 @@ class Estimator(BaseEstimator):
         return conform_table(X, self._model.schema, type(self).__name__)
 
     def _tables(self, X: Any) -> Iterable[Table]:
-        schema = self._model.schema
-        return X.read(partial(conform_cells, schema=schema)) if isinstance(X, TableScan) else [self._read(X)]
+        model = self._model
+        tables = (
+            X.read(partial(conform_cells, schema=model.schema))
+            if isinstance(X, TableScan)
+            else [self._read(X)]
+        )
+        for number, table in enumerate(tables):
+            if not number:
+                warn_if_unlike_training(model, table)
+            yield table
 
     def _predict_with(self, method: Callable[..., np.ndarray], X: Any, *arguments: Any) -> np.ndarray:
         parts = [method(self.model_, table, *arguments, self._forward) for table in self._tables(X)]

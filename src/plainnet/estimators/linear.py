@@ -67,6 +67,10 @@ class LinearEstimator(Estimator):
     def _update(self, job: Job, penalty: float, earlier: Ensemble | None, /) -> tuple[Ensemble, Any]:
         raise NotImplementedError
 
+    @property
+    def _slopes(self) -> np.ndarray:
+        return self._model.coefficients[1:][self._model.leader.plan.coefficient_order].T
+
     def summary(self) -> "Summary":
         """The coefficients by name, with standard errors, t, p and 95% intervals, and R².
 
@@ -125,8 +129,7 @@ class LinearRegression(Regressor, LinearEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        model = self._model
-        return model.coefficients[1:, 0] if model.target.is_vector else model.coefficients[1:].T
+        return self._slopes[0] if self._model.target.is_vector else self._slopes
 
     @property
     def intercept_(self) -> float | np.ndarray:

@@ -60,7 +60,7 @@ class _LinearClassifier(Classifier, LinearEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._model.coefficients[1:].T
+        return self._slopes
 
     @property
     def intercept_(self) -> np.ndarray:

@@ -59,15 +59,15 @@ class Summary:
 
 def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     outputs = _output_names(model.target)
-    first = 0 if statistics.fit_intercept else 1
-    theta = model.coefficients[first:].T.ravel()
-    errors = np.full(len(theta), np.nan) if statistics.errors is None else statistics.errors[first:].T.ravel()
+    shown = np.append(0, 1 + model.leader.plan.coefficient_order)[int(not statistics.fit_intercept) :]
+    theta = model.coefficients[shown].T.ravel()
+    errors = np.full(len(theta), np.nan) if statistics.errors is None else statistics.errors[shown].T.ravel()
     freedom = statistics.degrees_of_freedom
     distribution = stats.norm() if freedom is None else stats.t(freedom)
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         ratios = theta / errors
     margins = distribution.ppf((1 + _COVERAGE) / 2) * errors
-    names = pl.Series(["intercept", *model.leader.plan.feature_names()][first:])
+    names = pl.Series(["intercept", *model.leader.plan.feature_names()]).gather(shown)
     coefficients = pl.DataFrame(
         {
             "output": pl.Series(outputs).gather(np.repeat(np.arange(len(outputs)), len(names))),

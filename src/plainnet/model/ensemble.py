@@ -83,6 +83,9 @@ class Ensemble:
             and all(member.network.objective == self.target.objective for member in self.members),
             "The members do not share their columns and their target.",
         )
+        if summaries := self.record.columns:
+            shapes = {values.shape for values in vars(summaries).values()}
+            require(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")
         if linear := self.record.linear:
             shape = self.coefficients.shape
             require(

@@ -1,4 +1,4 @@
-"""How a model was trained. It is kept beside the model, and no prediction reads it."""
+"""How a model was trained. It is kept beside the model, and no prediction depends on it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,12 +25,23 @@ class LinearStatistics:
 
 
 @dataclass(frozen=True)
+class ColumnSummaries:
+    """What the training rows were like. Each array has a value for each column that the schema uses."""
+
+    gaps: np.ndarray  # the share of the rows with no value
+    lowest: np.ndarray  # NaN but for numbers and dates, like the next
+    highest: np.ndarray
+    rare: np.ndarray  # the share of the rows whose level occurs once: about how many new rows bring a new one
+
+
+@dataclass(frozen=True)
 class TrainingRecord:
     history: History
     # An MLP's `settings_`. It is a plain dict, so that a new setting is no change of the file's format.
     settings: dict[str, Any] = field(default_factory=dict)
     kept_epochs: tuple[int, ...] = ()  # the epoch that each member's weights are from
     linear: LinearStatistics | None = None
+    columns: ColumnSummaries | None = None
 
     def __post_init__(self) -> None:
         require(self.history.get("train_loss"), "The model has no history.")

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from plainnet.columns.inputs import ColumnTypes, conform_table
@@ -101,6 +102,22 @@ class Rival(BaseEstimator):
         if self.target_.is_regression:
             raise AttributeError("A regressor has no classes_.")
         return self.target_.classes
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² or the accuracy, as in scikit-learn."""
+        X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
+        predicted = self.predict(X)
+        metric = r2_score if self.target_.is_regression else accuracy_score
+        return float(metric(y, predicted, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        """With `task="auto"`, it is neither a classifier nor a regressor until it has been fitted."""
+        tags, fitted = super().__sklearn_tags__(), self.__dict__.get("target_")
+        if self.task == "classification" or (self.task == "auto" and fitted and not fitted.is_regression):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        elif self.task == "regression" or fitted:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "fitted_" in self.__dict__

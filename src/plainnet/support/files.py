@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, require, warn
 
 PathLike = str | os.PathLike[str]
 
@@ -33,7 +33,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse an output that cannot be written, or that is one of `inputs`, before any work is done."""
-    target = Path(path).expanduser()
+    target, inputs = Path(path).expanduser(), list(inputs)
     for source in (path for given in inputs if given is not None for path in matching_paths(given)):
         if source.exists() and target.exists():
             require(
@@ -43,6 +43,17 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
             require(
                 source.resolve() not in target.resolve().parents,
                 f"Writing {path} would overwrite a file in the input folder {source}. Choose another name.",
+            )
+    for source in (Path(given).expanduser().resolve() for given in inputs if given is not None):
+        inside = source in target.resolve().parents or (
+            not source.exists() and target.resolve().match(str(source))
+        )
+        if inside and target.name.lower().removesuffix(".gz").endswith(
+            (".csv", ".tsv", ".tab", ".parquet", ".pq")
+        ):
+            warn(
+                f"{path} is among the input {source}, so next time it would be "
+                "read as data. Write it elsewhere."
             )
     _reserve_draft(path).unlink()
 

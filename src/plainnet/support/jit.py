@@ -3,15 +3,17 @@
 import hashlib
 import inspect
 import os
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import caching, event
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -29,18 +31,62 @@ def inlined(function: Callable[..., Any]) -> Any:
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, without the GIL, and keep its machine code on disk.
 
-    Numba's own cache misses edits to callees in other files. This one is keyed by every source file
-    in the kernel's folder, so a kernel must call only helpers from that folder.
+    Numba's own cache misses edits to callees in other files. This one is keyed by every source file in the
+    kernel's folder and by the constants that it reads, so a kernel must call only helpers from that folder.
     """
     dispatcher = numba.njit(**_OPTIONS)(function)
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    folder = _cache_folder(Path(inspect.getfile(function)).parent, repr(_constants(function, set())))
     if folder is not None:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            dispatcher.enable_caching()
+            dispatcher._cache = _CheckedCache(function)
         finally:
             numba.config.CACHE_DIR = users_folder
     return dispatcher
+
+
+def _constants(function: Any, seen: set[Any]) -> list[Any]:
+    """The global numbers that a function and its callees read, which Numba compiles into them."""
+    found: list[Any] = []
+    for value in map(function.__globals__.get, function.__code__.co_names):
+        if isinstance(value, int | float):
+            found.append(value)
+        elif (callee := getattr(value, "py_func", None)) and callee not in seen:
+            seen.add(callee)
+            found += _constants(callee, seen)
+    return found
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Damaged machine code would crash the process, so each entry carries a checksum."""
+
+    def _save_data(self, name: str, data: Any) -> None:
+        content = self._dump(data)
+        super()._save_data(name, (hashlib.sha256(content).digest(), content))
+
+    def _load_data(self, name: str) -> Any:
+        checksum, content = super()._load_data(name)
+        return pickle.loads(content) if checksum == hashlib.sha256(content).digest() else None
+
+
+class _CheckedCache(caching.FunctionCache):
+    """An entry that cannot be read is compiled afresh, and one that cannot be written is done without."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFiles
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError, pickle.UnpicklingError, EOFError):
+            super().save_overload(*arguments)
 
 
 def cache_root() -> Path:
@@ -48,8 +94,8 @@ def cache_root() -> Path:
 
 
 @cache
-def _cache_folder(sources: Path) -> Path | None:
-    digest = hashlib.sha256()
+def _cache_folder(sources: Path, constants: str) -> Path | None:
+    digest = hashlib.sha256(constants.encode())
     for path in [Path(__file__), *sorted(sources.glob("*.py"))]:
         digest.update(path.read_bytes())
     folder = cache_root() / "kernels" / digest.hexdigest()[:16]

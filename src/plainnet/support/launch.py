@@ -1,9 +1,11 @@
-"""Whether torchrun started this process as one of several. It says so in the environment."""
+"""How this process was started: by a fork, or by torchrun as one of several."""
 
 import os
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+
+FIRST_PROCESS = os.getpid()  # that imported plainnet; any other is a fork of it
 
 
 @dataclass(frozen=True)

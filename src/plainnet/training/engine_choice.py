@@ -6,7 +6,6 @@ docs/gpu.md and docs/scale.md say where each cost comes from.
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 from plainnet.encoders.rows import Examples
@@ -137,17 +136,9 @@ def _torch_device(runtime: Runtime, work: Work) -> str | None:
     if runtime.engine == "torch" or names_gpu:
         require_extra("torch", "torch")
         return choose_device(runtime.device)
-    # Importing torch takes seconds, so it is the last question asked.
-    if (
-        runtime.device == "auto"
-        and gpu_would_gain(work, runtime.threads)
-        and shutil.which("nvidia-smi")
-        and find_spec("torch")
-        and choose_device("auto") == "cuda"
-    ):
+    if runtime.device == "auto" and gpu_would_gain(work, runtime.threads) and shutil.which("nvidia-smi"):
         notice(
-            "Training on the GPU, as the job is large enough to gain. "
-            f"{option('device', 'cpu')} keeps it off."
+            f"A GPU might train this faster. {option('device', 'cuda')} tries it, "
+            "though that path is untested."
         )
-        return "cuda"
     return None

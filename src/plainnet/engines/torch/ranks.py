@@ -68,13 +68,13 @@ class Ranks:
 
 @contextmanager
 def join_ranks(launch: Launch, device: str) -> Iterator[None]:
-    """gloo on CPUs; NCCL if every rank on this machine can have a CUDA GPU of its own."""
+    """gloo on CPUs, or NCCL for "cuda", where every rank on this machine needs a GPU of its own."""
     require(
         device in ("auto", "cpu", "cuda"),
         f"Under torchrun, {option('device')} is auto, cpu or cuda, not {device!r}: "
         f"each rank takes its own GPU.",
     )
-    on_gpus = device == "cuda" or (device == "auto" and torch.cuda.device_count() >= launch.local_size)
+    on_gpus = device == "cuda"
     device = choose_device(f"cuda:{launch.local_rank}" if on_gpus else "cpu")
     if on_gpus:
         torch.cuda.set_device(device)
@@ -103,4 +103,7 @@ def _naming_a_loss() -> Iterator[None]:
         yield
     except RuntimeError as error:
         cause = str(error).splitlines()[0].rpartition("] ")[2].partition(". ")[0]
-        raise InputError(f"Another rank was lost or cannot be reached ({cause}). {_RESTART}") from error
+        raise InputError(
+            "Another rank was lost: it has failed, as its own message says, or cannot "
+            f"be reached ({cause}). {_RESTART}"
+        ) from error

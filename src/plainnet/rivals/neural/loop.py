@@ -81,7 +81,7 @@ def train(
             loss = _loss(target.objective, outputs, batch["truth"])
             optimiser.zero_grad()
             (loss + penalty).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=None)
             optimiser.step()
             schedule.step()
             total += loss.detach()
@@ -89,7 +89,8 @@ def train(
             if step % _STEPS_PER_AVERAGING == 0 or step % steps == 0:
                 # It remembers about an epoch, and less at the start, when older weights are plainly worse.
                 memory = max(1.0, min(steps, step / 4) / _STEPS_PER_AVERAGING)
-                torch._foreach_lerp_(averages, sources, 1 / memory)
+                for mean, source in zip(averages, sources, strict=True):
+                    mean.lerp_(source, 1 / memory)
 
         val_loss, temperature = _validate(average, target, validation, recipe.batch_size)
         if not math.isfinite(val_loss):

@@ -1,0 +1,93 @@
+"""Telling when new rows are unlike the training rows, so that their predictions mean little."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from plainnet.columns.table import Table
+from plainnet.encoders.categories import CategoryEncoder
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.record import ColumnSummaries
+from plainnet.support.errors import warn
+from plainnet.support.wording import listed, number
+
+_MOST_COLUMNS, _SUMMARY_ROWS = 2_000, 20_000
+_FEWEST_ROWS, _CHECKED_ROWS = 20, 500  # fewer rows can be unusual by chance, and more only cost time
+_SURPRISE = 0.5  # a share of the rows, over that in training
+# In training ranges. Later dates are normal, but a trend in them is not followed far.
+_FAR = {"number": 1.0, "date": 0.15}
+
+
+def _scattered(table: Table, count: int) -> Table:
+    return (
+        table
+        if table.length <= count
+        else table.take(np.random.default_rng(0).integers(table.length, size=count))
+    )
+
+
+def with_summaries(model: Ensemble, table: Table) -> Ensemble:
+    """The model with a summary of each training column in its record."""
+    if not 0 < len(table.schema.used) <= _MOST_COLUMNS:
+        return model
+    table, rows = _scattered(table, min(_SUMMARY_ROWS, 1_000_000 // len(table.schema.used))), []
+    for column in table.schema.used:
+        if isinstance(cells := table.column(column.name), np.ndarray):
+            rows.append([np.isnan(cells).mean(), np.fmin.reduce(cells), np.fmax.reduce(cells), 0])
+        else:
+            counts = Counter(cells)
+            gaps = counts.pop(None, 0)
+            rows.append([gaps / table.length, np.nan, np.nan, list(counts.values()).count(1) / table.length])
+    return replace(model, record=replace(model.record, columns=ColumnSummaries(*np.array(rows).T)))
+
+
+def _new_levels(model: Ensemble, table: Table) -> Iterator[tuple[str, list[str]]]:
+    """Each category column, with its cells that hold a level that training did not have."""
+    for encoder in model.leader.plan.of_type(CategoryEncoder):
+        for name, levels in zip(encoder.columns, encoder.levels, strict=True):
+            yield name, [cell for cell in table.column(name) if cell is not None and not levels.knows(cell)]
+
+
+def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
+    """One warning for the columns that are mostly empty, new or far out of range."""
+    if table.length < _FEWEST_ROWS or (summaries := model.record.columns) is None:
+        return
+    table, faults = _scattered(table, _CHECKED_ROWS), []
+    new_levels = dict(_new_levels(model, table))
+    for column, gaps, lowest, highest, rare in zip(table.schema.used, *vars(summaries).values(), strict=True):
+        cells, new = table.column(column.name), new_levels.get(column.name, [])
+        numeric = isinstance(cells, np.ndarray)
+        missing = np.isnan(cells).mean() if numeric else list(cells).count(None) / table.length
+        if missing > gaps + _SURPRISE:
+            faults.append(f"{column.name!r} is mostly empty")
+        elif len(new) / table.length > min(1, 2 * rare) + _SURPRISE:
+            faults.append(
+                f"{column.name!r} mostly has new levels, such as {listed(list(dict.fromkeys(new))[:3])}"
+            )
+        elif numeric and _far_share(cells, lowest, highest, _FAR[column.type]) > _SURPRISE:
+            span = f" of {number(lowest)} to {number(highest)}" * (column.type == "number")
+            faults.append(f"{column.name!r} is mostly far outside its range{span}")
+    if faults:
+        more = f"; and so are {len(faults) - 5} more columns" * (len(faults) > 5)
+        warn(
+            "These rows are unlike the training rows, so their predictions may be poor: "
+            f"{'; '.join(faults[:5])}{more}."
+        )
+
+
+def _far_share(values: np.ndarray, lowest: float, highest: float, ranges: float) -> float:
+    margin = ranges * (float(highest) - float(lowest))  # a constant column has no effect, so is never far
+    return float(((values < lowest - margin) | (values > highest + margin)).mean()) if margin > 0 else 0.0
+
+
+def warn_of_late_levels(model: Ensemble, table: Table) -> None:
+    """`partial_fit` cannot add a level. A few rare ones are to be expected."""
+    for name, new in _new_levels(model, table := _scattered(table, _CHECKED_ROWS)):
+        if common := [level for level, count in Counter(new).items() if count >= max(5, 0.02 * table.length)]:
+            warn(
+                f"The model cannot learn {listed(common)} in {name!r}: the first "
+                "chunk fixes the categories, and "
+                "did not have that. Start with a larger or shuffled chunk."
+            )
