@@ -132,7 +132,7 @@ def test_a_mistake_is_named(plainnet, flags, message):
     frame = frame.assign(ward=unit % 2, gappy=np.where(np.arange(len(unit)) == 5, np.nan, unit))
     frame.to_csv("data.csv", index=False)
     frame.drop(columns="patient").to_csv("bare.csv", index=False)
-    result = plainnet(*FIT, *flags.split())
+    result = plainnet(*(("fit", "data.csv", *QUICK) if "--target" in flags else FIT), *flags.split())
     assert result.code == 2 and message in result.err
 
 

@@ -37,7 +37,8 @@ def follow_torch(network, rule, length, epochs, weighted, sparse_rates=None):
         engine.outputs(chunk, {0: rows})[0],
     )
     expected_loss = oracle.weighted_losses(examples, rows).sum().item()
-    assert engine.score(chunk, {0: rows})[0].loss == pytest.approx(expected_loss, rel=1e-5)
+    # A row that is all but fitted leaves a loss of which float32 holds few digits.
+    assert engine.score(chunk, {0: rows})[0].loss == pytest.approx(expected_loss, rel=1e-5, abs=1e-8)
 
 
 @pytest.mark.parametrize("weighted", [False, True], ids=["equal", "weighted"])
