@@ -1,12 +1,14 @@
-"""The 18 clean tables, as every model gets them, and the peers at their defaults."""
+"""The clean tables, as every model gets them, and the peers at their defaults."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold, train_test_split
 
 from benchmarks.common import SHARED_DATA, manifest
+
+FEW_ROWS = 2500
 
 
 @dataclass
@@ -37,13 +39,23 @@ def table_names():
     return [name for name, entry in manifest().items() if entry["kind"] == "table" and not entry.get("messy")]
 
 
-def load_split(name):
+def split_count(name):
+    """On a small table one split is mostly noise, so each row is tested once."""
+    return 5 if manifest()[name]["rows"] < FEW_ROWS else 3
+
+
+def load_split(name, number=None):
+    """One of the table's `split_count` splits or, without a number, its usual fifth."""
     entry = manifest()[name]
     # A lone space is a gap in telco_churn's TotalCharges; left as text, it would handicap the peers.
     frame = pd.read_csv(SHARED_DATA / entry["file"], na_values=[" ", *entry.get("na_values", [])])
     frame = frame.drop(columns=entry["drop"]).astype(dict.fromkeys(entry.get("categorical", []), "category"))
     y = np.asarray(frame.pop(entry["target"]))
-    parts = train_test_split(frame, y, test_size=0.2, random_state=42)
+    if number is not None and entry["rows"] < FEW_ROWS:
+        train, test = list(KFold(5, shuffle=True, random_state=42).split(y))[number]
+    else:
+        train, test = train_test_split(np.arange(len(y)), test_size=0.2, random_state=42 + (number or 0))
+    parts = frame.iloc[train], frame.iloc[test], y[train], y[test]
     return Split(name, entry["task"] == "regression", entry.get("text", []), *parts)
 
 

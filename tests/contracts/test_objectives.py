@@ -15,6 +15,7 @@ from plainnet.export.onnx.layers import apply_function
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import (
     BinaryCrossEntropy,
+    Gamma,
     Objective,
     Quantiles,
     SoftmaxCrossEntropy,
@@ -33,6 +34,11 @@ def pinball(y, predicted):
 # For each kind: an objective, its targets, and scikit-learn's mean loss from the targets and the predictions.
 CASES = {
     "squared_error": (SquaredError(2), RNG.normal(3, 1, (ROWS, 2)), metrics.mean_squared_error),
+    "gamma": (
+        Gamma(2),
+        RNG.gamma(2, 1, (ROWS, 2)),
+        lambda y, p: metrics.mean_gamma_deviance(y.ravel(), p.ravel()),
+    ),
     "quantiles": (Quantiles(LEVELS), RNG.normal(size=(ROWS, 1)), pinball),
     "binary_cross_entropy": (
         BinaryCrossEntropy(3),

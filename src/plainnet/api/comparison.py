@@ -11,6 +11,7 @@ import polars as pl
 
 from plainnet.api.comparison_models import Contest, named_models, run_model, suitable_models
 from plainnet.api.comparison_ranking import Outcome, rank
+from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold, cross_validation_folds, split_off_test
 from plainnet.evaluation.leaks import warn_of_leaks
@@ -132,13 +133,13 @@ def set_up(
             warn(f"Every model is wrong on {counted(new, 'test row')} of a class not seen in training.")
         data, splits = _one_split(data, test)
     elif folds is not None:
-        splits = cross_validation_folds(data.rows, folds, seed, data.class_numbers)
+        splits = cross_validation_folds(with_copies(data), folds, seed)
     else:
         fraction = 0.2 if test_fraction is None else test_fraction
         require(
             isinstance(fraction, Real) and 0 < fraction < 1, "The test fraction must be above 0 and below 1."
         )
-        data, splits = _one_split(*split_off_test(data, fraction, seed))
+        data, splits = _one_split(*split_off_test(with_copies(data), fraction, seed))
 
     scored = sum(len(fold.validation) for fold in splits)
     notice(f"Comparing on {counted(scored, 'held-out row')} of {len(data.y):,} ({kind}).")

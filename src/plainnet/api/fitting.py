@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.files import load_dataset, load_for_scoring, should_stream
 from plainnet.datasets.labelling import Expected
@@ -22,10 +23,12 @@ from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
 from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
 from plainnet.support.devices import thread_count
-from plainnet.support.errors import require
+from plainnet.support.errors import require, warn
 from plainnet.support.launch import joined_ranks
 from plainnet.support.wording import option
-from plainnet.training.checkpoints import CheckpointFile
+from plainnet.training.checkpoints import CheckpointFile, begun_revision
+
+_DISTINCT_SHARE = 0.98
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ def open_split(
     by: SplitBy | None = None,
     refit: bool = False,
     seed: int = 0,
+    checkpoint: Path | None = None,
 ) -> Split:
     """Training and test rows, loaded or streamed. `test` is a file, or a share of the rows."""
     paths = [path, test] if isinstance(test, Path) else [path]
@@ -63,7 +67,8 @@ def open_split(
     if by is not None or not should_stream(streaming, *paths):
         data = load_dataset(path, targets, reading, choices, task, by)
         if not isinstance(test, Path):
-            return Split(*split_off_test(data, test, seed), data, data if refit else None)
+            found = with_copies(data) if begun_revision(checkpoint) > 1 else data
+            return Split(*split_off_test(found, test, seed), data, data if refit else None)
         check_given_split(data, given := load_for_scoring(test, reading, Expected.like(data)))
         return Split(data, given, data, data.joined(given) if refit else None)
 
@@ -77,6 +82,12 @@ def open_split(
         ]
     train, everything = scan_dataset(scans[0], targets, choices, task, seed), None
     held_out = scan_for_scoring(scans[1], train)
+    copies = None if isinstance(test, Path) else with_copies(train).copies
+    if copies is not None and copies.max() + 1 < _DISTINCT_SHARE * len(copies):
+        warn(
+            "Many rows are copies of others, and a stream cannot keep them on one side of the split, so the "
+            f"scores may be too good. Remove the copies, or give {option('test')} a file of other rows."
+        )
     if refit:
         task = task or ("classification" if train.classification else "regression")
         everything = scan_dataset(

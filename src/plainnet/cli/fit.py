@@ -102,6 +102,7 @@ def fit(
             by=by,
             refit=refit,
             seed=seed,
+            checkpoint=checkpoint,
         )
         settings |= {} if checkpoint is None else {"checkpoint": str(checkpoint)}
         estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())

@@ -41,6 +41,7 @@ class Dataset:
     weights: np.ndarray | None = None  # (rows,) float64, as given
     keys: SplitKeys | None = None
     stream: Stream | None = None
+    copies: np.ndarray | None = None  # (rows,): equal, from 0, for copies of a row; set by `with_copies`
 
     def shards(self) -> Iterator["Dataset"]:
         return self.stream.shards() if self.stream else iter([self])
@@ -73,6 +74,11 @@ class Dataset:
     def groups(self) -> np.ndarray | None:
         """Each row's group, numbered from 0."""
         return self.keys.ranks() if self.keys and self.keys.by.kind == "group" else None
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """Each row's group or set of copies, which no split may part, numbered from 0."""
+        return self.copies if self.keys is None else self.groups
 
     @property
     def times(self) -> np.ndarray | None:

@@ -1,8 +1,11 @@
-"""Every way to split rows: test rows from training rows, and each member's validation rows from those."""
+"""Every way to split rows: test rows from training rows, and each member's validation rows from those.
+
+Each keeps a dataset's groups, or else its `copies`, on one side.
+"""
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import cycle, islice
 from numbers import Integral
 from typing import Any
@@ -11,6 +14,7 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
+from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys
 from plainnet.support.errors import InputError, require, warn
@@ -32,7 +36,11 @@ class Fold:
 def split_off_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
     """Training and test rows: by group or time, or else in proportion from each class, which keeps a row."""
     rng = np.random.default_rng(seed)
-    marked = _test_rows_by_keys(data.keys, fraction, rng) if data.keys else _test_rows(data, fraction, rng)
+    if data.keys:
+        marked = _test_rows_by_keys(data.keys, fraction, rng)
+    else:
+        classes, copies = _classes_of_originals(data)
+        marked = _test_rows(classes, fraction, rng)[copies]
     train, test = data.take(np.flatnonzero(~marked)), data.take(np.flatnonzero(marked))
     if data.keys and train.classes is not None:
         seen = train.classes.tolist()
@@ -45,14 +53,22 @@ def split_off_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, 
     return train, test
 
 
-def _test_rows(data: Dataset, fraction: float, rng: np.random.Generator) -> np.ndarray:
-    classes = np.zeros(data.rows, np.int64) if data.class_numbers is None else data.class_numbers
-    order = rng.permutation(data.rows)
+def _classes_of_originals(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The class of each row that is no copy of an earlier one, and each row's position among those."""
+    length = data.table.length
+    classes = np.zeros(length, np.int64) if data.class_numbers is None else data.class_numbers
+    if data.copies is None:
+        return classes, np.arange(length)
+    return classes[np.unique(data.copies, return_index=True)[1]], data.copies
+
+
+def _test_rows(classes: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    order = rng.permutation(length := len(classes))
     order = order[np.argsort(classes[order], kind="stable")]
     order = order[1:][np.diff(classes[order]) == 0]
-    require(len(order), f"Too few rows ({data.rows}) to set any aside for scoring.")
-    size = min(len(order), max(1, round(fraction * data.rows)))
-    marked = np.zeros(data.rows, dtype=bool)
+    require(len(order), f"Too few rows ({length}) to set any aside for scoring.")
+    size = min(len(order), max(1, round(fraction * length)))
+    marked = np.zeros(length, dtype=bool)
     marked[order[((np.arange(size) + 0.5) * len(order) / size).astype(int)]] = True
     return marked
 
@@ -101,22 +117,18 @@ def _require_distinct(keys: SplitKeys, fewest: int) -> None:
     )
 
 
-def cross_validation_folds(
-    length: int, count: int, seed: int, classes: np.ndarray | None = None
-) -> list[Fold]:
+def cross_validation_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
     """Each row is held out once, but for a class's only row, which is always trained on."""
-    rows = np.arange(length) if classes is None else np.flatnonzero(np.bincount(classes)[classes] > 1)
+    classes, copies = _classes_of_originals(data)
+    rows = np.flatnonzero(np.bincount(classes)[classes] > 1)
     require(
         isinstance(count, Integral) and 2 <= count <= len(rows),
         f"The number of folds must be from 2 to the {counted(len(rows), 'row')} to score, not {count!r}.",
     )
-    strata = classes[rows] if classes is not None and np.bincount(classes).max() >= count else None
+    strata = classes[rows] if data.class_numbers is not None and np.bincount(classes).max() >= count else None
     splitter = (KFold if strata is None else StratifiedKFold)(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a class with few rows
-        return [
-            Fold.holding_out(np.isin(np.arange(length), rows[held]))
-            for _, held in splitter.split(rows, strata)
-        ]
+        return [Fold.holding_out(np.isin(copies, rows[held])) for _, held in splitter.split(rows, strata)]
 
 
 def member_folds(data: Dataset, members: int, fraction: float, seed: int) -> list[Fold]:
@@ -136,8 +148,8 @@ def member_folds(data: Dataset, members: int, fraction: float, seed: int) -> lis
         ]
     if (groups := data.groups) is not None:
         return _folds_round_a_circle(_places_by_group(groups, rng), members, fraction)
-    classes = np.zeros(length, np.int64) if data.class_numbers is None else data.class_numbers
-    return _folds_round_a_circle(_places_by_class(classes, rng), members, fraction)
+    classes, copies = _classes_of_originals(data)
+    return _folds_round_a_circle(_places_by_class(classes, rng)[copies], members, fraction)
 
 
 def shard_folds(length: int, members: int, fraction: float) -> list[Fold]:
@@ -148,10 +160,7 @@ def shard_folds(length: int, members: int, fraction: float) -> list[Fold]:
 
 def splitter_folds(data: Dataset, cv: Any, members: int | None) -> list[Fold]:
     """A scikit-learn splitter's folds: a member for each, or `members` that take them in turn."""
-    y, groups = (
-        data.y.reshape(data.rows, -1) if data.class_numbers is None else data.class_numbers,
-        data.groups,
-    )
+    y = data.y.reshape(data.rows, -1) if data.class_numbers is None else data.class_numbers
 
     def split(y: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
         try:
@@ -165,26 +174,24 @@ def splitter_folds(data: Dataset, cv: Any, members: int | None) -> list[Fold]:
         except ValueError as error:
             raise InputError(f"cv cannot split these rows: {error}") from error
 
-    folds = split(y, groups)
-    if groups is not None and any(
-        np.isin(groups[fold.validation], groups[fold.training]).any() for fold in folds
-    ):
-        if hasattr(cv, "test_fold") or not (isinstance(cv, Integral) or hasattr(cv, "split")):
+    folds, units = split(y, data.groups), data.units
+    if units is not None and any(np.isin(units[f.validation], units[f.training]).any() for f in folds):
+        if not hasattr(cv, "test_fold") and (isinstance(cv, Integral) or hasattr(cv, "split")):
+            # The splitter pays no heed to them, so it is given a row of each, and the others follow that row.
+            firsts = np.sort(np.unique(units, return_index=True)[1])
+            folds = [
+                Fold(*(np.flatnonzero(np.isin(units, units[firsts[side]])) for side in astuple(fold)))
+                for fold in split(y[firsts], None if data.groups is None else units[firsts])
+            ]
+        elif data.groups is not None:
             warn("cv's fixed splits put rows of one group on both sides, so validation will look too good.")
-            return list(islice(cycle(folds), members or len(folds)))
-        # The splitter pays no heed to groups, so it is given a row of each, and the others follow that row.
-        firsts = np.sort(np.unique(groups, return_index=True)[1])
-        sides = ((fold.training, fold.validation) for fold in split(y[firsts], groups[firsts]))
-        folds = [
-            Fold(*(np.flatnonzero(np.isin(groups, groups[firsts[side]])) for side in pair)) for pair in sides
-        ]
     require(folds and all(len(fold.training) for fold in folds), "cv must give every fold training rows.")
     return list(islice(cycle(folds), members or len(folds)))
 
 
 def stopping_split(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
     """Rows for a single model to train on, with a row of every class, and rows to stop on."""
-    held = member_folds(data, 1, fraction, seed)[0].validation
+    held = member_folds(with_copies(data), 1, fraction, seed)[0].validation
     if (classes := data.class_numbers) is not None:
         held = held[np.bincount(classes)[classes[held]] > 1]
     if not len(held):  # too few rows to spare any: stop on the training loss

@@ -26,6 +26,7 @@ TextEncoding = Literal["counts", "tfidf", "subword"]
 PixelEncoding = Literal["unit", "standard_sqrt"]
 
 MAX_TERMS = 100_000
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Encodings:
     embedding_width: int = 8
     level_statistics: bool = False  # for embedded categories of many levels
     max_terms: int = MAX_TERMS  # shared equally among the text columns
+    # A checkpoint finishes under the rules that it began with. From 2 on, copies of a row stay together,
+    # weights count in every scale, and neither a column's scale nor the target's is set by a few odd values.
+    revision: int = 1
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class DateEncoder(NumberEncoder):
         if names := (table := sample.table).schema.names("date"):
             parts = tuple(choose_parts(seconds, cycles=encodings.numeric != "raw") for seconds in table.dates)
             encoder = cls(
-                tuple(names), fit_scaler(date_columns(table.dates, parts), table.length, encodings), parts
+                tuple(names), fit_scaler(date_columns(table.dates, parts), sample, encodings), parts
             )
             yield encoder, encoder.encode(table)
 

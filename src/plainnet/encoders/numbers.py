@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, NumericEncoding, Sample
+from plainnet.encoders.outliers import warn_of_odd_columns
 from plainnet.encoders.rows import check_knots
 from plainnet.support.errors import require
 from plainnet.support.wording import number
@@ -21,6 +23,8 @@ LARGEST_SCALED = 1e12  # keeps any input finite in float32 arithmetic
 _QUANTILE_SAMPLE = 100_000
 _NARROWEST_BIN = 1e-5  # well above float32's spacing near CLIP
 _BLOCK_VALUES = 1 << 16
+_RANK_POINTS = 255
+_SQUEEZED_GAP = 1e-3  # between 33 quantiles of a column's distinct values, once scaled; 0.1 is usual
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Scaler:
     embedded: tuple[int, ...] = ()  # the columns that have knots
     knots: tuple[np.ndarray, ...] = ()
     with_gaps: tuple[int, ...] = ()  # the columns that had some gaps in training
+    ranked: tuple[int, ...] = ()  # the columns that are first replaced by the normal scores of their ranks
+    ranks: tuple[np.ndarray, ...] = ()  # for each, (2, points) float64: increasing values, and their scores
 
     def __post_init__(self) -> None:
         require(
@@ -42,7 +48,11 @@ class Scaler:
                 for values in (self.fill, self.center, self.factor)
             )
             and len(self.knots) == len(self.embedded)
-            and all(0 <= column < self.fill.size for column in self.embedded),
+            and len(self.ranks) == len(self.ranked)
+            and all(
+                own.ndim == 2 and len(own) == 2 and own.size and np.isfinite(own).all() for own in self.ranks
+            )
+            and all(0 <= column < self.fill.size for column in (*self.embedded, *self.ranked)),
             "The numbers cannot be scaled: they are too large, or their description is inconsistent.",
         )
         check_knots(self.knots)
@@ -64,6 +74,8 @@ class Scaler:
         scaled = np.empty((length, len(self.fill)), np.float64 if raw else np.float32)
         for rows, block in _blocks(columns, length):
             values = np.where(np.isnan(block), self.fill[:, None], block)
+            for column, points in zip(self.ranked, self.ranks, strict=True):
+                values[column] = np.interp(values[column], *points)
             scaled[rows] = (
                 values if raw else _scale(values, self.center[:, None], self.factor[:, None], self.clips)
             ).T
@@ -81,7 +93,9 @@ class NumberEncoder(Encoder):
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         if names := (table := sample.table).schema.names("number"):
-            encoder = cls(tuple(names), fit_scaler(table.numbers, table.length, encodings))
+            encoder = cls(tuple(names), fit_scaler(table.numbers, sample, encodings))
+            if encodings.numeric == "zscore":
+                warn_of_odd_columns(names, table.numbers)
             yield encoder, encoder.encode(table)
 
     def encode(self, source: Table) -> np.ndarray:
@@ -104,11 +118,12 @@ class NumberEncoder(Encoder):
     def describe(self, column: str) -> str:
         at, scaler = self.columns.index(column), self.scaler
         parts = [{"zscore": "z-score", "raw": "as it is"}.get(scaler.encoding, "scaled and clipped")]
+        parts = ["replaced by its rank"] if at in scaler.ranked else parts
         parts += [f"embedded in {len(self.bins[at]) - 1} bins"] if at in self.bins else []
         return "; ".join(parts + [f"a gap is read as {number(scaler.fill[at])}"] * (at in scaler.with_gaps))
 
 
-def _scale(values: np.ndarray, center: np.ndarray, factor: np.ndarray, clip: bool) -> np.ndarray:
+def _scale(values: np.ndarray, center: Any, factor: Any, clip: bool) -> np.ndarray:
     with np.errstate(over="ignore"):
         scaled = np.minimum(np.maximum((values - center) * factor, -LARGEST_SCALED), LARGEST_SCALED)
     return scaled / np.sqrt(1 + scaled * scaled / CLIP**2) if clip else scaled
@@ -123,28 +138,32 @@ def _blocks(columns: Columns, length: int) -> Iterator[tuple[slice, np.ndarray]]
         yield rows, np.asarray(block, np.float64)
 
 
-def fit_scaler(columns: Columns, length: int, encodings: Encodings) -> Scaler:
-    count, encoding = len(columns), encodings.numeric
-    sums, gaps = np.zeros(count), np.zeros(count, np.int64)
-    for _, block in _blocks(columns, length):
-        block_sums = block.sum(axis=1)
-        if np.isnan(block_sums).any():
-            block_sums = np.nansum(block, axis=1)
-            gaps += np.isnan(block).sum(axis=1)
-        sums += block_sums
-    present = np.maximum(length - gaps, 1)
-    fill, center, spread = sums / present, np.zeros(count), np.ones(count)
-    quantiles = {}
+def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler:
+    count, length, encoding, latest = (
+        len(columns),
+        sample.table.length,
+        encodings.numeric,
+        encodings.revision > 1,
+    )
+    weights = sample.weights if latest and sample.weights is not None and np.ptp(sample.weights) else None
+    fill, gaps = _means(columns, length, weights)
+    center, spread, quantiles, ranks = np.zeros(count), np.ones(count), {}, {}
     if encoding == "zscore":
-        center, spread = fill, np.sqrt(_squared_deviations(columns, length, fill) / present)
+        center, spread = fill, np.sqrt(_means(columns, length, weights, squared_from=fill)[0])
         spread[spread <= 1e-14 * np.abs(center)] = 0  # only the mean's own rounding
     elif encoding != "raw":
-        sample = np.sort(np.random.default_rng(0).permutation(length)[:_QUANTILE_SAMPLE])
+        if weights is None:
+            rows = np.sort(np.random.default_rng(0).permutation(length)[:_QUANTILE_SAMPLE])
+        else:
+            rows = in_proportion(weights, min(_QUANTILE_SAMPLE, 20 * length))
         for index, column in enumerate(columns):
-            center[index], spread[index], values = _robust_statistics(column, sample)
+            center[index], spread[index], values = _robust_statistics(column, rows)
+            fill[index] = center[index]
+            if latest and _is_squeezed(values, center[index], spread[index]):
+                ranks[index] = _normal_scores(values)
+                center[index], spread[index], values = 0, 1, np.interp(values, *ranks[index])
             if encoding == "piecewise" and len(values):
                 quantiles[index] = _knot_values(values, encodings.bins)
-        fill = center
     factor = np.divide(1, spread, out=np.zeros(count), where=spread > 1e-300)
     knots = {}
     for index, values in quantiles.items():
@@ -153,14 +172,59 @@ def fit_scaler(columns: Columns, length: int, encodings: Encodings) -> Scaler:
         if len(distinct) > 2:  # a line already fits two values
             knots[index] = distinct
     with_gaps = tuple(np.flatnonzero((gaps > 0) & (gaps < length)).tolist())
-    return Scaler(encoding, fill, center, factor, tuple(knots), tuple(knots.values()), with_gaps)
+    return Scaler(
+        encoding,
+        fill,
+        center,
+        factor,
+        tuple(knots),
+        tuple(knots.values()),
+        with_gaps,
+        tuple(ranks),
+        tuple(ranks.values()),
+    )
 
 
-def _squared_deviations(columns: Columns, length: int, means: np.ndarray) -> np.ndarray:
-    squares = np.zeros(len(means))
-    for _, block in _blocks(columns, length):
-        squares += np.nansum(np.square(block - means[:, None]), axis=1)
-    return squares
+def in_proportion(weights: np.ndarray, count: int) -> np.ndarray:
+    """This many row numbers, in which each row appears as often as its weight says."""
+    ends = np.cumsum(weights, dtype=np.float64)
+    return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+
+
+def _means(
+    columns: Columns, length: int, weights: np.ndarray | None, squared_from: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, or its mean squared distance from a value; and how many gaps it has."""
+    sums, totals, gaps = np.zeros((3, len(columns)))
+    for rows, block in _blocks(columns, length):
+        block = block if squared_from is None else np.square(block - squared_from[:, None])
+        own = np.ones(block.shape[1]) if weights is None else weights[rows]
+        block = block if weights is None else block * own
+        block_sums, block_totals = block.sum(axis=1), own.sum()
+        if np.isnan(block_sums).any():
+            block_sums, block_totals = np.nansum(block, axis=1), ~np.isnan(block) @ own
+            gaps += np.isnan(block).sum(axis=1)
+        sums += block_sums
+        totals += block_totals
+    return sums / np.where(totals > 0, totals, 1), gaps
+
+
+def _is_squeezed(values: np.ndarray, center: float, spread: float) -> bool:
+    """Whether scaling would leave a quarter of the distinct values too close to tell apart.
+
+    That comes of an outlier among zeros, of a large code for "missing", and of many orders of magnitude.
+    """
+    distinct = values[np.diff(values, prepend=-np.inf) > 0]
+    if len(distinct) < 3 or spread <= 1e-300 or not np.isfinite(spread):
+        return False
+    gaps = np.diff(_scale(np.unique(_evenly(distinct, 33)), center, 1 / spread, clip=True))
+    return bool((gaps < _SQUEEZED_GAP).mean() > 0.25)
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    points = _knot_values(values, _RANK_POINTS)
+    middles = (np.searchsorted(values, points) + np.searchsorted(values, points, "right")) / 2
+    return np.array([points, ndtri(middles / len(values))])
 
 
 def _robust_statistics(column: np.ndarray, sample: np.ndarray) -> tuple[float, float, np.ndarray]:
@@ -177,12 +241,12 @@ def _robust_statistics(column: np.ndarray, sample: np.ndarray) -> tuple[float, f
 
 def _knot_values(values: np.ndarray, bins: int) -> np.ndarray:
     """Quantiles. Where ties use many of them up, the rest go to the quantiles of the distinct values."""
-
-    def evenly(ordered: np.ndarray, count: int) -> np.ndarray:
-        return ordered[np.round(np.linspace(0, len(ordered) - 1, count)).astype(int)]
-
-    knots = np.unique(evenly(values, bins + 1))
+    knots = np.unique(_evenly(values, bins + 1))
     distinct = values[np.diff(values, prepend=-np.inf) > 0]
     return (
-        distinct if len(distinct) <= bins + 1 else np.union1d(knots, evenly(distinct, bins + 1 - len(knots)))
+        distinct if len(distinct) <= bins + 1 else np.union1d(knots, _evenly(distinct, bins + 1 - len(knots)))
     )
+
+
+def _evenly(ordered: np.ndarray, count: int) -> np.ndarray:
+    return ordered[np.round(np.linspace(0, len(ordered) - 1, count)).astype(int)]

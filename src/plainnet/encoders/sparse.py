@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.outliers import warn_of_odd_entries
 from plainnet.io.frames import position_names
 from plainnet.support.wording import counted
 
@@ -27,6 +28,7 @@ class SparseEncoder(Encoder):
         if encodings.numeric in ("piecewise", "robust"):
             largest = np.ones(matrix.shape[1])
             np.maximum.at(largest, matrix.indices, np.abs(matrix.data, dtype=np.float64))
+            warn_of_odd_entries(matrix, largest)
             factors = (1 / largest).astype(np.float32)
         yield (encoder := cls(matrix.shape[1], factors)), encoder.encode(sample.table)
 

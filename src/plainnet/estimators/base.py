@@ -20,6 +20,7 @@ from plainnet.datasets.arguments import declared_classes, read_dataset, split_of
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.scan import TableScan, scan_for_scoring
+from plainnet.encoders.outliers import warn_of_odd_targets
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.novelty import warn_if_unlike_training, warn_of_late_levels, with_summaries
 from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
@@ -104,6 +105,9 @@ class Estimator(BaseEstimator):
         def read() -> tuple[Dataset, Dataset | None]:
             data = self._read_training(X, y, sample_weight, groups, getattr(self, "time_by", None))
             tables.append(data.table)
+            if not data.classification:
+                counted = data.y if data.weights is None else data.y[data.weights > 0]
+                warn_of_odd_targets(counted.reshape(len(counted), -1), data.name)
             return data, None if X_val is None else self._read_like(data.table.schema, X_val, y_val)
 
         model, self._carried = self._fit(read)

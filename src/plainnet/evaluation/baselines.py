@@ -10,6 +10,7 @@ from math import prod
 import numpy as np
 
 from plainnet.columns.table import Table
+from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import cross_validation_folds
 from plainnet.evaluation.metrics import Scores, score
@@ -66,7 +67,8 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
             return Baseline(None, f"A linear model needs {_FEWEST_ROWS} rows or more to be compared.")
         else:
             predicted = np.empty(scored.predicted.shape)
-            for fold in cross_validation_folds(length, _FOLDS, seed=0):
+            rows = with_copies(Dataset(scored.table, scored.truth, classification=False))
+            for fold in cross_validation_folds(rows, _FOLDS, seed=0):
                 chosen = rng.permutation(fold.training)[:most]
                 table, held_out = scored.table.take(chosen), scored.table.take(fold.validation)
                 predicted[fold.validation] = _fit_and_predict(scored, table, scored.truth[chosen], held_out)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plainnet.encoders.numbers import in_proportion
 from plainnet.support.errors import require
 
 _FEWEST_ROWS = 20
@@ -46,10 +47,14 @@ def _guide(predictions: np.ndarray) -> np.ndarray:
     return np.ptp(predictions[:, 1:], axis=1) if predictions.shape[1] > 2 else predictions[:, 0]
 
 
-def fit_intervals(predictions: np.ndarray, targets: np.ndarray) -> Intervals | None:
-    """From held-out (rows, 1 + quantiles) predictions and (rows,) targets."""
+def fit_intervals(predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Intervals | None:
+    """From held-out (rows, 1 + quantiles) predictions, and (rows,) targets and positive weights."""
     if len(targets) < _FEWEST_ROWS:
         return None
+    if np.ptp(weights):
+        order = np.argsort(targets - predictions[:, 0])
+        rows = order[in_proportion(weights[order], len(weights))]
+        predictions, targets = predictions[rows], targets[rows]
     errors, guide = targets - predictions[:, 0], _guide(predictions)
     bands = np.array_split(np.argsort(guide), min(_MOST_BANDS, max(1, len(guide) // _ROWS_A_BAND)))
     guides = np.array([np.median(guide[band]) for band in bands])

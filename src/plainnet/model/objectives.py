@@ -108,6 +108,31 @@ class SquaredError(Objective):
 
 
 @dataclass(frozen=True)
+class Gamma(Objective):
+    """The gamma deviance, for positive targets: z is the log of the mean, and relative errors count."""
+
+    kind, link = "gamma", "exp"
+    outputs: int = 1
+
+    @property
+    def formulas(self) -> tuple[str, str]:
+        return self._averaged("2(y / ŷ − 1 − log(y / ŷ))", "2(1 − y / ŷ)")
+
+    def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        excess = np.log(y) - z
+        return 2 * (np.expm1(excess) - excess).mean(axis=1)
+
+    def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (1 - y * np.exp(-z)) * (2 / self.outputs)
+
+    def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
+        return np.log(np.average(y, axis=0, weights=weights))
+
+    def check(self, y: np.ndarray) -> None:
+        require((y > 0).all(), "This model learns its target on a log scale, so y must be above 0.")
+
+
+@dataclass(frozen=True)
 class Quantiles(Objective):
     """Squared error on the first output, plus the mean pinball loss of one more output for each level."""
 

@@ -4,18 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.model.objectives import BinaryCrossEntropy, Objective, Quantiles, SquaredError, cross_entropy
-from plainnet.support.errors import InputError, require
+from plainnet.model.objectives import (
+    BinaryCrossEntropy,
+    Gamma,
+    Objective,
+    Quantiles,
+    SquaredError,
+    cross_entropy,
+)
+from plainnet.support.errors import InputError, require, warn
 from plainnet.support.variants import Variant
 from plainnet.support.wording import listed, option
 
 MAX_CLASSES = 10_000
 SMALLEST_PROBABILITY = 1e-15
+
+_FEWEST_FOR_A_LOG_SCALE = 50
+_WIDE_RANGE = 100  # the 95th percentile over the 5th
+_HEAVY_TAIL = 1.5  # the standard deviation over the interquartile range: twice a normal distribution's
 
 Label = str | bool | int | float
 
@@ -229,7 +240,34 @@ def fit_target(data: Dataset, standardise: bool = False, quantiles: tuple[float,
     target = RegressionTarget(Quantiles(quantiles) if quantiles else SquaredError(width), names, y.ndim == 1)
     if not standardise:
         return target
-    center, scale = y.reshape(-1, width).mean(axis=0), y.reshape(-1, width).std(axis=0)
+    return _standardised(target, y.reshape(-1, width).mean(axis=0), y.reshape(-1, width).std(axis=0))
+
+
+def rescaled(target: Target, data: Dataset, validation: Dataset | None = None) -> Target:
+    """A standardised target, scaled by the rows' weights; or on a log scale, if it spans orders of magnitude.
+
+    Squared error would there attend only to the few largest values. The gamma deviance also makes a network
+    predict the mean, but it weighs relative errors.
+    """
+    y, target = target.truth(data.y), cast(RegressionTarget, target)
+    lowest = min(y.min(), target.truth(validation.y).min() if validation else np.inf)
+    center = np.average(y, axis=0, weights=data.weights)
+    scale = np.sqrt(np.average(np.square(y - center), axis=0, weights=data.weights))
+    if lowest > 0 and len(y) >= _FEWEST_FOR_A_LOG_SCALE:
+        low, lower, median, upper, high = np.quantile(
+            y, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, weights=data.weights, method="inverted_cdf"
+        )
+        if ((high >= _WIDE_RANGE * low) & (scale >= _HEAVY_TAIL * (upper - lower))).all():
+            if not data.stream and isinstance(target.objective, SquaredError):
+                return replace(target, objective=Gamma(target.width), center=0 * center, scale=median)
+            warn(  # the rest of a stream may hold a zero, and quantiles have a loss of their own
+                f"The target {data.name!r} spans orders of magnitude, so its small values will be predicted "
+                "poorly. Train on its logarithm instead."
+            )
+    return target if data.weights is None else _standardised(target, center, scale)
+
+
+def _standardised(target: RegressionTarget, center: np.ndarray, scale: np.ndarray) -> Target:
     require(np.isfinite(scale).all(), "The values in y are too large to scale.")
     # A constant target gets a scale so small that the constant is what is predicted.
     return replace(target, center=center, scale=np.maximum(scale, 1e-15 * np.abs(center) + 1e-300))

@@ -92,7 +92,8 @@ def calibrated(model: Ensemble, held: HeldOut, temperature: bool) -> Ensemble:
         truth = (
             held.targets[:, 0] if target.center is None else held.targets[:, 0] * target.scale + target.center
         )
-        return replace(model, intervals=fit_intervals(target.decode(held.outputs), truth.astype(np.float64)))
+        intervals = fit_intervals(target.decode(held.outputs), truth.astype(np.float64), held.weights)
+        return replace(model, intervals=intervals)
     if target.is_regression or not temperature:
         return model
     factor, _ = fit_confidence(target.objective, held.outputs, held.targets, held.weights)

@@ -8,6 +8,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
+from plainnet.encoders.base import REVISION
 from plainnet.engines.interface import MemberState
 from plainnet.model.container import StoredDocument, write_document
 from plainnet.support.errors import InputError, notice, require
@@ -121,6 +122,14 @@ def open_checkpoint(folder: Any) -> CheckpointFile | None:
     if not ((ranks := joined_ranks.get()) and ranks.rank):
         make_folder(file.folder)
     return file
+
+
+def begun_revision(folder: Any) -> int:
+    """The `Encodings.revision` of the run that has begun in this folder, or else the latest."""
+    if (file := open_checkpoint(folder)) is None:
+        return REVISION
+    held = ranks.from_first(file.identities) if (ranks := joined_ranks.get()) else file.identities()
+    return held[0].settings.encodings.revision if held else REVISION
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

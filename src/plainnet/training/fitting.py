@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from plainnet.datasets.copies import as_observations, with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_folds
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import TrainingRecord
-from plainnet.model.target import Target, fit_target
+from plainnet.model.target import Target, fit_target, rescaled
 from plainnet.support.errors import require
 from plainnet.training.calibration import calibrated, fit_confidence
-from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
+from plainnet.training.checkpoints import CheckpointFile, begun_revision, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.engine_choice import Runtime
 from plainnet.training.members import Run, train_members
@@ -43,10 +44,16 @@ def fit_networks(
     setters = {"cv": choices.cv, "X_val": validation, "time_by": data.times, "scan_table": data.stream}
     given = [name for name, value in setters.items() if value is not None]
     require(len(given) < 2, f"Give {' or '.join(given)}, not both: each sets the validation rows.")
-    target = network_target(data, choices)
+    target, latest = network_target(data, choices), begun_revision(checkpoint) > 1
+    if latest and choices.cv is None:  # a splitter may name rows by their numbers
+        data = as_observations(data)
+    if latest and target.center is not None:
+        target = rescaled(target, data, validation)
     ordered = bool(data.stream) or choices.cv is not None or data.times is not None
     problem = Problem(data.table, target, ordered, data.rows)
     candidates = choose_settings(choices, problem)
+    if latest and not data.stream and (candidates[0].validation_fraction or choices.cv is not None):
+        data = with_copies(data)
     given_folds = (
         None if choices.cv is None else splitter_folds(data, choices.cv, choices.given.get("members"))
     )

@@ -75,7 +75,7 @@ def train_on(
     if earlier is None:
         target = _with_usable_scale(network_target(replace(data, y=labels), choices))
         settings = incremental_settings(choices, Problem(data.table, target))
-        plan = fit_plan(Sample(data.table), settings.encodings)[0]
+        plan = fit_plan(Sample(data.table, weights=data.weights), settings.encodings)[0]
         network = settings.network(plan, target)
         _warn_of_constant_columns(plan)
     else:

@@ -55,7 +55,7 @@ def encode_dataset(
         levels,
         lambda: target.objective.point.ideal(target.encode(data.y)),
         data.weights,
-        data.groups,
+        data.units,
         seed,
     )
     plan, rows = fit_plan(sample, encodings)

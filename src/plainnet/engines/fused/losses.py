@@ -11,16 +11,12 @@ from plainnet.engines.fused.activations import exp
 from plainnet.engines.fused.memory import doubles, floats, shift
 from plainnet.engines.fused.records import LOSS_TOTAL, METRIC_TOTAL, WEIGHT_TOTAL, Pointer, Record
 from plainnet.engines.fused.vector import LANES, load, store
-from plainnet.model.objectives import BinaryCrossEntropy, Quantiles, SoftmaxCrossEntropy, SquaredError
+from plainnet.model.objectives import BinaryCrossEntropy, Gamma, Quantiles, SoftmaxCrossEntropy, SquaredError
 from plainnet.support.jit import helper, inlined
 
-LOSSES = (
-    SquaredError,
-    Quantiles,
-    BinaryCrossEntropy,
-    SoftmaxCrossEntropy,
-)  # the kernel knows them by position
-SQUARED_ERROR, QUANTILES, BINARY_CROSS_ENTROPY, SOFTMAX_CROSS_ENTROPY = range(len(LOSSES))
+# The kernel knows them by position.
+LOSSES = (SquaredError, Gamma, Quantiles, BinaryCrossEntropy, SoftmaxCrossEntropy)
+SQUARED_ERROR, GAMMA, QUANTILES, BINARY_CROSS_ENTROPY, SOFTMAX_CROSS_ENTROPY = range(len(LOSSES))
 
 
 @inlined
@@ -36,6 +32,21 @@ def _squared_error(
         loss += error * error
         metric += abs(error) * units[target]
     return loss * each, metric * each
+
+
+@inlined
+def _gamma(
+    z: Pointer, y: Pointer, deltas: Pointer, targets: int, share: float, units: Pointer
+) -> tuple[float, float]:
+    """mean 2(r - 1 - log r) with r = y / eᶻ, so δ = 2(1 - r) / targets. The metric is the absolute error."""
+    loss = metric = 0.0
+    for target in range(targets):
+        mean = math.exp(1.0 * z[target])
+        ratio = y[target] / mean
+        deltas[target] = 2.0 * (1.0 - ratio) * share / targets
+        loss += 2.0 * (ratio - 1.0 - math.log(ratio))
+        metric += abs(mean - y[target]) * units[target]
+    return loss / targets, metric / targets
 
 
 @inlined
@@ -117,6 +128,8 @@ def score(
                 loss += _pinball(
                     shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, doubles(work.loss_constants)
                 )
+        elif kind == GAMMA:
+            loss, metric = _gamma(z, y, deltas, outputs, share, doubles(chunk.target_units))
         elif kind == BINARY_CROSS_ENTROPY:
             loss, metric = _binary_cross_entropy(z, y, deltas, outputs, share)
         else:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from plainnet.model.objectives import (
     BinaryCrossEntropy,
+    Gamma,
     Objective,
     Quantiles,
     SoftmaxCrossEntropy,
@@ -29,6 +30,12 @@ def losses(objective: Objective, z: Tensor, y: Tensor, smoothing: float) -> Tens
 @losses.register
 def _(objective: SquaredError, z: Tensor, y: Tensor, smoothing: float) -> Tensor:
     return (z - y).square().mean(1)
+
+
+@losses.register
+def _(objective: Gamma, z: Tensor, y: Tensor, smoothing: float) -> Tensor:
+    excess = y.log() - z
+    return 2 * (excess.expm1() - excess).mean(1)
 
 
 @losses.register

@@ -260,6 +260,13 @@ def _scaled(graph: Graph, columns: list[Value], scaler: Scaler) -> Value:
     """In float64: a timestamp or a price in cents would lose its last digits in float32 before centring."""
     op, given = graph.op, graph.join(columns)
     values = op("Where", _finite(graph, given), given, scaler.fill)
+    if scaler.ranked:
+        columns = graph.several(len(columns), "Split", values, axis=1)
+        for at, (points, scores) in zip(scaler.ranked, scaler.ranks, strict=True):
+            passed = op("Div", op("Sub", columns[at], points[:-1]), np.diff(points))
+            passed = op("Min", op("Max", passed, 0.0), 1.0)
+            columns[at] = op("Add", op("MatMul", passed, np.diff(scores)[:, None]), scores[0])
+        values = graph.join(columns)
     if scaler.encoding != "raw":
         values = op("Mul", op("Sub", values, scaler.center), scaler.factor)
         values = op("Min", op("Max", values, -LARGEST_SCALED), LARGEST_SCALED)
@@ -273,4 +280,6 @@ def _made_up_numbers(scaler: Scaler, rng: np.random.Generator) -> np.ndarray:
     if scaler.encoding != "raw":
         np.divide(1.5, scaler.factor, out=spread, where=scaler.factor > 0)
     values = rng.normal(scaler.fill[:, None], spread[:, None], (len(spread), EXAMPLE_ROWS))
+    for at, (points, _) in zip(scaler.ranked, scaler.ranks, strict=True):
+        values[at] = np.interp(rng.uniform(0, len(points), EXAMPLE_ROWS), np.arange(len(points)), points)
     return np.where(rng.random(values.shape) < _GAP_SHARE, np.nan, values)

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.encoders.base import Encodings, TextEncoding
+from plainnet.encoders.base import REVISION, Encodings, TextEncoding
 from plainnet.encoders.rows import Examples
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.network import perceptron
@@ -107,7 +107,7 @@ def open_job(
 ) -> Iterator[Job]:
     """`labels` has every class, if `data` may not."""
     target = fit_target(data if labels is None else replace(data, y=labels))
-    with encode_dataset(data, target, Encodings("raw", "dummy", text)) as encoded:
+    with encode_dataset(data, target, Encodings("raw", "dummy", text, revision=REVISION)) as encoded:
         yield Job(data, target, encoded, intercept, validation)
 
 

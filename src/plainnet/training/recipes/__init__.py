@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from plainnet.encoders.base import Encodings
+from plainnet.encoders.base import REVISION, Encodings
 from plainnet.support.errors import require
 from plainnet.support.wording import option
 from plainnet.training.recipes.images import image_recipe
@@ -45,9 +45,14 @@ def choose_settings(choices: Choices, problem: Problem) -> list[Settings]:
     """The candidates, which share their folds."""
     recipe, effort, given = choices.recipe, choices.effort, choices.given
     if recipe == "textbook":
-        return [override(textbook_recipe(problem), problem, given)]
-    candidates = _auto_recipes(problem, may_compare=effort != "quick" and not _HOW_TO_TRAIN & given.keys())
-    return [override(_with_effort(settings, effort), problem, given) for settings in candidates]
+        candidates = [textbook_recipe(problem)]
+    else:
+        may_compare = effort != "quick" and not _HOW_TO_TRAIN & given.keys()
+        candidates = [_with_effort(settings, effort) for settings in _auto_recipes(problem, may_compare)]
+    return [
+        override(replace(each, encodings=replace(each.encodings, revision=REVISION)), problem, given)
+        for each in candidates
+    ]
 
 
 def incremental_settings(choices: Choices, problem: Problem) -> Settings:

@@ -1,0 +1,64 @@
+"""Warnings for a few odd values that set a scale, where nothing clips them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from plainnet.support.errors import warn
+from plainnet.support.wording import counted, listed, number, option
+
+_FEWEST_VALUES = 20
+_JUMP = 10  # odd values are this many times as far from the median as any other
+_SPARSE_JUMP = 1000  # a sparse column's largest entry, over the mean of its others
+
+
+def odd_values(values: np.ndarray) -> np.ndarray:
+    """The values, at most a third of those off the median, that lie far beyond all others."""
+    values = values[~np.isnan(values)]
+    if len(values) < _FEWEST_VALUES:
+        return values[:0]
+    # A sample rules out most columns without sorting them.
+    lower, upper = np.quantile(values[:: 1 + len(values) // 2000], [0.25, 0.75])
+    if np.ptp(values) < _JUMP * (upper - lower):
+        return values[:0]
+    distances = np.abs(values - np.median(values))
+    ordered = np.sort(distances[distances > 0])
+    outer = ordered[2 * len(ordered) // 3 - 1 :] if len(ordered) >= _FEWEST_VALUES else ordered[:0]
+    jumps = np.flatnonzero(outer[1:] / _JUMP > outer[:-1])
+    return values[distances > outer[jumps[0]]] if len(jumps) else values[:0]
+
+
+def warn_of_odd_targets(y: np.ndarray, name: str) -> None:
+    for values in y.T:
+        if len(odd := odd_values(values)) and (values.min() <= 0 or not _has_a_long_tail(values)):
+            warn(
+                f"The target {name!r} has {counted(len(odd), 'outlier')} far from all its other values, such "
+                f"as {number(odd[0])}, and the fit will mostly chase those. If they are mistakes or codes "
+                'for "missing", make them gaps.'
+            )
+
+
+def _has_a_long_tail(values: np.ndarray) -> bool:
+    """Over orders of magnitude, one value may well be ten times the next."""
+    lower, upper = np.quantile(values, [0.25, 0.75])
+    return bool(upper > 3 * lower and not len(odd_values(np.log(values))) and values.max() < 1e4 * upper)
+
+
+def warn_of_odd_columns(names: Sequence[str], columns: Iterable[np.ndarray]) -> None:
+    if odd := [name for name, values in zip(names, columns, strict=True) if len(odd_values(values))]:
+        warn(
+            f"Outliers set the scale of {listed(odd)}, so the other values get almost equal z-scores. Make "
+            f"them gaps, or use {option('numeric_encoding', 'robust')}."
+        )
+
+
+def warn_of_odd_entries(matrix: csr_array, largest: np.ndarray) -> None:
+    counts = np.bincount(matrix.indices, minlength=len(largest))
+    others = np.bincount(matrix.indices, np.abs(matrix.data), len(largest)) - largest
+    odd = np.flatnonzero((counts >= _FEWEST_VALUES) & (largest * (counts - 1) > _SPARSE_JUMP * others))
+    if len(odd := odd[largest[odd] > _SPARSE_JUMP]):
+        warn(
+            f"An outlier sets the scale of the sparse columns {listed(odd.tolist())}, so their other entries "
+            "count for almost nothing. Clip them, or take logarithms."
+        )
