@@ -35,17 +35,15 @@ class Split:
         return float(-np.log(np.maximum(chances, 1e-15)).mean() + 0.01)
 
 
-def table_names():
-    return [name for name, entry in manifest().items() if entry["kind"] == "table" and not entry.get("messy")]
-
-
-def split_count(name):
-    """On a small table one split is mostly noise, so each row is tested once."""
-    return 5 if manifest()[name]["rows"] < FEW_ROWS else 3
+def table_names(with_text=True):
+    clean = {
+        name: each for name, each in manifest().items() if each["kind"] == "table" and not each.get("messy")
+    }
+    return [name for name, entry in clean.items() if with_text or not entry.get("text")]
 
 
 def load_split(name, number=None):
-    """One of the table's `split_count` splits or, without a number, its usual fifth."""
+    """A fifth of the rows is for testing. A small table's five numbered splits test each row once."""
     entry = manifest()[name]
     # A lone space is a gap in telco_churn's TotalCharges; left as text, it would handicap the peers.
     frame = pd.read_csv(SHARED_DATA / entry["file"], na_values=[" ", *entry.get("na_values", [])])

@@ -50,6 +50,12 @@ CASES = {
         StepRule(8, "adamw", weight_decay=0.1, sparse_dropout=0.5, lazy_sparse=True),
     ),
     "sparse, lazy momentum": (mlp(Inputs(sparse=90), (), 1), StepRule(4, "sgd", lazy_sparse=True)),
+    "muon": (
+        mlp(Inputs(5), (17, 40, 1, 9), 2, "tanh"),
+        StepRule(16, "muon", weight_decay=0.1, matrix_rate=0.5),
+    ),
+    "muon, embedded": (mlp(MIXED, (33, 8), 1, "silu"), StepRule(48, "muon", muon_rounds=2, lazy_sparse=True)),
+    "muon, sparse alone": (mlp(Inputs(sparse=50), (8,), 1), StepRule(16, "muon")),
     "everything": (
         mlp(MIXED, (100, 17), 5, "silu", SOFTMAX),
         StepRule(

@@ -75,7 +75,7 @@ def random_examples(network, length, rng, weighted=False):
 
 class Oracle:
     def __init__(self, network, rule, weights, seed=0, sparse_rates=None):
-        self.sparse_rates = sparse_rates
+        self.sparse_rates, self.moments = sparse_rates, {}
         self.network, self.rule, self.seed, self.steps = network, rule, seed, 0
         self.parameters = {
             name: torch.tensor(array, dtype=torch.float64, requires_grad=True)
@@ -164,9 +164,30 @@ class Oracle:
                 sparse = self.parameters["sparse"]
                 sparse.data -= float(rate) * torch.tensor(self.sparse_rates[:, None]) * sparse.grad
                 sparse.grad = None  # which the optimiser passes over
+            if self.rule.optimizer == "muon":
+                self._step_matrices(float(rate))
             self._step()
             self.steps += 1
         return total, squares
+
+    def _step_matrices(self, rate):
+        """Muon by its definition, on the singular values."""
+        rule = self.rule
+        for depth, units in enumerate(self.network.hidden):
+            weights = self.parameters[f"weight{depth}"]
+            if weights.numel() and (units > 1 or not depth):
+                moment = self.moments[depth] = rule.momentum * self.moments.get(depth, 0) + weights.grad
+                left, values, right = torch.linalg.svd(
+                    weights.grad + rule.momentum * moment, full_matrices=False
+                )
+                values = values / values.norm(4)
+                for _ in range(rule.muon_rounds):
+                    values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+                weights.data *= 1 - rate * rule.weight_decay
+                weights.data -= (
+                    rate * rule.matrix_rate * 0.2 * max(weights.shape) ** 0.5 * (left * values) @ right
+                )
+                weights.grad = None
 
     def _step(self):
         if not (self.rule.lazy_sparse and self.network.reads["sparse"]):

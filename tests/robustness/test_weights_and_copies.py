@@ -60,7 +60,7 @@ def test_rows_that_agree_by_chance_are_no_copies(rng):
     few = pd.DataFrame({"a": rng.integers(6, size=3000), "b": rng.choice(list("uvwxyz"), 3000)})
     codes = rng.integers(200, size=3000)
     names = pd.DataFrame({"code": [f"c{code}" for code in codes], "name": [f"n{code}" for code in codes]})
-    for X, y in ((few, few.a % 2), (few, rng.integers(2, size=3000)), (names, codes % 2)):
+    for X, y in ((few, few.a.to_numpy() % 2), (few, rng.integers(2, size=3000)), (names, codes % 2)):
         assert with_copies(read_dataset(X, y, True)).copies is None
 
 
@@ -229,4 +229,9 @@ def test_columns_are_matched_by_names_of_any_type(names, rng):
     y = X.to_numpy() @ [1.0, 2.0, 3.0]
     model = LinearRegression().fit(X, y)
     np.testing.assert_allclose(model.coef_, [1, 2, 3])
-    np.testing.assert_allclose(model.predict(X.iloc[:, ::-1]), y)
+    np.testing.assert_allclose(model.predict(X), y)
+    if X.columns.dtype.kind == "i":
+        with pytest.warns(UserWarning, match="matched by position"):
+            model.predict(X.iloc[:, ::-1])
+    else:
+        np.testing.assert_allclose(model.predict(X.iloc[:, ::-1]), y)

@@ -94,11 +94,16 @@ def _inspect_model(path: Path, as_json: bool) -> None:
     estimator = load(path)
     schema, target = estimator.model_.schema, estimator.model_.target
     classes = None if target.is_regression else estimator.classes_.tolist()
-    settings = _settings(estimator)
+    settings, candidates = _settings(estimator), estimator.model_.record.candidates
     if as_json:
         columns = [{"name": column.name, "type": column.type} for column in schema.columns]
-        about = {"model": type(estimator).__name__, "task": target.kind, "targets": list(target.names)}
-        show_json({**about, "classes": classes, "columns": columns, "settings": settings})
+        about: dict[str, Any] = {
+            "model": type(estimator).__name__,
+            "task": target.kind,
+            "targets": list(target.names),
+        }
+        about |= {"classes": classes, "columns": columns, "settings": settings}
+        show_json(about | {"candidates": estimator.candidates_.to_dicts()} if candidates else about)
         return
     show(
         f"{type(estimator).__name__} ({target.kind})"
@@ -115,6 +120,12 @@ def _inspect_model(path: Path, as_json: bool) -> None:
         rows = [[column.name, column.type, "; ".join(written_as(column))] for column in schema.columns]
         show_table(["column", "type", "format"], rows)
     show()
+    if len(candidates) > 1:
+        rows = [
+            [each.name, figure(each.loss), f"{each.weight:.0%}", f"{each.seconds:.1f}"] for each in candidates
+        ]
+        show_table(["candidate", "held-out error", "weight", "seconds"], rows, right=[1, 2, 3])
+        show()
     show_table(["setting", "value"], settings.items())
     history = {name: values for name, values in getattr(estimator, "history_", {}).items() if len(values)}
     if history:

@@ -14,6 +14,9 @@ def _flag(metavar: str, help: str, *names: str) -> Any:
 
 def model_flags(
     effort: Annotated[str | None, _flag("NAME", "quick, normal or best: trades time for accuracy.")] = None,
+    time_limit: Annotated[
+        float | None, _flag("SECONDS", "End training by then, with the best model found.")
+    ] = None,
     class_weight: Annotated[
         Literal["balanced"] | None, _flag("balanced", "Give every class the same total weight.")
     ] = None,
@@ -26,7 +29,7 @@ def model_flags(
         str | None, _flag("NAME", "relu, leaky_relu, silu, sigmoid, tanh or identity.")
     ] = None,
     dropout: Annotated[str | None, _flag("P[,P]", "One rate, or one for each hidden layer.")] = None,
-    optimizer: Annotated[str | None, _flag("NAME", "sgd, adam or adamw.")] = None,
+    optimizer: Annotated[str | None, _flag("NAME", "sgd, adam, adamw or muon.")] = None,
     learning_rate: Annotated[float | None, _flag("RATE", "The optimiser's step size.")] = None,
     momentum: Annotated[float | None, _flag("M", "For sgd.")] = None,
     weight_decay: Annotated[float | None, _flag("RATE", "How hard weights are pulled towards zero.")] = None,

@@ -161,7 +161,8 @@ def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Format
     if frame.named:
         check_columns(len(frame.names))
     typed = type_frame(frame, column_types, formats)
-    schema = Schema("frame" if frame.named else "array", tuple(column for column, _ in typed.values()))
+    columns = tuple(column for column, _ in typed.values())
+    schema = Schema("frame" if frame.named else "array", columns, labels=frame.labels)
     require(schema.used, f"No column is left to learn from: {listed(frame.names)} would all be ignored.")
     return assemble(schema, frame.length, [typed[column.name][1] for column in schema.used])
 
@@ -175,6 +176,11 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
         positions = [position_of[name] for name in match_names(wanted, frame.names)]
     else:
         check_width(len(frame.names), len(schema.columns), model_name)
+        if frame.labels != schema.labels and sorted(frame.labels) == sorted(schema.labels):
+            warn(
+                "The columns are numbered in another order than in training, and numbered columns are "
+                "matched by position. Put them in the training order, or give them names."
+            )
         positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
     cells = [_column(frame, position) for position in positions]
     return assemble(schema, frame.length, conform_columns(schema.used, cells, formats))

@@ -42,6 +42,7 @@ class Schema:
     width: int = 0  # sparse only
     image_shape: tuple[int, int, int] | None = None  # height, width, channels
     image_white: int = 0  # the value of white in 16-bit images; 0 if training had none
+    labels: tuple[int, ...] = ()  # as in `Frame`
 
     def __post_init__(self) -> None:
         require(self.kind in get_args(SchemaKind), f"Unknown kind of input {self.kind!r}.")

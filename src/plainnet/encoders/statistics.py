@@ -53,7 +53,9 @@ class StatisticsEncoder(Encoder):
             targets, rng = sample.targets(), np.random.default_rng(sample.seed)
             averaged = (targets if targets.shape[1] <= _MOST_AVERAGED_OUTPUTS else targets[:, :0]).toarray()
             codes = sample.encoded.parts["codes"]
-            arrays, features = fit_statistics(codes, crossings, averaged, sample.weights, sample.groups, rng)
+            arrays, features = fit_statistics(
+                codes, crossings, averaged, sample.weights, sample.groups, rng, sample.times
+            )
             yield cls(tuple(name for name, _ in sample.code_columns), crossings, *arrays), features
 
     def features(self) -> list[Feature]:
@@ -101,17 +103,19 @@ def fit_statistics(
     weights: np.ndarray | None,
     groups: np.ndarray | None,
     rng: np.random.Generator,
+    times: np.ndarray | None = None,
 ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
     """The encoder's keys, values and center, and the training rows' own features, from numeric targets.
 
-    A training row's features come from the rows (or groups) before it in a random order, as in CatBoost.
+    A training row's features come from the rows (or groups) before it in time or else, as in CatBoost, in a
+    random order.
     Leaving out only its own fold is not enough: an embedding can learn a level's total, and that total less
     the other folds' is the row's own target.
     """
     rows = len(codes)
     weights = np.ones(rows) if weights is None else weights / weights.mean()  # their unit must not matter
     units = np.arange(rows) if groups is None else groups
-    turns = rng.permutation(units.max() + 1)[units]
+    turns = rng.permutation(units.max() + 1)[units] if times is None else times
     deviations = [column - np.average(column, weights=weights) for column in targets.T]
     summands = [weights, *(weights * each for each in deviations)]
 

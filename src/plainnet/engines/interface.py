@@ -10,14 +10,21 @@ from plainnet.encoders.rows import Examples
 from plainnet.model.layers import Weights
 from plainnet.support.errors import require
 
-Optimizer = Literal["sgd", "adam", "adamw"]
+Optimizer = Literal["sgd", "adam", "adamw", "muon"]
 
 ADAM_EPSILON = 1e-8
+MUON_POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # of x, x³ and x⁵: Jordan et al.'s (2024)
+MUON_SIZE = 0.2  # times √(the longer side), which makes a step about as large as AdamW's (Liu et al. 2025)
+MUON_EPSILON = 1e-24
 
 
 @dataclass(frozen=True)
 class StepRule:
-    """Everything about a training step except its rate. The optimisers are PyTorch's.
+    """Everything about a training step except its rate. SGD, Adam and AdamW are PyTorch's.
+
+    "muon" is AdamW but for the hidden layers' matrices. Each of those steps along its Nesterov momentum X,
+    after X is divided by √‖XᵀX‖ and `MUON_POLYNOMIAL` is applied `muon_rounds` times to its singular values.
+    That norm is nearer the largest singular value than the usual one, so fewer rounds serve.
 
     A batch's loss is the sum of its rows' weighted losses over its number of rows.
     """
@@ -36,6 +43,8 @@ class StepRule:
     # Lazy: a row of the sparse weights, its moments and its decay move only in a step whose batch has that
     # column (not dropped, not zero). Adam's bias correction still counts every step.
     lazy_sparse: bool = False
+    muon_rounds: int = 3
+    matrix_rate: float = 1.0  # Muon's rate, as a multiple of the step's
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The multilayer perceptrons."""
 
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+import polars as pl
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,6 +20,7 @@ from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
 from plainnet.support.files import PathLike
 from plainnet.support.launch import joined_ranks
+from plainnet.support.wording import option
 from plainnet.training.checkpoints import open_checkpoint
 from plainnet.training.engine_choice import EngineName, Runtime
 from plainnet.training.fitting import fit_networks
@@ -26,6 +29,8 @@ from plainnet.training.settings import Choices, Effort, Recipe, Settings
 
 if TYPE_CHECKING:
     from torch import nn
+
+_SHARE_FOR_TRAINING = 0.95  # of a time limit; the rest is for weighing and calibrating
 
 
 @dataclass(repr=False, eq=False)
@@ -60,12 +65,21 @@ class _MLP(Estimator):
     verbose: bool = False
     time_by: str | None = None
     checkpoint: PathLike | None = None
+    time_limit: float | None = None
 
     def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
-        choices, checkpoint = self._choices(), open_checkpoint(self.checkpoint)
+        choices, runtime = self._choices(), self._runtime()
+        if self.time_limit is not None:
+            require(
+                self.checkpoint is None and not runtime.ranks,
+                f"{option('time_limit')} makes a run depend on the clock, so it cannot be resumed from "
+                f"{option('checkpoint')} or shared under torchrun.",
+            )
+            runtime = replace(runtime, deadline=time.monotonic() + _SHARE_FOR_TRAINING * self.time_limit)
+        checkpoint = open_checkpoint(self.checkpoint)
         data, validation = read()
         seed = None if self.random_state is None else self._seed()
-        return fit_networks(data, choices, self._runtime(), seed, validation, checkpoint), None
+        return fit_networks(data, choices, runtime, seed, validation, checkpoint), None
 
     def _partial_fit(
         self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
@@ -106,6 +120,12 @@ class _MLP(Estimator):
     @property
     def settings_(self) -> dict[str, Any]:
         return Settings.from_record(self.model_.record.settings).as_record()
+
+    @property
+    def candidates_(self) -> pl.DataFrame:
+        schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}
+        rows = [[getattr(each, name) for name in schema] for each in self.model_.record.candidates]
+        return pl.DataFrame(rows, schema, orient="row")
 
     def _matrices(self) -> list[np.ndarray]:
         """Each dense layer's weights, with its bias first."""

@@ -13,8 +13,8 @@ SHARED_DOCUMENTATION = """
     activation : {"relu", "leaky_relu", "silu", "sigmoid", "tanh", "identity"}
     dropout : float or sequence of float
         One rate, or one for each hidden layer.
-    optimizer : {"sgd", "adam", "adamw"}
-        Each as PyTorch defines it.
+    optimizer : {"sgd", "adam", "adamw", "muon"}
+        The first three are PyTorch's. "muon" is AdamW, with orthogonalised steps for the hidden layers.
     learning_rate : float
         The schedule's highest rate.
     momentum : float
@@ -32,7 +32,7 @@ SHARED_DOCUMENTATION = """
     effort : {"quick", "normal", "best"}
         Trades time for accuracy under recipe="auto".
     members : int
-        Networks averaged.
+        Networks averaged. If it is set, one candidate gets all the weight.
     numeric_encoding : {"piecewise", "robust", "zscore"}
     categorical_encoding : {"embedding", "onehot"}
     text_encoding : {"subword", "tfidf", "counts"}
@@ -53,13 +53,17 @@ SHARED_DOCUMENTATION = """
         A column of X with each row's date or number in time. Members are then judged on the latest rows.
     checkpoint : str or path
         A folder in which `fit` saves its progress. The same call continues from it.
+    time_limit : float
+        Seconds by which `fit` returns, with the best model found. Without it, a seed fixes the result.
 
     Attributes
     ----------
     history_ : dict of str to list of float
         One value an epoch for the losses and metrics, and each layer's gradient norm and share of dead units.
     settings_ : dict
-        What the model was trained with.
+        What the model, or the candidate with the most weight, was trained with. `history_` is of the same.
+    candidates_ : polars.DataFrame
+        A row for each setting tried: its `name`, held-out `loss`, `weight` in the model and `seconds`.
     coefs_, intercepts_ : list of ndarray
         Each layer's weights and biases, when `members` is 1.
     """

@@ -45,6 +45,7 @@ def _several(each: Check) -> Check:
 
 
 _count = number(Integral, lambda value: value >= 1, "a whole number of at least 1")
+_positive = number(Real, lambda value: 0 < value < math.inf, "a positive number")
 _share = number(Real, lambda value: 0 <= value < 1, "at least 0 and less than 1")
 
 # Those that a recipe fills in when they are None.
@@ -53,7 +54,7 @@ RECIPE_PARAMETERS: dict[str, Check] = {
     "activation": one_of(*get_args(Nonlinearity)),
     "dropout": _several(_share),
     "optimizer": one_of(*get_args(Optimizer)),
-    "learning_rate": number(Real, lambda value: 0 < value < math.inf, "a positive number"),
+    "learning_rate": _positive,
     "momentum": _share,
     "weight_decay": number(Real, lambda value: 0 <= value < math.inf, "a number of at least 0"),
     "schedule": one_of(*get_args(Schedule)),
@@ -76,6 +77,8 @@ def check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     one_of(*get_args(EngineName))("engine", parameters["engine"])
     require(isinstance(parameters["n_jobs"], Integral | None), "n_jobs must be a whole number or None.")
     require(isinstance(parameters["time_by"], str | None), "time_by must be the name of a column.")
+    if parameters["time_limit"] is not None:
+        _positive("time_limit", parameters["time_limit"])
     given = {
         name: check(name, parameters[name])
         for name, check in RECIPE_PARAMETERS.items()

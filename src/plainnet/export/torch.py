@@ -1,5 +1,6 @@
 """A trained model as an ordinary `nn.Module`, made of the torch engine's layers."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,11 @@ class Model(nn.Module):
         super().__init__()
         self._plans, self._target = model.plans, model.target
         self._member_plans = [model.plans.index(member.plan) for member in model.members]
-        rule = Settings.from_record(model.record.settings).step_rule
-        self.members = nn.ModuleList(TorchNetwork(each.network, rule, each.weights) for each in model.members)
+        trained = zip(model.groups, cycle(model.record.settings_by_group))
+        rules = {group.network: Settings.from_record(settings).step_rule for group, settings in trained}
+        self.members = nn.ModuleList(
+            TorchNetwork(each.network, rules[each.network], each.weights) for each in model.members
+        )
         self.shares = nn.Buffer(
             tensor([member.share / model.total_share for member in model.members]), persistent=False
         )

@@ -35,6 +35,7 @@ class Frame:
     length: int
     column: Callable[[int], pl.Series]
     named: bool = True  # False if the names are only positions
+    labels: tuple[int, ...] = ()  # pandas' whole-number labels, which as in scikit-learn are no names
 
 
 def as_frame(X: Any) -> Frame | None:
@@ -221,7 +222,7 @@ def _from_pandas(frame: Any) -> Frame:
     def column(position: int) -> pl.Series:
         return _from_pandas_column(frame[labels[position]] if unique else frame.iloc[:, position])
 
-    return Frame(names, len(frame), column, named)
+    return Frame(names, len(frame), column, named, () if named else tuple(labels))
 
 
 def _from_pandas_column(column: Any) -> pl.Series:

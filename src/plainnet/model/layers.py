@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import ndtri
 
 from plainnet.encoders.rows import Rows, check_knots
 from plainnet.model.activations import FUNCTIONS, Nonlinearity
@@ -27,6 +28,8 @@ class Initialisation:
     slope_start: float = 1.0
     level_start: float = 1.0
     sparse_start: float | None = None
+    wave_start: float = 0.0
+    wave_frequency: float = 1.0
 
 
 class Layer(Variant):
@@ -117,8 +120,15 @@ class PiecewiseLinear(InputLayer):
         return {"slopes": (len(self.knots), self.width), "bins": (sum(self.bins), self.width)}
 
     def initial(self, start: Initialisation, rng: np.random.Generator) -> list[np.ndarray]:
-        slopes, bins = self.shapes.values()  # empty bins make each number start as a line
-        return [_uniform(slopes, start.slope_start * self.width**-0.5, rng), np.zeros(bins, np.float32)]
+        slopes = _uniform((self.count, self.width), start.slope_start * self.width**-0.5, rng)
+        if not start.wave_start:  # empty bins make each number start as a line
+            return [slopes, np.zeros((sum(self.bins), self.width), np.float32)]
+        waves = []
+        for knots in self.knots:  # they are quantiles, so their positions give their normal scores
+            scores = ndtri((np.arange(len(knots))[:, None] + 0.5) / len(knots))
+            turns = scores * rng.normal(0, start.wave_frequency, self.width) + rng.random(self.width)
+            waves.append(np.diff(start.wave_start * np.cos(2 * np.pi * turns), axis=0))
+        return [slopes, np.concatenate(waves, dtype=np.float32)]
 
     @cached_property
     def ramps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -35,6 +35,17 @@ class ColumnSummaries:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """One setting that a fit tried. The members of those with weight are in the model, in this order."""
+
+    name: str
+    loss: float | None  # on held-out rows, as the target's `error`; None if none were, or if it diverged
+    weight: float
+    seconds: float
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class TrainingRecord:
     history: History
     # An MLP's `settings_`. It is a plain dict, so that a new setting is no change of the file's format.
@@ -42,12 +53,18 @@ class TrainingRecord:
     kept_epochs: tuple[int, ...] = ()  # the epoch that each member's weights are from
     linear: LinearStatistics | None = None
     columns: ColumnSummaries | None = None
+    candidates: tuple[Candidate, ...] = ()  # the three fields above `linear` are of the one with most weight
 
     def __post_init__(self) -> None:
         require(self.history.get("train_loss"), "The model has no history.")
         self.settings.update(
             {name: tuple(value) for name, value in self.settings.items() if isinstance(value, list)}
         )
+
+    @property
+    def settings_by_group(self) -> list[dict[str, Any]]:
+        """The settings behind each of the ensemble's `groups`."""
+        return [each.settings for each in self.candidates if each.weight] or [self.settings]
 
 
 def flat_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

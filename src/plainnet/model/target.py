@@ -75,6 +75,12 @@ class Target(Variant):
         """(rows, width) float64, as the objective takes it."""
         return self.truth(y) if self.center is None else (self.truth(y) - self.center) / self.scale
 
+    def truth_of(self, encoded: np.ndarray) -> np.ndarray:
+        """The truth behind what `encode` gave."""
+        if self.one_class_a_row:
+            return encoded[:, 0].astype(np.int64)
+        return encoded.astype(np.float64) if self.center is None else encoded * self.scale + self.center
+
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         """A last layer (..., outputs) in the user's units, or as a probability for each class or label."""
         values = self.objective.predict(outputs.astype(np.float64, copy=False))
@@ -86,9 +92,10 @@ class Target(Variant):
 
     def row_losses(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Each row's log loss, from the probabilities of what came true."""
-        return -np.log(self._chances(truth, predicted).clip(min=SMALLEST_PROBABILITY)).mean(axis=1)
+        return -np.log(self.chances(truth, predicted).clip(min=SMALLEST_PROBABILITY)).mean(axis=1)
 
-    def _chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    def chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """(rows, width): the probability that was given to what came true."""
         raise NotImplementedError
 
     def error_from(self, mean_loss: Any) -> Any:
@@ -180,7 +187,7 @@ class _OneClass(_Labelled):
     def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
         return self.classes[predicted.argmax(axis=1)]
 
-    def _chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    def chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         known = predicted.shape[1]
         return (
             np.take_along_axis(predicted, truth.clip(max=known - 1)[:, None], axis=1)
@@ -217,7 +224,7 @@ class MultilabelTarget(_Labelled):
     def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
         return (predicted > 0.5).astype(self.dtype)
 
-    def _chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    def chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return np.where(truth > 0, predicted, 1 - predicted)
 
 

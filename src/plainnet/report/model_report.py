@@ -17,7 +17,13 @@ from plainnet.report.mistakes import mistake_panels
 from plainnet.report.page import Page, provenance, write_page
 from plainnet.report.panels import METRICS, Grid, Panel, Section, percent, quoted, spelt_metric
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
-from plainnet.report.training import columns_panel, network_panel, settings_panel, training_panels
+from plainnet.report.training import (
+    candidate_panels,
+    columns_panel,
+    network_panel,
+    settings_panel,
+    training_panels,
+)
 from plainnet.support.devices import thread_count
 from plainnet.support.files import PathLike
 from plainnet.support.wording import counted, number
@@ -66,7 +72,10 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> No
             Section("How good it is", accuracy_panels(scored)),
             Section("What it relies on", reasons),
             Section("Where it fails", mistake_panels(scored, columns)),
-            Section("How it was trained", [*training_panels(model), network_panel(model)]),
+            Section(
+                "How it was trained",
+                [*candidate_panels(model), *training_panels(model), network_panel(model)],
+            ),
             Section(
                 "The record",
                 [

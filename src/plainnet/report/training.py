@@ -30,7 +30,9 @@ def training_panels(model: Ensemble) -> list[Panel]:
         note = "Training figures are taken with dropout on, so they can look the worse of the two. " * (
             "val_loss" in history and any(model.record.settings.get("dropout", ()))
         )
-        note += f"Each line is the mean of {len(model.members)} networks. " * (len(model.members) > 1)
+        count = len(model.record.kept_epochs)
+        whose = ", those of the candidate with the most weight" * (count < len(model.members))
+        note += f"Each line is the mean of {count} networks{whose}. " * (count > 1)
     note += "No rows were held out during training." * ("val_loss" not in history)
     for key, quantity in (("loss", "loss"), ("mae", "mean absolute error"), ("accuracy", "accuracy")):
         names = {"training": f"train_{key}", "validation": f"val_{key}"}
@@ -53,7 +55,9 @@ def network_panel(model: Ensemble) -> Panel:
     if linear:
         note = f"No hidden layer: {counted((width + linear.fit_intercept) * outputs, 'coefficient')}"
     elif len(model.members) > 1:
-        note += f" in {'each' if len(model.groups) == 1 else 'the first'} of {len(model.members)} networks"
+        note += (
+            f" in {'each' if len(model.groups) == 1 else 'the weightiest'} of {len(model.members)} networks"
+        )
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:
         hidden = [*hidden[:2], (0, f"{len(hidden) - 3} more\nlayers"), hidden[-1]]
@@ -63,6 +67,30 @@ def network_panel(model: Ensemble) -> Panel:
         (outputs, ending or "output" + "s" * (outputs != 1)),
     ]
     return Picture(title="The network", note=note + ".", svg=inline_svg(charts.network(layers)))
+
+
+def candidate_panels(model: Ensemble) -> list[Panel]:
+    if len(candidates := model.record.candidates) < 2:
+        return []
+    error = "RMSE" if model.target.is_regression else "log loss"
+    return [
+        Grid(
+            title="The settings that were tried",
+            note=f"Each {error} is of single networks, on training rows that they did not see. The model "
+            "averages the candidates by their weights, and usually does better than any of them.",
+            headings=["candidate", error, "weight", "seconds"],
+            right=[1, 2, 3],
+            rows=[
+                [
+                    each.name,
+                    "diverged" if each.loss is None else number(each.loss),
+                    f"{each.weight:.0%}",
+                    f"{each.seconds:.1f}",
+                ]
+                for each in candidates
+            ],
+        )
+    ]
 
 
 def columns_panel(model: Ensemble) -> Panel:

@@ -1,14 +1,12 @@
 """What members predict for rows that they did not train on, and how far that says to trust them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from plainnet.engines.interface import Engine
-from plainnet.model.ensemble import Ensemble
-from plainnet.model.intervals import fit_intervals
 from plainnet.model.network import Network
 from plainnet.model.objectives import Objective
 from plainnet.training.feeds import Feed
@@ -23,6 +21,9 @@ class HeldOut:
     outputs: np.ndarray  # (rows, outputs): a last layer
     targets: np.ndarray  # as in `Examples`
     weights: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "HeldOut":
+        return HeldOut(*(values[rows] for values in vars(self).values()))
 
 
 def predict_held_out(engine: Engine, feed: Feed, network: Network, members: int) -> list[HeldOut]:
@@ -85,20 +86,6 @@ def fit_confidence(
     return float(np.exp(best.x)), float(best.fun) / len(logits) / objective.target_width
 
 
-def calibrated(model: Ensemble, held: HeldOut, temperature: bool) -> Ensemble:
-    """The model with intervals or, if asked, with its logits scaled to suit the held-out rows."""
-    target = model.target
-    if target.is_regression and target.width == 1:
-        truth = (
-            held.targets[:, 0] if target.center is None else held.targets[:, 0] * target.scale + target.center
-        )
-        intervals = fit_intervals(target.decode(held.outputs), truth.astype(np.float64), held.weights)
-        return replace(model, intervals=intervals)
-    if target.is_regression or not temperature:
-        return model
-    factor, _ = fit_confidence(target.objective, held.outputs, held.targets, held.weights)
-    if factor < 1 and len(model.members) > 1:
-        factor **= _SHARE_OF_SOFTENING
-    # It is folded into each last layer, so that nothing that walks the layers needs to know of it.
-    members = (replace(each, weights=each.network.scaled(each.weights, factor)) for each in model.members)
-    return replace(model, members=tuple(members))
+def confidence_for(factor: float, members: int) -> float:
+    """The factor for members that are to be averaged, from that for one alone."""
+    return factor**_SHARE_OF_SOFTENING if factor < 1 and members > 1 else factor

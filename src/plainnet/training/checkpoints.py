@@ -72,7 +72,7 @@ class CheckpointFile:
     def __fspath__(self) -> str:
         return str(self.folder)
 
-    def for_candidate(self, number: int) -> "CheckpointFile":
+    def for_candidate(self, number: int | str) -> "CheckpointFile":
         return replace(self, name=f"{self.name}-{number}")
 
     def identities(self) -> list[Identity]:

@@ -35,10 +35,11 @@ class Work:
     members: int
     batch_products: float  # forward, backward and the gradient, for each row
     gradient_size: float  # the weights that move
+    muon_products: float = 0.0
 
     @property
     def products(self) -> float:
-        return self.batch_products + 10 * self.gradient_size  # with the optimiser
+        return self.batch_products + 10 * self.gradient_size + self.muon_products  # with the optimiser
 
     @property
     def gpu_step_seconds(self) -> float:
@@ -59,7 +60,9 @@ def estimate_work(network: Network, settings: Settings, sample: Examples, rows: 
         if settings.lazy_sparse or settings.term_rate:
             weights -= max(0, network.reads["sparse"] * units - settings.batch_size * row_weights)
     members, batch = settings.members, settings.batch_size
-    return Work(steps / batch, members, members * 3 * batch * row_products, members * weights)
+    muon = sum((2 * each.inputs + each.units) * each.units**2 for each in network.dense[:-1])
+    muon *= settings.muon_rounds * (settings.optimizer == "muon")
+    return Work(steps / batch, members, members * 3 * batch * row_products, members * weights, members * muon)
 
 
 def gpu_would_gain(work: Work, threads: int) -> bool:
@@ -90,13 +93,14 @@ EngineName = Literal["auto", "fused", "torch"]
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where and how visibly training runs. None of it changes the result, but by an engine's rounding."""
+    """Where and how visibly training runs. But for a deadline, it changes the result only by rounding."""
 
     engine: EngineName = "auto"
     device: str = "auto"
     threads: int = 1
     ranks: "Ranks | None" = None  # under torchrun
     verbose: bool = False
+    deadline: float | None = None  # as `time.monotonic` gives it
 
     def on_first_rank(self, function: Callable[[], Any]) -> Any:
         """Only the first rank needs the checkpoint's folder."""

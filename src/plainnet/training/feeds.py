@@ -48,6 +48,10 @@ class Feed:
             self._sizes = sizes - rest * ((sizes > batch_size) & (2 * rest < batch_size))
         self._steps = (-(-self._sizes // batch_size)).sum(axis=0).tolist()
 
+    @property
+    def shards(self) -> int:
+        return len(self._sizes)
+
     def steps_per_epoch(self, member: int) -> int:
         return self._steps[member]
 

@@ -1,9 +1,9 @@
-"""From a dataset to an ensemble of MLPs: train each candidate on shared folds, choose, and calibrate."""
+"""From a dataset to an ensemble of MLPs: train each candidate on shared folds, and combine them."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,18 @@ from plainnet.datasets.copies import as_observations, with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_folds
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.record import TrainingRecord
 from plainnet.model.target import Target, fit_target, rescaled
-from plainnet.support.errors import require
-from plainnet.training.calibration import calibrated, fit_confidence
+from plainnet.support.errors import DivergenceError, require
 from plainnet.training.checkpoints import CheckpointFile, begun_revision, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
-from plainnet.training.engine_choice import Runtime
+from plainnet.training.engine_choice import Runtime, estimate_work
 from plainnet.training.members import Run, train_members
+from plainnet.training.portfolio import choose_weights, combine
 from plainnet.training.recipes import choose_settings
 from plainnet.training.settings import Choices, Problem, Settings
 from plainnet.training.shards import Shards, as_examples, encode_dataset
 
-# Held-out rows see one member each, and members trained to the end gain more from being averaged.
-_AVERAGING_ALLOWANCE = 0.13
+_MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
 
 
 def fit_networks(
@@ -45,11 +43,12 @@ def fit_networks(
     given = [name for name, value in setters.items() if value is not None]
     require(len(given) < 2, f"Give {' or '.join(given)}, not both: each sets the validation rows.")
     target, latest = network_target(data, choices), begun_revision(checkpoint) > 1
+    rows = data.rows
     if latest and choices.cv is None:  # a splitter may name rows by their numbers
         data = as_observations(data)
     if latest and target.center is not None:
         target = rescaled(target, data, validation)
-    ordered = bool(data.stream) or choices.cv is not None or data.times is not None
+    ordered = bool(data.stream) or choices.cv is not None or data.rows > rows
     problem = Problem(data.table, target, ordered, data.rows)
     candidates = choose_settings(choices, problem)
     if latest and not data.stream and (candidates[0].validation_fraction or choices.cv is not None):
@@ -67,20 +66,76 @@ def fit_networks(
         validation = reweighted(validation, target, weigh_classes(choices.class_weight, target, data))
 
     folds = given_folds or _folds(data, validation, candidates[0], seed)
-    runs = []
-    for encodings, sharing in groupby(enumerate(candidates, 1), lambda pair: pair[1].encodings):
-        with encode_dataset(data, target, encodings, seed, choices.class_weight) as encoded:
-            shards = Shards(
-                encoded, folds, as_examples(encoded.plan, target, validation) if validation else None
+    refits = latest and data.times is not None and choices.recipe == "auto"
+    with encode_dataset(data, target, candidates[0].encodings, seed, choices.class_weight) as encoded:
+        shards = Shards(encoded, folds, as_examples(encoded.plan, target, validation) if validation else None)
+
+        def train(settings: Settings, shards: Shards, name: int | str, runtime: Runtime) -> Run:
+            file = checkpoint and checkpoint.for_candidate(name)
+            own_seed = seed + latest * [each.name for each in candidates].index(settings.name)
+            return train_members(target, settings, shards, own_seed, runtime, file, choices_text(choices))
+
+        runs, diverged = _train_each(
+            train, candidates, shards, target, _with_part_of_the_time(runtime, 1 + refits)
+        )
+        weights = choose_weights(target, runs, blend=latest and "members" not in choices.given)
+        # The latest rows have judged the members, but they say most about the future, so train on them too.
+        chosen = np.flatnonzero(weights).tolist() if refits and shards.validates else []
+        for left, at in zip(range(len(chosen), 0, -1), chosen, strict=True):
+            run = runs[at]
+            epochs = round(np.mean([member.kept_epoch for member in run.progress.members]))
+            everything = Shards(encoded, [Fold(np.arange(data.rows), np.arange(0))] * len(folds))
+            again = train(
+                replace(run.settings, epochs=epochs),
+                everything,
+                f"final-{at + 1}",
+                _with_part_of_the_time(runtime, left),
             )
-            for number, settings in sharing:
-                file = checkpoint and checkpoint.for_candidate(number)
-                runs.append(
-                    train_members(target, settings, shards, seed, runtime, file, choices_text(choices))
-                )
-                if not shards.validates:  # nothing could choose between candidates
-                    return _ensemble(target, runs)
-    return _ensemble(target, runs)
+            runs[at] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
+    return combine(target, runs, weights, diverged)
+
+
+def _train_each(
+    train: Callable[[Settings, Shards, int, Runtime], Run],
+    candidates: Sequence[Settings],
+    shards: Shards,
+    target: Target,
+    runtime: Runtime,
+) -> tuple[list[Run], list[Settings]]:
+    """The runs that there was time and reason for, and the candidates that diverged."""
+    runs, diverged = list[Run](), dict[Settings, DivergenceError]()
+    for number, settings in enumerate(candidates, 1):
+        if runs and not (shards.validates and _has_time_for(settings, runs, shards, target, runtime)):
+            break
+        try:
+            runs.append(train(settings, shards, number, runtime))
+        except DivergenceError as error:
+            diverged[settings] = error
+    if not runs:
+        raise diverged[candidates[0]]
+    return runs, list(diverged)
+
+
+def _with_part_of_the_time(runtime: Runtime, parts: int) -> Runtime:
+    now = time.monotonic()
+    return replace(runtime, deadline=runtime.deadline and now + (runtime.deadline - now) / parts)
+
+
+def _has_time_for(
+    settings: Settings, runs: Sequence[Run], shards: Shards, target: Target, runtime: Runtime
+) -> bool:
+    """By how long the arithmetic of the runs so far took."""
+    if runtime.deadline is None:
+        return True
+    sample = shards.read(0).examples
+
+    def products(own: Settings) -> float:
+        work = estimate_work(own.network(shards.data.plan, target), own, sample, shards.rows)
+        return work.steps * work.products
+
+    speed = sum(products(run.settings) * run.progress.epochs / run.settings.epochs for run in runs)
+    speed /= sum(run.seconds for run in runs)
+    return products(settings) / speed < _MOST_HURRY * (runtime.deadline - time.monotonic())
 
 
 def network_target(data: Dataset, choices: Choices) -> Target:
@@ -97,28 +152,3 @@ def _folds(data: Dataset, validation: Dataset | None, settings: Settings, seed: 
     if validation:
         return [Fold(np.arange(data.rows), np.arange(validation.rows))] * members
     return member_folds(data, members, fraction, seed)
-
-
-def _ensemble(target: Target, runs: Sequence[Run]) -> Ensemble:
-    """All of the weight goes to the candidate that should do best on new rows."""
-    best = min(runs, key=lambda run: _expected_loss(run, target)) if len(runs) > 1 else runs[0]
-    kept_epochs = tuple(member.kept_epoch for member in best.progress.members)
-    record = TrainingRecord(best.progress.history, best.settings.as_record(), kept_epochs)
-    return calibrated(Ensemble(target, best.members, record), best.held_out, best.settings.calibrate)
-
-
-def _expected_loss(run: Run, target: Target) -> float:
-    held, objective = run.held_out, target.objective.point
-    if not len(held.targets):
-        return 0.0
-    if target.is_regression:
-        loss = float(
-            np.mean(objective.losses(held.outputs[:, : objective.outputs], held.targets) * held.weights)
-        )
-    else:
-        _, loss = fit_confidence(objective, held.outputs, held.targets, held.weights)
-    if run.settings.keep_best or run.settings.members == 1:
-        return loss
-    # Members that have learnt nothing gain nothing, so the allowance is at most what they have learnt.
-    learnt = objective.constant_loss(held.targets, held.weights) * held.weights.mean() - loss
-    return loss - float(np.clip(learnt, 0, _AVERAGING_ALLOWANCE * loss))

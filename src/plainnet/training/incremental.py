@@ -11,9 +11,10 @@ from plainnet.datasets.splits import Fold
 from plainnet.encoders.base import Sample
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.encoders.plan import Plan, fit_plan
+from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import MemberState
-from plainnet.model.ensemble import Ensemble, Member
-from plainnet.model.record import TrainingRecord
+from plainnet.model.ensemble import Ensemble, Group, Member
+from plainnet.model.record import History, TrainingRecord
 from plainnet.model.target import RegressionTarget, Target
 from plainnet.support.errors import require, warn
 from plainnet.support.wording import listed
@@ -33,7 +34,7 @@ from plainnet.training.shards import Encoded, Shards, as_examples
 class OptimiserState:
     """What one call leaves for the next, beside the model."""
 
-    members: list[MemberState]
+    members: list[list[MemberState]]  # for each of the model's groups
     weight: float  # of all the rows so far
     rows: int
 
@@ -76,45 +77,65 @@ def train_on(
         target = _with_usable_scale(network_target(replace(data, y=labels), choices))
         settings = incremental_settings(choices, Problem(data.table, target))
         plan = fit_plan(Sample(data.table, weights=data.weights), settings.encodings)[0]
-        network = settings.network(plan, target)
         _warn_of_constant_columns(plan)
+        parts = [(Group(plan, settings.network(plan, target), [], np.ones((1, 1, 1))), settings)]
     else:
-        require(len(earlier.groups) == 1, "partial_fit cannot go on from members of different shapes.")
-        target, plan, network = earlier.target, earlier.leader.plan, earlier.leader.network
-        settings = Settings.from_record(earlier.record.settings)
+        target, used = earlier.target, earlier.record.settings_by_group
+        require(len(used) == len(earlier.groups), "partial_fit cannot tell how these members were trained.")
+        parts = list(zip(earlier.groups, map(Settings.from_record, used), strict=True))
     if choices.class_weight is not None:
         data = reweighted(data, target, weigh_classes(choices.class_weight, target, data))
-    settings, length = at_a_constant_rate(settings, choices.given), data.rows
-
-    weight = (length if data.weights is None else data.weights.sum()) + (state.weight if state else 0)
-    rows = length + (state.rows if state else 0)
+    weight = (data.rows if data.weights is None else data.weights.sum()) + (state.weight if state else 0)
+    rows = data.rows + (state.rows if state else 0)
     # Weights average 1 over all the calls, so that one chunk can count for more than another.
     weights = None if data.weights is None else (data.weights / (weight / rows)).astype(np.float32)
-    examples = replace(as_examples(plan, target, data), weights=weights)
+
+    members, states, records = [], [], []
+    for number, (group, settings) in enumerate(parts):
+        examples = replace(as_examples(group.plan, target, data), weights=weights)
+        history = {} if earlier is None else training_figures(earlier.record.history)
+        settings = replace(
+            at_a_constant_rate(settings, choices.given), epochs=len(history.get("train_loss", ())) + 1
+        )
+        states.append(
+            _one_epoch(
+                group, settings, examples, state.members[number] if state else None, history, runtime, seed
+            )
+        )
+        share = group.shares.item(0)
+        members += [Member(group.plan, group.network, each.weights, share) for each in states[-1]]
+        records.append(
+            (share, TrainingRecord(history, settings.as_record(), (settings.epochs,) * len(states[-1])))
+        )
+    record = max(records, key=lambda pair: pair[0])[1]
+    record = replace(record, candidates=earlier.record.candidates if earlier and len(parts) > 1 else ())
+    return Ensemble(target, tuple(members), record), OptimiserState(states, float(weight), rows)
+
+
+def _one_epoch(
+    group: Group,
+    settings: Settings,
+    examples: Examples,
+    members: list[MemberState] | None,
+    history: History,
+    runtime: Runtime,
+    seed: int,
+) -> list[MemberState]:
+    """The last of `settings.epochs`, which is added to `history`. A new group has no weights."""
+    network, length = group.network, examples.rows.length
     shards = Shards(
-        Encoded(plan, [length], lambda _: examples),
+        Encoded(group.plan, [length], lambda _: examples),
         [Fold(np.arange(length), np.arange(0))] * settings.members,
     )
-
-    if state is not None:
-        members = state.members
-    else:
+    if members is None:
         members = new_members(
             network, settings, shards.read(0), member_seeds(network, settings.members, seed)
         )
-        if earlier is not None:
-            members = [
-                replace(new, weights=old.weights) for new, old in zip(members, earlier.members, strict=True)
-            ]
-    history = {} if earlier is None else training_figures(earlier.record.history)
-    progress = Progress([MemberProgress() for _ in members], len(history.get("train_loss", ())), history)
-    settings = replace(settings, epochs=progress.epochs + 1)
-
+        if group.weights:
+            members = [replace(new, weights=old) for new, old in zip(members, group.weights, strict=True)]
+    progress = Progress([MemberProgress() for _ in members], settings.epochs - 1, history)
     with closing(start_engine(runtime, network, replace(settings, epochs=1), members, examples)) as engine:
         feed = Feed(engine, shards, [member.seed for member in members], settings.batch_size)
         run_epochs(engine, feed, network, settings, progress)
         check_not_blown_up(engine, network, settings, shards.read(0), progress)
-        members = [engine.state(index) for index in range(len(members))]
-    record = TrainingRecord(history, settings.as_record(), (progress.epochs,) * len(members))
-    model = Ensemble(target, tuple(Member(plan, network, member.weights) for member in members), record)
-    return model, OptimiserState(members, float(weight), rows)
+        return [engine.state(index) for index in range(len(members))]

@@ -1,7 +1,7 @@
 """The epoch loop: train, validate, keep the best, stop. It serves every engine and every source of data."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from plainnet.support.errors import DivergenceError
 from plainnet.support.wording import option
 from plainnet.training.feeds import ChunkRows, Feed
 from plainnet.training.history import add_up, epoch_figures, record
+from plainnet.training.pace import Pace
 from plainnet.training.settings import Schedule, Settings
 
 WARM_UP = 0.1  # the share of the steps over which a decaying schedule first rises
@@ -20,9 +21,12 @@ WARM_UP = 0.1  # the share of the steps over which a decaying schedule first ris
 
 def rate_factors(schedule: Schedule, first_step: int, count: int, total_steps: int) -> np.ndarray:
     """What the learning rate is multiplied by in `count` steps from `first_step` on."""
+    return _factors_at(schedule, np.minimum((first_step + np.arange(count) + 0.5) / total_steps, 1))
+
+
+def _factors_at(schedule: Schedule, progress: np.ndarray) -> np.ndarray:
     if schedule == "constant":
-        return np.ones(count)
-    progress = np.minimum((first_step + np.arange(count) + 0.5) / total_steps, 1)
+        return np.ones(len(progress))
     left = (1 - progress) / (1 - WARM_UP)
     decay = left if schedule == "linear" else np.sin(np.pi / 2 * left) ** 2
     return np.where(progress < WARM_UP, progress / WARM_UP, decay)
@@ -54,8 +58,9 @@ def run_epochs(
     settings: Settings,
     progress: Progress,
     after_epoch: Sequence[Callable[[Progress], None]] = (),
+    pace: Pace | None = None,
 ) -> None:
-    """Train to the last epoch, or until every member has run out of patience, updating `progress`."""
+    """Train until the epochs, every member's patience or the time have run out, updating `progress`."""
 
     def train(work: ChunkRows) -> dict[int, Totals]:
         chunk, orders = work
@@ -68,11 +73,29 @@ def run_epochs(
             member.steps += count
         return engine.train(chunk, passes)
 
-    while progress.epochs < settings.epochs:
+    def train_in_time(pace: Pace, active: list[int]) -> Iterator[dict[int, Totals]]:
+        size = settings.batch_size
+        for chunk, orders in feed.training(progress.epochs, active):
+            longest = max(orders, key=lambda index: len(orders[index]))
+            steps = -(-len(orders[longest]) // size)
+            left = settings.epochs * feed.steps_per_epoch(longest) - progress.members[longest].steps
+            for first, positions in pace.stretches(steps, max(steps, left)):
+                rates, passes = settings.learning_rate * _factors_at(settings.schedule, positions), {}
+                for index, order in orders.items():
+                    rows = order[first * size : (first + len(rates)) * size]
+                    passes[index] = Pass(rows, rates[: -(-len(rows) // size)])
+                    progress.members[index].steps += len(passes[index].rates)
+                yield engine.train(chunk, passes)
+            if pace.position == 1:
+                return
+
+    while progress.epochs < settings.epochs and not (pace and pace.position == 1):
         active = [index for index, member in enumerate(progress.members) if not member.stopped]
         if not active:
             break
-        trained = add_up(map(train, feed.training(progress.epochs, active)))
+        trained = add_up(
+            train_in_time(pace, active) if pace else map(train, feed.training(progress.epochs, active))
+        )
         validated = add_up(engine.score(*work) for _, work in feed.validation(active))
         progress.epochs += 1
 

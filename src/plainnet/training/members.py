@@ -1,9 +1,11 @@
 """One run: members start from seeds or a checkpoint, train on their folds, and predict held-out rows."""
 
+import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from plainnet.training.engine_choice import Runtime, start_engine
 from plainnet.training.feeds import Feed
 from plainnet.training.history import mean_history
 from plainnet.training.loop import MemberProgress, Progress, divergence, run_epochs
+from plainnet.training.pace import Pace
 from plainnet.training.settings import Settings
 from plainnet.training.shards import Shard, Shards, fingerprint
 from plainnet.training.term_rates import term_rates
@@ -36,6 +39,7 @@ class Run:
     members: tuple[Member, ...]
     progress: Progress
     held_out: HeldOut
+    seconds: float
 
 
 _Trained = tuple[list[Weights], Progress, list[HeldOut]]
@@ -51,7 +55,7 @@ def train_members(
     choices: str = "",
 ) -> Run:
     """Train a member on each of the shards' folds. `choices` is as in `Identity`."""
-    network = settings.network(plan := shards.data.plan, target)
+    start, network = time.monotonic(), settings.network(plan := shards.data.plan, target)
     job = network, settings, shards, member_seeds(network, settings.members, seed), runtime
     if checkpoint or runtime.ranks:
         identity = Identity(settings, seed, shards.rows, fingerprint(shards), choices)
@@ -60,7 +64,7 @@ def train_members(
             reason = other.difference(first)
             require(not reason, f"Rank {rank} has {reason}. Every rank needs rank 0's command and data.")
         weights, progress, held_out = _train_together(*job, (checkpoint, identity) if checkpoint else None)
-    elif not callable(shards.folds) and settings.members > 1 and can_fan_out():
+    elif not callable(shards.folds) and settings.members > 1 and not runtime.deadline and can_fan_out():
         weights, progress, held_out = _train_apart(*job)
     else:
         weights, progress, held_out = _train_together(*job)
@@ -69,6 +73,7 @@ def train_members(
         tuple(Member(plan, network, each) for each in weights),
         progress,
         averaged(held_out, network),
+        time.monotonic() - start,
     )
 
 
@@ -121,10 +126,20 @@ def _train_together(
                 0, checkpoint[0].saver(checkpoint[1], lambda: list(map(engine.state, indexes)))
             )
         feed = Feed(engine, shards, seeds, settings.batch_size)
-        run_epochs(engine, feed, network, settings, progress, after_epoch)
+        pace = _pace(engine, feed, runtime.deadline, len(seeds)) if runtime.deadline else None
+        run_epochs(engine, feed, network, settings, progress, after_epoch, pace)
         check_not_blown_up(engine, network, settings, sample, progress)
         held_out = predict_held_out(engine, feed, network, len(seeds))
         return list(map(engine.weights, indexes)), progress, held_out
+
+
+def _pace(engine: Engine, feed: Feed, deadline: float, members: int) -> Pace:
+    """Time is kept back for the last epoch's validation, and for the held-out predictions."""
+    start = time.monotonic()
+    for _, work in islice(feed.validation(range(members)), 1):
+        engine.score(*work)
+    scoring = (time.monotonic() - start) * (feed.shards + 1)
+    return Pace(deadline - scoring)
 
 
 def _train_apart(

@@ -23,7 +23,7 @@ class Problem:
 
     table: Table
     target: Target
-    # No row may borrow from the others: the user's splitter may follow time, or the rows come in chunks.
+    # No row may borrow from the others: they may follow time, come in chunks, or be pieces of one count.
     ordered: bool = False
     total_rows: int | None = None  # if `table` is only a part
 
@@ -61,6 +61,7 @@ class Settings:
     members: int = 1
     quantiles: tuple[float, ...] = ()
 
+    name: str = "network"  # among the candidates
     encodings: Encodings = field(default_factory=Encodings)
     keep_best: bool = False  # return each member to its best epoch on its validation rows
     keep_slack: float = 0.0  # or to a later epoch whose loss is within this share of the best
@@ -71,6 +72,10 @@ class Settings:
     sparse_start: float | None = None  # sparse weights start within ± this, not by their number
     term_rate: float = 0.0  # if not 0, sparse weights take plain steps: see `term_rates`
     level_start: float = 1.0  # the deviation that category embeddings start with
+    wave_start: float = 0.0  # the height of the cosine waves that embedded numbers' bins start as
+    wave_frequency: float = (
+        1.0  # the deviation of their frequencies, in turns for each unit of a normal score
+    )
 
     # As in `StepRule`.
     beta2: float = 0.999
@@ -80,6 +85,8 @@ class Settings:
     bin_rate: float = 1.0
     level_rate: float = 1.0
     lazy_sparse: bool = False
+    muon_rounds: int = 3
+    matrix_rate: float = 1.0
 
     @property
     def step_rule(self) -> StepRule:
@@ -97,11 +104,15 @@ class Settings:
             bin_rate=self.bin_rate,
             level_rate=self.level_rate,
             lazy_sparse=self.lazy_sparse,
+            muon_rounds=self.muon_rounds,
+            matrix_rate=self.matrix_rate,
         )
 
     @property
     def start(self) -> Initialisation:
-        return Initialisation(self.slope_start, self.level_start, self.sparse_start)
+        return Initialisation(
+            self.slope_start, self.level_start, self.sparse_start, self.wave_start, self.wave_frequency
+        )
 
     def network(self, plan: Plan, target: Target) -> Network:
         width = self.encodings.embedding_width

@@ -57,6 +57,7 @@ def encode_dataset(
         data.weights,
         data.units,
         seed,
+        data.times,
     )
     plan, rows = fit_plan(sample, encodings)
     if not data.stream:

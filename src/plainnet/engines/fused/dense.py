@@ -101,12 +101,12 @@ def step_weights(
             1.0,
         )
         squares = squares + apply_update(update, weights, gradients, count, layer.columns, stride)
-        _transpose(layer, parameters, panel, min(count, layer.back_columns - panel))
+        transpose(layer, parameters, panel, min(count, layer.back_columns - panel))
     return total(squares)
 
 
 @helper
-def _transpose(layer: Record, parameters: Pointer, first_input: int, count: int) -> None:
+def transpose(layer: Record, parameters: Pointer, first_input: int, count: int) -> None:
     """The backward pass reads Wᵀ by rows, so it has a copy of its own."""
     stride, input_stride = layer.stride, layer.input_stride
     for row in range(first_input, first_input + count, 8):

@@ -28,7 +28,7 @@ class _Member:
         self.buffer = aligned_zeros((3 if adam else 2) * layout.size).reshape(
             -1, layout.size
         )  # weights, moments
-        self.address = self.buffer.ctypes.data
+        self.address = np.array([self.buffer.ctypes.data], np.int64)
         self.remembered: np.ndarray | None = None
         rates = state.sparse_rates
         self.sparse_rates = None if rates is None else np.array(rates, np.float32)

@@ -38,7 +38,11 @@ def inspect_step(
         space = Workspace(layout, replace(rule, batch_size=rows), keep_sums=True)
         space.prepare(chunk, order)
         totals = space.run(
-            chunk, buffer.ctypes.data, order, np.zeros(1, np.int64), rates=np.array([float(rate)])
+            chunk,
+            np.array([buffer.ctypes.data], np.int64),
+            order,
+            np.zeros(1, np.int64),
+            rates=np.array([float(rate)]),
         )
         return space, buffer, float(totals[LOSS_TOTAL]) / rows
 

@@ -25,7 +25,7 @@ class CompiledNetworks:
         self._buffers = [aligned_zeros(self._layout.size) for _ in members]
         for buffer, weights in zip(self._buffers, members, strict=True):
             self._layout.write_weights(buffer, weights)
-        self._addresses = [buffer.ctypes.data for buffer in self._buffers]
+        self._addresses = np.array([buffer.ctypes.data for buffer in self._buffers], np.int64)
         self._row_work = network.dense_products + 500
         self._idle_spaces: list[Workspace] = []  # a list's pop and append are atomic, so this needs no lock
 
@@ -46,8 +46,7 @@ class CompiledNetworks:
             except IndexError:
                 space = Workspace(self._layout, StepRule(FORWARD_BATCH))
             space.prepare(chunk, order[share])
-            for address, member_outputs in zip(self._addresses, outputs, strict=True):
-                space.run(chunk, address, order[share], pool.stop, outputs=member_outputs[share])
+            space.run(chunk, self._addresses, order[share], pool.stop, outputs=outputs[:, share])
             self._idle_spaces.append(space)
 
         pool.run([partial(run_share, lane) for lane in range(pool.count)], work / pool.count)

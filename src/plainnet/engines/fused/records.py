@@ -38,6 +38,7 @@ LAYER = _record(
         "activation",
         "rectified",  # ReLU is applied as sums leave the registers, and `slopes` is not used
         "single",  # one unit above a hidden layer: its weights are one row, which is also their transpose
+        "muon",  # its matrix takes Muon's steps
         "weights_at",  # (inputs, units)
         "bias_at",
         "transposed_at",  # (units, back_columns) with the stride `input_stride`
@@ -104,7 +105,7 @@ WORK = _record(
 )
 
 RULE = _record(
-    ["adam", "decoupled", "lazy_sparse"],
+    ["adam", "decoupled", "lazy_sparse", "muon_rounds"],
     (
         "momentum",
         "beta2",
@@ -114,6 +115,7 @@ RULE = _record(
         "label_smoothing",
         "bin_rate",
         "level_rate",
+        "matrix_rate",
     ),
 )
 

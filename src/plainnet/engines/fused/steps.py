@@ -7,7 +7,7 @@ barrier, each steps its rows of the weights. No sum is split, so the weights do 
 import numpy as np
 from numba import int64
 
-from plainnet.engines.fused import dense, embeddings, losses, sparse
+from plainnet.engines.fused import dense, embeddings, losses, muon, sparse
 from plainnet.engines.fused.activations import activate
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.memory import (
@@ -58,12 +58,13 @@ def run_batches(
     columns: Records,
     rules: Records,
     chunks: Records,
-    parameter_address: int,
+    members: np.ndarray,
     order: np.ndarray,
     rates: np.ndarray,
     seed: int,
     first_step: int,
     output_address: int,
+    output_distance: int,
     totals: np.ndarray,
     stop_flag: np.ndarray,
     worker: int,
@@ -72,18 +73,22 @@ def run_batches(
     """Take the rows in `order` through the network a batch at a time, with a step at each of `rates`.
 
     With no rates nothing is trained or dropped, and the last layer is copied to `output_address`, if given.
+    `members` are the addresses of their parameters, and their outputs lie `output_distance` floats apart.
     """
     work, rule, chunk, bottom, top = works[0], rules[0], chunks[0], layers[0], layers[len(layers) - 1]
-    parameters, zeros, sums = floats(parameter_address), floats(work.zeros), doubles(totals.ctypes.data)
+    zeros, sums = floats(work.zeros), doubles(totals.ctypes.data)
     scratch = shift(floats(work.scratch), worker * work.scratch_size)
     arrivals, stop = longs(work.arrivals), longs(stop_flag.ctypes.data)
     training = len(rates) > 0
     noise = 1.0 if training else 0.0
     float_mode = flush_denormals()
 
-    for number in range((len(order) + work.batch_size - 1) // work.batch_size):
+    batches = (len(order) + work.batch_size - 1) // work.batch_size
+    for turn in range(len(members) * batches):
         if read_shared(stop):
             break
+        member, number = turn // batches, turn % batches
+        parameters = floats(members[member])
         start, step = number * work.batch_size, first_step + number
         batch, rows = shift(longs(order.ctypes.data), start), min(work.batch_size, len(order) - start)
         first, end = _share(rows, worker, workers)
@@ -113,11 +118,10 @@ def run_batches(
         if chunk.targets:
             losses.score(work, top, chunk, batch, first, end, rows, noise * rule.label_smoothing, sums)
         if output_address:
+            out = shift(floats(output_address), member * output_distance + start * top.units)
             for row in range(first, end):
                 for unit in range(top.units):
-                    floats(output_address)[(start + row) * top.units + unit] = floats(top.sums)[
-                        row * top.stride + unit
-                    ]
+                    out[row * top.units + unit] = floats(top.sums)[row * top.stride + unit]
         if not training:
             continue
 
@@ -135,7 +139,11 @@ def run_batches(
         for index in range(len(layers)):
             layer = layers[index]
             squares = 0.0
-            if not layer.single:
+            if layer.muon:
+                if index % workers == worker:
+                    squares += muon.step_matrix(work, layer, rule, parameters, scratch, rows, rate)
+                    dense.transpose(layer, parameters, int64(0), layer.back_columns)
+            elif not layer.single:
                 first_input, end_input = _share(layer.inputs, worker, workers)
                 squares += dense.step_weights(
                     layer, parameters, update, zeros, scratch, rows, first_input, end_input

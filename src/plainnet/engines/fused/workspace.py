@@ -72,7 +72,10 @@ class Workspace:
         self._layers = self._allocate_layers(rule, keep_sums)
         self._work = self._allocate_work(rule.batch_size)
         self._rule = np.zeros(1, RULE)
-        self._rule["adam"], self._rule["decoupled"] = rule.optimizer != "sgd", rule.optimizer == "adamw"
+        self._rule["adam"], self._rule["decoupled"] = (
+            rule.optimizer != "sgd",
+            rule.optimizer in ("adamw", "muon"),
+        )
         for name in RULE.names[2:]:  # type: ignore[index]
             self._rule[name] = getattr(rule, name)
 
@@ -84,6 +87,7 @@ class Workspace:
         layers = self.layout.layers.copy()
         layers["dropout"][: len(rule.dropout)] = rule.dropout
         layers["rectified"] = (layers["activation"] == RELU) & (not keep_sums)
+        layers["muon"][:-1] = (rule.optimizer == "muon") & (layers["single"][:-1] == 0)
         size = self._rows * int(layers[0]["input_stride"])
         below = self._allocate("input", size)
         below_deltas = self._allocate("input_deltas", size if layers[0]["back_columns"] else 0)
@@ -105,7 +109,9 @@ class Workspace:
         longest_table = round_up(
             int(layout.columns["entries"].max(initial=0)) * inputs["embedding_width"], LINE
         )
-        scratch_size = max(PANEL * int(layout.layers["stride"].max()), 3 * longest_table) + 2 * LINE
+        layers = self._layers  # Muon needs two matrices shaped like the weights, and three square ones
+        rows = PANEL + layers["muon"] * (2 * layers["inputs"] + 3 * layers["units"] + 5 * ROW_GROUP)
+        scratch_size = max(int((rows * layers["stride"]).max()), 3 * longest_table) + 2 * LINE
         column_stride = row_stride(batch_size)
         self._arrays["constants"] = np.array(objective.constants, np.float64)
         fields = {
@@ -149,7 +155,7 @@ class Workspace:
     def run(
         self,
         chunk: Chunk,
-        parameters: int,
+        parameters: np.ndarray,
         order: np.ndarray,
         stop: np.ndarray,
         *,
@@ -160,7 +166,10 @@ class Workspace:
         worker: int = 0,
         workers: int = 1,
     ) -> np.ndarray:
-        """Run the kernel on the parameters at this address, for int64 row numbers. Returns the totals."""
+        """Run the kernel on the members at these int64 addresses, for int64 row numbers. Returns the totals.
+
+        Several members can only predict, into (members, rows, outputs).
+        """
         totals = np.zeros(GRADIENT_TOTALS + len(self._layers) + LINE)  # padded away from other workers'
         run_batches(
             self._work,
@@ -174,6 +183,7 @@ class Workspace:
             seed,
             first_step,
             0 if outputs is None else outputs.ctypes.data,
+            0 if outputs is None else outputs.strides[0] // outputs.itemsize,
             totals,
             stop,
             worker,

@@ -10,7 +10,14 @@ from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from plainnet.engines.interface import ADAM_EPSILON, MemberState, StepRule
+from plainnet.engines.interface import (
+    ADAM_EPSILON,
+    MUON_EPSILON,
+    MUON_POLYNOMIAL,
+    MUON_SIZE,
+    MemberState,
+    StepRule,
+)
 from plainnet.engines.torch.batches import SparseBatch, tensor
 from plainnet.engines.torch.layers import Module, TorchNetwork
 from plainnet.model.layers import Weights
@@ -34,6 +41,8 @@ class TorchMember:
             for given in (state.first_moments, state.second_moments)[: 1 if rule.optimizer == "sgd" else 2]
         ]
         self._sparse_rates = state.sparse_rates
+        hidden = network.dense[:-1] if rule.optimizer == "muon" else []
+        self._matrices = {next(iter(each.shapes)) for each in hidden if each.units > 1 or not each.depth}
 
     def _upload(self, arrays: Weights) -> dict[str, Tensor]:
         return {
@@ -61,11 +70,25 @@ class TorchMember:
             state, gradient = [part[name] for part in (self.weights, *self._moments)], gradients[name]
             if sparse and each.sparse:
                 self._step_rows(state, gradient, rate, sparse.columns)
+            elif name in self._matrices:
+                self._step_matrix(state[0], state[1], gradient, rate)
             elif gradient.numel():
                 by_rate.setdefault(each.rate, []).append([gradient.contiguous(), *state])
         for multiple, group in by_rate.items():
             self._optimise(rate * multiple, *map(list, zip(*group, strict=True)))
         self.steps += 1
+
+    def _step_matrix(self, weights: Tensor, moment: Tensor, gradient: Tensor, rate: float) -> None:
+        """torch.optim.Muon needs a later PyTorch, and rounds to bfloat16, so the engines would not agree."""
+        rule, (linear, cubic, quintic) = self._rule, MUON_POLYNOMIAL
+        x = gradient + rule.momentum * moment.mul_(rule.momentum).add_(gradient)  # (units, inputs)
+        x = x * (x.square().sum() + MUON_EPSILON).rsqrt()
+        x = x * ((x @ x.T).square().sum() + MUON_EPSILON) ** -0.25
+        for _ in range(rule.muon_rounds):
+            gram = x @ x.T
+            x = linear * x + (cubic * gram + quintic * gram @ gram) @ x
+        size = rate * rule.matrix_rate * MUON_SIZE * max(x.shape) ** 0.5
+        weights.mul_(1 - rate * rule.weight_decay).sub_(x, alpha=size)
 
     def _step_rows(self, state: list[Tensor], gradient: Tensor, rate: float, rows: Tensor) -> None:
         if self._sparse_rates is not None:
@@ -101,7 +124,7 @@ class TorchMember:
             return
         steps = list(weights[0].new_full([len(weights)], self.steps))
         shared |= {"beta1": rule.momentum, "beta2": rule.beta2, "eps": ADAM_EPSILON, "amsgrad": False}
-        (adamw if rule.optimizer == "adamw" else adam)(
+        (adam if rule.optimizer == "adam" else adamw)(
             weights, gradients, moments[0], moments[1], [], steps, **shared
         )
 

@@ -28,7 +28,7 @@ _INCREMENTAL_ROWS = 10_000
 _SHARE_OF_PEAK_RATE = 0.2
 
 
-# With none of these set, "auto" may train several candidates and keep the one that its held-out rows prefer.
+# With none of these set, "auto" may train several candidates and weight them on their held-out rows.
 _HOW_TO_TRAIN = {
     "optimizer",
     "learning_rate",
@@ -41,14 +41,14 @@ _HOW_TO_TRAIN = {
 }
 
 
-def choose_settings(choices: Choices, problem: Problem) -> list[Settings]:
-    """The candidates, which share their folds."""
+def choose_settings(choices: Choices, problem: Problem, may_compare: bool = True) -> list[Settings]:
+    """The candidates, which share their folds and their plan."""
     recipe, effort, given = choices.recipe, choices.effort, choices.given
     if recipe == "textbook":
         candidates = [textbook_recipe(problem)]
     else:
-        may_compare = effort != "quick" and not _HOW_TO_TRAIN & given.keys()
-        candidates = [_with_effort(settings, effort) for settings in _auto_recipes(problem, may_compare)]
+        candidates = _auto_recipes(problem, choices, may_compare and not _HOW_TO_TRAIN & given.keys())
+        candidates = [_with_effort(settings, effort, len(candidates) > 2) for settings in candidates]
     return [
         override(replace(each, encodings=replace(each.encodings, revision=REVISION)), problem, given)
         for each in candidates
@@ -59,7 +59,7 @@ def incremental_settings(choices: Choices, problem: Problem) -> Settings:
     """For `partial_fit`. Nobody knows how many rows will follow the first chunk, so many are assumed."""
     recipe, given = choices.recipe, choices.given
     many = replace(problem, ordered=True, total_rows=max(problem.rows, _INCREMENTAL_ROWS))
-    settings = choose_settings(choices, many)[0]
+    settings = choose_settings(choices, many, may_compare=False)[0]
     bins = min(settings.encodings.bins, max(4, problem.rows // 25)) if recipe == "auto" else Encodings.bins
     batch_size = given.get("batch_size", min(settings.batch_size, 64 if recipe == "auto" else many.rows))
     return replace(
@@ -84,9 +84,11 @@ def at_a_constant_rate(settings: Settings, given: Mapping[str, Any]) -> Settings
     )
 
 
-def _with_effort(settings: Settings, effort: Effort) -> Settings:
+def _with_effort(settings: Settings, effort: Effort, in_portfolio: bool) -> Settings:
     if effort == "quick":
         return replace(settings, members=min(2, settings.members), epochs=-(-settings.epochs // 2))
+    if effort == "best" and in_portfolio:  # there are more candidates too
+        return replace(settings, members=settings.members * 3 // 2)
     if effort == "best":
         # More epochs help only a network that is not stopped early; more members always do.
         longer = 2 if settings.validation_fraction and not settings.keep_best else 1
@@ -102,7 +104,7 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
 
     # A recipe's rate and decay are made for its own optimiser, and would wreck another.
     optimizer = given.get("optimizer", settings.optimizer)
-    if optimizer != "adamw":
+    if optimizer not in ("adamw", "muon"):
         changes.setdefault("weight_decay", 0.0)
     if (optimizer == "sgd") != (settings.optimizer == "sgd"):
         changes.setdefault("learning_rate", _SGD_RATE if optimizer == "sgd" else Settings.learning_rate)
@@ -122,11 +124,13 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
     return replace(settings, batch_size=min(settings.batch_size, problem.rows))
 
 
-def _auto_recipes(problem: Problem, may_compare: bool) -> list[Settings]:
+def _auto_recipes(problem: Problem, choices: Choices, may_compare: bool) -> list[Settings]:
     if problem.table.schema.kind == "images":
         return [image_recipe(problem)]
     if problem.table.schema.kind == "sparse":
         return [sparse_recipe(problem)]
     if problem.table.texts:
         return [text_recipe(problem)]
-    return table_candidates(problem) if may_compare else [table_recipe(problem)]
+    if not may_compare:
+        return [table_recipe(problem)]
+    return table_candidates(problem, choices.effort, "hidden_layer_sizes" in choices.given)

@@ -1,51 +1,77 @@
-"""The "auto" recipe for tables. docs/tables.md says what each ingredient is worth.
+"""The "auto" recipe for tables. See docs/tables.md; benchmarks/portfolio.py chooses its candidates.
 
 No one setting suits all tables. Where the signal is fine-grained, a network needs high rates and many steps;
-where it is noisy, the same training only memorises. So there are two settings, and a small table tries both.
+where it is noisy, the same training only memorises. So several are trained, and held-out rows weight them.
 """
 
 from dataclasses import replace
+from typing import Any
 
 from plainnet.encoders.base import Encodings
-from plainnet.training.settings import Problem, Settings
+from plainnet.training.settings import Effort, Problem, Settings
 
-_LARGE = 10_000  # rows; from here on, the sharp setting with its best epoch is as good as trying both
-_SMALL = 2_000
+_SMALL, _LARGE, _HUGE = 2_000, 10_000, 100_000  # rows
 _MOST_EMBEDDED_NUMBERS = 256  # beyond this, a column seldom matters alone, and embedding each is slow
+_PORTFOLIO_MEMBERS = 4
+
+WAVES = {"bin_rate": 0.1, "wave_start": 0.5, "wave_frequency": 0.3}
+_UNDROPPED = {"dropout": (0.0,), "category_dropout": 0.0}
+# The arguments of `muon_setting`, in the order in which the candidates are tried.
+PORTFOLIO: dict[str, dict[str, Any]] = {
+    "fine": {},
+    "loose": {
+        "length": 2,
+        "weight_decay": 0.03,
+        "bin_rate": 0.3,
+        "wave_start": 0.5,
+        "wave_frequency": 0.5,
+        **_UNDROPPED,
+    },
+    "decayed": {"weight_decay": 0.6, "matrix_rate": 2.0, "bin_rate": 0.2},
+    "waves": {"length": 2, "dropout": (0.03,), **WAVES},
+    "steep": {"length": 1.5, "weight_decay": 0.6, "matrix_rate": 1.5, "bin_rate": 1.2, **_UNDROPPED},
+}
+_CANDIDATES = {"quick": 1, "normal": 3, "best": 5}
 
 
 def table_recipe(problem: Problem) -> Settings:
     """The setting to use when there is only one run."""
-    return _sharp(problem) if problem.rows >= _LARGE else _smooth(problem)
+    return sharp_setting(problem) if problem.rows >= _LARGE else smooth_setting(problem)
 
 
-def table_candidates(problem: Problem) -> list[Settings]:
-    if problem.rows >= _LARGE:
-        return [_sharp(problem)]
-    return [_smooth(problem), replace(_sharp(problem), keep_best=False)]
+def table_candidates(problem: Problem, effort: Effort, own_layers: bool) -> list[Settings]:
+    """They share their encodings and folds. Muon's step would be slow on wide layers of a user's own."""
+    if problem.rows >= _HUGE or (own_layers and (problem.rows >= _LARGE or effort == "quick")):
+        return [table_recipe(problem)]
+    if own_layers:
+        return [smooth_setting(problem), replace(sharp_setting(problem), keep_best=False)]
+    wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS  # most candidates differ in their embeddings
+    names = list(PORTFOLIO)[: 1 if wide else _CANDIDATES[effort]]
+    return [muon_setting(problem, name, **PORTFOLIO[name]) for name in names]
 
 
-def _sharp(problem: Problem) -> Settings:
+def sharp_setting(problem: Problem) -> Settings:
     rows, table = problem.rows, problem.table
     columns = len(table.numbers) + len(table.dates) + len(table.categories)
     embed_numbers = len(table.numbers) <= _MOST_EMBEDDED_NUMBERS
     # At equal cost, three narrow layers and more steps beat two wide ones.
-    units = 128 if rows >= 100_000 or problem.target.outputs > 10 else 64
-    batch_size = 512 if rows >= 100_000 else 256 if rows >= _SMALL else 64 if rows >= 200 else 16
-    members = 6 if _SMALL <= rows < 100_000 else 4  # elsewhere, two more gain nothing or cost too much
+    units = 128 if rows >= _HUGE or problem.target.outputs > 10 else 64
+    batch_size = 512 if rows >= _HUGE else 256 if rows >= _SMALL else 64 if rows >= 200 else 16
+    members = 6 if _SMALL <= rows < _HUGE else 4  # elsewhere, two more gain nothing or cost too much
     # Over many steps, a high rate and dropout only add noise: a few epochs leave little room to memorise.
     rate = max(0.004, 0.014 * min(1, 100_000 / rows) ** 0.5)
     return Settings(
         recipe="auto",
+        name="sharp",
         hidden_layer_sizes=(128 if columns > 32 else units, units, units),
         dropout=(0.05 if rows < 250_000 else 0.0,),
         optimizer="adamw",
         learning_rate=rate if embed_numbers else 0.004,
-        weight_decay=0.15 if rows < 100_000 else 0.03,
+        weight_decay=0.15 if rows < _HUGE else 0.03,
         schedule="linear",
         batch_size=batch_size,
         epochs=max(4, min(80 if rows >= _SMALL else 50, round(4600 / rows**0.5))),  # steps grow as √rows
-        validation_fraction=1 / max(5, members) if rows < _LARGE else 0.1 if rows < 100_000 else 0.05,
+        validation_fraction=1 / max(5, members) if rows < _LARGE else 0.1 if rows < _HUGE else 0.05,
         members=members,
         encodings=Encodings(
             "piecewise" if embed_numbers else "robust",
@@ -70,11 +96,12 @@ def _sharp(problem: Problem) -> Settings:
     )
 
 
-def _smooth(problem: Problem) -> Settings:
+def smooth_setting(problem: Problem) -> Settings:
     batch_size = 128 if problem.rows >= _SMALL else 64 if problem.rows >= 500 else 32
-    sharp = _sharp(problem)
+    sharp = sharp_setting(problem)
     return replace(
         sharp,
+        name="smooth",
         hidden_layer_sizes=tuple(max(96, units) for units in sharp.hidden_layer_sizes),
         dropout=(0.3, 0.15, 0.05),
         learning_rate=0.005,
@@ -84,3 +111,14 @@ def _smooth(problem: Problem) -> Settings:
         category_dropout=0.15,
         bin_rate=0.1,
     )
+
+
+def muon_setting(
+    problem: Problem, name: str, length: float = 1.0, width: int = 4, **changes: Any
+) -> Settings:
+    """The sharp setting under Muon, which needs embeddings only half as wide, with some changes."""
+    sharp = replace(sharp_setting(problem), name=name, optimizer="muon", muon_rounds=2)
+    if length >= 2:  # a long run is there for tables with little noise, where the last epoch is the best
+        sharp = replace(sharp, keep_best=problem.rows >= _LARGE)
+    epochs, encodings = max(3, round(length * sharp.epochs)), replace(sharp.encodings, embedding_width=width)
+    return replace(sharp, **changes, members=_PORTFOLIO_MEMBERS, epochs=epochs, encodings=encodings)

@@ -1,0 +1,128 @@
+"""Muon's step on a dense layer's matrix: its momentum, made nearly orthogonal. See `StepRule`."""
+
+import math
+
+from numba import int64
+
+from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply
+from plainnet.engines.fused.memory import floats, shift
+from plainnet.engines.fused.records import Pointer, Record
+from plainnet.engines.fused.vector import LANES, fma, load, store, total, zero
+from plainnet.engines.interface import MUON_EPSILON, MUON_POLYNOMIAL, MUON_SIZE
+from plainnet.support.jit import helper, inlined
+
+_LINEAR, _CUBIC, _QUINTIC = MUON_POLYNOMIAL
+
+
+@inlined
+def _product(
+    layer: Record,
+    out: Pointer,
+    zeros: Pointer,
+    left: Pointer,
+    right: Pointer,
+    rows: int,
+    depth: int,
+    transposed: bool,
+) -> None:
+    """out = left·right, or leftᵀ·right, for matrices with the layer's stride and columns."""
+    stride = layer.stride
+    row_step, depth_step = (1, stride) if transposed else (stride, 1)
+    multiply(
+        out,
+        stride,
+        zeros,
+        int64(0),
+        left,
+        row_step,
+        depth_step,
+        right,
+        stride,
+        rows,
+        layer.columns,
+        depth,
+        int64(KEEP),
+        out,
+        1.0,
+    )
+
+
+@inlined
+def _scale(layer: Record, out: Pointer, square: Pointer, factor: float, diagonal: float) -> float:
+    """out = factor·square + diagonal·I, for (units, units). Returns the first term's squared norm."""
+    squares = zero()
+    for row in range(layer.units):
+        for at in range(row * layer.stride, row * layer.stride + layer.columns, LANES):
+            value = load(square, at) * factor
+            squares = fma(value, value, squares)
+            store(out, at, value)
+        out[row * layer.stride + row] += diagonal
+    return total(squares)
+
+
+@helper
+def step_matrix(
+    work: Record, layer: Record, rule: Record, parameters: Pointer, scratch: Pointer, rows: int, rate: float
+) -> float:
+    """Step all of W on a batch of `rows`. Returns its gradient's squared norm."""
+    inputs, units, columns, stride, zeros = (
+        layer.inputs,
+        layer.units,
+        layer.columns,
+        layer.stride,
+        floats(work.zeros),
+    )
+    tall, square = (inputs + ROW_GROUP) * stride, (units + ROW_GROUP) * stride
+    x, other, gram = scratch, shift(scratch, tall), shift(scratch, 2 * tall)
+    inner, factor = shift(gram, square), shift(gram, 2 * square)
+    weights = shift(parameters, layer.weights_at)
+    moments = shift(weights, work.moment_distance)
+
+    multiply(
+        x,
+        stride,
+        zeros,
+        int64(0),
+        floats(layer.input),
+        int64(1),
+        layer.input_stride,
+        floats(layer.deltas),
+        stride,
+        inputs,
+        columns,
+        rows,
+        int64(KEEP),
+        x,
+        1.0,
+    )
+    squares = norm = zero()
+    for row in range(inputs):
+        for at in range(row * stride, row * stride + columns, LANES):
+            gradient = load(x, at)
+            moment = fma(load(moments, at), rule.momentum, gradient)
+            ahead = fma(moment, rule.momentum, gradient)  # Nesterov's
+            squares, norm = fma(gradient, gradient, squares), fma(ahead, ahead, norm)
+            store(moments, at, moment)
+            store(x, at, ahead)
+
+    # X ← X·(a + b·A + c·A²) with A = XᵀX. The first round also brings the singular values under 1.
+    for number in range(rule.muon_rounds):
+        _product(layer, gram, zeros, x, x, units, inputs, True)
+        scale = 1.0
+        if number == 0:
+            first = 1.0 / (total(norm) + MUON_EPSILON)
+            second = 1.0 / math.sqrt(_scale(layer, gram, gram, first, 0.0) + MUON_EPSILON)
+            _scale(layer, gram, gram, second, 0.0)
+            scale = math.sqrt(first * second)
+        _scale(layer, inner, gram, _QUINTIC, _CUBIC)
+        _product(layer, factor, zeros, gram, inner, units, units, False)
+        _scale(layer, factor, factor, scale, scale * _LINEAR)
+        _product(layer, other, zeros, x, factor, inputs, units, False)
+        x, other = other, x
+
+    size = -rate * rule.matrix_rate * MUON_SIZE * math.sqrt(max(inputs, units))
+    shrink = 1.0 - rate * rule.weight_decay
+    for row in range(inputs):
+        for at in range(row * stride, row * stride + columns, LANES):
+            store(weights, at, fma(load(x, at), size, load(weights, at) * shrink))
+    return total(squares)

@@ -1,0 +1,157 @@
+"""Candidates are weighted on their held-out rows, and a time limit shortens their schedules."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from command_line import plainnet  # noqa: F401
+from scale_data import assert_same_weights, shop_table
+from sklearn.metrics import log_loss
+
+from plainnet import MLPClassifier, MLPRegressor, load
+from plainnet.engines.fused.engine import FusedEngine
+from plainnet.model.target import RegressionTarget, class_target
+from plainnet.support.errors import DivergenceError, InputError
+from plainnet.training import fitting
+from plainnet.training.calibration import HeldOut
+from plainnet.training.portfolio import weigh
+from plainnet.training.recipes import choose_settings
+
+TABLE, NEW = shop_table(600), shop_table(2000, seed=1)
+X = TABLE.drop("sales", "grade")
+
+
+def held_out(outputs, y):
+    return [
+        HeldOut(np.arange(len(y)), each.reshape(len(y), -1), y[:, None], np.ones(len(y))) for each in outputs
+    ]
+
+
+def test_independent_errors_are_weighted_by_their_precision():
+    rng, spreads = np.random.default_rng(0), np.array([1, 1.5, 2])
+    y = rng.normal(size=20_000)
+    held = held_out([y + spread * rng.normal(size=len(y)) for spread in spreads], y)
+    np.testing.assert_allclose(weigh(RegressionTarget(), held), spreads**-2 / (spreads**-2).sum(), atol=0.015)
+
+
+def test_a_mixture_of_classifiers_is_found_and_a_useless_one_dropped():
+    rng = np.random.default_rng(0)
+    logits = 3 * rng.normal(size=(3, 20_000))
+    y = rng.random(20_000) < np.array([0.7, 0.3, 0]) @ (1 / (1 + np.exp(-logits)))
+    weights = weigh(class_target([0, 1]), held_out(logits, y.astype(float)))
+    np.testing.assert_allclose(weights[:2], [0.7, 0.3], atol=0.02)
+    assert weights[2] == 0
+
+
+def test_few_rows_leave_the_weights_nearer_to_equal():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=5000)
+    outputs = [y + spread * rng.normal(size=5000) for spread in (1, 3)]
+    few, many = (weigh(RegressionTarget(), held_out([z[:n] for z in outputs], y[:n]))[0] for n in (10, 5000))
+    assert 0.5 < few < 0.8 < many
+
+
+@pytest.fixture(scope="module")
+def model():
+    return MLPClassifier(random_state=0).fit(X, TABLE["grade"])
+
+
+def test_the_candidates_are_listed_and_saved(model, tmp_path, plainnet):  # noqa: F811
+    found = model.candidates_
+    assert found.columns == ["name", "loss", "weight", "seconds"]
+    assert found["name"].n_unique() == found.height > 2 and (found["weight"] > 0).sum() > 1
+    assert found["weight"].sum() == pytest.approx(1)
+    assert model.settings_["name"] == found.sort("weight")["name"][-1]
+    on_new_rows = log_loss(NEW["grade"], model.predict_proba(NEW))
+    assert found["loss"].min() == pytest.approx(on_new_rows, rel=0.25)
+    model.save(path := tmp_path / "m.plainnet")
+    assert load(path).candidates_.equals(found)
+    assert json.loads(plainnet("inspect", path, "--json").out)["candidates"] == found.to_dicts()
+    model.report(NEW, NEW["grade"], tmp_path / "page.html")
+    for shown in (plainnet("inspect", path).out, (tmp_path / "page.html").read_text(encoding="utf-8")):
+        assert all(name in shown for name in found["name"])
+
+
+def test_one_seed_gives_one_blend_on_any_threads(model):
+    other = MLPClassifier(random_state=0, n_jobs=1).fit(X, TABLE["grade"])
+    assert_same_weights(model, other)
+    assert model.candidates_["weight"].equals(other.candidates_["weight"])
+
+
+def test_a_number_of_members_is_the_models_own():
+    chosen = MLPRegressor(members=1, random_state=0).fit(X, TABLE["sales"])
+    assert sorted(chosen.candidates_["weight"])[-2:] == [0, 1]
+    assert chosen.coefs_[-1].shape[1] == 1
+
+
+def test_a_saved_blend_goes_on_learning(model, tmp_path):
+    model.save(tmp_path / "model")
+    going_on, more = load(tmp_path / "model"), shop_table(6000, seed=2)
+    for chunk in more.iter_slices(1000):
+        going_on.partial_fit(chunk.drop("sales", "grade"), chunk["grade"])
+    before, after = (log_loss(NEW["grade"], each.predict_proba(NEW)) for each in (model, going_on))
+    assert after < before
+    assert [each.share for each in going_on.model_.members] == [each.share for each in model.model_.members]
+
+
+def test_a_candidate_that_diverges_does_not_end_the_fit(monkeypatch):
+    def with_wild_ones(count):
+        def choose(*arguments):
+            first, second, *_ = choose_settings(*arguments)
+            wild = replace(first, name="wild", optimizer="sgd", learning_rate=1e6)
+            return [wild, second][:count]
+
+        monkeypatch.setattr(fitting, "choose_settings", choose)
+        return MLPRegressor(random_state=0).fit(X, TABLE["sales"])
+
+    survivor = with_wild_ones(2)
+    assert survivor.candidates_.row(-1)[:3] == ("wild", None, 0)
+    assert survivor.score(NEW, NEW["sales"]) > 0.7
+    with pytest.raises(DivergenceError):
+        with_wild_ones(1)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes only in training: a millisecond for each member's step. It also notes the rates."""
+    state, train = {"now": 1.0, "rates": []}, FusedEngine.train
+
+    def timed(engine, chunk, passes):
+        state["now"] += sum(len(each.rates) for each in passes.values()) / 1000
+        state["rates"] += list(next(iter(passes.values())).rates)
+        return train(engine, chunk, passes)
+
+    monkeypatch.setattr(FusedEngine, "train", timed)
+    monkeypatch.setattr("time.monotonic", lambda: state["now"])
+    return state
+
+
+@pytest.mark.parametrize(("limit", "rows"), itertools.product([0.5, 2.0, 5.0], [600, 50_000]))
+def test_a_time_limit_is_kept_and_leaves_a_usable_model(clock, limit, rows):
+    table = shop_table(rows)
+    model = MLPRegressor(time_limit=limit, random_state=0).fit(table.drop("grade"), "sales")
+    assert clock["now"] - 1 <= 1.05 * limit
+    assert model.score(NEW, NEW["sales"]) > 0.6
+
+
+def test_a_hurried_schedule_still_rises_and_falls_to_zero(clock):
+    MLPRegressor(time_limit=1, epochs=10_000, learning_rate=0.01, random_state=0).fit(X, TABLE["sales"])
+    rates = np.array(clock["rates"])
+    assert 0.9 < clock["now"] - 1 <= 1
+    assert rates.max() == pytest.approx(0.01, rel=0.05) and rates[-1] < 1e-4
+    assert rates.argmax() / len(rates) == pytest.approx(0.1, abs=0.03)
+
+
+def test_a_generous_limit_changes_nothing(clock, model):
+    unhurried = MLPClassifier(time_limit=1e6, random_state=0).fit(X, TABLE["grade"])
+    assert unhurried.candidates_["name"].equals(model.candidates_["name"])
+    np.testing.assert_allclose(unhurried.predict_proba(NEW), model.predict_proba(NEW), atol=0.1)
+
+
+def test_a_time_limit_that_cannot_work_is_refused(tmp_path):
+    with pytest.raises(InputError, match="time_limit must be a positive number"):
+        MLPRegressor(time_limit=0).fit(X, TABLE["sales"])
+    with pytest.raises(InputError, match="cannot be resumed"):
+        MLPRegressor(time_limit=5, checkpoint=tmp_path).fit(X, TABLE["sales"])
