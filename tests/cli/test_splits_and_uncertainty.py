@@ -20,7 +20,8 @@ def visits(units=150, repeats=6):
     """Shuffled rows whose features identify their unit and whose target is a coin tossed once a unit."""
     rng = np.random.default_rng(0)
     unit = rng.permutation(np.repeat(np.arange(units), repeats))
-    frame = pd.DataFrame(rng.normal(size=(units, 8))[unit], columns=list("abcdefgh"))
+    traits = rng.normal(size=(units, 8))[unit] + 0.01 * rng.normal(size=(len(unit), 8))  # no exact copies
+    frame = pd.DataFrame(traits, columns=list("abcdefgh"))
     frame["patient"] = [f"p{number}" for number in unit]
     frame["day"] = (pd.Timestamp("2021-01-13") + pd.to_timedelta(unit, "D")).strftime("%d/%m/%Y")
     frame["y"] = np.where(rng.random(units) < 0.5, "yes", "no")[unit]
@@ -70,11 +71,12 @@ def test_members_learn_from_most_of_the_past_and_are_judged_on_what_follows(plai
     result = plainnet(*FIT, *flags, *dropped)
     assert result.code == 0 and "too good" not in result.err
     both = np.concatenate([day[day < 120], day[day >= 120]])
-    for folds, days in ((folds_used[0], day[day < 120]), (folds_used[-1], both)):
+    for folds, days in ((folds_used[0], day[day < 120]), (folds_used[-2], both)):
         assert len(folds) == 3
         for fold in folds:
             assert days[fold.training].max() < days[fold.validation].min()
             assert len(fold.training) >= 0.79 * len(days)
+    assert [len(fold.training) for fold in folds_used[-1]] == [len(both)] * 3  # then on the latest rows too
     assert len(load("m.plainnet").predict(frame)) == len(frame)
 
 

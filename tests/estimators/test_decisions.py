@@ -107,6 +107,7 @@ def test_routed_groups_keep_intervals_honest_about_new_groups():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(200), 6)
     X, y = rng.normal(size=(200, 8))[groups], rng.normal(size=200)[groups]
+    X += 0.01 * rng.normal(size=X.shape)  # exact copies would be kept together anyway
 
     def coverage(requested):
         with sklearn.config_context(enable_metadata_routing=True):

@@ -91,3 +91,11 @@ def test_vanishing_gradients():
 
 def test_a_linear_model_that_does_as_well():
     assert "A linear model does as well" in findings(textbook(epochs=2), X[:, 0] + X[:, 1] + NOISE)
+
+
+def test_a_portfolio_that_memorised_groups_is_caught():
+    rng = np.random.default_rng(0)
+    traits, level = rng.normal(size=(400, 6)), rng.normal(size=400)
+    visits = np.repeat(traits[:100], 6, axis=0) + 0.01 * rng.normal(size=(600, 6))
+    model = MLPRegressor(random_state=0).fit(visits, np.repeat(level[:100], 6))
+    assert "Overfitting" in FINDINGS

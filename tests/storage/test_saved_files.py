@@ -3,6 +3,7 @@
 Never regenerate a file of saved/. Run as a script, this adds those that the present format version lacks.
 """
 
+import ast
 import json
 from pathlib import Path
 
@@ -77,6 +78,8 @@ def test_a_saved_file_predicts_as_it_did(path):
         if np.asarray(values).dtype.kind == "f":
             atol = 1e-4 if name == "explain" else 1e-6  # its terms are differences of float32 outputs
             np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=atol, err_msg=name)
+        elif name == "settings":  # later releases add to them
+            assert ast.literal_eval(found[name]).items() >= ast.literal_eval(values).items()
         else:
             assert found[name] == values
 

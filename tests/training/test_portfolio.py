@@ -50,7 +50,7 @@ def test_few_rows_leave_the_weights_nearer_to_equal():
     y = rng.normal(size=5000)
     outputs = [y + spread * rng.normal(size=5000) for spread in (1, 3)]
     few, many = (weigh(RegressionTarget(), held_out([z[:n] for z in outputs], y[:n]))[0] for n in (10, 5000))
-    assert 0.5 < few < 0.8 < many
+    assert 0.5 < few < many - 0.03 and many == pytest.approx(0.9, abs=0.015)
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +128,7 @@ def clock(monkeypatch):
     return state
 
 
-@pytest.mark.parametrize(("limit", "rows"), itertools.product([0.5, 2.0, 5.0], [600, 50_000]))
+@pytest.mark.parametrize(("limit", "rows"), list(itertools.product([0.5, 2.0, 5.0], [600, 50_000])))
 def test_a_time_limit_is_kept_and_leaves_a_usable_model(clock, limit, rows):
     table = shop_table(rows)
     model = MLPRegressor(time_limit=limit, random_state=0).fit(table.drop("grade"), "sales")

@@ -10,6 +10,7 @@ from plainnet.evaluation.metrics import ERROR_NAMES, Scores
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.model.record import History
 from plainnet.support.wording import either, listed, number, option
+from plainnet.training.recipes.tables import PORTFOLIO
 
 _FEW_ROWS = 50
 _VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation loss over the lowest
@@ -95,8 +96,25 @@ def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterat
         )
 
 
+def _worse_than_held_out(scored: Scored) -> Iterator[Diagnosis]:
+    """A portfolio's candidates are meant to train past their best, so their curves say nothing of a fault."""
+    losses = [each.loss for each in scored.model.record.candidates if each.loss is not None]
+    here, margin = scored.scores[scored.target.error] or 0.0, 0 if scored.target.is_regression else 0.05
+    if losses and scored.table.length >= _FEW_ROWS and here > _ERROR_RATIO * min(losses) + margin:
+        yield Diagnosis(
+            "Overfitting",
+            f"The error is {number(here, 3)} on these rows, but was {number(min(losses), 3)} on the training "
+            "rows that were held out.",
+            "If rows belong together, or later ones differ from earlier ones, train with "
+            f"{either('groups or time_by', '--group-by or --time-by')}.",
+        )
+
+
 def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
     model, history = scored.model, scored.model.record.history
+    if model.record.settings.get("name") in PORTFOLIO:
+        yield from _worse_than_held_out(scored)
+        return
     if not model.record.linear:
         advice = f"Try fewer epochs, more dropout or {option('weight_decay')}, smaller layers, or more rows."
         if losses := history.get("val_loss"):

@@ -148,7 +148,13 @@ def held_candidates(
 
     If the user now asks for something else, the recipe's are returned, and reading the file names the clash.
     """
-    settings = [identity.settings for identity in held]
+    if not (settings := [identity.settings for identity in held]):
+        return chosen
+    if settings[0].encodings.revision == 1:  # its candidates had no names
+        chosen = [
+            replace(each, name=Settings.name, encodings=replace(each.encodings, revision=1))
+            for each in chosen
+        ]
     if settings == chosen[: len(settings)]:
         return chosen
     if held[0].choices:

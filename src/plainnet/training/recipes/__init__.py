@@ -133,4 +133,6 @@ def _auto_recipes(problem: Problem, choices: Choices, may_compare: bool) -> list
         return [text_recipe(problem)]
     if not may_compare:
         return [table_recipe(problem)]
-    return table_candidates(problem, choices.effort, "hidden_layer_sizes" in choices.given)
+    return table_candidates(
+        problem, choices.effort, bool({"hidden_layer_sizes", "members"} & choices.given.keys())
+    )

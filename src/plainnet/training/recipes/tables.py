@@ -39,11 +39,15 @@ def table_recipe(problem: Problem) -> Settings:
     return sharp_setting(problem) if problem.rows >= _LARGE else smooth_setting(problem)
 
 
-def table_candidates(problem: Problem, effort: Effort, own_layers: bool) -> list[Settings]:
-    """They share their encodings and folds. Muon's step would be slow on wide layers of a user's own."""
-    if problem.rows >= _HUGE or (own_layers and (problem.rows >= _LARGE or effort == "quick")):
+def table_candidates(problem: Problem, effort: Effort, own_shape: bool) -> list[Settings]:
+    """They share their encodings and folds.
+
+    With the user's own layers or number of members, they are AdamW's: Muon's step is slow on a wide layer,
+    and its candidates are made to be averaged.
+    """
+    if problem.rows >= _HUGE or (own_shape and (problem.rows >= _LARGE or effort == "quick")):
         return [table_recipe(problem)]
-    if own_layers:
+    if own_shape:
         return [smooth_setting(problem), replace(sharp_setting(problem), keep_best=False)]
     wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS  # most candidates differ in their embeddings
     names = list(PORTFOLIO)[: 1 if wide else _CANDIDATES[effort]]
