@@ -32,6 +32,7 @@ def textbook(**settings):
 def test_sound_models_get_no_warning():
     assert findings(MLPRegressor(members=1, random_state=0), CURVED) == {}
     assert findings(MLPClassifier(members=1, random_state=0), CURVED > 0) == {}
+    assert findings(MLPClassifier(random_state=0), CURVED > 0) == {}
     assert findings(LinearRegression(), CURVED) == {}
 
 
@@ -94,8 +95,6 @@ def test_a_linear_model_that_does_as_well():
 
 
 def test_a_portfolio_that_memorised_groups_is_caught():
-    rng = np.random.default_rng(0)
-    traits, level = rng.normal(size=(400, 6)), rng.normal(size=400)
-    visits = np.repeat(traits[:100], 6, axis=0) + 0.01 * rng.normal(size=(600, 6))
-    model = MLPRegressor(random_state=0).fit(visits, np.repeat(level[:100], 6))
-    assert "Overfitting" in FINDINGS
+    patient = np.r_[np.repeat(np.arange(100), 8), 800:1200]
+    visits = X[patient] + 0.01 * np.random.default_rng(1).normal(size=X.shape)
+    assert "held out" in findings(MLPRegressor(random_state=0), NOISE[patient], visits)["Overfitting"]

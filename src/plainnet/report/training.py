@@ -55,9 +55,7 @@ def network_panel(model: Ensemble) -> Panel:
     if linear:
         note = f"No hidden layer: {counted((width + linear.fit_intercept) * outputs, 'coefficient')}"
     elif len(model.members) > 1:
-        note += (
-            f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(model.members)} networks"
-        )
+        note += f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(model.members)} networks"
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:
         hidden = [*hidden[:2], (0, f"{len(hidden) - 3} more\nlayers"), hidden[-1]]
