@@ -164,8 +164,24 @@ def main():
             chosen = tuple(sorted(choose([name for name in names if name not in group], count)))
             left_out += [ratio(chosen, name) for name in group]
         chosen = choose(names, count)
-        rows.append((count, *summary(left_out), ", ".join(chosen), f"{cost(chosen, names):.0f}"))
-    header = ("candidates", "median, left out", "geometric mean", "worst", "chosen on all", "core seconds")
+        rows.append(
+            (
+                count,
+                *summary(left_out),
+                sum(each < 1 for each in left_out),
+                ", ".join(chosen),
+                f"{cost(chosen, names):.0f}",
+            )
+        )
+    header = (
+        "candidates",
+        "median, left out",
+        "geometric mean",
+        "worst",
+        "ahead on",
+        "chosen on all",
+        "core seconds",
+    )
     print_table(header, rows)
 
 
