@@ -120,6 +120,7 @@ def clock(monkeypatch):
 
     def timed(engine, chunk, passes):
         state["now"] += sum(len(each.rates) for each in passes.values()) / 1000
+        state["now"] += state.pop("compiling", 0)
         state["rates"] += list(next(iter(passes.values())).rates)
         return train(engine, chunk, passes)
 
@@ -141,7 +142,21 @@ def test_a_hurried_schedule_still_rises_and_falls_to_zero(clock):
     rates = np.array(clock["rates"])
     assert 0.9 < clock["now"] - 1 <= 1
     assert rates.max() == pytest.approx(0.01, rel=0.05) and rates[-1] < 1e-4
-    assert rates.argmax() / len(rates) == pytest.approx(0.1, abs=0.03)
+    paced = rates[8:]  # the first steps only time the engine
+    assert paced.argmax() / len(paced) == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_pause_to_compile_is_not_taken_for_slow_steps(clock):
+    clock["compiling"] = 10
+    MLPRegressor(time_limit=15, epochs=10_000, random_state=0).fit(X, TABLE["sales"])
+    assert 14 < clock["now"] - 1 <= 15
+
+
+def test_a_limit_that_is_used_up_still_trains_and_says_so(clock):
+    clock["compiling"] = 10
+    with pytest.warns(UserWarning, match="took 10 s, more than time_limit=2"):
+        model = MLPRegressor(time_limit=2, random_state=0).fit(X, TABLE["sales"])
+    assert model.score(NEW, NEW["sales"]) > 0.5
 
 
 def test_a_generous_limit_changes_nothing(clock, model):

@@ -16,7 +16,7 @@ from plainnet.estimators.mlp_documentation import SHARED_DOCUMENTATION
 from plainnet.estimators.parameters import check_parameters
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.devices import thread_count
-from plainnet.support.errors import require
+from plainnet.support.errors import require, warn
 from plainnet.support.extras import require_extra
 from plainnet.support.files import PathLike
 from plainnet.support.launch import joined_ranks
@@ -68,18 +68,24 @@ class _MLP(Estimator):
     time_limit: float | None = None
 
     def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
-        choices, runtime = self._choices(), self._runtime()
-        if self.time_limit is not None:
+        start, choices, runtime, limit = time.monotonic(), self._choices(), self._runtime(), self.time_limit
+        if limit is not None:
             require(
                 self.checkpoint is None and not runtime.ranks,
                 f"{option('time_limit')} makes a run depend on the clock, so it cannot be resumed from "
                 f"{option('checkpoint')} or shared under torchrun.",
             )
-            runtime = replace(runtime, deadline=time.monotonic() + _SHARE_FOR_TRAINING * self.time_limit)
+            runtime = replace(runtime, deadline=start + _SHARE_FOR_TRAINING * limit)
         checkpoint = open_checkpoint(self.checkpoint)
         data, validation = read()
         seed = None if self.random_state is None else self._seed()
-        return fit_networks(data, choices, runtime, seed, validation, checkpoint), None
+        model = fit_networks(data, choices, runtime, seed, validation, checkpoint)
+        if limit is not None and (taken := time.monotonic() - start) > 1.1 * limit:
+            warn(
+                f"The fit took {taken:.2g} s, more than {option('time_limit', limit)}, and the model may be "
+                "poorly trained. Reading, encoding and compiling cannot be cut short, so allow more time."
+            )
+        return model, None
 
     def _partial_fit(
         self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None

@@ -112,7 +112,7 @@ def _worse_than_held_out(scored: Scored) -> Iterator[Diagnosis]:
 
 def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
     model, history = scored.model, scored.model.record.history
-    if model.record.settings.get("name") in PORTFOLIO:
+    if any(each.name in PORTFOLIO for each in model.record.candidates):
         yield from _worse_than_held_out(scored)
         return
     if not model.record.linear:

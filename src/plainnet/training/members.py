@@ -135,11 +135,12 @@ def _train_together(
 
 def _pace(engine: Engine, feed: Feed, deadline: float, members: int) -> Pace:
     """Time is kept back for the last epoch's validation, and for the held-out predictions."""
-    start = time.monotonic()
-    for _, work in islice(feed.validation(range(members)), 1):
-        engine.score(*work)
-    scoring = (time.monotonic() - start) * (feed.shards + 1)
-    return Pace(deadline - scoring)
+    for _, (chunk, rows) in islice(feed.validation(range(members)), 1):
+        engine.score(chunk, {index: own[:1] for index, own in rows.items()})  # compiles, on the first run
+        start = time.monotonic()
+        engine.score(chunk, rows)
+        deadline -= (time.monotonic() - start) * (feed.shards + 1)
+    return Pace(deadline)
 
 
 def _train_apart(
