@@ -15,7 +15,7 @@ from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_f
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target, fit_target, rescaled
 from plainnet.support.errors import DivergenceError, require
-from plainnet.training.checkpoints import CheckpointFile, begun_revision, choices_text, held_candidates
+from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.engine_choice import Runtime, estimate_work
 from plainnet.training.members import Run, train_members
@@ -42,7 +42,9 @@ def fit_networks(
     setters = {"cv": choices.cv, "X_val": validation, "time_by": data.times, "scan_table": data.stream}
     given = [name for name, value in setters.items() if value is not None]
     require(len(given) < 2, f"Give {' or '.join(given)}, not both: each sets the validation rows.")
-    target, latest = network_target(data, choices), begun_revision(checkpoint) > 1
+    target = network_target(data, choices)
+    held = runtime.on_first_rank(checkpoint.identities) if checkpoint else []
+    latest = not held or held[0].settings.encodings.revision > 1
     rows = data.rows
     if latest and choices.cv is None:  # a splitter may name rows by their numbers
         data = as_observations(data)
@@ -58,7 +60,6 @@ def fit_networks(
     )
     if given_folds:
         candidates = [replace(settings, members=len(given_folds)) for settings in candidates]
-    held = runtime.on_first_rank(checkpoint.identities) if checkpoint else []
     candidates = held_candidates(held, candidates, choices, problem)
     if seed is None:
         seed = held[0].seed if held else int(check_random_state(None).randint(2**31))
