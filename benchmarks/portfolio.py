@@ -21,7 +21,7 @@ from plainnet.datasets.copies import with_copies
 from plainnet.datasets.splits import member_folds
 from plainnet.encoders.base import REVISION
 from plainnet.engines.fused.predictor import CompiledNetworks
-from plainnet.model.target import Target, fit_target, rescaled
+from plainnet.model.target import Target
 from plainnet.training.calibration import HeldOut, confidence_for, fit_confidence
 from plainnet.training.engine_choice import Runtime
 from plainnet.training.members import train_members
@@ -29,6 +29,7 @@ from plainnet.training.portfolio import PRIOR_STRENGTH, weigh
 from plainnet.training.recipes.tables import PORTFOLIO, WAVES, muon_setting, sharp_setting, smooth_setting
 from plainnet.training.settings import Problem
 from plainnet.training.shards import Shards, encode_dataset
+from plainnet.training.targets import fit_target, rescaled
 
 GROUPS, MEMBERS = 5, 4
 

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import table_data
 from benchmarks.cache import measured
 from benchmarks.common import ROOT, machine, manifest, print_table
-from plainnet import MLPClassifier, MLPRegressor
+from plainnet import BlendClassifier, BlendRegressor, MLPClassifier, MLPRegressor
 
 NEURAL_PEER_TABLES = ("credit_g", "abalone", "wine_quality")
 # Default CatBoost takes 26 minutes on the last.
@@ -24,12 +24,17 @@ def plainnet(split, effort="normal"):
     return (MLPRegressor if split.regression else MLPClassifier)(effort=effort, random_state=0)
 
 
+def blend(split):
+    return (BlendRegressor if split.regression else BlendClassifier)(random_state=0)
+
+
 # Each one's package, its label there, and how it is built.
 MODELS = {
     "CatBoost": ("catboost", "default", table_data.catboost),
     "plainnet": ("plainnet", "normal", plainnet),
     "quick": ("plainnet", "quick", partial(plainnet, effort="quick")),
     "best": ("plainnet", "best", partial(plainnet, effort="best")),
+    "blend": ("plainnet", "blend", blend),
     "LightGBM": ("lightgbm", "default", table_data.lightgbm),
     "scikit-learn": ("scikit-learn", "MLP", table_data.sklearn_mlp),
     "RealMLP": ("pytabkit", "RealMLP", partial(table_data.pytabkit, "RealMLP_TD")),
@@ -88,7 +93,7 @@ def main():
     parts = ("clean", "text", "large", "neural")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
-    parser.add_argument("--models", choices=list(MODELS)[1:], nargs="+", default=list(MODELS)[1:6])
+    parser.add_argument("--models", choices=list(MODELS)[1:], nargs="+", default=list(MODELS)[1:7])
     parser.add_argument(
         "--splits", type=int, nargs="+", default=[0, 1, 2], help="of tables that are not small"
     )

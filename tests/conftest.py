@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from browsing import browser  # noqa: F401
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

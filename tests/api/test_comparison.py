@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss
 from plainnet import LinearRegression, compare
 from plainnet.api.comparison import set_up
 from plainnet.api.comparison_models import suitable_models
-from plainnet.api.comparison_ranking import Outcome, differences, rank
+from plainnet.api.comparison_ranking import Outcome, rank
 from plainnet.columns.inputs import infer_table
 from plainnet.model.target import RegressionTarget
 from plainnet.support import extras
@@ -40,8 +40,12 @@ def test_the_interval_is_scipys_paired_bootstrap():
         return np.sqrt(second.mean(axis)) - np.sqrt(first.mean(axis))
 
     expected = bootstrap(tuple(losses), gap, paired=True, method="percentile", rng=rng).confidence_interval
+    outcomes = {name: Outcome(np.sqrt(own)[:, None], 0, 0) for name, own in zip("ab", losses, strict=True)}
+    ranking = rank(RegressionTarget(), np.zeros((400, 1)), outcomes, 0)
     np.testing.assert_allclose(
-        differences(losses, RegressionTarget(), 0), [[0, 0, 0], [gap(*losses, 0), *expected]], rtol=0.015
+        ranking.select("difference", "difference_low", "difference_high"),
+        [[0, 0, 0], [gap(*losses, 0), *expected]],
+        rtol=0.015,
     )
 
 

@@ -180,7 +180,7 @@ def test_an_unseeded_fit_continues_with_its_checkpoints_seed(monkeypatch):
         (lambda: MLPRegressor().fit(scan_table("rows.csv"), ["age", "AGE"]), "name a column twice"),
         (
             lambda: MLPRegressor().fit(scan_table("rows.csv"), "sales", np.ones(900)),
-            "sample_weight needs all the rows",
+            "sample_weight is the name of a column",
         ),
         (lambda: MLPRegressor(cv=3).fit(scan_table("rows.csv"), "sales"), "cv or scan_table"),
         (

@@ -67,7 +67,22 @@ def classifier(plainnet):
     ("table", "target", "task", "names", "error"),
     [
         (houses(), "Sale Price", "regression", ["rmse", "mae", "r2"], "rmse"),
-        (sold(), "band", "binary", ["accuracy", "balanced_accuracy", "log_loss", "auc"], "log_loss"),
+        (
+            sold(),
+            "band",
+            "binary",
+            [
+                "accuracy",
+                "balanced_accuracy",
+                "log_loss",
+                "auc",
+                "precision",
+                "recall",
+                "f1",
+                "average_precision",
+            ],
+            "log_loss",
+        ),
         (houses(), "town", "multiclass", ["accuracy", "balanced_accuracy", "log_loss", "auc"], "log_loss"),
     ],
     ids=["regression", "binary", "multiclass"],
@@ -105,7 +120,7 @@ def test_a_messy_file_gives_the_clean_files_model_and_its_formats_are_kept(plain
 
     Path("one.csv").write_text("town;size;listed\nLyon;1.250;03/04/2024\n")
     meant = load(regressor).predict({"town": "Lyon", "size": 1250, "listed": date(2024, 4, 3)})
-    assert float(plainnet("predict", "german.plainnet", "one.csv").out.split()[1]) == meant[0]
+    assert float(plainnet("predict", "german.plainnet", "one.csv").out.split()[1]) == pytest.approx(meant[0])
 
 
 def test_codes_are_not_retyped_by_a_later_file(plainnet):

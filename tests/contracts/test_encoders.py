@@ -32,6 +32,7 @@ TABLE = {
 CASES = {
     "auto": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}}),
     "textbook": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}, "recipe": "textbook"}),
+    "exposed": (pl.DataFrame(TABLE).drop("note"), {"exposure": "flag"}),
     "images": ((ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8), {}),
     "sparse": (csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0), {}),
 }

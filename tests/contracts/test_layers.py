@@ -17,7 +17,8 @@ from plainnet.model.objectives import SquaredError
 from plainnet.support.errors import InputError
 from plainnet.teaching.differences import check_gradients
 
-KINDS = Layer.variants()
+# No engine trains trees. tests/estimators/test_blend.py holds them to LightGBM.
+KINDS = {kind: layer for kind, layer in Layer.variants().items() if kind != "trees"}
 
 
 def cases_with(kind):

@@ -14,12 +14,16 @@ from plainnet.export.onnx.graph import Graph
 from plainnet.export.onnx.layers import apply_function
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import (
+    AbsoluteError,
     BinaryCrossEntropy,
     Gamma,
+    Huber,
     Objective,
+    Poisson,
     Quantiles,
     SoftmaxCrossEntropy,
     SquaredError,
+    Tweedie,
 )
 
 RNG, ROWS = np.random.default_rng(0), 200
@@ -38,6 +42,22 @@ CASES = {
         Gamma(2),
         RNG.gamma(2, 1, (ROWS, 2)),
         lambda y, p: metrics.mean_gamma_deviance(y.ravel(), p.ravel()),
+    ),
+    "absolute_error": (AbsoluteError(2), RNG.normal(3, 1, (ROWS, 2)), metrics.mean_absolute_error),
+    "huber": (
+        Huber(2, 0.7),
+        RNG.standard_t(2, (ROWS, 2)),
+        lambda y, p: 2 * torch.nn.functional.huber_loss(torch.tensor(p), torch.tensor(y), delta=0.7).item(),
+    ),
+    "poisson": (
+        Poisson(2),
+        RNG.poisson(1, (ROWS, 2)),
+        lambda y, p: metrics.mean_poisson_deviance(y.ravel(), p.ravel()),
+    ),
+    "tweedie": (
+        Tweedie(2, 1.3),
+        RNG.poisson(1, (ROWS, 2)) * RNG.gamma(2, 1, (ROWS, 2)),
+        lambda y, p: metrics.mean_tweedie_deviance(y.ravel(), p.ravel(), power=1.3),
     ),
     "quantiles": (Quantiles(LEVELS), RNG.normal(size=(ROWS, 1)), pinball),
     "binary_cross_entropy": (
@@ -90,9 +110,35 @@ def test_no_constant_beats_the_constant_guess(case):
     assert objective.constant_loss(y, None) == pytest.approx(best.fun, rel=1e-3)
 
 
+def with_gaps(objective, y):
+    return (
+        np.where(np.random.default_rng(3).random(y.shape) < 0.3, np.nan, y)
+        if objective.target_width > 1
+        else y
+    )
+
+
+def test_a_gap_is_as_good_as_a_target_left_out(case):
+    objective, z, y, oracle = case
+    gappy = with_gaps(objective, y)
+    known = ~np.isnan(gappy)
+    expected = (
+        oracle(y, objective.predict(z)) if known.all() else oracle(y[known], objective.predict(z)[known])
+    )
+    assert objective.losses(z, gappy).mean() == pytest.approx(expected * known.mean())
+
+
+@pytest.mark.parametrize("kind", ["squared_error", "absolute_error", "poisson", "gamma", "tweedie"])
+def test_a_loss_scales_with_its_degree(kind):
+    (objective, y, _), z = CASES[kind], np.random.default_rng(1).normal(size=(ROWS, 2))
+    scaled = z + np.log(3) if objective.link == "exp" else 3 * z
+    np.testing.assert_allclose(objective.losses(scaled, 3 * y), 3**objective.degree * objective.losses(z, y))
+
+
 @pytest.mark.parametrize("engine_type", ENGINES)
 def test_an_engine_has_the_same_loss_metric_and_gradient(case, engine_type):
     objective, z, y, _ = case
+    y = with_gaps(objective, y)
     network, weights = perceptron(Inputs(objective.outputs), (), objective), np.linspace(0, 2, ROWS)
     identity = network.dense[0].from_matrix(np.eye(1 + objective.outputs, objective.outputs, -1, np.float32))
     engine = engine_type(network, StepRule(ROWS, "sgd"), [MemberState(identity, 0)])

@@ -196,7 +196,7 @@ def test_a_search_and_a_splitter_work_on_raw_frames():
         ({"hidden_layer_sizes": (4, 4), "dropout": (0.1, 0.1, 0.1)}, "3 rates for 2 hidden layers"),
         ({"hidden_layer_sizes": (0,)}, "hidden_layer_sizes must be a whole number"),
         ({"hidden_layer_sizes": (10**6, 10**6)}, "the limit is"),
-        ({"learning_rate": "adaptive"}, "learning_rate must be a positive number"),
+        ({"learning_rate": "fast"}, "learning_rate must be a positive number"),
         ({"epochs": 2.5}, "epochs must be a whole number"),
     ],
 )

@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.baselines import constant_guess, linear_model
+from plainnet.evaluation.baselines import constant_model, linear_model
 from plainnet.evaluation.diagnoses import diagnose
 from plainnet.evaluation.scored import score_rows
 
@@ -22,7 +22,7 @@ def findings(model, y, X=X, training=800):
     )
     seen = model._read_like(model.model_.schema, X[:training], y[:training])
     linear = linear_model(scored, seen).scores if hasattr(model, "settings_") else None
-    return {each.name: each.finding for each in diagnose(scored, constant_guess(scored, seen).scores, linear)}
+    return {each.name: each.finding for each in diagnose(scored, constant_model(scored, seen).scores, linear)}
 
 
 def textbook(**settings):

@@ -6,7 +6,8 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from plainnet.datasets.arguments import read_dataset
 from plainnet.evaluation.metrics import score
 from plainnet.model.objectives import SquaredError
-from plainnet.model.target import MultilabelTarget, RegressionTarget, class_target, fit_target
+from plainnet.model.target import MultilabelTarget, RegressionTarget, class_target
+from plainnet.training.targets import fit_target
 
 RANDOM = np.random.default_rng(0)
 
@@ -16,7 +17,8 @@ def test_class_scores_match_scikit_learn(classes):
     truth, probabilities = RANDOM.choice(classes, 200), RANDOM.dirichlet(np.ones(len(classes)), 200)
     chosen = np.array(classes)[probabilities.argmax(axis=1)]
     binary, target = len(classes) == 2, class_target(classes, truth.dtype.str)
-    assert score(target, target.truth(truth), probabilities) == pytest.approx(
+    scores = score(target, target.truth(truth), probabilities)
+    assert dict(list(scores.items())[:4]) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(truth, chosen),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, chosen),

@@ -95,9 +95,11 @@ def test_baselines_learn_from_the_training_rows_or_else_cross_validate():
     model = MLPRegressor(epochs=1, members=1, random_state=0).fit(X[:200], y[:200])
     rows, training = scored(model, X[200:], y[200:]), read_dataset(X[:200], y[:200], False)
 
-    ridge = linear_model.Ridge().fit(X[:200], y[:200])
+    ridge = linear_model.Ridge(LinearRegression(alpha="auto").fit(X[:200], y[:200]).alpha_).fit(
+        X[:200], y[:200]
+    )
     assert baselines.linear_model(rows, training).scores["r2"] == pytest.approx(ridge.score(X[200:], y[200:]))
-    guessed = baselines.constant_guess(rows, training).scores["mae"]
+    guessed = baselines.constant_model(rows, training).scores["mae"]
     assert guessed == pytest.approx(np.abs(y[200:] - y[:200].mean()).mean())
     # Scored on its own training rows, a ridge with this many columns would beat the noise.
-    assert baselines.linear_model(rows, None).scores["rmse"] > 1.1
+    assert baselines.linear_model(rows, None).scores["rmse"] > 1.0

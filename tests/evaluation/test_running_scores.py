@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 from plainnet.datasets.arguments import read_dataset
 from plainnet.evaluation.metrics import Scorer, score
-from plainnet.model.target import fit_target
+from plainnet.training.targets import fit_target
 
 
 @pytest.mark.parametrize(
@@ -25,4 +25,6 @@ def test_sorted_chunks_of_any_size(task, outputs):
     for rows in np.split(np.argsort(truth.reshape(2000, -1)[:, 0]), [1, 2, 700, 1999]):
         running.add(truth[rows], predicted[rows])
     expected = score(target, truth, predicted)
-    assert running.scores() == pytest.approx(expected, rel=1e-5)
+    found = running.scores()
+    assert found.pop("average_precision", 0) == pytest.approx(expected.pop("average_precision", 0), rel=1e-3)
+    assert found == pytest.approx(expected, rel=1e-5)

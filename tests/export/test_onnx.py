@@ -233,7 +233,7 @@ def test_a_graph_that_differs_is_never_written(tmp_path, monkeypatch):
     X = awkward_frame()
     model = LinearRegression().fit(X.drop("huge"), amounts(X))
     build = export.build_graph
-    monkeypatch.setattr(export, "build_graph", lambda fitted: build(a_little_off(fitted)))
+    monkeypatch.setattr(export, "build_graph", lambda fitted, interval: build(a_little_off(fitted)))
     (path := tmp_path / "model.onnx").write_text("the earlier export")
     with pytest.raises(InputError, match="differs from predict"):
         model.to_onnx(path)

@@ -1,13 +1,11 @@
 """Pages as Chromium shows them."""
 
-import os
 import shlex
-import shutil
 
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
+from browsing import OVERFLOWING
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 
@@ -23,11 +21,6 @@ LONG = [
     "顾客对售后服务和物流配送速度的总体满意程度" * 2,
 ]
 
-# Anything that overflows the window, unless it is a table that scrolls inside its own panel.
-OVERFLOWING = """() => [...document.querySelectorAll('body *')]
-    .filter(each => !each.parentElement.closest('.scroll, svg'))
-    .filter(each => each.getBoundingClientRect().right > document.documentElement.clientWidth + 1)
-    .map(each => each.outerHTML.slice(0, 80))"""
 UNDRAWN = """() => [...document.querySelectorAll('figure')].filter(figure => {
     const body = figure.children[1], svg = body.querySelector('svg');
     return body.getBoundingClientRect().height < 12
@@ -35,18 +28,6 @@ UNDRAWN = """() => [...document.querySelectorAll('figure')].filter(figure => {
         || [...body.querySelectorAll('img')].some(image => !image.naturalWidth)
         || [...body.querySelectorAll('use')].some(use => !document.getElementById(use.href.baseVal.slice(1)));
     }).map(figure => figure.querySelector('h3').innerText)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=[f"--disable-{each}" for each in quiet]
-        )
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from plainnet.model.objectives import cross_entropy
 from plainnet.support.errors import PlainnetWarning
+from plainnet.training.linear.inference import covariance
 from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.problem import Design, Problem
 
@@ -18,7 +19,9 @@ def optimum(X, labels, C, weights=None, words=None, intercept=True):
     problem = Problem(
         X, words, labels[:, None].astype(float), np.ones(len(X)) if weights is None else weights, intercept
     )
-    return newton_optimum(Design.of(problem), cross_entropy(labels.max() + 1), 0.5 / C)
+    design, objective = Design.of(problem), cross_entropy(labels.max() + 1)
+    theta, finite = newton_optimum(design, objective, 0.5 / C)
+    return theta, covariance(design, objective, theta, 0.5 / C, "classical").errors if finite else None
 
 
 @given(st.integers(0, 10**6), st.integers(2, 4), st.sampled_from([0.01, 1.0, 100.0]), st.booleans())

@@ -1,18 +1,24 @@
 """Which models a comparison runs, and how each is trained and timed on the folds."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, cast
 
+import narwhals
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from plainnet.api.comparison_ranking import Outcome
 from plainnet.columns.schema import Schema
+from plainnet.datasets.arguments import read_y, split_off_target
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold
 from plainnet.encoders.text import fit_text
+from plainnet.estimators.blend import BlendClassifier, BlendRegressor
 from plainnet.estimators.linear import LinearRegression
 from plainnet.estimators.logistic import LogisticRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
@@ -22,8 +28,26 @@ from plainnet.support.errors import InputError, require
 from plainnet.support.processes import ProcessError, call_in_subprocess, can_fan_out, fan_out
 from plainnet.support.wording import listed
 
-OWN_MODELS = ("baseline", "linear", "mlp")
+OWN_MODELS = ("baseline", "linear", "mlp", "blend")
 MODELS = (*OWN_MODELS, *RIVALS)
+
+
+@dataclass(frozen=True)
+class Given:
+    """Rows as the user passed them, for the user's own estimators, and as they were read."""
+
+    X: Any
+    y: Any
+    data: Dataset
+
+    def take(self, rows: np.ndarray) -> Any:
+        """X without its target, for these rows of `data`, which left out those that had no target."""
+        X, y = self.X, self.y
+        if isinstance(y, str):
+            y, frame = split_off_target(X, y)[1], narwhals.from_native(X, eager_only=True)
+            X = frame.drop([*self.data.target_names, *filter(None, [self.data.weight_name])]).to_native()
+        usable = np.flatnonzero(read_y(np.ravel(y) if np.ndim(y) == 2 else y, self.data.classification)[2])
+        return _safe_indexing(X, usable[rows])
 
 
 @dataclass(frozen=True)
@@ -36,28 +60,58 @@ class Contest:
     seed: int
     device: str
     transformer: str
+    groups: np.ndarray | None = None
+    given: Sequence[Given] = ()  # the data, and any test data, whose rows follow
+    classes: np.ndarray | None = None  # the user's label for each class number
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.concatenate([fold.validation for fold in self.folds])
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return None if self.data.weights is None else self.data.weights[self.scored]
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[self.scored]
 
     @property
     def truth(self) -> np.ndarray:
-        return self.target.truth(np.concatenate([self.data.y[fold.validation] for fold in self.folds]))
+        return self.target.truth(self.data.y[self.scored])
 
 
-def named_models(models: str | Sequence[str]) -> list[str]:
+def named_models(models: str | Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """For each name in the ranking: the name of one of our models, or the user's estimator."""
+    if isinstance(models, Mapping) and models:
+        for name, model in models.items():
+            require(
+                isinstance(model, str) or (hasattr(model, "fit") and hasattr(model, "predict")),
+                f"The model {name!r} must be an estimator, with fit and predict, or one of "
+                f"{', '.join(MODELS)}.",
+            )
+        return {
+            str(name): next(iter(named_models([each]))) if isinstance(each, str) else each
+            for name, each in models.items()
+        }
     given = models.split(",") if isinstance(models, str) else models
     names = list(dict.fromkeys(name for each in given if (name := str(each).strip().lower())))
     choices = f"The models are {', '.join(MODELS)}."
     require(names, f"No model is named. {choices}")
     unknown = [name for name in names if name not in MODELS]
     require(not unknown, f"There is no model {listed(unknown)}. {choices}")
-    return names
+    return dict(zip(names, names, strict=True))
 
 
 def suitable_models(schema: Schema) -> list[str]:
-    return [*OWN_MODELS, *(name for name, rival in RIVALS.items() if rival.suits(schema))]
+    tabular = len(schema.used) > len(schema.names("text"))  # elsewhere a blend is only its networks
+    own = [name for name in OWN_MODELS if name != "blend" or (tabular and find_spec("lightgbm"))]
+    return [*own, *(name for name, rival in RIVALS.items() if rival.suits(schema))]
 
 
-def run_model(name: str, contest: Contest, time_limit: float) -> Outcome | str:
-    """The model's predictions, or why it has none."""
+def run_model(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
+    """The predictions of a named model or of the user's estimator, or why it has none."""
+    contest = replace(contest, given=()) if isinstance(name, str) else contest  # which would only be copied
     if len(contest.folds) == 1 or not can_fan_out():
         return _attempt(name, contest, time_limit)
     calls = [(name, replace(contest, folds=[fold]), time_limit) for fold in contest.folds]
@@ -70,9 +124,9 @@ def run_model(name: str, contest: Contest, time_limit: float) -> Outcome | str:
     return Outcome(np.concatenate(predictions), sum(fit_seconds), sum(predict_seconds))
 
 
-def _attempt(name: str, contest: Contest, time_limit: float) -> Outcome | str:
+def _attempt(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
     try:
-        if name in OWN_MODELS:
+        if not isinstance(name, str) or name in OWN_MODELS:
             return _run_folds(name, contest)
         RIVALS[name].require_installed()
         return call_in_subprocess(_run_folds, name, contest, time_limit=time_limit)
@@ -83,13 +137,27 @@ def _attempt(name: str, contest: Contest, time_limit: float) -> Outcome | str:
         )
 
 
-def _run_folds(name: str, contest: Contest) -> Outcome:
-    model = _new_model(name, contest)
+def _run_folds(name: Any, contest: Contest) -> Outcome:
+    model = _new_model(name, contest) if isinstance(name, str) else name
+    classes = np.arange(len(contest.target.labels)) if isinstance(name, str) else contest.classes
     predictions, fit_seconds, predict_seconds = [], 0.0, 0.0
     for fold in contest.folds:
-        seen, rows = contest.data.take(fold.training), contest.data.table.take(fold.validation)
+        seen, rows = contest.data.take(fold.training), cast(Any, contest.data.table.take(fold.validation))
+        X: Any = seen  # our own models find its weights, groups and times there
+        y = seen.y
+        arguments: dict[str, Any] = {} if seen.weights is None else {"sample_weight": seen.weights}
+        if not isinstance(name, str):
+            first, last = contest.given[0], contest.given[-1]
+            X, y = first.take(fold.training), first.data.y[fold.training]
+            rows = last.take(fold.validation - (contest.data.rows - last.data.rows))
+            if arguments and isinstance(model, Pipeline):
+                arguments = {f"{model.steps[-1][0]}__sample_weight": seen.weights}
+        elif name == "baseline":
+            X = seen.table
+        else:
+            arguments = {}
         start = time.perf_counter()
-        fitted = clone(model).fit(seen.table, seen.y)
+        fitted = clone(model, safe=False).fit(X, y, **arguments)
         middle = time.perf_counter()
         predicted = fitted.predict_proba(rows) if contest.data.classification else fitted.predict(rows)
         fit_seconds += middle - start
@@ -97,9 +165,9 @@ def _run_folds(name: str, contest: Contest) -> Outcome:
         if not np.isfinite(predicted).all():
             raise InputError("its predictions are not finite")
         if contest.data.classification:  # a class that is missing from the training rows gets no chance
-            predicted, known = np.zeros((len(rows), len(contest.target.labels))), predicted
-            predicted[:, fitted.classes_] = known
-        predictions.append(predicted.reshape(len(rows), -1))
+            predicted, known = np.zeros((len(fold.validation), len(contest.target.labels))), predicted
+            predicted[:, [np.asarray(classes).tolist().index(label) for label in fitted.classes_]] = known
+        predictions.append(np.reshape(predicted, (len(fold.validation), -1)))
     return Outcome(np.concatenate(predictions), fit_seconds, predict_seconds)
 
 
@@ -112,16 +180,12 @@ def _new_model(name: str, contest: Contest) -> Any:
     if contest.data.table.texts:
         fit_text(["compile or load the kernels"], "subword")
     if name == "linear":
-        if contest.data.classification:
-            return LogisticRegression()
-        # With a column for each level or word, plain least squares would pass through every training row.
-        table = contest.data.table
-        wide = table.categories or table.texts or table.sparse is not None or table.images is not None
-        return LinearRegression(alpha=1.0 if wide else 0.0)
-    if name == "mlp":
+        return LogisticRegression("auto") if contest.data.classification else LinearRegression(alpha="auto")
+    if name in ("mlp", "blend"):
         noise = np.random.default_rng(0).random((64, 3))
         MLPRegressor(epochs=1, engine="fused", random_state=0).fit(noise, noise[:, 0]).predict(noise)
-        kind = MLPClassifier if contest.data.classification else MLPRegressor
+        kinds = (MLPRegressor, MLPClassifier) if name == "mlp" else (BlendRegressor, BlendClassifier)
+        kind = kinds[contest.data.classification]
         return kind(device=contest.device, random_state=contest.seed)
     rival = RIVALS[name].load()(
         task="classification" if contest.data.classification else "regression", random_state=contest.seed

@@ -17,11 +17,12 @@ from plainnet.datasets.labelling import Expected
 from plainnet.datasets.scan import open_scan, scan_dataset, scan_for_scoring
 from plainnet.datasets.splits import check_given_split, split_off_test, stream_side
 from plainnet.engines.fused.predictor import fused_forward
+from plainnet.estimators.blend import BlendClassifier, BlendRegressor
 from plainnet.estimators.linear import LinearRegression
 from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
-from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
-from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
+from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
 from plainnet.support.launch import joined_ranks
@@ -29,6 +30,7 @@ from plainnet.support.wording import option
 from plainnet.training.checkpoints import CheckpointFile, begun_revision
 
 _DISTINCT_SHARE = 0.98
+_FLAGS = {"monotonic_cst": "--increasing or --decreasing", "pos_label": "--positive"}
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,13 @@ def open_split(
     refit: bool = False,
     seed: int = 0,
     checkpoint: Path | None = None,
+    roles: Roles = NO_ROLES,
 ) -> Split:
     """Training and test rows, loaded or streamed. `test` is a file, or a share of the rows."""
     paths = [path, test] if isinstance(test, Path) else [path]
     require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
     if by is not None or not should_stream(streaming, *paths):
-        data = load_dataset(path, targets, reading, choices, task, by)
+        data = load_dataset(path, targets, reading, choices, task, by, roles)
         if not isinstance(test, Path):
             found = with_copies(data) if begun_revision(checkpoint) > 1 else data
             return Split(*split_off_test(found, test, seed), data, data if refit else None)
@@ -80,7 +83,7 @@ def open_split(
             replace(scans[0], select=partial(stream_side, fraction=test, seed=seed, test=side))
             for side in (False, True)
         ]
-    train, everything = scan_dataset(scans[0], targets, choices, task, seed), None
+    train, everything = scan_dataset(scans[0], targets, choices, task, seed, roles), None
     held_out = scan_for_scoring(scans[1], train)
     copies = None if isinstance(test, Path) else with_copies(train).copies
     if copies is not None and copies.max() + 1 < _DISTINCT_SHARE * len(copies):
@@ -91,7 +94,7 @@ def open_split(
     if refit:
         task = task or ("classification" if train.classification else "regression")
         everything = scan_dataset(
-            open_scan(paths, reading, streaming.chunk_rows), train.target_names, choices, task, seed
+            open_scan(paths, reading, streaming.chunk_rows), train.target_names, choices, task, seed, roles
         )
     return Split(train, held_out, train, everything)
 
@@ -101,6 +104,8 @@ def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: 
     estimator: Any
     if model == "mlp":
         estimator = MLPClassifier() if data.classification else MLPRegressor()
+    elif model == "blend":
+        estimator = BlendClassifier() if data.classification else BlendRegressor()
     elif not data.classification:
         estimator = LinearRegression()
     else:
@@ -109,7 +114,10 @@ def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: 
         )
     known = estimator.get_params()
     for setting in settings:
-        require(setting in known, f"{option(setting)} does not apply to {type(estimator).__name__}.")
+        require(
+            setting in known,
+            f"{_FLAGS.get(setting) or option(setting)} does not apply to {type(estimator).__name__}.",
+        )
     time_by = data.keys.by.name if data.keys and data.keys.by.kind == "time" else None
     general = {"random_state": seed, "verbose": verbose, "time_by": time_by}
     return estimator.set_params(**{key: value for key, value in general.items() if key in known}, **settings)
@@ -126,14 +134,19 @@ def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
     seconds = time.perf_counter() - start
     if (ranks := joined_ranks.get()) and ranks.rank:
         return None
-    scoring = _score(estimator, split.test, split.train.average())
+    scoring = _score(estimator, split.test, constant_guess(estimator.model_.target, split.train))
     return Fitted(kept, (split.everything or split.train).rows, seconds, scoring)
 
 
 def score_file(
-    estimator: Any, path: Path, targets: Sequence[str], reading: ReadOptions, streaming: Streaming
+    estimator: Any,
+    path: Path,
+    targets: Sequence[str],
+    reading: ReadOptions,
+    streaming: Streaming,
+    roles: Roles = NO_ROLES,
 ) -> Scoring:
-    expected = expected_by(estimator.model_, targets)
+    expected = expected_by(estimator.model_, targets, roles)
     if should_stream(streaming, path):
         return _score(estimator, scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected))
     return _score(estimator, load_for_scoring(path, reading, expected))

@@ -1,9 +1,10 @@
-"""The job behind `predict`: one row out for each row in."""
+"""The jobs on unlabelled rows: `predict`, with one row out for each row in, and `drift`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -14,15 +15,23 @@ from plainnet.datasets.files import load_cells, load_images, should_stream
 from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import open_scan
+from plainnet.evaluation.novelty import warn_if_unlike_training
 from plainnet.io.cells import trimmed
 from plainnet.io.names import find_name
 from plainnet.io.options import ReadOptions, Streaming
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.target import Target, with_threshold
+from plainnet.prediction.columns import prediction_columns
+from plainnet.prediction.predictor import Predictor
 from plainnet.support.errors import require
 from plainnet.support.wording import listed, option
 
+if TYPE_CHECKING:
+    from plainnet.evaluation.drift import Drift
+
 
 def predict_file(
-    estimator: Any,
+    model_path: Path,
     path: Path,
     reading: ReadOptions,
     streaming: Streaming,
@@ -34,14 +43,47 @@ def predict_file(
     explain: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """The kept columns and the predictions, for the whole file or for each of its chunks."""
-    position = None if positive is None else _positive_position(estimator, positive)
-    for rows, kept in _unlabelled_chunks(path, reading, streaming, estimator.model_.schema, keep):
-        predicted = _prediction_columns(estimator, rows, position, 0.5 if threshold is None else threshold)
-        if interval is not None:
-            predicted += _interval_columns(estimator, rows, interval)
-        if explain:
-            predicted += _explanation_columns(estimator, rows)
-        yield _side_by_side(kept, predicted)
+    predictor = Predictor(model_path)
+    model = with_decision(predictor._model, threshold, positive)
+    if interval is not None:
+        model.check_coverage(interval)
+    for number, (rows, kept) in enumerate(_unlabelled_chunks(path, reading, streaming, model.schema, keep)):
+        if not number:
+            warn_if_unlike_training(model, rows)
+        columns = prediction_columns(model, rows, predictor._forward, interval, explain)
+        yield _side_by_side(kept, [_series(name, values, model.target) for name, values in columns.items()])
+
+
+def drift_in_file(
+    model_path: Path, path: Path, reading: ReadOptions, streaming: Streaming
+) -> tuple[Ensemble, "Drift"]:
+    from plainnet.evaluation.drift import find_drift
+
+    model = (predictor := Predictor(model_path))._model
+    chunks = _unlabelled_chunks(path, reading, streaming, model.schema, ())
+    return model, find_drift(model, (rows for rows, _ in chunks), predictor._forward)
+
+
+def with_decision(model: Ensemble, threshold: float | None, positive: str | None) -> Ensemble:
+    """The model with these in place of its own."""
+    target = model.target
+    require(
+        threshold is None
+        or positive is not None
+        or target.positive is not None
+        or target.thresholds
+        or target.is_multilabel,
+        f"{option('threshold')} needs {option('positive')} to name its class.",
+    )
+    return replace(model, target=with_threshold(target, threshold, positive))
+
+
+def _series(name: str, values: np.ndarray, target: Target) -> pl.Series:
+    if values.dtype != object:
+        return pl.Series(name, values)
+    if target.tags:
+        return pl.Series(name, [(target.tags.separator or ",").join(tags) for tags in values], pl.String)
+    return pl.Series(name, values.tolist(), pl.Series(target.labels).dtype)
 
 
 def _unlabelled_chunks(
@@ -70,76 +112,7 @@ def _typed_and_kept(cells: Cells, schema: Schema, keep: Sequence[str]) -> tuple[
     return conform_cells(cells, schema), kept
 
 
-def _positive_position(estimator: Any, positive: str) -> int:
-    require(
-        estimator.model_.target.is_binary,
-        f"{option('positive')} and {option('threshold')} need a model of two classes.",
-    )
-    labels = [str(label) for label in estimator.classes_.tolist()]
-    matches = [label for label in labels if label == positive] or [
-        label for label in labels if label.casefold() == positive.strip().casefold()
-    ]
-    require(
-        len(matches) == 1,
-        f"{option('positive')} {positive!r} is not one of the model's classes, {listed(labels)}.",
-    )
-    return labels.index(matches[0])
-
-
-def _prediction_columns(
-    estimator: Any, rows: Table, positive: int | None = None, threshold: float = 0.5
-) -> list[pl.Series]:
-    """`prediction` and, for a classifier, `probability_<class>`. Several outputs each get their own."""
-    target = estimator.model_.target
-    if target.is_regression:
-        values = estimator.predict(rows)
-        if values.ndim == 1 or values.shape[1] == 1:
-            return [pl.Series("prediction", values.ravel()), *_quantile_columns(estimator, rows)]
-        return _named("prediction", target.names or range(values.shape[1]), values)
-    probabilities = estimator.predict_proba(rows)
-    if target.is_multilabel:
-        names = target.names or range(probabilities.shape[1])
-        return _named("prediction", names, estimator.predict(rows)) + _named(
-            "probability", names, probabilities
-        )
-    if positive is None:
-        chosen = probabilities.argmax(axis=1)
-    else:
-        chosen = np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
-    classes = estimator.classes_.tolist()
-    return [pl.Series("prediction", classes).gather(chosen), *_named("probability", classes, probabilities)]
-
-
-def _interval_columns(estimator: Any, rows: Table, coverage: float) -> list[pl.Series]:
-    require(
-        hasattr(estimator, "predict_interval"),
-        f"{option('interval')} needs an MLP that predicts a number, "
-        f"and this model is a {type(estimator).__name__}.",
-    )
-    lower, upper = estimator.predict_interval(rows, coverage).T
-    return [pl.Series("lower", lower), pl.Series("upper", upper)]
-
-
-def _explanation_columns(estimator: Any, rows: Table) -> list[pl.Series]:
-    """`contribution_<column>` and `baseline`, for each target."""
-    columns = estimator.explain(rows).get_columns()
-    block = len(columns) // estimator.model_.target.width
-    return [
-        column.alias(f"contribution_{column.name}") if position % block else column
-        for position, column in enumerate(columns, 1)
-    ]
-
-
 def _side_by_side(kept: list[pl.Series], predicted: list[pl.Series]) -> pl.DataFrame:
     clashes = sorted({column.name for column in kept} & {column.name for column in predicted})
     require(not clashes, f"Cannot {option('keep')} {listed(clashes)}: the output has a column of that name.")
     return pl.DataFrame([*kept, *predicted])
-
-
-def _quantile_columns(estimator: Any, rows: Table) -> list[pl.Series]:
-    quantiles = estimator.model_.quantiles
-    return _named("quantile", quantiles, estimator.predict_quantiles(rows)) if quantiles else []
-
-
-def _named(prefix: str, names: Sequence[object], values: np.ndarray) -> list[pl.Series]:
-    return [pl.Series(f"{prefix}_{name}", column) for name, column in zip(names, values.T, strict=True)]

@@ -6,12 +6,15 @@ import typer
 
 from plainnet.cli.compare import compare
 from plainnet.cli.demo import demo
+from plainnet.cli.drift import drift
 from plainnet.cli.evaluate import evaluate
 from plainnet.cli.export import export
 from plainnet.cli.fit import fit
+from plainnet.cli.help import GroupedCommand
 from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
 from plainnet.cli.reproduce import reproduce
+from plainnet.cli.serve import serve
 from plainnet.cli.trace import trace
 from plainnet.support.launch import current_launch
 from plainnet.support.version import __version__
@@ -44,12 +47,14 @@ def _plainnet(
         raise typer.Exit  # under torchrun, the first rank does every other command alone
 
 
-app.command()(fit)
+app.command(cls=GroupedCommand)(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(inspect)
+app.command()(drift)
+app.command()(serve)
 app.command()(export)
-app.command()(compare)
+app.command(cls=GroupedCommand)(compare)
 app.command()(trace)
 app.command()(reproduce)
 app.command()(demo)

@@ -13,21 +13,25 @@ from plainnet.cli.options import (
     Test,
     column_flags,
     reading_flags,
+    split_flags,
     with_flags,
 )
 from plainnet.cli.output import figure, show, show_json, show_table
 from plainnet.cli.reporting import Report, report_flag
-from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy
 from plainnet.support.errors import require
 
 if TYPE_CHECKING:
     import polars as pl
 
-_MODELS = "baseline, linear, mlp, lightgbm, catboost, tabnet, tabtransformer, cnn, lstm, rnn, transformer"
+_MODELS = (
+    "baseline, linear, mlp, blend, lightgbm, catboost, tabnet, tabtransformer, cnn, lstm, rnn, transformer"
+)
+_ONLY_IF_RANKING = ("precision", "recall", "f1", "average_precision")  # the table is wide enough
 _SHORT_HEADINGS = {"balanced_accuracy": "balanced"}
 
 
-@with_flags(report=report_flag, choices=column_flags, reading=reading_flags)
+@with_flags(by=split_flags, report=report_flag, choices=column_flags, reading=reading_flags)
 def compare(
     data: Data,
     *,
@@ -35,6 +39,11 @@ def compare(
     models: Annotated[
         str | None, Option(metavar="A,B", help=f"Some of {_MODELS}.  [default: those that suit the data]")
     ] = None,
+    metric: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Rank by this, such as mae, auc or f1.  [default: rmse or log_loss]"),
+    ] = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="Weigh each row by this column.")] = None,
     folds: Annotated[int | None, Option(metavar="K", help="Cross-validate, and so score every row.")] = None,
     test: Test = None,
     test_fraction: Annotated[
@@ -49,6 +58,7 @@ def compare(
     task: Task = None,
     seed: Seed = 0,
     as_json: AsJson = False,
+    by: SplitBy | None,
     report: Report | None,
     choices: ColumnChoices,
     reading: ReadOptions,
@@ -67,12 +77,13 @@ def compare(
     from plainnet.datasets.labelling import Expected
 
     names = None if models is None else named_models(models)
-    labelled = load_dataset(data, [target], reading, choices, task)
+    labelled = load_dataset(data, [target], reading, choices, task, by, Roles(weight))
     held_out = test and load_for_scoring(test, reading, Expected.like(labelled))
     ranking = comparison.compare(
         labelled,
         labelled.y,
         models=names,
+        metric=metric,
         folds=folds,
         test_fraction=test_fraction,
         X_test=held_out,
@@ -86,7 +97,9 @@ def compare(
     if as_json:
         show_json({"models": [_entry(row, metrics) for row in ranking.iter_rows(named=True)]})
     else:
-        _show_ranking(ranking, metrics)
+        _show_ranking(
+            ranking, [name for name in metrics if name == metrics[0] or name not in _ONLY_IF_RANKING]
+        )
     if report:
         from plainnet.report.run_reports import write_comparison
 
@@ -120,7 +133,7 @@ def _show_ranking(ranking: "pl.DataFrame", metrics: list[str]) -> None:
             ]
         )
     headings = ["model", *(_SHORT_HEADINGS.get(name, name) for name in metrics), "fit s", "predict s"]
-    show_table([*headings, f"{metrics[0]} less the best's", "verdict"], rows, right=range(1, len(headings)))
+    show_table([*headings, f"{metrics[0]} behind the best's", "verdict"], rows, right=range(1, len(headings)))
     if len(rows) - len(failures) > 1:
         show(
             '\nIn brackets, a 95% paired bootstrap interval. "tied": these rows cannot tell it from the best.'

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-from plainnet.cli.options import AsJson, Data, Model, reading_flags, stream_flags, with_flags
-from plainnet.cli.output import show, show_json, show_scores
+from plainnet.cli.options import AsJson, Data, Model, reading_flags, role_flags, stream_flags, with_flags
+from plainnet.cli.output import decision, show, show_decision, show_json, show_scores
 from plainnet.cli.reporting import Report, report_flag
-from plainnet.io.options import ReadOptions, Streaming
+from plainnet.io.options import ReadOptions, Roles, Streaming
 from plainnet.support.wording import counted
 
 
-@with_flags(report=report_flag, reading=reading_flags, streaming=stream_flags)
+@with_flags(roles=role_flags, report=report_flag, reading=reading_flags, streaming=stream_flags)
 def evaluate(
     model: Model,
     data: Data,
@@ -23,6 +23,7 @@ def evaluate(
         ),
     ] = None,
     as_json: AsJson = False,
+    roles: Roles,
     report: Report | None,
     reading: ReadOptions,
     streaming: Streaming,
@@ -35,13 +36,17 @@ def evaluate(
         report.check(model, data)
     estimator = load(model)
     scoring, task = (
-        score_file(estimator, data, target or (), reading, streaming),
+        score_file(estimator, data, target or (), reading, streaming, roles),
         estimator.model_.target.kind,
     )
     if report:
         report.on_model(estimator, scoring)
     if as_json:
-        show_json({"task": task, "rows": scoring.rows, "metrics": scoring.metrics})
+        show_json(
+            {"task": task, "rows": scoring.rows, "metrics": scoring.metrics}
+            | decision(estimator.model_.target)
+        )
         return
     show(f"Predicting {scoring.sample.name!r} ({task}) on {counted(scoring.rows, 'row')}:\n")
     show_scores({type(estimator).__name__: scoring.metrics})
+    show_decision(estimator.model_.target)

@@ -16,14 +16,15 @@ from plainnet.cli.options import (
     Test,
     column_flags,
     reading_flags,
+    role_flags,
     split_flags,
     stream_flags,
     with_flags,
 )
-from plainnet.cli.output import show, show_json, show_scores, tell
+from plainnet.cli.output import decision, show, show_decision, show_json, show_scores, tell
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.cli.settings import model_flags
-from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output, make_folder
 from plainnet.support.launch import Launch, current_launch
@@ -37,6 +38,7 @@ TEST_FRACTION = 0.2
 
 @with_flags(
     by=split_flags,
+    roles=role_flags,
     report=report_flag,
     choices=column_flags,
     reading=reading_flags,
@@ -50,7 +52,7 @@ def fit(
         list[str] | None, Option(metavar="COL", help="The column to predict. Repeatable. Images need none.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the model here.")] = None,
-    model: Annotated[Literal["mlp", "linear"], Option(help="The kind of model.")] = "mlp",
+    model: Annotated[Literal["mlp", "linear", "blend"], Option(help="The kind of model.")] = "mlp",
     task: Task = None,
     test: Test = None,
     test_fraction: Annotated[
@@ -66,6 +68,7 @@ def fit(
     seed: Seed = 0,
     as_json: AsJson = False,
     by: SplitBy | None,
+    roles: Roles,
     report: Report | None,
     choices: ColumnChoices,
     reading: ReadOptions,
@@ -80,9 +83,13 @@ def fit(
     )
     require(out is not None or not refit, "--refit trains the model that is saved, so it needs --out.")
     launch = current_launch()
-    if model == "linear":
-        require(checkpoint is None, "--checkpoint is for the MLP. A linear model's solvers keep no state.")
-        require(launch.size == 1, "Only the MLP trains across ranks. Run --model linear without torchrun.")
+    if model != "mlp":
+        require(checkpoint is None, "--checkpoint is for the MLP. Trees and linear solvers keep no state.")
+        require(launch.size == 1, f"Only the MLP trains across ranks. Run --model {model} without torchrun.")
+    if {"loss", "exposure"} & settings.keys():  # so that a few distinct counts are not taken for classes
+        task = task or "regression"
+    if "exposure" in settings:
+        choices = (*choices, (settings["exposure"], "number"))
     if not launch.rank:
         _check_outputs([data, test], out, report, checkpoint)
 
@@ -103,6 +110,7 @@ def fit(
             refit=refit,
             seed=seed,
             checkpoint=checkpoint,
+            roles=roles,
         )
         settings |= {} if checkpoint is None else {"checkpoint": str(checkpoint)}
         estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
@@ -119,13 +127,19 @@ def fit(
     if as_json:
         rows = split.train.rows + (scoring.rows if test is None else 0)
         scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
-        show_json({"task": task_name, "rows": rows, **scores, "seconds": outcome.seconds})
+        show_json(
+            {"task": task_name, "rows": rows, **scores, "seconds": outcome.seconds}
+            | decision(estimator.model_.target)
+        )
     else:
         show(
             f"Trained on {split.train.rows:,} in {outcome.seconds:.1f} s ({task_name}), "
             f"and scored on {scoring.rows:,} others:\n"
         )
         show_scores({type(estimator).__name__: scoring.metrics, "constant guess": scoring.baseline})
+        show_decision(estimator.model_.target)
+        if model == "linear":
+            show(f"\n{outcome.estimator.summary()}")
     if out is None:
         tell("The model was not saved. To keep it, pass --out FILE.plainnet.")
     else:
@@ -162,6 +176,7 @@ def show_data(data: "Dataset") -> None:
         show_columns(describe_columns(data.table))
     what = "a number" if data.y.ndim == 1 else "each 0 or 1" if data.classification else "numbers"
     what = what if data.classes is None else f"one of {listed(data.classes.tolist())}"
+    what = f"any of the tags {listed(data.tags.names)}" if data.tags else what
     source = f"a stream of {data.rows:,} training rows" if data.stream else counted(data.rows, "row")
     show(f"\nPredicting {data.name!r}, {what}, from {source}.")
     sys.stdout.flush()

@@ -1,5 +1,6 @@
 """`plainnet inspect`."""
 
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +8,7 @@ from typer import Argument
 
 from plainnet.cli.columns import describe_columns, show_columns, show_image_shape
 from plainnet.cli.options import AsJson, column_flags, reading_flags, with_flags
-from plainnet.cli.output import figure, show, show_json, show_table
+from plainnet.cli.output import decision, figure, show, show_decision, show_json, show_table
 from plainnet.io.options import ColumnChoices, ReadOptions
 from plainnet.support.wording import counted, listed
 
@@ -102,7 +103,12 @@ def _inspect_model(path: Path, as_json: bool) -> None:
             "task": target.kind,
             "targets": list(target.names),
         }
-        about |= {"classes": classes, "columns": columns, "settings": settings}
+        about |= {"classes": classes, "columns": columns, "settings": settings} | decision(target)
+        if estimator.model_.record.linear:
+            found = estimator.summary().coefficients.iter_rows(named=True)
+            about["coefficients"] = [
+                {key: None if each in (inf, -inf) else each for key, each in row.items()} for row in found
+            ]
         show_json(about | {"candidates": estimator.candidates_.to_dicts()} if candidates else about)
         return
     show(
@@ -111,6 +117,7 @@ def _inspect_model(path: Path, as_json: bool) -> None:
     )
     if classes is not None:
         show(f"Classes: {listed(classes, 20)}")
+    show_decision(target)
     show()
     if schema.kind == "images":
         show_image_shape(schema)
@@ -120,6 +127,8 @@ def _inspect_model(path: Path, as_json: bool) -> None:
         rows = [[column.name, column.type, "; ".join(written_as(column))] for column in schema.columns]
         show_table(["column", "type", "format"], rows)
     show()
+    if estimator.model_.record.linear:
+        show(f"{estimator.summary()}\n")
     if len(candidates) > 1:
         rows = [
             [each.name, figure(each.loss), f"{each.weight:.0%}", f"{each.seconds:.1f}"] for each in candidates

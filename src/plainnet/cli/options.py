@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.errors import require
 
 Command = Callable[..., None]
@@ -111,6 +111,17 @@ def split_flags(
     if group_by is not None:
         return SplitBy("group", group_by)
     return None if time_by is None else SplitBy("time", time_by)
+
+
+def role_flags(
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="Weigh each row by this column, which is not a feature.")
+    ] = None,
+    tag_separator: Annotated[
+        str | None, Option(metavar="TEXT", help="The target holds lists of tags, with this between them.")
+    ] = None,
+) -> Roles:
+    return Roles(weight, tag_separator)
 
 
 def column_flags(

@@ -8,9 +8,12 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plainnet.support.errors import PlainnetWarning, logger
+
+if TYPE_CHECKING:
+    from plainnet.model.target import Target
 
 # What a terminal would obey: control characters, and the marks that reverse the direction of text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -58,6 +61,27 @@ def show_scores(scores: Mapping[str, Mapping[str, float | None]]) -> None:
     metrics = next(iter(scores.values()))
     rows = [[name, *(figure(column[name]) for column in scores.values())] for name in metrics]
     show_table(["metric", *scores], rows, right=range(1, len(scores) + 1))
+
+
+def decision(target: "Target") -> dict[str, Any]:
+    """For JSON: the positive class and the threshold, if the user chose either."""
+    found: dict[str, Any] = {}
+    if target.is_binary and (target.thresholds or target.positive is not None):
+        found["positive"] = target.labels[target.positive_class]
+    if target.thresholds:
+        found["threshold"] = target.thresholds[0] if target.is_binary else list(target.thresholds)
+    return found
+
+
+def show_decision(target: "Target") -> None:
+    if target.is_binary:
+        name, threshold = target.output_names[target.positive_class], (*target.thresholds, 0.5)[0]
+        show(f"\nThe positive class is {name!r}, which is predicted from a probability of {threshold:.4g}.")
+    elif target.thresholds:
+        show()
+        show_table(
+            ["label", "threshold"], zip(target.output_names, map(figure, target.thresholds), strict=True), [1]
+        )
 
 
 def figure(value: float | None) -> str:

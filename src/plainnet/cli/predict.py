@@ -30,7 +30,10 @@ def predict(
         str | None, Option(metavar="CLASS", help="The class that --threshold is for.")
     ] = None,
     threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the --positive class from this probability up.")
+        float | None,
+        Option(
+            metavar="P", help="Predict the --positive class from this probability up, not the model's own."
+        ),
     ] = None,
     interval: Annotated[
         float | None,
@@ -45,19 +48,17 @@ def predict(
     streaming: Streaming,
 ) -> None:
     """Write a prediction for each row, in order."""
-    require(threshold is None or positive is not None, "--threshold needs --positive to name its class.")
     require(threshold is None or 0 <= threshold <= 1, "--threshold is a probability, from 0 to 1.")
     require(interval is None or 0 < interval < 1, "--interval must be above 0 and below 1, as 0.9 is.")
 
     from plainnet.api.predicting import predict_file
-    from plainnet.estimators.loading import load
     from plainnet.io.writing import check_table_name, csv_text, write_table
 
     if out is not None:
         check_output(out, [model, data])
         check_table_name(out)
     predictions = predict_file(
-        load(model),
+        model,
         data,
         reading,
         streaming,

@@ -1,11 +1,13 @@
 """The estimators' main parameters as flags. The estimators check the values."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InputError, require
+from plainnet.support.wording import listed
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:
@@ -21,6 +23,25 @@ def model_flags(
         Literal["balanced"] | None, _flag("balanced", "Give every class the same total weight.")
     ] = None,
     quantiles: Annotated[str | None, _flag("Q,Q", "Also learn these quantiles, as in 0.1,0.9.")] = None,
+    loss: Annotated[
+        str | None, _flag("NAME", "squared_error, absolute_error, huber, poisson, gamma or tweedie.")
+    ] = None,
+    power: Annotated[float | None, _flag("P", "Tweedie's, from 1 to 2.  [default: 1.5]")] = None,
+    exposure: Annotated[
+        str | None, _flag("COL", "A column, such as years insured, that multiplies the prediction.")
+    ] = None,
+    increasing: Annotated[
+        list[str] | None, _flag("COL", "The prediction never falls as this grows. Repeatable.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, _flag("COL", "The prediction never rises as this grows. Repeatable.")
+    ] = None,
+    threshold: Annotated[
+        str | None, _flag("P|GOAL", "A probability, or f1, balanced_accuracy, recall=0.8 or precision=0.9.")
+    ] = None,
+    pos_label: Annotated[
+        str | None, _flag("CLASS", "The class that those are about. By default, the second.", "--positive")
+    ] = None,
     recipe: Annotated[str | None, _flag("NAME", "auto or textbook: fills in what is left unset.")] = None,
     hidden_layer_sizes: Annotated[
         str | None, _flag("N,N", "The hidden layers' widths, as in 128,64.")
@@ -50,8 +71,18 @@ def model_flags(
     solver: Annotated[
         str | None, _flag("NAME", "Linear regression: auto, normal, batch_gd, minibatch_gd or sgd.")
     ] = None,
-    alpha: Annotated[float | None, _flag("A", "Linear regression: the ridge penalty.")] = None,
-    C: Annotated[float | None, _flag("C", "Linear classifiers: the inverse of the penalty.", "--C")] = None,
+    alpha: Annotated[
+        str | None, _flag("A|auto", "Linear regression: the penalty. auto cross-validates it.")
+    ] = None,
+    C: Annotated[
+        str | None, _flag("C|auto", "Linear classifiers: the inverse of the penalty.", "--C")
+    ] = None,
+    l1_ratio: Annotated[
+        float | None, _flag("SHARE", "The lasso's share of the penalty, from 0 to 1.")
+    ] = None,
+    standard_errors: Annotated[
+        str | None, _flag("NAME", "classical, robust, or cluster (by --group-by).")
+    ] = None,
 ) -> dict[str, Any]:
     """The parameters that were given, under their Python names."""
     settings = {name: value for name, value in locals().items() if value is not None}
@@ -64,6 +95,15 @@ def model_flags(
         settings["dropout"] = rates[0] if len(rates) == 1 else rates
     if quantiles is not None:
         settings["quantiles"] = parse_numbers("--quantiles", quantiles, float, "0.1,0.9")
+    for name in {"alpha", "C", "threshold"} & settings.keys():
+        with suppress(ValueError):  # a word is for the estimator to judge
+            settings[name] = float(settings[name])
+    rising, falling = settings.pop("increasing", ()), settings.pop("decreasing", ())
+    require(
+        not (both := sorted({*rising} & {*falling})), f"{listed(both)} cannot both increase and decrease."
+    )
+    if rising or falling:
+        settings["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
     return settings
 
 

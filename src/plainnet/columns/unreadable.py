@@ -49,8 +49,12 @@ class UnreadableTally:
             replace(earlier, count=earlier.count + unreadable.count) if earlier else unreadable
         )
 
+    @property
+    def found(self) -> list[UnreadableCells]:
+        return list(self._by_column.values())
+
     def report(self) -> None:
-        for unreadable in self._by_column.values():
+        for unreadable in self.found:
             warn(str(unreadable))
 
 

@@ -1,9 +1,11 @@
 """The arguments of `fit`, checked and matched row for row."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.sparse import issparse
 
 from plainnet.columns.forked import require_polars
@@ -12,12 +14,13 @@ from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, res
 from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys, keys_by
-from plainnet.datasets.labelling import without_columns
+from plainnet.datasets.labelling import report_partial_rows, without_columns
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan, scan_dataset
+from plainnet.datasets.tags import Tags, as_tag_lists, split_tags
 from plainnet.io.frames import Frame, as_frame, from_vector
 from plainnet.io.names import find_name
-from plainnet.io.options import SplitBy
+from plainnet.io.options import Roles, SplitBy
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted, listed
 
@@ -35,31 +38,43 @@ def read_dataset(
     column_types: ColumnTypes | None = None,
     schema: Schema | None = None,
     model_name: str = "the model",
+    tags: Tags | None = None,
+    tag_separator: str | None = None,
 ) -> Dataset:
-    """Type X afresh, or hold it to `schema`. Rows with no usable target are left out, with a warning."""
+    """Type X afresh, or hold it to `schema` and `tags`. Rows with no usable target are left out."""
     if isinstance(X, Dataset):
         return X
     require(groups is None or time_by is None, "Give groups or time_by, not both.")
+    weight = sample_weight if isinstance(sample_weight, str) else None
     if isinstance(X, TableScan):
         require(schema is None, f"This {_NO_STREAM}")
-        for name, given in (("sample_weight", sample_weight), ("groups", groups), ("time_by", time_by)):
+        require(sample_weight is weight, "With scan_table, sample_weight is the name of a column.")
+        for name, given in (("groups", groups), ("time_by", time_by)):
             require(given is None, f"{name} {_NO_STREAM}")
         choices = (*X.choices, *resolve_types(column_types, X.names()).items())
-        return scan_dataset(
-            X, target_columns(y), choices, "classification" if classification else "regression"
-        )
+        task = "classification" if classification else "regression"
+        return scan_dataset(X, target_columns(y), choices, task, roles=Roles(weight, tag_separator))
     _warn_of_other_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
-    if isinstance(y, str):
+    if weight:
+        frame = _named_frame(X, "sample_weight")
+        sample_weight = frame.column(frame.names.index(weight := find_name(weight, frame.names)))
+        column_types = {weight: "ignored", **resolve_types(column_types, frame.names)}
+    if isinstance(y, str) or _names_columns(X, y):
         X, y, column_types = split_off_target(X, y, column_types)
     table = infer_table(X, column_types) if schema is None else conform_table(X, schema, model_name)
+    y, tags = _marked_tags(y, tags, tag_separator) if classification else (y, None)
     values, names, usable = read_y(y, classification)
+    names = (tags.column,) if tags and tags.column else names
     require(
         len(values) == table.length,
         f"X and y have inconsistent numbers of samples: {table.length:,} and {len(values):,}.",
     )
     require(usable.any(), "No row has a usable target: y is empty, or holds only gaps, NaN or infinity.")
     weights, keys = _read_weights(sample_weight, table.length), _read_groups(groups, table.length)
-    data, kept = Dataset(table, values, classification, names, weights, keys), np.flatnonzero(usable)
+    data, kept = (
+        Dataset(table, values, classification, names, weights, keys, tags=tags, weight_name=weight),
+        np.flatnonzero(usable),
+    )
     if len(kept) < table.length:
         warn(f"Skipped {counted(table.length - len(kept), 'row')} with no usable target.")
         data = data.take(kept)
@@ -68,6 +83,7 @@ def read_dataset(
         "Sample weights must contain at least one non-zero number.",
     )
     if schema is None:
+        report_partial_rows(data.y)
         _warn_of_targets_among_columns(data)
     if time_by is None:
         return data
@@ -79,6 +95,26 @@ def read_dataset(
     return replace(
         data, keys=keys_by(SplitBy("time", time_by), Cells(frame, Formats(), ""), table.schema, kept)
     )
+
+
+def _names_columns(X: Any, y: Any) -> bool:
+    """Whether y lists columns of X. With an item for each row, it is the rows' labels."""
+    if not (isinstance(y, list | tuple) and y and all(isinstance(name, str) for name in y)):
+        return False
+    frame = as_frame(X)
+    return frame is not None and len(y) != frame.length and set(y) <= set(frame.names)
+
+
+def _marked_tags(y: Any, tags: Tags | None, separator: str | None) -> tuple[Any, Tags | None]:
+    """y as a matrix of marks if it holds tags, and those tags."""
+    name, lists = getattr(y, "name", None), as_tag_lists(y, expected=tags is not None)
+    separator = separator if tags is None else tags.separator or None
+    if lists is None and separator is not None and np.ndim(y) == 1:
+        lists = split_tags(from_vector(np.asarray(y, object)), separator)
+    if lists is None:
+        return y, tags
+    tags = tags or Tags.among(lists, name if isinstance(name, str) else "", separator or "")
+    return tags.marks(lists), tags
 
 
 def _warn_of_other_indexes(X: Any, **others: Any) -> None:
@@ -118,17 +154,27 @@ def target_columns(y: Any) -> list[str]:
 
 
 def split_off_target(
-    X: Any, y: str, column_types: ColumnTypes | None = None
+    X: Any, y: str | Sequence[str], column_types: ColumnTypes | None = None
 ) -> tuple[Frame, Any, ColumnTypes]:
-    """X without the column that y names, that column, and the other columns' types by name."""
+    """X without the columns that y names, those columns, and the other columns' types by name."""
     require(not isinstance(X, TableScan), f"This {_NO_STREAM}")
     frame = _named_frame(X, "y")
-    position = frame.names.index(name := find_name(y, frame.names))
-    require(len(frame.names) > 1, f"The data has no column to learn from but the target {name!r}.")
-    # pandas' own column keeps the type of a categorical's labels.
-    column = X.iloc[:, position].rename(name) if hasattr(X, "iloc") else frame.column(position).alias(name)
-    types = {key: kind for key, kind in resolve_types(column_types, frame.names).items() if key != name}
-    return without_columns(frame, [name]), column, types
+    names = [find_name(name, frame.names) for name in target_columns(y)]
+    require(len(set(names)) == len(names), f"The targets {listed(names)} name a column twice.")
+    require(
+        len(frame.names) > len(names), f"The data has no column to learn from but the target {listed(names)}."
+    )
+    types = {key: kind for key, kind in resolve_types(column_types, frame.names).items() if key not in names}
+    name, position = names[0], frame.names.index(names[0])
+    if len(names) > 1:
+        found: Any = pl.DataFrame({each: frame.column(frame.names.index(each)) for each in names})
+    elif hasattr(X, "iloc"):  # pandas' own column keeps the type of a categorical's labels
+        found = X.iloc[:, position].rename(name)
+    elif isinstance(X, pl.DataFrame) and X.dtypes[position] == pl.List:
+        found = X.to_series(position)
+    else:
+        found = frame.column(position).alias(name)
+    return without_columns(frame, names), found, types
 
 
 def _named_frame(X: Any, parameter: str) -> Frame:
@@ -139,7 +185,7 @@ def _named_frame(X: Any, parameter: str) -> Frame:
 
 
 def read_y(y: Any, classification: bool) -> tuple[np.ndarray, tuple[str, ...], np.ndarray]:
-    """Its values, its columns' names if it has any, and which rows have no gap."""
+    """Its values, its columns' names if it has any, and which rows have a target that is no gap."""
     require(y is not None, "This estimator requires y to be passed, but the target y is None.")
     frame = None if isinstance(y, list) else as_frame(y)
     names: tuple[str, ...] = ()
@@ -175,13 +221,16 @@ def read_y(y: Any, classification: bool) -> tuple[np.ndarray, tuple[str, ...], n
         missing = from_vector(flat).is_null().to_numpy()
         if not classification:
             flat = np.where(missing, np.nan, flat)
+        elif values.ndim == 2 and missing.any() and np.isin(flat[~missing], (0, 1)).all():
+            flat = np.where(missing, np.nan, flat).astype(np.float64)
     else:
         missing = np.zeros(len(flat), bool)
     if not classification:
         flat = _as_numbers(flat)
     if flat.dtype.kind == "f":
         missing = ~np.isfinite(flat)
-    usable = np.logical_not(missing.reshape(values.shape[0], -1 if len(flat) else 1).any(axis=1))
+        flat = np.where(missing, np.nan, flat) if missing.any() else flat
+    usable = np.logical_not(missing.reshape(values.shape[0], -1 if len(flat) else 1).all(axis=1))
     return flat.reshape(values.shape), names, usable
 
 

@@ -47,7 +47,7 @@ def as_observations(data: Dataset) -> Dataset:
 
     Holding out all of a shop's failures while training on its successes would only punish what was learnt.
     """
-    if data.weights is None:
+    if data.weights is None or data.stream:
         return data
     weights = data.weights[rows := np.flatnonzero(data.weights)]
     data = data if len(rows) == data.rows else data.take(rows)

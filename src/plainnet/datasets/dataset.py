@@ -10,6 +10,7 @@ import polars as pl
 
 from plainnet.columns.table import Table
 from plainnet.datasets.keys import SplitKeys
+from plainnet.datasets.tags import Tags
 from plainnet.support.errors import InputError, require
 
 
@@ -35,13 +36,15 @@ class Dataset:
     """Data in memory is one shard. With a `stream`, the other fields hold only a sample of the rows."""
 
     table: Table
-    y: np.ndarray  # (rows,) or (rows, targets), as the user gave it, with no gaps
+    y: np.ndarray  # (rows,) or (rows, targets), as the user gave it; only one of several may be a gap, NaN
     classification: bool
     target_names: tuple[str, ...] = ()
     weights: np.ndarray | None = None  # (rows,) float64, as given
     keys: SplitKeys | None = None
     stream: Stream | None = None
     copies: np.ndarray | None = None  # (rows,): equal, from 0, for copies of a row; set by `with_copies`
+    tags: Tags | None = None  # what y's columns stand for, if they came as lists of tags
+    weight_name: str | None = None  # the column that the weights came from
 
     def shards(self) -> Iterator["Dataset"]:
         return self.stream.shards() if self.stream else iter([self])
@@ -60,7 +63,8 @@ class Dataset:
         """The distinct labels in order, if there is one class a row."""
         if not self.classification or self.y.ndim == 2:
             return None
-        return np.array(sorted(set(self.y.tolist())), self.y.dtype)
+        labels = set(self.y.tolist())  # new classes are strings, even beside numbers
+        return np.array(sorted(labels, key=lambda label: (isinstance(label, str), label)), self.y.dtype)
 
     @cached_property
     def class_numbers(self) -> np.ndarray | None:
@@ -86,25 +90,33 @@ class Dataset:
         return self.keys.ranks() if self.keys and self.keys.by.kind == "time" else None
 
     def average(self) -> np.ndarray:
-        """The constant guess: the share of each of `classes`, or else each target's mean."""
-        if self.stream:
-            return self.stream.average()
-        if self.class_numbers is not None:
-            return np.bincount(self.class_numbers) / self.rows
-        return self.y.reshape(self.rows, -1).astype(np.float64).mean(axis=0)
+        """The weighted share of each of `classes`, or else each target's mean."""
+        return self.stream.average() if self.stream else np.divide(*self.totals())
+
+    def totals(self, classes: np.ndarray | None = None) -> np.ndarray:
+        """(2, classes or targets): the numerators and denominators of `average`, for the rows in memory."""
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        if self.classes is None:
+            y = self.y.reshape(len(weights), -1).astype(np.float64)
+            return np.array([weights @ np.nan_to_num(y), weights @ ~np.isnan(y)])
+        own = dict(zip(self.classes.tolist(), np.bincount(self.class_numbers, weights), strict=True))  # type: ignore[arg-type]
+        wanted = self.classes if classes is None else classes
+        return np.array([[own.get(label, 0.0) for label in wanted.tolist()], [weights.sum()] * len(wanted)])
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """These of the rows that are in memory."""
-        weights, keys = (
-            None if self.weights is None else self.weights[rows],
-            self.keys and self.keys.take(rows),
-        )
-        return Dataset(
-            self.table.take(rows), self.y[rows], self.classification, self.target_names, weights, keys
+        return replace(
+            self,
+            table=self.table.take(rows),
+            y=self.y[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            keys=self.keys and self.keys.take(rows),
+            stream=None,
+            copies=None,
         )
 
     def joined(self, other: "Dataset") -> "Dataset":
-        """These rows and then those of `other`, of the same schema. Neither is weighted or streamed."""
+        """These rows and then those of `other`, of the same schema. Neither is streamed."""
         require(
             len({isinstance(label, str) for label in other.y.tolist()}) == 1,
             f"The two files cannot be trained on together: the second has new classes of {self.name!r}.",
@@ -114,6 +126,10 @@ class Dataset:
             if other.keys is None:
                 raise InputError(f"To train on both files, {keys.by} needs that column in the second too.")
             keys = keys.joined(other.keys)
-        return replace(
-            self, table=self.table.followed_by(other.table), y=np.concatenate([self.y, other.y]), keys=keys
-        )
+        weights = None
+        if self.weights is not None or other.weights is not None:
+            weights = np.concatenate(
+                [np.ones(each.rows) if each.weights is None else each.weights for each in (self, other)]
+            )
+        table, y = self.table.followed_by(other.table), np.concatenate([self.y, other.y])
+        return replace(self, table=table, y=y, weights=weights, keys=keys)

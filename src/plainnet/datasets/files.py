@@ -15,7 +15,7 @@ from plainnet.datasets.labelling import Expected, Labeller, checked_classes, lab
 from plainnet.datasets.reading import Cells, read_cells
 from plainnet.datasets.streaming import is_large
 from plainnet.io.images.reading import ImageSet, read_images
-from plainnet.io.options import ColumnChoices, ReadOptions, SplitBy, Streaming
+from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.io.sources import TableFiles, is_image_source, table_files
 from plainnet.support.errors import notice, require
 from plainnet.support.wording import either, option
@@ -45,14 +45,18 @@ def load_dataset(
     choices: ColumnChoices = (),
     task: str | None = None,
     by: SplitBy | None = None,
+    roles: Roles = NO_ROLES,
 ) -> Dataset:
     """Training data, with each column typed."""
     if not is_image_source(path):
-        return label_cells(read_cells(path, reading), targets, choices, task, by)
+        return label_cells(read_cells(path, reading), targets, choices, task, by, roles=roles)
     require(
         task != "regression", f"Images are sorted into classes, so {option('task', task)} does not apply."
     )
-    require(not choices, "Images have no columns to drop or to type.")
+    require(
+        not choices and roles == NO_ROLES,
+        "Images have no columns to drop, type, weigh by or split into tags.",
+    )
     require(by is None, f"Images have no columns, so {by} does not apply.")
     found = read_images(path)
     return checked_classes(

@@ -16,10 +16,11 @@ from plainnet.columns.targets import Kind, class_positions, guess_task, read_tar
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys, keys_by
 from plainnet.datasets.reading import Cells
+from plainnet.datasets.tags import Tags, split_tags
 from plainnet.io.frames import Frame
 from plainnet.io.names import find_name
-from plainnet.io.options import ColumnChoices, SplitBy
-from plainnet.support.errors import InputError, require, warn
+from plainnet.io.options import NO_ROLES, ColumnChoices, Roles, SplitBy
+from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.wording import counted, either, listed, option
 
 
@@ -30,6 +31,7 @@ def label_cells(
     task: str | None,
     by: SplitBy | None = None,
     count_skipped: bool = True,
+    roles: Roles = NO_ROLES,
 ) -> Dataset:
     """Type every column. `task` is a `Kind`, "binary" or "multiclass", or else found from the target."""
     found = [target_cells(cells, target) for target in targets]
@@ -56,20 +58,53 @@ def label_cells(
             by.kind == "time" or types.setdefault(by.name, "ignored") == "ignored",
             f"The column of {by} is not a feature, so it cannot be given a type.",
         )
-    if len(found) == 1:
+    weight, tags = roles.weight and find_name(roles.weight, cells.frame.names), None
+    if weight:
+        require(weight not in names, f"The weights' column {weight!r} is the target.")
+        types.setdefault(weight, "ignored")
+    if (separator := roles.tag_separator) is not None:
+        require(
+            len(found) == 1 and task in (None, "classification"),
+            f"{option('tag_separator')} needs one target column, and makes the task several labels a row.",
+        )
+        tags = Tags.among(lists := split_tags(found[0][1], separator), names[0], separator)
+        kind, y, usable = "classification", tags.marks(lists), np.arange(len(lists))
+    elif len(found) == 1:
         kind, values = read_target(*found[0], kind)
         usable = values.is_not_null().arg_true().to_numpy()
         y = values.gather(usable).to_numpy()
     else:
         y = np.column_stack([read_target(*target, "regression")[1].to_numpy() for target in found])
-        y = y[usable := np.flatnonzero(np.isfinite(y).all(axis=1))]
-        y = _as_targets(y, names, (kind := kind or guess_task(y)) != "regression")
+        y = y[usable := np.flatnonzero(np.isfinite(y).any(axis=1))]
+        y = _as_targets(y, names, (kind := kind or guess_task(np.nan_to_num(y))) != "regression")
+        if count_skipped:
+            report_partial_rows(y)
     if count_skipped or not len(usable):
         report_skipped(", ".join(names), cells.frame.length, len(usable))
     table = infer_table(without_columns(cells.frame, names), types, cells.formats)
     keys = keys_by(by, cells, table.schema, usable) if by else None
     table = table if len(usable) == table.length else table.take(usable)
-    return checked_classes(Dataset(table, y, kind != "regression", tuple(names), keys=keys), task)
+    data = Dataset(table, y, kind != "regression", tuple(names), keys=keys, tags=tags)
+    return checked_classes(_with_weights(data, cells, weight, usable), task)
+
+
+def _with_weights(data: Dataset, cells: Cells, column: str | None, rows: np.ndarray) -> Dataset:
+    if not column:
+        return data
+    name, given, formats = target_cells(cells, column)
+    weights = infer_column(name, given, "number", formats)[1].cast(pl.Float64).to_numpy()[rows]
+    if bad := int(np.count_nonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise InputError(
+            f"The weights in {name!r} must be numbers of at least 0, and are not in {counted(bad, 'row')}."
+        )
+    return replace(data, weights=weights, weight_name=name)
+
+
+def report_partial_rows(y: np.ndarray) -> None:
+    if y.ndim == 2 and y.dtype.kind == "f" and (partial := int(np.isnan(y).any(axis=1).sum())):
+        notice(
+            f"In {counted(partial, 'row')} some targets are gaps. Those rows count for their other targets."
+        )
 
 
 def checked_classes(data: Dataset, task: str | None) -> Dataset:
@@ -93,10 +128,20 @@ class Expected:
     classes: np.ndarray | None  # if there is one class a row
     keys: SplitKeys | None = None  # their column is read too, if it is there
     amounts: Mapping[str, Column] = field(default_factory=dict)  # how numeric targets were written, if known
+    tags: Tags | None = None
+    weight: str | None = None  # a column
 
     @classmethod
     def like(cls, data: Dataset) -> "Expected":
-        return cls(data.table.schema, data.target_names, data.classification, data.classes, data.keys)
+        return cls(
+            data.table.schema,
+            data.target_names,
+            data.classification,
+            data.classes,
+            data.keys,
+            tags=data.tags,
+            weight=data.weight_name,
+        )
 
 
 class Labeller:
@@ -107,13 +152,16 @@ class Labeller:
         self._expected, self._closed, self._amounts = expected, closed, dict(expected.amounts)
         self._name, self._new_classes = "", list[str]()
         self.rows = self.usable = self._of_new_classes = 0
-        self.totals: Any = 0  # of the usable rows: each known class's count, or each target's sum
+        self.totals: Any = 0  # as `Dataset.totals`
 
     def read(self, cells: Cells) -> Dataset:
         found = [target_cells(cells, target) for target in self._expected.targets]
         table = conform_cells(cells, self._expected.schema, without=[name for name, _, _ in found])
         keys = self._expected.keys
         data, usable = self.label(table, found)
+        data = _with_weights(data, cells, self._expected.weight, usable)
+        if self._closed and len(usable):
+            self.totals += data.totals(self._expected.classes)
         if keys is None or keys.by.name not in cells.frame.names:
             return data
         key_cells = cells.frame.column(cells.frame.names.index(keys.by.name)).gather(usable)
@@ -124,11 +172,13 @@ class Labeller:
     ) -> tuple[Dataset, np.ndarray]:
         """The rows that have a usable target, and their numbers. `found` is as from `target_cells`."""
         names, classes = tuple(name for name, _, _ in found), self._expected.classes
-        if classes is None:
+        if tags := self._expected.tags:
+            require(tags.separator, f"The model learnt lists of tags, so give {option('tag_separator')}.")
+            y, usable = tags.marks(split_tags(found[0][1], tags.separator)), np.arange(table.length)
+        elif classes is None:
             y = np.column_stack([self._read_amounts(*target) for target in found])
-            usable = np.flatnonzero(np.isfinite(y).all(axis=1))
+            usable = np.flatnonzero(np.isfinite(y).any(axis=1))
             y = _as_targets(y[usable], names, self._expected.classification)
-            self.totals += np.atleast_1d(y.sum(axis=0))
         else:
             numbers = class_positions(found[0][1], classes, self._new_classes).fill_null(-1).to_numpy()
             new = numbers >= len(classes)
@@ -137,11 +187,14 @@ class Labeller:
             y = (np.array([*classes.tolist(), *self._new_classes], object) if more else classes)[
                 numbers[usable]
             ]
-            self.totals += np.bincount(numbers[usable], minlength=len(classes))[: len(classes)]
             self._of_new_classes += int(new.sum())
         self._name, self.rows, self.usable = ", ".join(names), self.rows + table.length, self.usable + len(y)
         return Dataset(
-            table if len(y) == table.length else table.take(usable), y, self._expected.classification, names
+            table if len(y) == table.length else table.take(usable),
+            y,
+            self._expected.classification,
+            names,
+            tags=tags,
         ), usable
 
     def report(self, what: str = "row") -> None:
@@ -161,9 +214,10 @@ class Labeller:
 
 
 def _as_targets(amounts: np.ndarray, names: Sequence[str], classification: bool) -> np.ndarray:
+    amounts = np.where(known := np.isfinite(amounts), amounts, np.nan)
     if classification:
-        require(np.isin(amounts, (0, 1)).all(), f"{', '.join(names)} must each hold 0 or 1.")
-        return amounts.astype(np.int64)
+        require(np.isin(amounts[known], (0, 1)).all(), f"{', '.join(names)} must each hold 0 or 1.")
+        return amounts.astype(np.int64) if known.all() else amounts
     return amounts[:, 0] if len(names) == 1 else amounts
 
 

@@ -20,7 +20,7 @@ from plainnet.datasets.labelling import Expected, Labeller, chosen_types, label_
 from plainnet.datasets.reading import Cells, chunk_cells
 from plainnet.datasets.streaming import TableStream
 from plainnet.datasets.survey import Sampler, survey
-from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles
 from plainnet.io.sources import TableFiles, table_files
 from plainnet.support.errors import notice, require
 from plainnet.support.wording import listed, option
@@ -133,14 +133,19 @@ class _LabelledStream:
                 yield chunk
 
     def average(self) -> np.ndarray:
-        return self._labeller.totals / self.rows
+        return np.divide(*self._labeller.totals)
 
     def sample(self) -> Dataset:
         return next(self.scan.read(Labeller(self.expected).read, [self._sampler.sample()]))
 
 
 def scan_dataset(
-    scan: TableScan, targets: Sequence[str | None], choices: ColumnChoices, task: str | None, seed: int = 0
+    scan: TableScan,
+    targets: Sequence[str | None],
+    choices: ColumnChoices,
+    task: str | None,
+    seed: int = 0,
+    roles: Roles = NO_ROLES,
 ) -> Dataset:
     """Training data, typed from an even sample that one pass collects."""
     first = chunk_cells(scan.stream, next(scan.stream.chunks()))
@@ -154,8 +159,8 @@ def scan_dataset(
         notice(f"The columns are typed from {found.sample.height:,} of the {found.rows:,} training rows.")
     cells = chunk_cells(scan.stream, found.sample)
     with UnreadableTally().counting():  # and dropped, as the pass over all the rows counts them again
-        sample = label_cells(cells, names, choices, task, count_skipped=False)
-        numeric = (target_cells(cells, name) for name in names if sample.classes is None)
+        sample = label_cells(cells, names, choices, task, count_skipped=False, roles=roles)
+        numeric = (target_cells(cells, name) for name in names if sample.classes is None and not sample.tags)
         amounts = {name: infer_column(name, given, "number", formats)[0] for name, given, formats in numeric}
     levels = {
         column.name: read_levels(found.values[column.name], column)

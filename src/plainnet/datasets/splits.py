@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit, check_cv
 
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
@@ -33,14 +33,18 @@ class Fold:
         return cls(np.flatnonzero(~marked), np.flatnonzero(marked))
 
 
-def split_off_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Training and test rows: by group or time, or else in proportion from each class, which keeps a row."""
+def held_for_testing(data: Dataset, fraction: float, seed: int) -> np.ndarray:
+    """A mask of test rows: by group or time, or else in proportion from each class, which keeps a row."""
     rng = np.random.default_rng(seed)
     if data.keys:
-        marked = _test_rows_by_keys(data.keys, fraction, rng)
-    else:
-        classes, copies = _classes_of_originals(data)
-        marked = _test_rows(classes, fraction, rng)[copies]
+        return _test_rows_by_keys(data.keys, fraction, rng)
+    classes, copies = _classes_of_originals(data)
+    return _test_rows(classes, fraction, rng)[copies]
+
+
+def split_off_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
+    """Training and test rows."""
+    marked = held_for_testing(data, fraction, seed)
     train, test = data.take(np.flatnonzero(~marked)), data.take(np.flatnonzero(marked))
     if data.keys and train.classes is not None:
         seen = train.classes.tolist()
@@ -118,7 +122,12 @@ def _require_distinct(keys: SplitKeys, fewest: int) -> None:
 
 
 def cross_validation_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
-    """Each row is held out once, but for a class's only row, which is always trained on."""
+    """Each row is held out once, but for a class's only row, which is always trained on.
+
+    Groups stay whole. By time, each fold is a later stretch, and trains on the rows before it.
+    """
+    if data.keys:
+        return _folds_by_keys(data.keys, count, seed)
     classes, copies = _classes_of_originals(data)
     rows = np.flatnonzero(np.bincount(classes)[classes] > 1)
     require(
@@ -129,6 +138,21 @@ def cross_validation_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
     splitter = (KFold if strata is None else StratifiedKFold)(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a class with few rows
         return [Fold.holding_out(np.isin(copies, rows[held])) for _, held in splitter.split(rows, strata)]
+
+
+def _folds_by_keys(keys: SplitKeys, count: int, seed: int) -> list[Fold]:
+    require(
+        isinstance(count, Integral) and count >= 2, f"The number of folds must be 2 or more, not {count!r}."
+    )
+    _require_distinct(keys, count + (keys.by.kind == "time"))
+    ranks = keys.ranks()
+    if keys.by.kind == "group":
+        return [
+            Fold(*pair)
+            for pair in GroupKFold(count, shuffle=True, random_state=seed).split(ranks, groups=ranks)
+        ]
+    stretches = TimeSeriesSplit(count).split(np.arange(ranks.max() + 1))
+    return [Fold(*(np.flatnonzero(np.isin(ranks, side)) for side in pair)) for pair in stretches]
 
 
 def member_folds(data: Dataset, members: int, fraction: float, seed: int) -> list[Fold]:

@@ -58,6 +58,7 @@ class Sample:
     groups: np.ndarray | None = None
     seed: int = 0
     times: np.ndarray | None = None  # each row's rank in time
+    exposure: str = ""  # the column that multiplies the prediction, and is no feature
     # Only for a derived encoder: what the others made of the rows, and the levels of each column of codes.
     encoded: Rows | None = None
     code_columns: Sequence[tuple[str, int]] = ()

@@ -92,14 +92,15 @@ class NumberEncoder(Encoder):
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        if names := (table := sample.table).schema.names("number"):
-            encoder = cls(tuple(names), fit_scaler(table.numbers, sample, encodings))
+        table = sample.table
+        if names := [name for name in table.schema.names("number") if name != sample.exposure]:
+            encoder = cls(tuple(names), fit_scaler(_chosen(table, names), sample, encodings))
             if encodings.numeric == "zscore":
-                warn_of_odd_columns(names, table.numbers)
+                warn_of_odd_columns(names, _chosen(table, names))
             yield encoder, encoder.encode(table)
 
     def encode(self, source: Table) -> np.ndarray:
-        return self.scaler.scale(source.numbers, source.length)
+        return self.scaler.scale(_chosen(source, self.columns), source.length)
 
     @property
     def width(self) -> int:
@@ -110,7 +111,9 @@ class NumberEncoder(Encoder):
         return dict(zip(self.scaler.embedded, self.scaler.knots, strict=True))
 
     def suits(self, schema: Schema) -> bool:
-        return list(self.columns) == schema.names("number") and len(self.columns) == self.width
+        own = set(self.columns)
+        in_order = [name for name in schema.names("number") if name in own]
+        return list(self.columns) == in_order and len(self.columns) == self.width
 
     def typical(self) -> dict[str, float]:
         return dict(zip(self.columns, self.scaler.fill.tolist(), strict=True))
@@ -121,6 +124,10 @@ class NumberEncoder(Encoder):
         parts = ["replaced by its rank"] if at in scaler.ranked else parts
         parts += [f"embedded in {len(self.bins[at]) - 1} bins"] if at in self.bins else []
         return "; ".join(parts + [f"a gap is read as {number(scaler.fill[at])}"] * (at in scaler.with_gaps))
+
+
+def _chosen(table: Table, names: Sequence[str]) -> Columns:
+    return table.numbers if len(names) == len(table.numbers) else [table.column(name) for name in names]
 
 
 def _scale(values: np.ndarray, center: Any, factor: Any, clip: bool) -> np.ndarray:

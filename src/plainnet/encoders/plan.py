@@ -12,7 +12,7 @@ from scipy.sparse import hstack
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
-from plainnet.encoders.rows import PARTS, Inputs, Rows
+from plainnet.encoders.rows import ALL_PARTS, Inputs, Rows
 from plainnet.support.errors import require
 
 Wanted = TypeVar("Wanted", bound=Encoder)
@@ -38,7 +38,9 @@ class Plan:
     @cached_property
     def _writing(self) -> dict[str, list[Encoder]]:
         """The encoders of each part, leaving out those that have no feature."""
-        return {part: [each for each in self.encoders if each.part == part and each.width] for part in PARTS}
+        return {
+            part: [each for each in self.encoders if each.part == part and each.width] for part in ALL_PARTS
+        }
 
     @cached_property
     def stages(self) -> tuple[list[Encoder], list[Encoder]]:
@@ -117,7 +119,8 @@ class Plan:
     def coefficient_order(self) -> np.ndarray:
         """The features in the order of the columns, if each column has exactly one; otherwise as they are."""
         behind = [each.column for each in self.features("numbers", "sparse")] if self.schema.columns else []
-        names = [column.name for column in self.schema.used]
+        exposed = [each.column for each in self.features("exposure")]
+        names = [column.name for column in self.schema.used if column.name not in exposed]
         if not names or sorted(behind) != sorted(names):
             return np.arange(self.inputs.numbers + self.inputs.pixels + self.inputs.sparse)
         position = {name: at for at, name in enumerate(behind)}

@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 
 from plainnet.support.errors import require
 
-PARTS = ("numbers", "codes", "pixels", "sparse")
+PARTS = ("numbers", "codes", "pixels", "sparse")  # those that a network may read
+ALL_PARTS = (*PARTS, "exposure")
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class Rows:
     codes: np.ndarray | None = None  # (length, category columns) int32; 0 is "unknown"
     pixels: np.ndarray | None = None  # (length, pixels) uint8
     sparse: csr_array | None = None  # (length, sparse columns) float32; float64 for linear models
+    exposure: np.ndarray | None = None  # (length, 1) float64: what the prediction is multiplied by
 
     @property
     def parts(self) -> dict[str, Any]:
         """The parts that are there, by name."""
-        return {name: part for name in PARTS if (part := getattr(self, name)) is not None}
+        return {name: part for name in ALL_PARTS if (part := getattr(self, name)) is not None}
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
         length = len(range(self.length)[rows] if isinstance(rows, slice) else rows)

@@ -1,36 +1,46 @@
 """What every estimator shares: reading its input, predicting, and saving."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from math import prod
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from scipy.special import logit
+from sklearn import utils
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.columns.inputs import conform_table
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.arguments import declared_classes, read_dataset, split_off_target, target_columns
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.scan import TableScan, scan_for_scoring
+from plainnet.datasets.tags import Tags
 from plainnet.encoders.outliers import warn_of_odd_targets
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.novelty import warn_if_unlike_training, warn_of_late_levels, with_summaries
+from plainnet.estimators.parameters import number, one_of
+from plainnet.evaluation.novelty import warn_of_late_levels
+from plainnet.evaluation.profile import with_summaries
 from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
+from plainnet.io.options import Roles
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.file import write_model
+from plainnet.model.objectives import LOSSES
 from plainnet.model.record import History
+from plainnet.prediction.predictor import checked, predict_with, tables_of
 from plainnet.support.devices import thread_count
-from plainnet.support.errors import require
+from plainnet.support.errors import require, warn
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
+from plainnet.support.wording import option
+from plainnet.training.targets import TargetOptions, suggest_loss
+from plainnet.training.thresholds import read_threshold
 
 Reader = Callable[[], tuple[Dataset, Dataset | None]]  # gives the training rows, and any validation rows
 
@@ -40,9 +50,10 @@ class Estimator(BaseEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # for scikit-learn's routing
     model_: Ensemble
+    _learns_by_chunks: ClassVar[bool] = True
     _carried: Any = None  # what `partial_fit` needs beside the model; pickled, but not saved
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
@@ -82,6 +93,7 @@ class Estimator(BaseEstimator):
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        tag_separator: str | None = None,
     ) -> Self:
         """Train on raw data.
 
@@ -89,31 +101,44 @@ class Estimator(BaseEstimator):
         ----------
         X : frame, 2-D array, sparse matrix, sequence of strings, array of images, or `scan_table`'s result
             A pandas, Polars or Arrow frame may hold numbers, categories, dates, free text and gaps.
-        y : (rows,), (rows, targets), or the name of a column of X
-            A named column is no feature. With a scan, y is a name or a list of names.
-        sample_weight : (rows,), optional
+        y : (rows,), (rows, targets), a list of tags for each row, or the name of a column of X, or several
+            A named column is no feature. A gap in one of several targets leaves the others in training.
+        sample_weight : (rows,), or the name of a column of X, optional
         X_val, y_val : optional
             Validation rows. An MLP's members then train on all of X; a linear model only scores them.
         groups : (rows,), optional
             Rows of one group are never split between a member's training and validation rows.
+        tag_separator : str, optional
+            For a classifier: y's strings are lists of tags, with this between them.
         """
+        require(tag_separator is None or is_classifier(self), "tag_separator applies only to a classifier.")
         y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val
         require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
 
         tables = []
 
         def read() -> tuple[Dataset, Dataset | None]:
-            data = self._read_training(X, y, sample_weight, groups, getattr(self, "time_by", None))
+            if earlier := self._continued:
+                data = self._read_like(earlier.schema, X, y, sample_weight, earlier.target.tags)
+            else:
+                data = self._read_training(
+                    X, y, sample_weight, groups, getattr(self, "time_by", None), tag_separator
+                )
             tables.append(data.table)
-            if not data.classification:
+            if not data.classification and getattr(self, "loss", None) in (None, "squared_error"):
                 counted = data.y if data.weights is None else data.y[data.weights > 0]
                 warn_of_odd_targets(counted.reshape(len(counted), -1), data.name)
-            return data, None if X_val is None else self._read_like(data.table.schema, X_val, y_val)
+            if not data.classification and getattr(self, "loss", None) is None:
+                suggest_loss(data)
+            return data, None if X_val is None else self._read_like(
+                data.table.schema, X_val, y_val, tags=data.tags
+            )
 
         model, self._carried = self._fit(read)
-        self.model_ = with_summaries(model, tables[0])
+        self.model_ = with_summaries(model, tables[0], self._forward)
         return self
 
+    @available_if(lambda self: self._learns_by_chunks)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows.
 
@@ -131,7 +156,7 @@ class Estimator(BaseEstimator):
         require(not isinstance(X, TableScan), "partial_fit takes one chunk in memory. Give a scan to fit.")
         earlier = self.__dict__.get("model_")
         data = (
-            self._read_like(earlier.schema, X, y, sample_weight)
+            self._read_like(earlier.schema, X, y, sample_weight, earlier.target.tags)
             if earlier
             else self._read_training(X, y, sample_weight)
         )
@@ -152,46 +177,69 @@ class Estimator(BaseEstimator):
     ) -> tuple[Ensemble, Any]:
         raise NotImplementedError
 
-    def _read_training(
-        self, X: Any, y: Any, weights: Any, groups: Any = None, time_by: str | None = None
-    ) -> Dataset:
-        types = getattr(self, "column_types", None)
-        return read_dataset(X, y, is_classifier(self), weights, groups, time_by=time_by, column_types=types)
+    @property
+    def _continued(self) -> Ensemble | None:
+        """The model that `fit` is to go on training, if any."""
+        return None
 
-    def _read_like(self, schema: Schema, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
+    def _target_options(self) -> TargetOptions:
+        raise NotImplementedError
+
+    def _read_training(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any = None,
+        time_by: str | None = None,
+        separator: str | None = None,
+    ) -> Dataset:
+        types, exposure = getattr(self, "column_types", None), self._target_options().exposure
+        if exposure and isinstance(types, Mapping | None):  # even a constant one must be read
+            types = {exposure: "number", **(types or {})}
         return read_dataset(
-            X, y, is_classifier(self), sample_weight, schema=schema, model_name=type(self).__name__
+            X,
+            y,
+            is_classifier(self),
+            weights,
+            groups,
+            time_by=time_by,
+            column_types=types,
+            tag_separator=separator,
         )
 
-    def _read(self, X: Any) -> Table:
-        return conform_table(X, self._model.schema, type(self).__name__)
+    def _read_like(
+        self, schema: Schema, X: Any, y: Any, weights: Any = None, tags: Tags | None = None
+    ) -> Dataset:
+        return read_dataset(
+            X, y, is_classifier(self), weights, schema=schema, model_name=type(self).__name__, tags=tags
+        )
 
     def _tables(self, X: Any) -> Iterable[Table]:
-        model = self._model
-        tables = (
-            X.read(partial(conform_cells, schema=model.schema))
-            if isinstance(X, TableScan)
-            else [self._read(X)]
-        )
-        for number, table in enumerate(tables):
-            if not number:
-                warn_if_unlike_training(model, table)
-            yield table
+        return tables_of(X, self._model, type(self).__name__)
 
     def _predict_with(self, method: Callable[..., np.ndarray], X: Any, *arguments: Any) -> np.ndarray:
-        parts = [method(self.model_, table, *arguments, self._forward) for table in self._tables(X)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
 
-    def _score_scan(self, X: TableScan, y: Any) -> Scoring:
-        data = scan_for_scoring(X, expected_by(self._model, target_columns(y)))
+    def _score_scan(self, X: TableScan, y: Any, weight: str | None = None) -> Scoring:
+        data = scan_for_scoring(X, expected_by(self._model, target_columns(y), Roles(weight)))
         return score_dataset(self.model_, data, self._forward)
 
     def _score(self, metric: str, usual: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         if not isinstance(X, TableScan):
-            X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
-            return usual(X, y, sample_weight)
-        require(sample_weight is None, "A scan cannot take sample_weight.")
-        found = self._score_scan(X, y).metrics[metric]
+            target = self._model.target
+            if target.width == 1 and not isinstance(sample_weight, str):
+                X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
+                return usual(X, y, sample_weight)
+            data = self._read_like(self._model.schema, X, y, sample_weight, target.tags)
+            if not np.isnan(target.truth(data.y)).any() and not target.tags:
+                return usual(data.table, data.y, data.weights)
+            found = score_dataset(self.model_, data, self._forward).metrics[metric]
+        else:
+            require(
+                isinstance(sample_weight, str | None), "With a scan, sample_weight is the name of a column."
+            )
+            found = self._score_scan(X, y, sample_weight).metrics[metric]
         return np.nan if found is None else found
 
     def predict(self, X: Any) -> np.ndarray:
@@ -214,7 +262,26 @@ class Estimator(BaseEstimator):
         """
         from plainnet.evaluation.explanations import explain
 
-        return pl.concat(explain(self.model_, table, self._forward) for table in self._tables(X))
+        return pl.concat(
+            explain(self.model_, table, self._forward) for table in checked(self._tables(X), self.model_)
+        )
+
+    def drift(self, X: Any) -> pl.DataFrame:
+        """Compare new rows, or a scan, with the training rows.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each column, the gravest first: `column`; `score`, from 0 to 1, the size of its change
+            times how much the model relies on it; `drifted`; and the `reason` in words. If the predictions
+            as a whole have moved, a warning says so.
+        """
+        from plainnet.evaluation.drift import find_drift
+
+        found = find_drift(self._model, self._tables(X), self._forward)
+        if found.predictions:
+            warn(found.predictions)
+        return found.columns
 
     def report(self, X: Any, y: Any, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page on how the model does on these rows, and why.
@@ -225,7 +292,11 @@ class Estimator(BaseEstimator):
 
         check_output(path)
         scoring = self._score_scan(X, y) if isinstance(X, TableScan) else None
-        data = scoring.sample if scoring else self._read_like(self._model.schema, X, y)
+        data = (
+            scoring.sample
+            if scoring
+            else self._read_like(self._model.schema, X, y, tags=self._model.target.tags)
+        )
         unabridged = BaseEstimator.__repr__(self, N_CHAR_MAX=10_000)
         command = f"model = {unabridged}.fit(X_train, y_train)\nmodel.report(X, y, path)"
         write_report(
@@ -235,16 +306,17 @@ class Estimator(BaseEstimator):
             path,
         )
 
-    def to_onnx(self, path: str | PathLike[str]) -> None:
+    def to_onnx(self, path: str | PathLike[str], interval: float | None = None) -> None:
         """Write the model and its preprocessing as one ONNX graph, once ONNX Runtime agrees with `predict`.
 
         A table's graph has one input for each used column, under its name. See docs/onnx.md.
+        With `interval`, a coverage such as 0.9, it also gives the bounds of `predict_interval`.
         """
         check_is_fitted(self)
         require_extra("onnx", "onnx", "onnxruntime")
         from plainnet.export.onnx.export import write_onnx
 
-        write_onnx(self.model_, path)
+        write_onnx(self.model_, path, interval)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `plainnet.load` opens. It holds no pickle or training rows."""
@@ -255,8 +327,30 @@ class Estimator(BaseEstimator):
         write_model(Path(path), own_class.__name__, {name: getattr(self, name) for name in names}, model)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class Regressor(RegressorMixin, Estimator):
-    def __sklearn_tags__(self) -> Tags:
+    loss: str | None = None
+    power: float | None = None
+    exposure: str | None = None
+
+    def _target_options(self) -> TargetOptions:
+        require(isinstance(self.exposure, str | None), f"{option('exposure')} must be the name of a column.")
+        loss = None if self.loss is None else one_of(*LOSSES)("loss", self.loss)
+        power = (
+            None
+            if self.power is None
+            else number(Real, lambda p: 1 <= p <= 2, "from 1 to 2")("power", self.power)
+        )
+        return TargetOptions(loss, power, self.exposure)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """(rows, 2): bounds that hold the target for about `coverage` of rows like those in training.
+
+        Those of least squares come from normal theory. The others are calibrated on errors in training.
+        """
+        return self._predict_with(Ensemble.predict_interval, X, coverage)
+
+    def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
@@ -266,7 +360,27 @@ class Regressor(RegressorMixin, Estimator):
         return self._score("r2", super().score, X, y, sample_weight)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, Estimator):
+    threshold: float | str | None = None
+    pos_label: Any = None
+
+    def __sklearn_tags__(self) -> utils.Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _target_options(self) -> TargetOptions:
+        return TargetOptions(threshold=read_threshold(self.threshold), pos_label=self.pos_label)
+
+    @property
+    def threshold_(self) -> float | np.ndarray:
+        target = self._model.target
+        if target.is_multiclass:
+            raise AttributeError("A model of more than two classes has no threshold_.")
+        thresholds = target.thresholds or (0.5,) * target.width
+        return thresholds[0] if target.is_binary else np.array(thresholds)
+
     @property
     def classes_(self) -> np.ndarray:
         return self._model.target.classes
@@ -278,3 +392,20 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes): the probability of each class in `classes_`."""
         return self._predict_with(Ensemble.predict, X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of `predict_proba`."""
+        return np.log(self.predict_proba(X).clip(min=np.finfo(float).tiny))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Log-odds, less those of any threshold, so that the second class or a label is predicted above 0.
+
+        Among more classes, they are the log probabilities less their mean.
+        """
+        logs, target = self.predict_log_proba(X), self._model.target
+        if target.is_multiclass:
+            return logs - logs.mean(axis=1, keepdims=True)
+        cut = logit(np.clip(self.threshold_, 1e-15, 1 - 1e-15))
+        if target.is_binary:
+            return logs[:, 1] - logs[:, 0] - (cut if target.positive_class else -cut)
+        return logit(np.exp(logs).clip(max=np.nextafter(1, 0))) - cut

@@ -12,69 +12,103 @@ from sklearn.utils import check_random_state
 from plainnet.datasets.dataset import Dataset
 from plainnet.encoders.base import TextEncoding
 from plainnet.estimators.base import Estimator, Reader, Regressor
+from plainnet.estimators.documentation import COLUMN_TYPES, REGRESSOR
 from plainnet.estimators.parameters import number, one_of
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import LinearStatistics
 from plainnet.support.errors import require
-from plainnet.support.wording import either, option
-from plainnet.training.linear.fitting import Solver, fit_regression
+from plainnet.support.wording import option
+from plainnet.training.linear.fitting import fit_linear
 from plainnet.training.linear.incremental import update_least_squares
-from plainnet.training.linear.job import Job, continued_job, open_job
+from plainnet.training.linear.inference import StandardErrors
+from plainnet.training.linear.job import Job, LinearChoices, Solver, continued_job, open_job
 
 if TYPE_CHECKING:
     from plainnet.evaluation.summary import Summary
 
 
+LINEAR_PARAMETERS = f"""\
+    l1_ratio : float
+        The lasso's share of the penalty: 0 is ridge, 1 the lasso, and between them the elastic net.
+    standard_errors : {{"classical", "robust", "cluster"}}
+        For `summary()`. "robust" is HC3, and "cluster" takes its clusters from `fit`'s `groups`.
+    fit_intercept : bool
+    text_encoding : {{"tfidf", "counts", "subword"}}
+{COLUMN_TYPES}"""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
 class LinearEstimator(Estimator):
-    fit_intercept: bool
-    text_encoding: str
+    l1_ratio: float = 0.0
+    standard_errors: str = "classical"
+    fit_intercept: bool = True
+    text_encoding: str = "tfidf"
+    column_types: Mapping[Any, str] | None = None
 
     def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
-        (intercept, text, penalty), (data, validation) = self._checked_parameters(), read()
-        require(
-            getattr(self, "solver", "auto") == "auto" or not data.stream,
-            f"Streamed least squares is always solved exactly. Leave out {option('solver')}, or "
-            f"{either('use read_table', 'pass --no-stream')}.",
-        )
-        with open_job(data, intercept, text, validation) as job:
-            return self._solve(job, penalty)
+        choices, (data, validation) = self._choices(), read()
+        seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
+        return fit_linear(data, choices, validation, seed)
 
     def _partial_fit(
         self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
     ) -> tuple[Ensemble, Any]:
-        intercept, text, penalty = self._checked_parameters()
+        choices = self._choices()
+        unable = {
+            "a penalty chosen by cross-validation": choices.strength is None,
+            "l1_ratio": choices.l1_ratio,
+            "another loss": choices.target.loss not in (None, "squared_error"),
+            "other standard errors": choices.standard_errors != "classical",
+            "a threshold's goal": choices.target.goal,
+            'class_weight="balanced"': isinstance(choices.class_weight, str),
+        }
+        for what, asked in unable.items():
+            require(
+                not asked,
+                f"partial_fit sees each row once, and {what} needs them again. Give fit a scan_table.",
+            )
         if earlier:
-            return self._update(continued_job(data, earlier), penalty, earlier)
-        with open_job(data, intercept, text, None, labels) as job:
-            return self._update(job, penalty, None)
+            return self._update(
+                continued_job(data, earlier, choices.class_weight), cast(float, choices.strength), earlier
+            )
+        with open_job(data, choices, None, labels) as job:
+            return self._update(job, cast(float, choices.strength), None)
 
-    def _checked_parameters(self) -> tuple[bool, TextEncoding, float]:
+    def _choices(self) -> LinearChoices:
         require(
             isinstance(self.fit_intercept, bool | np.bool_),
             f"{option('fit_intercept')} must be True or False, not {self.fit_intercept!r}.",
         )
-        text = one_of(*get_args(TextEncoding))("text_encoding", self.text_encoding)
-        return bool(self.fit_intercept), text, self._checked_penalty()
+        return LinearChoices(
+            self._strength(),
+            number(Real, lambda value: 0 <= value <= 1, "from 0 to 1")("l1_ratio", self.l1_ratio),
+            bool(self.fit_intercept),
+            one_of(*get_args(TextEncoding))("text_encoding", self.text_encoding),
+            one_of(*get_args(Solver))("solver", getattr(self, "solver", "auto")),
+            one_of(*get_args(StandardErrors))("standard_errors", self.standard_errors),
+            getattr(self, "class_weight", None),
+            self._target_options(),
+        )
 
-    def _checked_penalty(self) -> float:
-        """Check this class's own parameters, and return its alpha or its C."""
+    def _strength(self) -> float | None:
+        """Its alpha or its C, checked, as `LinearChoices.strength`."""
         raise NotImplementedError
 
-    def _solve(self, job: Job, penalty: float, /) -> tuple[Ensemble, Any]:
-        """The model, and what `partial_fit` would need to go on from it."""
+    def _update(self, job: Job, strength: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
         raise NotImplementedError
 
-    def _update(self, job: Job, penalty: float, earlier: Ensemble | None, /) -> tuple[Ensemble, Any]:
-        raise NotImplementedError
+    @property
+    def _penalty(self) -> float:
+        return cast(LinearStatistics, self._model.record.linear).penalty
 
     @property
     def _slopes(self) -> np.ndarray:
         return self._model.coefficients[1:][self._model.leader.plan.coefficient_order].T
 
     def summary(self) -> "Summary":
-        """The coefficients by name, with standard errors, t, p and 95% intervals, and R².
+        """The coefficients by name, with standard errors, t, p and 95% intervals, and the goodness of fit.
 
-        It prints as a table; `.coefficients` is a Polars frame and `.r2` a number.
+        It prints as a table; `.coefficients` is a Polars frame, and `.r2`, `.aic` and others are numbers.
         """
         from plainnet.evaluation.summary import summarise
 
@@ -83,20 +117,17 @@ class LinearEstimator(Estimator):
 
 @dataclass(repr=False, eq=False)
 class LinearRegression(Regressor, LinearEstimator):
-    """Least squares or ridge regression, for one or several targets.
+    __doc__ = f"""Least squares, ridge, the lasso, or a generalised linear model, for one or several targets.
 
     Parameters
     ----------
-    solver : {"auto", "normal", "batch_gd", "minibatch_gd", "sgd"}
+    solver : {{"auto", "normal", "batch_gd", "minibatch_gd", "sgd"}}
         "auto" is as accurate as float64 data allow. "normal" is the normal equation. The three gradient
-        descents scale the features and choose their own rate.
-    fit_intercept : bool
-    alpha : float
-        The ridge penalty, as in scikit-learn's Ridge: the objective is Σ w·(y − ŷ)² + alpha·‖coef_‖².
-    text_encoding : {"tfidf", "counts", "subword"}
-    column_types : dict
-        Column name or position to "number", "category", "date", "text" or "ignored".
-    random_state : int, RandomState or None
+        descents scale the features and choose their own rate. Those four are for least squares and ridge.
+    alpha : float or "auto"
+        The penalty, on the scale of scikit-learn's Ridge: the objective is
+        Σ w·loss + alpha·[(1 − l1_ratio)·‖coef_‖² + 2·l1_ratio·‖coef_‖₁]. "auto" cross-validates it.
+{REGRESSOR}{LINEAR_PARAMETERS}    random_state : int, RandomState or None
         Shuffles the rows for "minibatch_gd" and "sgd".
 
     Attributes
@@ -104,28 +135,27 @@ class LinearRegression(Regressor, LinearEstimator):
     coef_ : (features,), or (targets, features) if y was 2-D
         In the data's own units. `summary()` names them.
     intercept_ : float, or (targets,)
+    alpha_ : float
+        The penalty that was used.
     history_ : dict of str to list of float
         The loss and MAE after each epoch; one value for a closed form.
     """
 
     solver: str = "auto"
     _: KW_ONLY
-    fit_intercept: bool = True
-    alpha: float = 0.0
-    text_encoding: str = "tfidf"
-    column_types: Mapping[Any, str] | None = None
+    alpha: float | str = 0.0
     random_state: int | np.random.RandomState | None = None
 
-    def _checked_penalty(self) -> float:
-        one_of(*get_args(Solver))("solver", self.solver)
-        return number(Real, lambda value: 0 <= value < inf, "a number of at least 0")("alpha", self.alpha)
+    def _strength(self) -> float | None:
+        check = number(Real, lambda value: 0 <= value < inf, 'a number of at least 0, or "auto"')
+        return None if isinstance(self.alpha, str) and self.alpha == "auto" else check("alpha", self.alpha)
 
-    def _solve(self, job: Job, alpha: float) -> tuple[Ensemble, Any]:
-        generator = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        return fit_regression(job, cast(Solver, self.solver), alpha, generator)
+    def _update(self, job: Job, strength: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
+        return update_least_squares(job, strength, earlier, self._carried)
 
-    def _update(self, job: Job, alpha: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
-        return update_least_squares(job, alpha, earlier, self._carried)
+    @property
+    def alpha_(self) -> float:
+        return self._penalty
 
     @property
     def coef_(self) -> np.ndarray:

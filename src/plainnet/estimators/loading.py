@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from plainnet.estimators.base import Estimator
+from plainnet.estimators.blend import BlendClassifier, BlendRegressor
 from plainnet.estimators.linear import LinearEstimator, LinearRegression
 from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
@@ -15,7 +16,15 @@ from plainnet.support.errors import require
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind
-    for kind in (MLPClassifier, MLPRegressor, LinearRegression, LogisticRegression, SoftmaxRegression)
+    for kind in (
+        MLPClassifier,
+        MLPRegressor,
+        BlendClassifier,
+        BlendRegressor,
+        LinearRegression,
+        LogisticRegression,
+        SoftmaxRegression,
+    )
 }
 
 

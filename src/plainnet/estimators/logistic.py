@@ -6,31 +6,29 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
 
 from plainnet.estimators.base import Classifier
-from plainnet.estimators.linear import LinearEstimator
+from plainnet.estimators.documentation import CLASSIFIER
+from plainnet.estimators.linear import LINEAR_PARAMETERS, LinearEstimator
 from plainnet.estimators.parameters import number
 from plainnet.model.ensemble import Ensemble
-from plainnet.training.linear.fitting import fit_classification
 from plainnet.training.linear.incremental import update_classifier
 from plainnet.training.linear.job import Job
 
-_SHARED_DOCUMENTATION = """
+_SHARED_DOCUMENTATION = f"""
     Parameters
     ----------
-    C : float
-        As in scikit-learn, the objective is C·Σ w·(log loss) + ½‖coef_‖². `float("inf")` is no penalty.
-    fit_intercept : bool
-    text_encoding : {"tfidf", "counts", "subword"}
-    column_types : dict
-        Column name or position to "number", "category", "date", "text" or "ignored".
-
+    C : float or "auto"
+        As in scikit-learn, the objective is C·Σ w·(log loss) + ½(1 − l1_ratio)·‖coef_‖² + l1_ratio·‖coef_‖₁.
+        `float("inf")` is no penalty, and "auto" cross-validates it.
+{CLASSIFIER}{LINEAR_PARAMETERS}
     Attributes
     ----------
     coef_ : (classes, features), or (1, features) for two classes
         In the data's own units. `summary()` names them.
     intercept_ : (classes,), or (1,)
+    C_ : float
+        The C that was used.
     history_ : dict of str to list of float
         The log loss and accuracy after each Newton step.
     """
@@ -38,25 +36,20 @@ _SHARED_DOCUMENTATION = """
 
 @dataclass(repr=False, eq=False)
 class _LinearClassifier(Classifier, LinearEstimator):
-    C: float = 1.0
+    C: float | str = 1.0
     _: KW_ONLY
-    fit_intercept: bool = True
-    text_encoding: str = "tfidf"
-    column_types: Mapping[Any, str] | None = None
+    class_weight: Mapping[Any, float] | str | None = None
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+    def _strength(self) -> float | None:
+        check = number(Real, lambda value: value > 0, 'a positive number, or "auto"')
+        return None if isinstance(self.C, str) and self.C == "auto" else 0.5 / check("C", self.C)
 
-    def _checked_penalty(self) -> float:
-        return number(Real, lambda value: value > 0, "a positive number")("C", self.C)
+    def _update(self, job: Job, strength: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
+        return update_classifier(job, float(self.C), earlier, self._carried)
 
-    def _solve(self, job: Job, C: float) -> tuple[Ensemble, Any]:
-        return fit_classification(job, C), None
-
-    def _update(self, job: Job, C: float, earlier: Ensemble | None) -> tuple[Ensemble, Any]:
-        return update_classifier(job, C, earlier, self._carried)
+    @property
+    def C_(self) -> float:
+        return 1 / self._penalty if self._penalty else float("inf")
 
     @property
     def coef_(self) -> np.ndarray:

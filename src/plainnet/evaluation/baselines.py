@@ -4,8 +4,9 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -14,10 +15,14 @@ from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import cross_validation_folds
 from plainnet.evaluation.metrics import Scores, score
-from plainnet.evaluation.scored import Scored
+from plainnet.evaluation.scored import Scored, constant_guess, guesses
+from plainnet.model.objectives import Tweedie
+from plainnet.model.record import LinearStatistics
+from plainnet.model.target import Target
 from plainnet.support.errors import InputError, PlainnetWarning, logger
-from plainnet.training.linear.fitting import fit_classification, fit_regression
-from plainnet.training.linear.job import open_job
+from plainnet.training.linear.fitting import fit_linear
+from plainnet.training.linear.job import LinearChoices
+from plainnet.training.targets import TargetOptions
 
 _FOLDS = 4
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000
@@ -31,16 +36,34 @@ class Baseline:
     method: str  # how it was made, or why it could not be
 
 
-def constant_guess(scored: Scored, training: Dataset | None) -> Baseline:
-    seen = scored.truth if training is None else scored.target.truth(training.y)
-    if scored.target.one_class_a_row:
-        guess = np.bincount(seen, minlength=len(scored.outputs)) / len(seen)
-    else:
-        guess = seen.mean(axis=0)
-    what = "mean" if scored.target.is_regression else "class shares"
+def constant_model(scored: Scored, training: Dataset | None) -> Baseline:
+    target = scored.target
+    guess = guesses(target, constant_guess(target, training or _as_dataset(scored)), scored.table)
+    what = "class shares" if not target.is_regression else "median" if target.error == "mae" else "mean"
     return Baseline(
-        score(scored.target, scored.truth, guess[: scored.predicted.shape[1]]),
-        f"The constant guess is the {what} of {'the scored' if training is None else 'the training'} rows.",
+        score(target, scored.truth, guess, scored.weights),
+        f"The constant guess is the {what} of {'the scored' if training is None else 'the training'} rows"
+        + f", for each unit of {target.exposure}" * bool(target.exposure)
+        + ".",
+    )
+
+
+def _as_dataset(scored: Scored) -> Dataset:
+    labels = np.array([*scored.target.labels, *scored.outputs[len(scored.target.labels) :]], object)
+    y = labels[scored.truth] if scored.target.one_class_a_row else scored.truth
+    return Dataset(scored.table, y, not scored.target.is_regression, weights=scored.weights)
+
+
+def _linear_choices(target: Target) -> LinearChoices:
+    """The model's own loss and exposure, with a cross-validated penalty. Huber's stands in for a median."""
+    loss = (
+        {"rmse": None, "mae": "huber"}.get(target.error, target.objective.kind)
+        if target.is_regression
+        else None
+    )
+    power = target.objective.power if isinstance(target.objective, Tweedie) else None
+    return LinearChoices(
+        1.0 if loss == "huber" else None, target=TargetOptions(loss, power, target.exposure or None)
     )
 
 
@@ -54,45 +77,56 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
     )
     most = int(np.clip(_MOST_WORK / (inputs * scored.target.outputs), _FEWEST_ROWS, _MOST_ROWS))
     rng = np.random.default_rng(0)
-    kind = "ridge regression, alpha = 1" if scored.target.is_regression else "logistic regression, C = 1"
+    choices = _linear_choices(scored.target)
     try:
         if training is not None:
-            table, y = training.table, training.y
-            chosen = np.sort(rng.permutation(table.length)[:most])
-            truth = scored.target.truth(y[chosen])
-            predicted = _fit_and_predict(scored, table.take(chosen), truth, scored.table)
-            share = "the" if len(chosen) == table.length else f"{len(chosen):,} of the"
+            chosen = np.sort(rng.permutation(training.table.length)[:most])
+            seen = training.take(chosen)
+            predicted, choices = _fit_and_predict(
+                scored, replace(seen, y=scored.target.truth(seen.y)), scored.table, choices
+            )
+            share = "the" if len(chosen) == training.rows else f"{len(chosen):,} of the"
             method = f"was fitted on {share} training rows"
         elif length < _FEWEST_ROWS:
             return Baseline(None, f"A linear model needs {_FEWEST_ROWS} rows or more to be compared.")
         else:
-            predicted = np.empty(scored.predicted.shape)
-            rows = with_copies(Dataset(scored.table, scored.truth, classification=False))
-            for fold in cross_validation_folds(rows, _FOLDS, seed=0):
-                chosen = rng.permutation(fold.training)[:most]
-                table, held_out = scored.table.take(chosen), scored.table.take(fold.validation)
-                predicted[fold.validation] = _fit_and_predict(scored, table, scored.truth[chosen], held_out)
+            predicted, rows = np.empty(scored.predicted.shape), replace(_as_dataset(scored), y=scored.truth)
+            for fold in cross_validation_folds(
+                with_copies(replace(rows, classification=False)), _FOLDS, seed=0
+            ):
+                seen, held_out = (
+                    rows.take(chosen := rng.permutation(fold.training)[:most]),
+                    scored.table.take(fold.validation),
+                )
+                predicted[fold.validation], choices = _fit_and_predict(scored, seen, held_out, choices)
             method = (
                 f"was cross-validated on the scored rows ({_FOLDS} folds), since a model does not keep its "
                 f"training rows. It learnt from {len(chosen):,} at a time, and might do better with more"
             )
+        scores = score(scored.target, scored.truth, predicted, scored.weights)
     except InputError as error:
         return Baseline(None, f"No linear model could be fitted: {error}")
-    return Baseline(score(scored.target, scored.truth, predicted), f"The linear model ({kind}) {method}.")
+    strength = choices.strength or 1.0
+    if scored.target.is_regression:
+        kind = f"{choices.target.loss or 'ridge'} regression, alpha = {strength:.2g}"
+    else:
+        kind = f"logistic regression, C = {0.5 / strength:.2g}"
+    return Baseline(scores, f"The linear model ({kind}) {method}.")
 
 
-def _fit_and_predict(scored: Scored, table: Table, truth: np.ndarray, held_out: Table) -> np.ndarray:
-    classification = not scored.target.is_regression
-    with _quietly(), open_job(Dataset(table, truth, classification), True, "tfidf") as job:
-        if classification:
-            model = fit_classification(job, 1.0)
-        else:
-            model, _ = fit_regression(job, "auto", 1.0, np.random.default_rng(0))
+def _fit_and_predict(
+    scored: Scored, seen: Dataset, held_out: Table, choices: LinearChoices
+) -> tuple[np.ndarray, LinearChoices]:
+    """The predictions, and the choices with the penalty settled, since to choose it once is enough."""
+    with _quietly():
+        model = fit_linear(seen, choices)[0]
+    penalty = cast(LinearStatistics, model.record.linear).penalty
+    choices = replace(choices, strength=penalty if scored.target.is_regression else penalty / 2)
     if not scored.target.one_class_a_row:
-        return model.predict(held_out)
-    predicted = np.zeros((held_out.length, len(scored.outputs)))  # a class may be absent from these rows
-    predicted[:, model.target.classes] = model.predict(held_out)
-    return predicted[:, : scored.predicted.shape[1]]
+        return model.predict(held_out), choices
+    predicted = np.zeros((held_out.length, max(len(scored.outputs), model.target.classes.max() + 1)))
+    predicted[:, model.target.classes] = model.predict(held_out)  # a class may be absent from these rows
+    return predicted[:, : scored.predicted.shape[1]], choices
 
 
 @contextmanager

@@ -132,7 +132,7 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
     else:
         penalty = f"larger {option('alpha')}" if scored.target.is_regression else f"smaller {option('C')}"
         advice = f"Try a {penalty}, fewer columns, or more rows."
-    if scored.table.length < _FEW_ROWS or scored.target.is_multilabel:
+    if scored.table.length < _FEW_ROWS or scored.target.is_multilabel or scored.target.exposure:
         return
     if scored.target.is_regression:
         trained, here = history["train_mae"][-1], scored.scores["mae"] or 0.0
@@ -184,11 +184,9 @@ def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
             f"The class {listed([scored.outputs[rarest]])} makes up {share:.1%} of the rows, "
             f"and the model finds {classes.recall[rarest]:.0%} of those."
         )
-        threshold = f", or move the threshold {either('on predict_proba', '(--positive, --threshold)')}"
+        threshold = f", or with a goal such as {option('threshold', 'recall=0.8')}"
         threshold *= scored.target.is_binary
         weights = f"fit with {option('class_weight', 'balanced')}{threshold}"
-        if scored.model.record.linear:
-            weights = f"give its rows more sample_weight{threshold}"
         yield Diagnosis(
             "Imbalance", finding, f"Judge by balanced accuracy. To find more of a rare class, {weights}."
         )

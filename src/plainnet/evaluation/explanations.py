@@ -37,7 +37,7 @@ def explain(model: Ensemble, table: Table, forward: Forward) -> pl.DataFrame:
     rivals = None
     if target.is_multiclass:
         rivals = np.argsort(-model.predict(table, forward), axis=1, kind="stable")[:, :2]
-    if model.record.linear:
+    if model.record.linear and target.objective.link != "exp" and not target.exposure:  # so parts add up
         parts = _linear_parts(
             model, model.record.linear.feature_means, sources, rows[model.leader.plan], rivals
         )

@@ -52,4 +52,4 @@ def _work_a_row(scored: Scored) -> int:
     model, values = scored.model, values_per_row(scored.sample(_FEWEST_ROWS)[1])
     if model.record.linear:
         return values * (_WORK_TO_MIX_A_VALUE + model.target.outputs)
-    return values * _WORK_TO_MIX_A_VALUE + sum(member.network.dense_products for member in model.members)
+    return values * _WORK_TO_MIX_A_VALUE + sum(member.network.row_work for member in model.members)

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, issparse
 
 from plainnet.columns.table import Table
 from plainnet.encoders.plan import Plan
-from plainnet.encoders.rows import PARTS, Rows
+from plainnet.encoders.rows import ALL_PARTS, Rows
 from plainnet.model.ensemble import Ensemble
 
 # Some rows, as each of a model's plans encodes them.
@@ -33,7 +33,7 @@ class Sources:
 
     def __init__(self, model: Ensemble) -> None:
         columns = {
-            plan: {part: [each.column for each in plan.features(part)] for part in PARTS}
+            plan: {part: [each.column for each in plan.features(part)] for part in ALL_PARTS}
             for plan in model.plans
         }
         found = (name for parts in columns.values() for names in parts.values() for name in names)

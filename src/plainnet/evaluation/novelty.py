@@ -2,45 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from plainnet.columns.table import Table
 from plainnet.encoders.categories import CategoryEncoder
+from plainnet.evaluation.profile import scattered
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.record import ColumnSummaries
 from plainnet.support.errors import warn
 from plainnet.support.wording import listed, number
 
-_MOST_COLUMNS, _SUMMARY_ROWS = 2_000, 20_000
 _FEWEST_ROWS, _CHECKED_ROWS = 20, 500  # fewer rows can be unusual by chance, and more only cost time
 _SURPRISE = 0.5  # a share of the rows, over that in training
 # In training ranges. Later dates are normal, but a trend in them is not followed far.
 _FAR = {"number": 1.0, "date": 0.15}
-
-
-def _scattered(table: Table, count: int) -> Table:
-    return (
-        table
-        if table.length <= count
-        else table.take(np.random.default_rng(0).integers(table.length, size=count))
-    )
-
-
-def with_summaries(model: Ensemble, table: Table) -> Ensemble:
-    """The model with a summary of each training column in its record."""
-    if not 0 < len(table.schema.used) <= _MOST_COLUMNS:
-        return model
-    table, rows = _scattered(table, min(_SUMMARY_ROWS, 1_000_000 // len(table.schema.used))), []
-    for column in table.schema.used:
-        if isinstance(cells := table.column(column.name), np.ndarray):
-            rows.append([np.isnan(cells).mean(), np.fmin.reduce(cells), np.fmax.reduce(cells), 0])
-        else:
-            counts = Counter(cells)
-            gaps = counts.pop(None, 0)
-            rows.append([gaps / table.length, np.nan, np.nan, list(counts.values()).count(1) / table.length])
-    return replace(model, record=replace(model.record, columns=ColumnSummaries(*np.array(rows).T)))
 
 
 def _new_levels(model: Ensemble, table: Table) -> Iterator[tuple[str, list[str]]]:
@@ -54,7 +29,7 @@ def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
     """One warning for the columns that are mostly empty, new or far out of range."""
     if table.length < _FEWEST_ROWS or (summaries := model.record.columns) is None:
         return
-    table, faults = _scattered(table, _CHECKED_ROWS), []
+    table, faults = scattered(table, _CHECKED_ROWS), []
     new_levels = dict(_new_levels(model, table))
     for column, gaps, lowest, highest, rare in zip(table.schema.used, *vars(summaries).values(), strict=True):
         cells, new = table.column(column.name), new_levels.get(column.name, [])
@@ -84,7 +59,7 @@ def _far_share(values: np.ndarray, lowest: float, highest: float, ranges: float)
 
 def warn_of_late_levels(model: Ensemble, table: Table) -> None:
     """`partial_fit` cannot add a level. A few rare ones are to be expected."""
-    for name, new in _new_levels(model, table := _scattered(table, _CHECKED_ROWS)):
+    for name, new in _new_levels(model, table := scattered(table, _CHECKED_ROWS)):
         if common := [level for level, count in Counter(new).items() if count >= max(5, 0.02 * table.length)]:
             warn(
                 f"The model cannot learn {listed(common)} in {name!r}: the first "

@@ -1,7 +1,7 @@
 """A model's predictions on labelled rows, beside the truth, and its scores on a whole dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,15 @@ import numpy as np
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.labelling import Expected
+from plainnet.encoders.exposure import read_exposure
 from plainnet.evaluation.metrics import Scorer, Scores, score
 from plainnet.evaluation.mixing import ByPlan, Sources
+from plainnet.io.options import NO_ROLES, Roles
 from plainnet.model.ensemble import Ensemble, Forward
+from plainnet.model.objectives import column_means, column_medians
 from plainnet.model.target import Target
 from plainnet.support.errors import require
-from plainnet.support.wording import either, listed
+from plainnet.support.wording import either, listed, option
 
 
 @dataclass(frozen=True)
@@ -28,26 +31,48 @@ class Scoring:
 def score_dataset(
     model: Ensemble, data: Dataset, forward: Forward, guess: np.ndarray | None = None
 ) -> Scoring:
-    """Score every shard. `guess` is a constant prediction to score beside the model's."""
+    """Score every shard. `guess`, from `constant_guess`, is scored beside the model's."""
     ours, constant = Scorer.of(model.target), Scorer.of(model.target)
     for shard in data.shards():
-        ours.add(truth := model.target.truth(shard.y), predicted := model.predict(shard.table, forward))
+        ours.add(truth := model.target.truth(shard.y), model.predict(shard.table, forward), shard.weights)
         if guess is not None:
-            constant.add(truth, np.broadcast_to(guess, predicted.shape))
+            constant.add(truth, guesses(model.target, guess, shard.table), shard.weights)
     baseline = {} if guess is None else constant.scores()
     return Scoring(ours.rows, ours.scores(), baseline, data.stream.sample() if data.stream else data)
 
 
-def expected_by(model: Ensemble, targets: Sequence[str] = ()) -> Expected:
+def constant_guess(target: Target, data: Dataset) -> np.ndarray:
+    """The one prediction that does best on these rows by their error, for each unit of any exposure."""
+    if target.one_class_a_row:
+        return data.average() if data.stream else np.divide(*data.totals(target.classes))
+    if target.error == "mae" or target.exposure:  # from a stream's sample
+        y, weights = target.training_form(data)
+        return (column_medians if target.error == "mae" else column_means)(target.truth_of(y), weights)
+    return data.average()
+
+
+def guesses(target: Target, guess: np.ndarray, table: Table) -> np.ndarray:
+    exposure = read_exposure(table, target.exposure) if target.exposure else 1.0
+    return np.broadcast_to(guess * exposure, (table.length, len(guess)))
+
+
+def expected_by(model: Ensemble, targets: Sequence[str] = (), roles: Roles = NO_ROLES) -> Expected:
     """What labelled rows must hold for this model. `targets` default to the names it was trained with."""
     target, flag = model.target, either("y", "--target")
-    names: list[str | None] = list(targets or target.names)
-    if target.width == 1:
+    tags = target.tags and replace(target.tags, separator=roles.tag_separator or target.tags.separator)
+    require(
+        tags or roles.tag_separator is None,
+        f"This model did not learn tags, so {option('tag_separator')} does not apply.",
+    )
+    names: list[str | None] = list(targets or (filter(None, [tags.column]) if tags else target.names))
+    if target.width == 1 or tags:
         require(len(names) <= 1, f"This model has one target, so give {flag} once.")
     else:
         require(len(names) == target.width, f"This model has {target.width} targets. Name each with {flag}.")
     classes = target.classes if target.one_class_a_row else None
-    return Expected(model.schema, names or [None], not target.is_regression, classes)
+    return Expected(
+        model.schema, names or [None], not target.is_regression, classes, tags=tags, weight=roles.weight
+    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +83,7 @@ class Scored:
     predicted: np.ndarray  # as from `model.predict`
     outputs: list[str]  # the targets, the labels, or the classes: the model's, then any that it never saw
     forward: Forward
+    weights: np.ndarray | None = None
 
     @property
     def target(self) -> Target:
@@ -65,7 +91,7 @@ class Scored:
 
     @cached_property
     def scores(self) -> Scores:
-        return score(self.target, self.truth, self.predicted)
+        return score(self.target, self.truth, self.predicted, self.weights)
 
     @cached_property
     def sources(self) -> Sources:
@@ -77,6 +103,11 @@ class Scored:
         if self.target.one_class_a_row:
             return self.truth[:, None] == np.arange(self.predicted.shape[1])
         return self.truth > 0
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Where the truth is no gap, shaped like `predicted`."""
+        return np.broadcast_to(~np.isnan(self.truth).reshape(len(self.truth), -1), self.predicted.shape)
 
     def sample(self, count: int) -> tuple[np.ndarray, ByPlan]:
         """Up to `count` rows in a fixed, scattered order: their numbers, and their encoding."""
@@ -99,7 +130,9 @@ def score_rows(model: Ensemble, data: Dataset, forward: Forward) -> Scored:
         )
         numbers, first_rows = np.unique(truth, return_index=True)
         outputs += [str(label) for label in y.ravel()[first_rows[numbers >= known]].tolist()]
-    return Scored(model, data.table, truth, model.predict(data.table, forward), outputs, forward)
+    return Scored(
+        model, data.table, truth, model.predict(data.table, forward), outputs, forward, data.weights
+    )
 
 
 @dataclass(frozen=True)
@@ -114,13 +147,12 @@ class ClassScores:
 
 def class_scores(scored: Scored) -> ClassScores:
     if scored.target.one_class_a_row:
-        guesses, count = scored.predicted.argmax(axis=1), len(scored.outputs)
+        said, count = scored.target.decisions(scored.predicted), len(scored.outputs)
         rows, guessed, hits = (
-            np.bincount(part, minlength=count)
-            for part in (scored.truth, guesses, guesses[guesses == scored.truth])
+            np.bincount(part, minlength=count) for part in (scored.truth, said, said[said == scored.truth])
         )
     else:
-        marks = scored.predicted > 0.5
+        marks = scored.target.decisions(scored.predicted) & ~np.isnan(scored.truth)
         rows, guessed, hits = (part.sum(axis=0) for part in (scored.actual, marks, marks & scored.actual))
     with np.errstate(invalid="ignore"):
         return ClassScores(rows, hits / guessed, hits / rows, 2 * hits / (rows + guessed))

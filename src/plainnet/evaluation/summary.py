@@ -1,6 +1,7 @@
 """A linear model's coefficients by name, with their standard errors, tests and confidence intervals."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,12 +10,14 @@ from scipy import stats
 
 from plainnet.encoders.categories import CategoryEncoder
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.record import LinearStatistics
+from plainnet.model.objectives import AbsoluteError, SquaredError
+from plainnet.model.record import GoodnessOfFit, LinearStatistics
 from plainnet.model.target import Target
-from plainnet.support.wording import listed
+from plainnet.support.wording import either, listed, option
 
 _COVERAGE = 0.95
 _MOST_LINES = 300
+_RATIOS = ("ratio", "ratio_low", "ratio_high")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,24 +29,52 @@ class Summary:
     coefficients : polars.DataFrame
         A row for each output and coefficient: `output`, `name`, `coefficient`, `std_error`, `t`, `p`,
         `ci_low` and `ci_high` (95%). What cannot be estimated is null. For a classifier, `t` is Wald's z.
+    inflation : polars.DataFrame
+        Each coefficient's `name`, and its variance inflation factor, `vif`.
+    ratios : polars.DataFrame or None
+        With a log or logit link, exp of each coefficient and its interval, which are rate or odds ratios:
+        `output`, `name`, `ratio`, `ratio_low` and `ratio_high`.
     r2 : float, or an array with several targets
-        On the training rows. For a classifier, McFadden's.
+        On the training rows. For a classifier, McFadden's; under another loss, the share of it explained.
+    adjusted_r2, log_likelihood, aic, bic : likewise; NaN where undefined
+    test_statistic, test_p : likewise
+        The test that every slope is 0: F for least squares, and otherwise χ².
     """
 
-    coefficients: pl.DataFrame
+    _table: pl.DataFrame
     r2: float | np.ndarray
-    _heading: str
+    adjusted_r2: float | np.ndarray
+    log_likelihood: float | np.ndarray
+    aic: float | np.ndarray
+    bic: float | np.ndarray
+    test_statistic: float | np.ndarray
+    test_p: float | np.ndarray
+    _heading: tuple[str, ...]
     _statistic: str
+    _ratio: str
     _notes: tuple[str, ...]
 
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        return self._table.drop("vif", *_RATIOS)
+
+    @property
+    def inflation(self) -> pl.DataFrame:
+        return self._table.filter(pl.col("output") == pl.col("output").first()).select("name", "vif")
+
+    @property
+    def ratios(self) -> pl.DataFrame | None:
+        return self._table.select("output", "name", *_RATIOS) if self._ratio else None
+
     def __repr__(self) -> str:
-        frame, notes = self.coefficients, list(self._notes)
+        frame, notes = self._table, list(self._notes)
         if len(frame) > _MOST_LINES:
             notes.append(f"These are the {_MOST_LINES} largest of the {len(frame):,} in `coefficients`.")
             largest = np.argsort(-np.abs(frame["coefficient"].to_numpy()), kind="stable")[:_MOST_LINES]
             frame = frame[np.sort(largest)]
         headings = ["output", "name", "coefficient", "std error", self._statistic, "p", "95% low", "95% high"]
-        formats = ["", "", ".9g", ".6g", ".2f", ".2g", ".6g", ".6g"]
+        headings += ["VIF", self._ratio, "low", "high"]
+        formats = ["", "", ".9g", ".6g", ".2f", ".2g", ".6g", ".6g", ".3g", ".4g", ".4g", ".4g"]
         several = self.coefficients["output"].n_unique() > 1
         columns = []
         for heading, spec, values in zip(headings, formats, frame, strict=True):
@@ -54,7 +85,7 @@ class Summary:
                     [" " * n + c if spec else c + " " * n for c, n in zip(cells, gaps, strict=True)]
                 )
         lines = ["  ".join(cells) for cells in zip(*columns, strict=True)]
-        return "\n".join([_printable(self._heading), "", *lines, *([""] if notes else []), *notes])
+        return "\n".join([*map(_printable, self._heading), "", *lines, *([""] if notes else []), *notes])
 
 
 def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
@@ -62,12 +93,23 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     shown = np.append(0, 1 + model.leader.plan.coefficient_order)[int(not statistics.fit_intercept) :]
     theta = model.coefficients[shown].T.ravel()
     errors = np.full(len(theta), np.nan) if statistics.errors is None else statistics.errors[shown].T.ravel()
-    freedom = statistics.degrees_of_freedom
-    distribution = stats.norm() if freedom is None else stats.t(freedom)
+    goodness = statistics.goodness or _unknown_goodness(model, statistics)
+    distribution = stats.t(np.resize(goodness.freedom, len(outputs)).repeat(len(shown)))
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         ratios = theta / errors
     margins = distribution.ppf((1 + _COVERAGE) / 2) * errors
     names = pl.Series(["intercept", *model.leader.plan.feature_names()]).gather(shown)
+    inflation = np.append(
+        np.nan,
+        statistics.inflation
+        if statistics.inflation is not None
+        else np.full(len(statistics.feature_means), np.nan),
+    )
+    ratio = {"exp": "rate ratio", "sigmoid": "odds ratio"}.get(model.target.objective.link, "")
+    with np.errstate(over="ignore"):
+        grown = (
+            np.exp([theta, theta - margins, theta + margins]) if ratio else np.full((3, len(theta)), np.nan)
+        )
     coefficients = pl.DataFrame(
         {
             "output": pl.Series(outputs).gather(np.repeat(np.arange(len(outputs)), len(names))),
@@ -78,22 +120,78 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
             "p": 2 * distribution.sf(np.abs(ratios)),
             "ci_low": theta - margins,
             "ci_high": theta + margins,
+            "vif": np.tile(inflation[shown], len(outputs)),
+            **dict(zip(_RATIOS, grown, strict=True)),
         }
     ).fill_nan(None)
 
-    r2 = statistics.r2
-    scores = ", ".join("undefined" if np.isnan(value) else f"{value:.6f}" for value in r2)
-    regression = model.target.is_regression
-    if regression:
-        heading = f"Linear regression on {statistics.rows:,} rows: R² {scores}"
-        heading += "" if freedom is None else f", {freedom:,} residual degrees of freedom"
+    figures = _figures(model, statistics, goodness)
+    overall: list[Any] = [float(each[0]) if len(each) == 1 else each for each in figures]
+    heading, statistic = (
+        _heading(model, statistics, goodness, figures),
+        "t" if np.isfinite(goodness.freedom).all() else "z",
+    )
+    return Summary(coefficients, *overall, heading, statistic, ratio, _notes(model, statistics))  # type: ignore[call-arg]
+
+
+def _unknown_goodness(model: Ensemble, statistics: LinearStatistics) -> GoodnessOfFit:
+    """For older files, and fits without standard errors."""
+    unknown = np.full(len(statistics.r2), np.nan)
+    freedom = np.full(len(unknown), statistics.degrees_of_freedom or np.inf)
+    return GoodnessOfFit(unknown, unknown, unknown, unknown, unknown, freedom)
+
+
+def _figures(model: Ensemble, statistics: LinearStatistics, fit: GoodnessOfFit) -> list[np.ndarray]:
+    """`Summary`'s fields, from `r2` to `test_p`."""
+    least_squares = isinstance(model.target.objective, SquaredError)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        adjusted = 1 - (1 - statistics.r2) * (fit.rows - statistics.fit_intercept) / (
+            fit.rows - fit.parameters
+        )
+    p = (
+        stats.f.sf(fit.test, fit.test_freedom, fit.freedom)
+        if least_squares
+        else stats.chi2.sf(fit.test, fit.test_freedom)
+    )
+    return [
+        statistics.r2,
+        adjusted if least_squares else np.full(len(statistics.r2), np.nan),
+        fit.log_likelihood,
+        *(cost * fit.parameters - 2 * fit.log_likelihood for cost in (2, np.log(fit.rows))),
+        fit.test,
+        p,
+    ]
+
+
+def _heading(
+    model: Ensemble, statistics: LinearStatistics, fit: GoodnessOfFit, figures: list[np.ndarray]
+) -> tuple[str, ...]:
+    def line(*parts: tuple[str, np.ndarray, str]) -> str:
+        return ", ".join(
+            f"{name} {', '.join('undefined' if np.isnan(each) else format(each, form) for each in values)}"
+            for name, values, form in parts
+            if name.endswith("R²") or not np.isnan(values).all()
+        )
+
+    target, (r2, adjusted, likelihood, aic, bic, test, p) = model.target, figures
+    rows, freedom = f"on {statistics.rows:,} rows", statistics.degrees_of_freedom
+    if isinstance(target.objective, SquaredError):
+        first = f"Linear regression {rows}: {line(('R²', r2, '.6f'), ('adjusted', adjusted, '.6f'))}"
+        first += "" if freedom is None else f", {freedom:,} residual degrees of freedom"
+    elif target.is_regression:
+        kind = target.objective.kind.replace("absolute_error", "median").capitalize()
+        first = f"{kind} regression {rows}: {line(('pseudo R²', r2, '.6f'))}"
     else:
-        kind = "Softmax regression" if model.target.is_multiclass else "Logistic regression"
-        kind += f" for class {outputs[0]!r}" if model.target.is_binary else ""
-        heading = f"{kind} on {statistics.rows:,} rows: log loss {model.record.history['train_loss'][-1]:.6f}"
-        heading += f", McFadden's R² {scores}"
-    overall = float(r2[0]) if len(r2) == 1 else r2
-    return Summary(coefficients, overall, heading, "t" if regression else "z", _notes(model, statistics))
+        kind = "Softmax regression" if target.is_multiclass else "Logistic regression"
+        kind += f" for class {target.output_names[1]!r}" if target.is_binary else ""
+        scores = line(("McFadden's R²", r2, ".6f"))
+        first = f"{kind} {rows}: log loss {model.record.history['train_loss'][-1]:.6f}, {scores}"
+    second = line(("Log-likelihood", likelihood, ",.3f"), ("AIC", aic, ",.3f"), ("BIC", bic, ",.3f"))
+    name = "F" if isinstance(target.objective, SquaredError) else "χ²"
+    third = line(
+        (f"That every slope is 0: {name}", test, ".6g"), ("slopes", fit.test_freedom, ".0f"), ("p", p, ".2g")
+    )
+    return tuple(filter(None, (first, second, third * (not np.isnan(test).all()))))
 
 
 def _output_names(target: Target) -> list[str]:
@@ -105,14 +203,25 @@ def _output_names(target: Target) -> list[str]:
 
 def _notes(model: Ensemble, statistics: LinearStatistics) -> tuple[str, ...]:
     errors, notes = statistics.errors, []
-    if errors is None:
+    if statistics.l1_ratio and statistics.penalty:
+        notes.append("A lasso chooses its columns by looking at the target, so it has no standard errors.")
+    elif isinstance(model.target.objective, AbsoluteError):
+        notes.append(f"Median regression has no standard errors. {option('loss', 'huber')} has.")
+    elif errors is None:
         notes.append(
             "There are no standard errors: they need more rows than coefficients, a moderate number of "
             "coefficients, and a fit that converged."
         )
     elif statistics.penalty:
-        off = "alpha=0" if model.target.is_regression else 'C=float("inf")'
+        off = option("alpha", 0) if model.target.is_regression else either('C=float("inf")', "--C inf")
         notes.append(f"The penalty shrinks the coefficients, so tests are approximate; {off} turns it off.")
+    if errors is not None and statistics.standard_errors != "classical":
+        notes.append(
+            "Standard errors are "
+            f"{'clustered' if statistics.standard_errors == 'cluster' else 'robust (HC3)'}."
+        )
+    if model.target.exposure:
+        notes.append(f"The model is of the rate for each unit of {_printable(model.target.exposure)}.")
     if errors is not None and np.isnan(errors).any():
         notes.append("A dash marks a coefficient that collinear columns leave undetermined.")
     encoders = model.leader.plan.of_type(CategoryEncoder)

@@ -1,7 +1,7 @@
 """A trained model as an ordinary `nn.Module`, made of the torch engine's layers."""
 
 from itertools import cycle
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from plainnet.engines.torch.batches import tensor
 from plainnet.engines.torch.layers import TorchNetwork
 from plainnet.engines.torch.losses import predict
 from plainnet.model.ensemble import Ensemble
+from plainnet.support.errors import require
 from plainnet.training.settings import Settings
 
 
@@ -56,12 +57,15 @@ class Model(nn.Module):
         return tensors
 
     def forward(self, *parts: Tensor | None, **named_parts: Tensor | None) -> Tensor:
-        """Takes `numbers`, `codes`, `pixels` and `sparse`."""
+        """Takes `numbers`, `codes`, `pixels` and `sparse`, and `exposure` by name."""
         target, given = self._target, dict(zip(PARTS, parts, strict=False)) | named_parts
         pairs = zip(self.members, self._member_plans, strict=True)
         z = torch.stack([member(*(given.get(_name(part, plan)) for part in PARTS)) for member, plan in pairs])
         z = torch.cat([-z, z], -1) if target.is_binary else z[..., : target.outputs]
         values = (predict(target.objective, z) * self.shares[:, None, None]).sum(0) * self.scale + self.center
+        if target.exposure:
+            require(given.get("exposure") is not None, "This model needs `exposure`, as `encode` gives it.")
+            values = values * cast(Tensor, given["exposure"])
         return values[:, 0] if target.is_regression and target.is_vector else values
 
 

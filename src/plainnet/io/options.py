@@ -50,3 +50,14 @@ class SplitBy:
 
     def __str__(self) -> str:
         return f"{option(f'{self.kind}_by')} {self.name!r}"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """How to read a row's answer and its importance, beyond the targets' names."""
+
+    weight: str | None = None  # a column, which is then no feature
+    tag_separator: str | None = None  # within the target's cells
+
+
+NO_ROLES = Roles()

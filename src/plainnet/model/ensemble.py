@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import PARTS, Rows
-from plainnet.model.intervals import Intervals
+from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
-from plainnet.model.network import Network
-from plainnet.model.objectives import Quantiles
+from plainnet.model.network import Network, perceptron
+from plainnet.model.objectives import Quantiles, SquaredError
 from plainnet.model.record import TrainingRecord
 from plainnet.model.target import Target
 from plainnet.support.errors import InputError, require
@@ -41,6 +41,14 @@ class Member:
             "A weight has the wrong type.",
         )
         require(all(np.isfinite(array).all() for array in self.weights.values()), "A weight is not finite.")
+        if bounds := self.network.bounds:
+            require(
+                all(
+                    (each == each.clip(bounds[0][name], bounds[1][name])).all()
+                    for name, each in self.weights.items()
+                ),
+                "A weight breaks the monotonic constraints.",
+            )
         require(0 < self.share < np.inf, "A member has no share.")
 
 
@@ -75,6 +83,7 @@ class Ensemble:
     members: tuple[Member, ...]
     record: TrainingRecord
     intervals: Intervals | None = None  # for one numeric target, if rows were held out
+    normal_intervals: NormalIntervals | None = None  # in their place, for least squares
 
     def __post_init__(self) -> None:
         require(self.members, "The model has no members.")
@@ -83,9 +92,21 @@ class Ensemble:
             and all(member.network.objective == self.target.objective for member in self.members),
             "The members do not share their columns and their target.",
         )
+        exposed = {tuple(each.column for each in plan.features("exposure")) for plan in self.plans}
+        require(
+            exposed == {(self.target.exposure,) if self.target.exposure else ()},
+            "The members do not share their target's exposure.",
+        )
         if summaries := self.record.columns:
             shapes = {values.shape for values in vars(summaries).values()}
             require(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")
+        distributions, predictions = self.record.distributions, self.record.predictions
+        outputs = (len(self.target.labels) or self.target.width,)
+        require(
+            (distributions is None or len(distributions.cuts) == max(1, len(self.schema.used)))
+            and (predictions is None or predictions.means.shape == predictions.deviations.shape == outputs),
+            "The training rows' summary does not match the model.",
+        )
         if linear := self.record.linear:
             shape = self.coefficients.shape
             require(
@@ -152,13 +173,34 @@ class Ensemble:
         return values[:, np.argsort(np.argsort(self.quantiles))]
 
     def predict_interval(self, table: Table, coverage: float, forward: Forward = numpy_forward) -> np.ndarray:
+        self.check_coverage(coverage)
+        predicted = self._mean(encoded := self.encode(table), forward)
+        if self.intervals:
+            return self.intervals.around(predicted, coverage)
+        member, normal = self.mean_error_member, cast(NormalIntervals, self.normal_intervals)
+        return normal.around(
+            predicted, member.network.forward(member.weights, encoded[member.plan]), coverage
+        )
+
+    def check_coverage(self, coverage: float) -> None:
         require(0 < coverage < 1, f"The coverage must lie between 0 and 1, as 0.9 does, not {coverage!r}.")
-        if self.intervals is None:
-            raise InputError(
-                "This model has no intervals. They need one numeric target and at least 20 rows held out in "
-                f"training, by {option('validation_fraction')}{either(', cv or X_val', '')}."
+        require(self.target.is_regression, "An interval needs a model that predicts a number.")
+        if not (self.intervals or self.normal_intervals):
+            held_out = (
+                f"held out in training, by {option('validation_fraction')}{either(', cv or X_val', '')}"
             )
-        return self.intervals.around(self._mean(self.encode(table), forward), coverage)
+            linear = "in all, and ten for each coefficient. If it has those, fit it again with this release"
+            raise InputError(
+                "This model has no intervals. They need one numeric target and at least 20 rows "
+                f"{linear if self.record.linear else held_out}."
+            )
+
+    @cached_property
+    def mean_error_member(self) -> Member:
+        """The linear layer whose outputs' squares add up to the variance of least squares' prediction."""
+        plan, root = self.leader.plan, cast(NormalIntervals, self.normal_intervals).root
+        network = perceptron(plan.inputs, (), SquaredError(root.shape[1]))
+        return Member(plan, network, network.dense[0].from_matrix(root))
 
     def _mean(self, encoded: Mapping[Plan, Rows], forward: Forward) -> np.ndarray:
         length = encoded[self.plans[0]].length
@@ -178,4 +220,5 @@ class Ensemble:
             outputs = forward(group, encoded[group.plan])
             require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
             total += (self.target.decode(outputs) * group.shares).sum(axis=0)
-        return total / self.total_share
+        exposure = encoded[self.plans[0]].exposure
+        return total / self.total_share if exposure is None else total * (exposure / self.total_share)

@@ -14,7 +14,7 @@ from plainnet.encoders.base import Encoder
 from plainnet.encoders.plan import Plan
 from plainnet.model.container import StoredDocument, write_document
 from plainnet.model.ensemble import Ensemble, Member
-from plainnet.model.intervals import Intervals
+from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
 from plainnet.model.migrations import from_version_1
 from plainnet.model.network import Network
@@ -51,6 +51,7 @@ class _StoredModel:
     networks: list[Network]
     members: list[_StoredMember]
     intervals: Intervals | None
+    normal_intervals: NormalIntervals | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model
         for each in model.members
     ]
     plans = [_StoredPlan(plan.encoders, plan.precision) for plan in model.plans]
-    stored = _StoredModel(model.schema, model.target, plans, networks, members, model.intervals)
+    stored = _StoredModel(
+        model.schema, model.target, plans, networks, members, model.intervals, model.normal_intervals
+    )
     write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, stored, model.record))
 
 
@@ -101,7 +104,8 @@ def _ensemble(stored: StoredDocument, file: _ModelFile) -> Ensemble:
         Member(plans[each.plan], model.networks[each.network], each.weights, each.share)
         for each in model.members
     )
-    return Ensemble(model.target, members, stored.convert(file.record, TrainingRecord), model.intervals)
+    record = stored.convert(file.record, TrainingRecord)
+    return Ensemble(model.target, members, record, model.intervals, model.normal_intervals)
 
 
 def _plain(value: Any) -> Any:

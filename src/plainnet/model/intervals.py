@@ -1,8 +1,10 @@
-"""Prediction intervals, calibrated on held-out errors."""
+"""Prediction intervals: calibrated on held-out errors or, for least squares, from normal theory."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import stdtrit
 
 from plainnet.encoders.numbers import in_proportion
 from plainnet.support.errors import require
@@ -23,6 +25,8 @@ class Intervals:
     guides: np.ndarray  # (bands,) increasing
     spreads: np.ndarray  # (bands,) the mean absolute error at each guide
     scores: np.ndarray  # increasing: evenly spaced quantiles of (target - prediction) / spread
+    lowest: float | None = None  # that the loss allows
+    whole: bool = False  # the targets are counts, so the bounds are widened to whole numbers
 
     def __post_init__(self) -> None:
         require(
@@ -33,21 +37,56 @@ class Intervals:
             "The intervals' calibration is inconsistent.",
         )
 
-    def around(self, predictions: np.ndarray, coverage: float) -> np.ndarray:
-        """(rows, 2), from (rows, 1 + quantiles) predictions. Each side misses equally often."""
+    @cached_property
+    def bands(self) -> tuple[np.ndarray, np.ndarray]:
+        """The guides and their spreads, with each guide once."""
+        last = np.diff(self.guides, append=np.inf) > 0
+        return self.guides[last], self.spreads[last]
+
+    def multiples(self, coverage: float) -> np.ndarray:
+        """(2,): the bounds, in spreads from the prediction. Each side misses equally often."""
         # A new error falls below the k-th smallest of n with the chance k / (n + 1).
         chances = np.arange(1, len(self.scores) + 1) / (len(self.scores) + 1)
-        bounds = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], chances, self.scores)
-        return (
-            predictions[:, :1] + np.interp(_guide(predictions), self.guides, self.spreads)[:, None] * bounds
+        return np.interp([(1 - coverage) / 2, (1 + coverage) / 2], chances, self.scores)
+
+    def around(self, predictions: np.ndarray, coverage: float) -> np.ndarray:
+        """(rows, 2), from (rows, 1 + quantiles) predictions."""
+        spreads = np.interp(_guide(predictions), *self.bands)
+        bounds = predictions[:, :1] + spreads[:, None] * self.multiples(coverage)
+        if self.whole:
+            bounds = np.column_stack([np.floor(bounds[:, 0]), np.ceil(bounds[:, 1])])
+        return bounds if self.lowest is None else np.maximum(bounds, self.lowest)
+
+
+@dataclass(frozen=True)
+class NormalIntervals:
+    """ŷ ± t·√(variance + ‖x·root‖²), which is exact if the noise is normal and of one size."""
+
+    root: np.ndarray  # (1 + features, rank) float64: root·rootᵀ is the coefficients' covariance
+    variance: float  # of the noise in a row of average weight
+    freedom: int
+
+    def __post_init__(self) -> None:
+        require(
+            self.root.ndim == 2 and self.variance >= 0 and self.freedom > 0, "The intervals are inconsistent."
         )
+
+    def multiples(self, coverage: float) -> np.ndarray:
+        return stdtrit(self.freedom, (1 + coverage) / 2) * np.array([-1.0, 1.0])
+
+    def around(self, predictions: np.ndarray, rooted: np.ndarray, coverage: float) -> np.ndarray:
+        """(rows, 2), from (rows, 1) predictions and x·root."""
+        spreads = np.sqrt(self.variance + np.square(rooted).sum(axis=1, keepdims=True))
+        return predictions + spreads * self.multiples(coverage)
 
 
 def _guide(predictions: np.ndarray) -> np.ndarray:
     return np.ptp(predictions[:, 1:], axis=1) if predictions.shape[1] > 2 else predictions[:, 0]
 
 
-def fit_intervals(predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Intervals | None:
+def fit_intervals(
+    predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray, lowest: float | None = None
+) -> Intervals | None:
     """From held-out (rows, 1 + quantiles) predictions, and (rows,) targets and positive weights."""
     if len(targets) < _FEWEST_ROWS:
         return None
@@ -62,4 +101,5 @@ def fit_intervals(predictions: np.ndarray, targets: np.ndarray, weights: np.ndar
     scores = np.sort(errors / np.interp(guide, guides, spreads))
     if len(scores) > _SCORES:
         scores = np.quantile(scores, np.arange(1, _SCORES + 1) / (_SCORES + 1))
-    return Intervals(guides, spreads, scores)
+    whole = lowest is not None and np.allclose(targets, targets.round(), rtol=1e-6, atol=0)
+    return Intervals(guides, spreads, scores, lowest, bool(whole))

@@ -23,10 +23,13 @@ from plainnet.model.layers import (
     Pixels,
     Weights,
 )
+from plainnet.model.monotonic import weight_bounds
 from plainnet.model.objectives import Objective
+from plainnet.model.trees import Trees
 from plainnet.support.errors import require
 
 MAX_LAYERS = 200
+_WORK_A_TREE = 1000
 MAX_WEIGHTS = 100_000_000
 
 _PART_TYPES = {"numbers": np.float32, "codes": np.int32, "pixels": np.uint8, "sparse": np.float32}
@@ -38,8 +41,12 @@ class Network:
 
     layers: tuple[Layer, ...]
     objective: Objective
+    monotonic: tuple[int, ...] = ()  # for each column of `Rows.numbers`: 1, -1 or 0; empty for no constraint
 
     def __post_init__(self) -> None:
+        require(
+            len(self.monotonic) in (0, self.reads["numbers"]), "The constraints do not match the numbers."
+        )
         width = reduce(lambda width, layer: layer.width_after(width), self.layers, 0)
         require(
             self.dense
@@ -86,9 +93,24 @@ class Network:
         return sum(map(prod, self.weight_shapes.values()))
 
     @cached_property
+    def bounds(self) -> tuple[Weights, Weights] | None:
+        """The lowest and highest value of each weight, which the engines hold it to after every step."""
+        return weight_bounds(self.layers, self.monotonic) if any(self.monotonic) else None
+
+    @cached_property
     def dense_products(self) -> int:
         """Multiply-adds in one row's forward pass through the dense layers."""
         return sum(layer.inputs * layer.units for layer in self.dense)
+
+    @cached_property
+    def trees(self) -> Trees | None:
+        """In a blend, a member's first layer may be boosted trees."""
+        return first if isinstance(first := self.layers[0], Trees) else None
+
+    @property
+    def row_work(self) -> int:
+        """What one row's forward pass costs, as so many multiply-adds."""
+        return self.dense_products + (_WORK_A_TREE * len(self.trees.roots) if self.trees else 0)
 
     def initial_weights(
         self, start: Initialisation, rng: np.random.Generator, guess: np.ndarray | None = None
@@ -99,6 +121,8 @@ class Network:
             weights.update(zip(layer.shapes, layer.initial(start, rng), strict=True))
         if guess is not None:
             self.dense[-1].own(weights)[1][:] = guess
+        if bounds := self.bounds:
+            weights = {name: each.clip(bounds[0][name], bounds[1][name]) for name, each in weights.items()}
         return weights
 
     def forward(self, weights: Weights, rows: Rows, until: Layer | None = None) -> np.ndarray:
@@ -145,6 +169,7 @@ def perceptron(
     objective: Objective,
     activation: Nonlinearity = "relu",
     embedding_width: int = 8,
+    monotonic: tuple[int, ...] = (),
 ) -> Network:
     """The multilayer perceptron that reads these inputs."""
     layers: list[Layer] = []
@@ -159,4 +184,4 @@ def perceptron(
     widths = (sum(layer.width_after(0) for layer in layers), *hidden, objective.outputs)
     for depth, (fan_in, units) in enumerate(pairwise(widths)):
         layers += [Dense(depth, fan_in, units, 0 if depth else inputs.sparse), Activation(depth, activation)]
-    return Network(tuple(layers[:-1]), objective)
+    return Network(tuple(layers[:-1]), objective, monotonic)

@@ -1,7 +1,7 @@
 """The objectives. Each has its link, loss, gradient, metric and constant guess, in NumPy.
 
 Throughout, z is a network's last layer, (rows, outputs), and y is the encoded target, (rows, target_width).
-A z of one row stands for every row. A row's loss is a mean over its targets.
+A z of one row stands for every row. A row's loss is a mean over its targets, where a gap, NaN, counts as 0.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import log_softmax
+from scipy.special import log_softmax, xlogy
 
 from plainnet.model.activations import FUNCTIONS
 from plainnet.support.errors import require
@@ -19,11 +19,19 @@ from plainnet.support.variants import Variant
 class Objective(Variant):
     link: ClassVar[str] = "identity"  # among `FUNCTIONS`: the inverse link, from z to a prediction
     metric: ClassVar[str] = "mae"  # what `metrics` measures
+    error: ClassVar[str] = "rmse"  # the score that ranks regressors, if the user has chosen this loss
+    lowest: ClassVar[float | None] = None  # of the targets that it takes
+
     outputs: int
 
     @property
     def target_width(self) -> int:
         return self.outputs
+
+    @property
+    def degree(self) -> float:
+        """Multiplying a target and its prediction by e multiplies the loss by e to this power."""
+        return 2.0
 
     @property
     def constants(self) -> tuple[float, ...]:
@@ -57,7 +65,7 @@ class Objective(Variant):
 
     def metrics(self, z: np.ndarray, y: np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
         """Each row's metric. `units` are the user's units in one unit of each target."""
-        errors = np.abs(self.predict(z)[:, : self.target_width] - y)
+        errors = _known(np.abs(self.predict(z)[:, : self.target_width] - y), y)
         return (errors if units is None else errors * units).mean(axis=1)
 
     def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
@@ -71,7 +79,7 @@ class Objective(Variant):
 
     def ideal(self, y: np.ndarray) -> csr_array:
         """The perfect predictions, as a sparse matrix since there may be thousands of classes."""
-        return csr_array(y.astype(np.float64))
+        return csr_array(np.where(np.isnan(y), column_means(y, None), y).astype(np.float64))
 
     def check(self, y: np.ndarray) -> None:
         """Refuse targets that the loss is not defined for."""
@@ -85,51 +93,203 @@ class Objective(Variant):
         )
 
 
+def _known(values: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.where(gaps, 0.0, values) if (gaps := np.isnan(y)).any() else values
+
+
+def column_means(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The weighted mean of each column's known values; 0 if it has none."""
+    if not (gaps := np.isnan(y)).any():
+        return np.average(y, axis=0, weights=weights)
+    weights = np.ones(len(y)) if weights is None else weights
+    return weights @ np.where(gaps, 0.0, y) / np.maximum(weights @ ~gaps, 1e-300)
+
+
+def column_medians(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return np.nanquantile(y, 0.5, axis=0, weights=weights, method="inverted_cdf")
+
+
 @dataclass(frozen=True)
-class SquaredError(Objective):
-    kind = "squared_error"
+class Separate(Objective):
+    """One output for each target, whose loss depends on no other."""
+
     outputs: int = 1
+
+    def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.each_loss(z, y).mean(axis=1)
+
+    def each_loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """(rows, targets)."""
+        return _known(self._loss(z, y), y)
+
+    def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _known(self._slope(z, y), y) / self.outputs
+
+    def curvature(self, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, None]:
+        return _known(self._bend(z, y), y) / self.outputs, None
+
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _slope(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _bend(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class SquaredError(Separate):
+    kind = "squared_error"
 
     @property
     def formulas(self) -> tuple[str, str]:
         return self._averaged("(ŷ − y)²", "2(ŷ − y)")
 
-    def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.square(z - y).mean(axis=1)
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.square(z - y)
 
-    def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (z - y) * (2 / self.outputs)
+    def _slope(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2 * (z - y)
 
-    def curvature(self, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, None]:
-        return np.full(z.shape, 2 / self.outputs), None
+    def _bend(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.full(z.shape, 2.0)
 
     def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
-        return np.average(y, axis=0, weights=weights)
+        return column_means(y, weights)
+
+
+class AbsoluteError(Separate):
+    """Its best prediction is the median."""
+
+    kind, error = "absolute_error", "mae"
+    degree = property(lambda self: 1.0)
+
+    @property
+    def formulas(self) -> tuple[str, str]:
+        return self._averaged("|ŷ − y|", "sign(ŷ − y)")
+
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.abs(z - y)
+
+    def _slope(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.sign(z - y)
+
+    def _bend(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.zeros(z.shape)
+
+    def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
+        return column_medians(y, weights)
 
 
 @dataclass(frozen=True)
-class Gamma(Objective):
-    """The gamma deviance, for positive targets: z is the log of the mean, and relative errors count."""
+class Huber(Separate):
+    """Squared error up to `delta`, and linear beyond, so that no outlier pulls harder than that."""
 
-    kind, link = "gamma", "exp"
-    outputs: int = 1
+    kind, error = "huber", "mae"
+    degree = property(lambda self: 1.0)  # of the large errors, which are what it is for
+    constants = property(lambda self: (self.delta,))
+
+    delta: float = 0.5
+
+    @property
+    def formulas(self) -> tuple[str, str]:
+        return self._averaged(f"c(2(ŷ − y) − c), where c is ŷ − y held within ±{self.delta:.3g}", "2(c)")
+
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        held = (z - y).clip(-self.delta, self.delta)
+        return held * (2 * (z - y) - held)
+
+    def _slope(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2 * (z - y).clip(-self.delta, self.delta)
+
+    def _bend(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2.0 * (np.abs(z - y) <= self.delta)
+
+    def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
+        guess = column_medians(y, weights)
+        for _ in range(20):  # each is a step of gradient descent that cannot overshoot
+            guess = guess + column_means((y - guess).clip(-self.delta, self.delta), weights)
+        return guess
+
+
+class _Deviance(Separate):
+    """z is the log of the mean, and the target's variance grows as the mean to the `power`."""
+
+    link, error, lowest = "exp", "deviance", 0.0
+    degree = property(lambda self: 2 - self.power)
+    constants = property(lambda self: (self.power,))
+
+    power: float
+
+    def _slope(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2 * (np.exp(z * (2 - self.power)) - y * np.exp(z * (1 - self.power)))
+
+    def _bend(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        power = self.power
+        return 2 * ((2 - power) * np.exp(z * (2 - power)) + (power - 1) * y * np.exp(z * (1 - power)))
+
+    def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
+        return np.log(np.maximum(column_means(y, weights), 1e-30))
+
+    def check(self, y: np.ndarray) -> None:
+        require(
+            not (y < 0).any(), f"The {self.kind} loss needs targets of at least 0, and y has negative ones."
+        )
+
+
+class Poisson(_Deviance):
+    """For counts."""
+
+    kind, power = "poisson", 1.0
+
+    @property
+    def formulas(self) -> tuple[str, str]:
+        return self._averaged("2(y log(y / ŷ) − y + ŷ)", "2(ŷ − y)")
+
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2 * (xlogy(y, y) - y * z - y + np.exp(z))
+
+
+class Gamma(_Deviance):
+    """For positive amounts, where relative errors count."""
+
+    kind, power = "gamma", 2.0
 
     @property
     def formulas(self) -> tuple[str, str]:
         return self._averaged("2(y / ŷ − 1 − log(y / ŷ))", "2(1 − y / ŷ)")
 
-    def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         excess = np.log(y) - z
-        return 2 * (np.expm1(excess) - excess).mean(axis=1)
-
-    def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (1 - y * np.exp(-z)) * (2 / self.outputs)
-
-    def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
-        return np.log(np.average(y, axis=0, weights=weights))
+        return 2 * (np.expm1(excess) - excess)
 
     def check(self, y: np.ndarray) -> None:
-        require((y > 0).all(), "This model learns its target on a log scale, so y must be above 0.")
+        require(
+            not (y <= 0).any(),
+            "The gamma loss learns its target on a log scale, so y must be above 0. The tweedie loss "
+            "takes zeros.",
+        )
+
+
+@dataclass(frozen=True)
+class Tweedie(_Deviance):
+    """For amounts that are often exactly 0, such as the cost of claims."""
+
+    kind = "tweedie"
+
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        require(1 < self.power < 2, "Tweedie's power must lie between 1 and 2.")
+
+    @property
+    def formulas(self) -> tuple[str, str]:
+        loss = f"2(y^(2−p) / ((1−p)(2−p)) − y ŷ^(1−p) / (1−p) + ŷ^(2−p) / (2−p)), where p is {self.power:g}"
+        return self._averaged(loss, "2(ŷ^(2−p) − y ŷ^(1−p))")
+
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        one, two = 1 - self.power, 2 - self.power
+        return 2 * (y**two / (one * two) - y * np.exp(z * one) / one + np.exp(z * two) / two)
 
 
 @dataclass(frozen=True)
@@ -176,32 +336,30 @@ class Quantiles(Objective):
         return np.concatenate([self.point.constant_guess(y, weights), np.quantile(y, self.levels)])
 
 
-@dataclass(frozen=True)
-class BinaryCrossEntropy(Objective):
+class BinaryCrossEntropy(Separate):
     """One logit for each target of 0 and 1: a single one for two classes, or one for each label."""
 
     kind, link, metric = "binary_cross_entropy", "sigmoid", "accuracy"
-    outputs: int = 1
 
     @property
     def formulas(self) -> tuple[str, str]:
         return self._averaged("−y log ŷ − (1 − y) log(1 − ŷ)", "ŷ − y")
 
-    def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.logaddexp(0, (1 - 2 * y) * z).mean(axis=1)
+    def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, np.where(y > 0.5, -z, z))
 
-    def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (self.predict(z) - y) / self.outputs
+    def _slope(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.predict(z) - y
 
-    def curvature(self, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, None]:
+    def _bend(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         chances = self.predict(z)
-        return chances * (1 - chances) / self.outputs, None
+        return chances * (1 - chances)
 
     def metrics(self, z: np.ndarray, y: np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
-        return ((z > 0) == (y > 0.5)).mean(axis=1)
+        return _known((z > 0) == (y > 0.5), y).mean(axis=1)
 
     def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
-        shares = (np.average(y, axis=0, weights=weights) * len(y) + prior) / (len(y) + 2 * prior)
+        shares = (column_means(y, weights) * len(y) + prior) / (len(y) + 2 * prior)
         return np.log(shares / np.maximum(1 - shares, 1e-15))
 
 
@@ -248,3 +406,9 @@ class SoftmaxCrossEntropy(Objective):
 def cross_entropy(classes: int) -> Objective:
     """The objective for one class a row. Two classes need only one logit."""
     return BinaryCrossEntropy() if classes == 2 else SoftmaxCrossEntropy(classes)
+
+
+# What a regressor's `loss` may name.
+LOSSES: dict[str, type[Separate]] = {
+    each.kind: each for each in (SquaredError, AbsoluteError, Huber, Poisson, Gamma, Tweedie)
+}

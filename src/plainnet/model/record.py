@@ -12,6 +12,18 @@ History = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
+class GoodnessOfFit:
+    """Each array is (targets,) float64, with NaN where a figure is undefined."""
+
+    rows: np.ndarray  # that have the target
+    parameters: np.ndarray  # the coefficients that the data determine, or that a lasso keeps
+    log_likelihood: np.ndarray
+    test: np.ndarray  # that all slopes are 0: F for least squares, and otherwise χ²
+    test_freedom: np.ndarray  # the slopes that it tests
+    freedom: np.ndarray  # for t and F; infinite where tests are normal
+
+
+@dataclass(frozen=True)
 class LinearStatistics:
     """What a linear model's `summary` and exact explanations need."""
 
@@ -22,6 +34,45 @@ class LinearStatistics:
     penalty: float  # alpha, or 1 / C
     errors: np.ndarray | None = None  # standard errors, as (1 + features, outputs); NaN where undetermined
     degrees_of_freedom: int | None = None  # of the residuals; None for a classifier, whose tests are normal
+    goodness: GoodnessOfFit | None = None
+    inflation: np.ndarray | None = None  # (features,): the variance inflation factors
+    l1_ratio: float = 0.0
+    standard_errors: str = "classical"
+
+
+@dataclass(frozen=True)
+class Distributions:
+    """How a sample of each column's values fell into cells. `evaluation/profile.py` says what those are."""
+
+    rows: int
+    cuts: np.ndarray  # (columns, most cuts) float32, padded with NaN
+    counts: np.ndarray  # (columns, 2 × most cuts + 1) int32
+    means: np.ndarray  # (columns,), like the next: of the values, or of a text's length
+    deviations: np.ndarray
+
+    def __post_init__(self) -> None:
+        require(
+            self.cuts.ndim == 2
+            and self.counts.shape == (len(self.cuts), 2 * self.cuts.shape[1] + 1)
+            and self.means.shape == self.deviations.shape == (len(self.cuts),)
+            and (self.counts >= 0).all()
+            and (self.counts.sum(axis=1) <= self.rows).all(),
+            "The columns' distributions are inconsistent.",
+        )
+
+
+@dataclass(frozen=True)
+class PredictionSummary:
+    """Of held-out predictions, if there were any, and otherwise of the training rows'."""
+
+    rows: int
+    means: np.ndarray  # for each target, class or label
+    deviations: np.ndarray
+
+    @classmethod
+    def of(cls, predicted: np.ndarray) -> "PredictionSummary":
+        with np.errstate(over="ignore"):
+            return cls(len(predicted), predicted.mean(axis=0), predicted.std(axis=0))
 
 
 @dataclass(frozen=True)
@@ -54,6 +105,8 @@ class TrainingRecord:
     linear: LinearStatistics | None = None
     columns: ColumnSummaries | None = None
     candidates: tuple[Candidate, ...] = ()  # the three fields above `linear` are of the one with most weight
+    distributions: Distributions | None = None
+    predictions: PredictionSummary | None = None
 
     def __post_init__(self) -> None:
         require(self.history.get("train_loss"), "The model has no history.")

@@ -3,30 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import prod
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.tags import Tags
+from plainnet.encoders.exposure import read_exposure
 from plainnet.model.objectives import (
+    AbsoluteError,
     BinaryCrossEntropy,
-    Gamma,
     Objective,
-    Quantiles,
+    Separate,
     SquaredError,
     cross_entropy,
 )
-from plainnet.support.errors import InputError, require, warn
+from plainnet.support.errors import InputError, require
 from plainnet.support.variants import Variant
-from plainnet.support.wording import listed, option
+from plainnet.support.wording import either, listed, option
 
-MAX_CLASSES = 10_000
 SMALLEST_PROBABILITY = 1e-15
-
-_FEWEST_FOR_A_LOG_SCALE = 50
-_WIDE_RANGE = 100  # the 95th percentile over the 5th
-_HEAVY_TAIL = 1.5  # the standard deviation over the interquartile range: twice a normal distribution's
 
 Label = str | bool | int | float
 
@@ -38,8 +34,8 @@ class Target(Variant):
     is_binary: ClassVar[bool] = False
     is_multiclass: ClassVar[bool] = False
     is_multilabel: ClassVar[bool] = False
-    error: ClassVar[str] = "log_loss"  # the score that ranks models, made from `row_losses`
 
+    error: str = "log_loss"  # the score that ranks models, made from `row_losses`
     names: tuple[str, ...]  # of y's columns; empty if they had none
     width: int  # of y
     objective: Objective
@@ -47,10 +43,19 @@ class Target(Variant):
     center: np.ndarray | None = None  # (width,) float64: the network learns (y − center) / scale
     scale: np.ndarray | None = None
     is_vector: bool = False  # y was 1-D, so predictions are
+    exposure: str = ""  # the column that multiplies the prediction
+    tags: Tags | None = None  # if the labels came as a list of tags for each row
+    positive: int | None = None  # of two classes: the one that the user named
+    thresholds: tuple[float, ...] = ()  # the least probability for the positive class, or for each label
 
     @property
     def one_class_a_row(self) -> bool:
         return self.is_binary or self.is_multiclass
+
+    @property
+    def positive_class(self) -> int:
+        """Of two classes, the one that thresholds, precision and recall are about."""
+        return 1 if self.positive is None else self.positive
 
     @property
     def outputs(self) -> int:
@@ -75,6 +80,19 @@ class Target(Variant):
         """(rows, width) float64, as the objective takes it."""
         return self.truth(y) if self.center is None else (self.truth(y) - self.center) / self.scale
 
+    def training_form(self, data: Dataset, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray | None]:
+        """The encoded targets and their weights.
+
+        With an exposure e, the loss of e·ŷ against y is e^degree times that of ŷ against y / e. So a model
+        learns the weighted rates, and no engine or solver needs to know of an offset.
+        """
+        y, weights = data.y, data.weights
+        if self.exposure:
+            exposure = read_exposure(data.table, self.exposure, training=True)
+            y = self.truth(y) / exposure
+            weights = exposure[:, 0] ** self.objective.degree * (1 if weights is None else weights)
+        return self.encode(y).astype(dtype, copy=False), weights
+
     def truth_of(self, encoded: np.ndarray) -> np.ndarray:
         """The truth behind what `encode` gave."""
         if self.one_class_a_row:
@@ -89,6 +107,10 @@ class Target(Variant):
     def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
         """What `predict` returns, shaped and typed as y was."""
         raise NotImplementedError
+
+    def decisions(self, predicted: np.ndarray) -> np.ndarray:
+        """A classifier's answers, shaped like the truth."""
+        return predicted.argmax(axis=1)
 
     def row_losses(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Each row's log loss, from the probabilities of what came true."""
@@ -105,12 +127,14 @@ class Target(Variant):
 
 @dataclass(frozen=True)
 class RegressionTarget(Target):
-    kind, is_regression, error = "regression", True, "rmse"
+    kind, is_regression = "regression", True
     objective: Objective = field(default_factory=SquaredError)
     names: tuple[str, ...] = ()
     is_vector: bool = True
     center: np.ndarray | None = None
     scale: np.ndarray | None = None
+    exposure: str = ""
+    error: Literal["rmse", "mae", "deviance"] = "rmse"  # the objective's own, if the user chose it
 
     def __post_init__(self) -> None:
         scaling = [part.shape for part in (self.center, self.scale) if part is not None]
@@ -118,6 +142,7 @@ class RegressionTarget(Target):
             self.width >= 1
             and (self.width == 1 or not self.is_vector)
             and len(self.names) in (0, self.width)
+            and self.error in ("rmse", self.objective.error)
             and scaling in ([], [(self.width,)] * 2),
             "The target's description is inconsistent.",
         )
@@ -130,10 +155,17 @@ class RegressionTarget(Target):
         return predicted[:, 0] if self.is_vector else predicted
 
     def row_losses(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return SquaredError(self.width).losses(predicted, truth)
+        return self.each_loss(truth, predicted).mean(axis=1)
+
+    def each_loss(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """(rows, targets), with 0 for a gap."""
+        if self.error != "deviance":
+            return (SquaredError() if self.error == "rmse" else AbsoluteError()).each_loss(predicted, truth)
+        self.objective.check(truth)
+        return cast(Separate, self.objective).each_loss(np.log(predicted.clip(min=1e-300)), truth)
 
     def error_from(self, mean_loss: Any) -> Any:
-        return np.sqrt(mean_loss)
+        return np.sqrt(mean_loss) if self.error == "rmse" else mean_loss
 
 
 @dataclass(frozen=True)
@@ -148,6 +180,7 @@ class _Labelled(Target):
             and (len(self.labels) == 2) >= self.is_binary
             and (len(self.labels) > 2) >= self.is_multiclass
             and len(self.names) in (0, self.width)
+            and len(self.thresholds) in (0, self.width)
             and np.dtype(self.dtype).kind in "biufUO"
             and self.classes.shape == (len(self.labels),),
             "The target's description is inconsistent.",
@@ -185,7 +218,7 @@ class _OneClass(_Labelled):
         return numbers.astype(np.float64)[:, None]
 
     def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
-        return self.classes[predicted.argmax(axis=1)]
+        return self.classes[self.decisions(predicted)]
 
     def chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         known = predicted.shape[1]
@@ -195,8 +228,18 @@ class _OneClass(_Labelled):
         )
 
 
+@dataclass(frozen=True)
 class BinaryTarget(_OneClass):
     kind, is_binary = "binary", True
+
+    positive: Literal[0, 1] | None = None
+    thresholds: tuple[float, ...] = ()
+
+    def decisions(self, predicted: np.ndarray) -> np.ndarray:
+        if not self.thresholds:
+            return predicted.argmax(axis=1)
+        positive = self.positive_class
+        return np.where(predicted[:, positive] >= self.thresholds[0], positive, 1 - positive)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         return super().decode(np.concatenate([-outputs, outputs], axis=-1))
@@ -206,8 +249,16 @@ class MulticlassTarget(_OneClass):
     kind, is_multiclass = "multiclass", True
 
 
+@dataclass(frozen=True)
 class MultilabelTarget(_Labelled):
     kind, is_multilabel = "multilabel", True
+
+    thresholds: tuple[float, ...] = ()
+    tags: Tags | None = None
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.array(self.labels)
 
     @property
     def width(self) -> int:  # type: ignore[override]
@@ -218,79 +269,53 @@ class MultilabelTarget(_Labelled):
         return BinaryCrossEntropy(self.width)
 
     def truth(self, y: np.ndarray) -> np.ndarray:
-        require(np.isin(y, (0, 1)).all(), "For several labels a row, y must be a matrix of 0 and 1.")
+        require(
+            (np.isin(y, (0, 1)) | (y != y)).all(), "For several labels a row, y must be a matrix of 0 and 1."
+        )
         return super().truth(y)
 
     def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
-        return (predicted > 0.5).astype(self.dtype)
+        marks = self.decisions(predicted)
+        return self.tags.lists(marks) if self.tags else marks.astype(self.dtype)
+
+    def decisions(self, predicted: np.ndarray) -> np.ndarray:
+        return predicted >= self.thresholds if self.thresholds else predicted > 0.5
 
     def chances(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return np.where(truth > 0, predicted, 1 - predicted)
+        return np.where(np.isnan(truth), 1.0, np.where(truth > 0, predicted, 1 - predicted))
 
 
 def class_target(labels: Sequence[Label], dtype: str = "<i8", names: tuple[str, ...] = ()) -> Target:
     return (BinaryTarget if len(labels) == 2 else MulticlassTarget)(tuple(labels), dtype, names)
 
 
-def fit_target(data: Dataset, standardise: bool = False, quantiles: tuple[float, ...] = ()) -> Target:
-    y, width = data.y, prod(data.y.shape[1:])
-    names = data.target_names if len(data.target_names) == width else ()
-    require(
-        not quantiles or (width == 1 and not data.classification),
-        f"{option('quantiles')} need a regressor with one target.",
-    )
-    if data.classification and y.ndim == 1:
-        return class_target(_distinct_labels(y), y.dtype.str, names)
-    if data.classification:
-        (labels := MultilabelTarget(tuple(range(width)), y.dtype.str, names)).truth(y)
-        return labels
-    target = RegressionTarget(Quantiles(quantiles) if quantiles else SquaredError(width), names, y.ndim == 1)
-    if not standardise:
-        return target
-    return _standardised(target, y.reshape(-1, width).mean(axis=0), y.reshape(-1, width).std(axis=0))
-
-
-def rescaled(target: Target, data: Dataset, validation: Dataset | None = None) -> Target:
-    """A standardised target, scaled by the rows' weights; or on a log scale, if it spans orders of magnitude.
-
-    Squared error would there attend only to the few largest values. The gamma deviance also makes a network
-    predict the mean, but it weighs relative errors.
-    """
-    y, target = target.truth(data.y), cast(RegressionTarget, target)
-    lowest = min(y.min(), target.truth(validation.y).min() if validation else np.inf)
-    center = np.average(y, axis=0, weights=data.weights)
-    scale = np.sqrt(np.average(np.square(y - center), axis=0, weights=data.weights))
-    if lowest > 0 and len(y) >= _FEWEST_FOR_A_LOG_SCALE:
-        low, lower, median, upper, high = np.quantile(
-            y, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, weights=data.weights, method="inverted_cdf"
+def with_threshold(target: Target, threshold: float | None, pos_label: Any, goal: bool = False) -> Target:
+    """The target with the user's threshold and positive class, where they are given."""
+    if pos_label is not None:
+        require(target.is_binary, f"{either('pos_label', '--positive')} needs a model of two classes.")
+        positive = cast(Any, _position(target, pos_label))
+        # The same decisions as before, now told from the other side.
+        flipped = tuple(1 - each for each in target.thresholds) if positive != target.positive_class else None
+        target = replace(
+            cast(BinaryTarget, target), positive=positive, thresholds=flipped or target.thresholds
         )
-        if ((high >= _WIDE_RANGE * low) & (scale >= _HEAVY_TAIL * (upper - lower))).all():
-            if not data.stream and isinstance(target.objective, SquaredError):
-                return replace(target, objective=Gamma(target.width), center=0 * center, scale=median)
-            warn(  # the rest of a stream may hold a zero, and quantiles have a loss of their own
-                f"The target {data.name!r} spans orders of magnitude, so its small values will be predicted "
-                "poorly. Train on its logarithm instead."
-            )
-    return target if data.weights is None else _standardised(target, center, scale)
+    if threshold is not None or goal:
+        require(
+            target.is_binary or target.is_multilabel,
+            f"{option('threshold')} needs a model of two classes, or of several labels a row.",
+        )
+    return target if threshold is None else replace(cast(Any, target), thresholds=(threshold,) * target.width)
 
 
-def _standardised(target: RegressionTarget, center: np.ndarray, scale: np.ndarray) -> Target:
-    require(np.isfinite(scale).all(), "The values in y are too large to scale.")
-    # A constant target gets a scale so small that the constant is what is predicted.
-    return replace(target, center=center, scale=np.maximum(scale, 1e-15 * np.abs(center) + 1e-300))
-
-
-def _distinct_labels(values: np.ndarray) -> tuple[Any, ...]:
-    labels = [label.item() if isinstance(label, np.generic) else label for label in set(values.tolist())]
+def _position(target: Target, label: Any) -> int:
+    """A label from the command line is text, and may differ in case."""
+    written = [str(each) for each in target.labels]
+    matches = [at for at, each in enumerate(target.labels) if label in (each, written[at])] or [
+        at for at, each in enumerate(written) if each.casefold() == str(label).strip().casefold()
+    ]
     require(
-        all(isinstance(label, str) for label in labels)
-        or all(isinstance(label, int | float) for label in labels),
-        "Unknown label type: class labels must be all strings, all numbers or all booleans.",
+        len(matches) == 1,
+        f"{either('pos_label', '--positive')} {label!r} is not one of the model's classes, "
+        f"{listed(written)}.",
     )
-    require(
-        not any(isinstance(label, float) and not label.is_integer() for label in labels),
-        "Unknown label type: y is continuous. Use a regressor, or give the classes as strings.",
-    )
-    require(len(labels) > 1, f"y has only one class, {labels[0]!r}. A classifier needs two or more.")
-    require(len(labels) <= MAX_CLASSES, f"y has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}.")
-    return tuple(sorted(labels))
+    return matches[0]

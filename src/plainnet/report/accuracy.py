@@ -26,7 +26,9 @@ def accuracy_panels(scored: Scored) -> list[Panel]:
 
 
 def _errors(scored: Scored, index: int) -> list[Panel]:
-    actual, predicted = scored.truth[:, index], scored.predicted[:, index]
+    if not (known := ~np.isnan(scored.truth[:, index])).any():
+        return []
+    actual, predicted = scored.truth[known, index], scored.predicted[known, index]
     of = f": {clipped(scored.outputs[index])}" if len(scored.outputs) > 1 else ""
     half, most = np.quantile(np.abs(actual - predicted), [0.5, 0.9])
     return [
@@ -51,7 +53,9 @@ def _errors(scored: Scored, index: int) -> list[Panel]:
 
 def _confusion(scored: Scored) -> list[Panel]:
     labels, count = [clipped(label) for label in scored.outputs], len(scored.outputs)
-    cells, tallies = np.unique(scored.truth * count + scored.predicted.argmax(axis=1), return_counts=True)
+    cells, tallies = np.unique(
+        scored.truth * count + scored.target.decisions(scored.predicted), return_counts=True
+    )
     actual, guessed = np.divmod(cells, count)
     panels: list[Panel] = []
     if count <= _MOST_HEAT_MAP_CLASSES:
@@ -114,11 +118,16 @@ def _class_table(scored: Scored) -> Panel:
 def _ranking_curves(scored: Scored) -> list[Panel]:
     actual, binary = scored.actual, scored.target.is_binary
     drawn = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
-    pairs = [(actual[:, index], scored.predicted[:, index]) for index in drawn if index or not binary]
+    positive, known = scored.target.positive_class, scored.known
+    pairs = [
+        (actual[known[:, at], at], scored.predicted[known[:, at], at])
+        for at in drawn
+        if at == positive or not binary
+    ]
     if not pairs:
         return []
     about = (
-        f"For {quoted(scored.outputs[1])}."
+        f"For {quoted(scored.outputs[positive])}."
         if binary
         else "Faint lines are classes, and the dark one their mean."
     )
@@ -150,12 +159,13 @@ def _ranking_curves(scored: Scored) -> list[Panel]:
 
 def _calibration(scored: Scored) -> Panel:
     if scored.target.is_binary:
-        claimed, happened, of = scored.predicted[:, 1], scored.actual[:, 1], quoted(scored.outputs[1])
+        at = scored.target.positive_class
+        claimed, happened, of = scored.predicted[:, at], scored.actual[:, at], quoted(scored.outputs[at])
     elif scored.target.is_multiclass:
         claimed, happened = scored.predicted.max(axis=1), scored.predicted.argmax(axis=1) == scored.truth
         of = "the predicted class"
     else:
-        claimed, happened, of = scored.predicted.ravel(), scored.actual.ravel(), "each label"
+        claimed, happened, of = scored.predicted[scored.known], scored.actual[scored.known], "each label"
     groups = np.array_split(np.argsort(claimed), np.clip(len(claimed) // _ROWS_A_BIN, 1, _CALIBRATION_BINS))
     x, y = (np.array([values[group].mean() for group in groups]) for values in (claimed, happened))
     return Picture(

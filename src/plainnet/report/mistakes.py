@@ -16,7 +16,7 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
     """`columns` are in order of importance, and the first few are shown."""
     worst = np.argsort(-scored.target.row_losses(scored.truth, scored.predicted), kind="stable")
     if scored.target.one_class_a_row:
-        worst = worst[scored.predicted.argmax(axis=1)[worst] != scored.truth[worst]]
+        worst = worst[scored.target.decisions(scored.predicted)[worst] != scored.truth[worst]]
     if not len(worst):
         return []
     if scored.table.images is not None:
@@ -51,15 +51,16 @@ def mistake_panels(scored: Scored, columns: list[str]) -> list[Panel]:
 
 def _answers(scored: Scored, row: int) -> tuple[str, str]:
     truth, predicted, names = scored.truth[row], scored.predicted[row], scored.outputs
+    said = predicted if scored.target.is_regression else scored.target.decisions(predicted[None])[0]
     if scored.target.one_class_a_row:
-        return clipped(names[truth]), f"{clipped(names[predicted.argmax()])} ({percent(predicted.max())})"
+        return clipped(names[truth]), f"{clipped(names[int(said)])} ({percent(predicted[said])})"
 
     def spelt(values: np.ndarray) -> str:
         if scored.target.is_regression:
             return "; ".join(map(number, values[:_OUTPUTS])) + "; …" * (len(values) > _OUTPUTS)
         return clipped(", ".join(names[index] for index in np.flatnonzero(values > 0.5))) or "(none)"
 
-    return spelt(truth), spelt(predicted)
+    return spelt(truth), spelt(said)
 
 
 def _cells(schema: Schema, table: Table, name: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.baselines import constant_guess, linear_model
+from plainnet.evaluation.baselines import constant_model, linear_model
 from plainnet.evaluation.diagnoses import diagnose
 from plainnet.evaluation.importance import Importance, permutation_importance
 from plainnet.evaluation.metrics import Scores
@@ -20,7 +20,7 @@ from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel
 from plainnet.report.training import (
     candidate_panels,
     columns_panel,
-    network_panel,
+    network_panels,
     settings_panel,
     training_panels,
 )
@@ -43,7 +43,7 @@ class Run:
 def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> None:
     scored = score_rows(model, data, fused_forward(thread_count(run.parameters.get("n_jobs"))))
     schema = model.schema
-    constant = constant_guess(scored, run.training)
+    constant = constant_model(scored, run.training)
     linear = linear_model(scored, run.training) if not model.record.linear else None
     linear_scores = linear.scores if linear else None
     importance = permutation_importance(scored)
@@ -74,7 +74,7 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> No
             Section("Where it fails", mistake_panels(scored, columns)),
             Section(
                 "How it was trained",
-                [*candidate_panels(model), *training_panels(model), network_panel(model)],
+                [*candidate_panels(model), *training_panels(model), *network_panels(model)],
             ),
             Section(
                 "The record",
@@ -124,6 +124,14 @@ def _introduction(scored: Scored, run: Run) -> str:
 def _kind(model: Ensemble) -> str:
     if model.record.linear:
         return "A linear model"
+    if any(each.settings.get("companion") for each in model.record.candidates):
+        kept = [each.settings for each in model.record.candidates if each.weight]
+        kinds = (
+            "boosted trees" if own["trees"] else "a linear model" if own["companion"] else "neural networks"
+            for own in kept
+        )
+        *others, last = dict.fromkeys(kinds)
+        return f"A blend of {', '.join(others)}{' and ' * bool(others)}{last}"
     return (
         "A neural network"
         if len(model.members) == 1
@@ -134,7 +142,11 @@ def _kind(model: Ensemble) -> str:
 def _verdict(scored: Scored, constant: Scores, linear: Scores | None) -> str:
     regression = scored.target.is_regression
     key, spell = ("mae", number) if regression else ("accuracy", percent)
-    if regression:
+    if scored.target.error == "deviance":  # the mean absolute error would favour a guess of 0 for rare counts
+        own = (
+            f"Its mean {scored.target.objective.kind} deviance is {number(scored.scores[key := 'deviance'])}"
+        )
+    elif regression:
         own = f"Its predictions are off by {number(scored.scores[key])} on average"
     else:
         right = "every label right" if scored.target.is_multilabel else "the class right"

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from plainnet.support.wording import number
 
 METRICS = {
+    "deviance": "deviance ↓",
     "rmse": "RMSE ↓",
     "mae": "mean absolute error ↓",
     "r2": "R² ↑",
@@ -21,6 +22,10 @@ METRICS = {
     "balanced_accuracy": "balanced accuracy ↑",
     "log_loss": "log loss ↓",
     "auc": "AUC ↑",
+    "precision": "precision ↑",
+    "recall": "recall ↑",
+    "f1": "F1 ↑",
+    "average_precision": "average precision ↑",
 }
 
 LONGEST_CELL = 300
@@ -126,6 +131,10 @@ def clipped(text: str, longest: int = LONGEST_CELL) -> str:
 
 
 def spelt_metric(key: str, value: float | None) -> str:
-    if key.endswith("accuracy"):
+    if key.endswith("accuracy") or key in ("precision", "recall"):
         return percent(value)
-    return number(value) if value is None or key in ("rmse", "mae") or abs(value) > 1000 else f"{value:z.4f}"
+    return (
+        number(value)
+        if value is None or key in ("rmse", "mae", "deviance") or abs(value) > 1000
+        else f"{value:z.4f}"
+    )

@@ -7,6 +7,7 @@ import numpy as np
 
 from plainnet.columns.schema import Column
 from plainnet.columns.table import written_as
+from plainnet.evaluation.metrics import ERROR_NAMES
 from plainnet.model.ensemble import Ensemble
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
@@ -44,8 +45,11 @@ def training_panels(model: Ensemble) -> list[Panel]:
     return panels
 
 
-def network_panel(model: Ensemble) -> Panel:
-    network, linear = model.leader.network, model.record.linear
+def network_panels(model: Ensemble) -> list[Panel]:
+    """None for a blend that kept only trees."""
+    if not (members := [member for member in model.members if not member.network.trees]):
+        return []
+    network, linear = max(members, key=lambda member: member.share).network, model.record.linear
     ending = network.objective.link.replace("identity", "")
     width, outputs = network.dense[0].inputs + network.dense[0].sparse, network.outputs
     hidden = [
@@ -54,8 +58,8 @@ def network_panel(model: Ensemble) -> Panel:
     note = f"{network.weight_count:,} weights"
     if linear:
         note = f"No hidden layer: {counted((width + linear.fit_intercept) * outputs, 'coefficient')}"
-    elif len(model.members) > 1:
-        note += f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(model.members)} networks"
+    elif len(members) > 1:
+        note += f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(members)} networks"
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:
         hidden = [*hidden[:2], (0, f"{len(hidden) - 3} more\nlayers"), hidden[-1]]
@@ -64,24 +68,24 @@ def network_panel(model: Ensemble) -> Panel:
         *hidden,
         (outputs, ending or "output" + "s" * (outputs != 1)),
     ]
-    return Picture(title="The network", note=note + ".", svg=inline_svg(charts.network(layers)))
+    return [Picture(title="The network", note=note + ".", svg=inline_svg(charts.network(layers)))]
 
 
 def candidate_panels(model: Ensemble) -> list[Panel]:
     if len(candidates := model.record.candidates) < 2:
         return []
-    error = "RMSE" if model.target.is_regression else "log loss"
+    error = ERROR_NAMES[model.target.error]
     return [
         Grid(
             title="The settings that were tried",
-            note=f"Each {error} is of single networks, on training rows that they did not see. The model "
+            note=f"Each {error} is of single members, on training rows that they did not see. The model "
             "averages the candidates by their weights, and usually does better than any of them.",
             headings=["candidate", error, "weight", "seconds"],
             right=[1, 2, 3],
             rows=[
                 [
                     each.name,
-                    "diverged" if each.loss is None else number(each.loss),
+                    "failed" if each.loss is None else number(each.loss),
                     f"{each.weight:.0%}",
                     f"{each.seconds:.1f}",
                 ]

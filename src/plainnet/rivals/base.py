@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,8 +17,8 @@ from plainnet.columns.targets import guess_task
 from plainnet.datasets.arguments import read_dataset, split_off_target
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import stopping_split
-from plainnet.model.target import fit_target
 from plainnet.support.errors import require
+from plainnet.training.targets import fit_target
 
 _FEWEST_ROWS = 4
 _SMALL = 2000  # rows; a tenth of fewer is too noisy to stop on
@@ -31,6 +31,7 @@ def read_one_target(
     column_types: ColumnTypes | None = None,
     schema: Schema | None = None,
     name: str = "the model",
+    **arguments: Any,
 ) -> Dataset:
     """The rows that have a target. With `task="auto"`, the target shows whether it holds classes."""
     if isinstance(X, Dataset):
@@ -45,7 +46,9 @@ def read_one_target(
     if len(shape) == 2:
         y = np.asarray(y)[:, 0]
     classification = (guess_task(y) if task == "auto" else task) == "classification"
-    return read_dataset(X, y, classification, column_types=column_types, schema=schema, model_name=name)
+    return read_dataset(
+        X, y, classification, column_types=column_types, schema=schema, model_name=name, **arguments
+    )
 
 
 @dataclass(repr=False, eq=False)
@@ -57,6 +60,8 @@ class Rival(BaseEstimator):
     column_types: Mapping[Any, str] | None = None
     random_state: int | None = 0
 
+    _takes_weights: ClassVar[bool] = False  # `_weights` then has those of the two sets of rows, during `_fit`
+
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Train on any X that `MLPClassifier` takes, and stop early.
 
@@ -66,6 +71,7 @@ class Rival(BaseEstimator):
         require((X_val is None) == (y_val is None), "Give both X_val and y_val, or neither.")
         self.__dict__.pop("fitted_", None)
         data = read_one_target(X, y, self.task, self.column_types)
+        require(data.weights is None or self._takes_weights, f"{type(self).__name__} does not take weights.")
         self.schema_ = data.table.schema
         require(
             data.table.length >= _FEWEST_ROWS, f"{type(self).__name__} needs {_FEWEST_ROWS} rows or more."
@@ -80,7 +86,9 @@ class Rival(BaseEstimator):
                 data,
                 read_one_target(X_val, y_val, task, None, self.schema_, type(self).__name__),
             )
+        self._weights = training.weights, validation.weights
         self._fit(training.table, self._truth(training), validation.table, self._truth(validation), seed)
+        del self._weights
         self.fitted_ = True
         return self
 

@@ -21,6 +21,8 @@ class CatBoost(Rival):
     `booster_` is the fitted `catboost.CatBoost`.
     """
 
+    _takes_weights = True
+
     def _fit(
         self, table: Table, truth: np.ndarray, val_table: Table, val_truth: np.ndarray, seed: int
     ) -> None:
@@ -37,7 +39,11 @@ class CatBoost(Rival):
                 "allow_writing_files": False,
             }
         )
-        self.booster_.fit(self._pool(table, truth), eval_set=self._pool(val_table, val_truth))
+        pools = self._pool(table, truth), self._pool(val_table, val_truth)
+        for pool, weights in zip(pools, self._weights, strict=True):
+            if weights is not None:
+                pool.set_weight(weights)
+        self.booster_.fit(pools[0], eval_set=pools[1])
 
     def _outputs(self, table: Table) -> np.ndarray:
         return self.booster_.predict(self._pool(table), "RawFormulaVal", thread_count=usable_cores())

@@ -18,6 +18,8 @@ class LightGBM(Rival):
     `booster_` is the fitted `lightgbm.Booster`.
     """
 
+    _takes_weights = True
+
     def _fit(
         self, table: Table, truth: np.ndarray, val_table: Table, val_truth: np.ndarray, seed: int
     ) -> None:
@@ -35,12 +37,14 @@ class LightGBM(Rival):
             "verbosity": -1,
         }
         categories = list(range(len(table.categories)))
-        training = lightgbm.Dataset(self._matrix(table), truth, categorical_feature=categories)
+        training = lightgbm.Dataset(
+            self._matrix(table), truth, weight=self._weights[0], categorical_feature=categories
+        )
         self.booster_ = lightgbm.train(
             parameters,
             training,
             MAX_ROUNDS,
-            valid_sets=[training.create_valid(self._matrix(val_table), val_truth)],
+            valid_sets=[training.create_valid(self._matrix(val_table), val_truth, self._weights[1])],
             callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
         )
 

@@ -47,7 +47,7 @@ class Identity:
         if self.seed != other.seed:
             return "another seed"
         if self.fingerprint != other.fingerprint:
-            return "other data (as many rows, but other values, columns, class weights or split)"
+            return "other data (as many rows, but other values, columns, class weights, loss or split)"
         return None
 
 

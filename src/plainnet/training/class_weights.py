@@ -18,9 +18,7 @@ def weigh_classes(class_weight: Any, target: Target, data: Dataset) -> np.ndarra
     check_class_weight(class_weight, target)
     if isinstance(class_weight, Mapping):
         return np.array([class_weight.get(label, 1) for label in target.labels], np.float64)
-    totals = (
-        data.average() if data.stream else np.bincount(target.truth(data.y), data.weights, len(target.labels))
-    )
+    totals = data.average() if data.stream else data.totals(target.classes)[0]
     return np.divide(totals.mean(), totals, out=np.zeros(len(totals)), where=totals > 0)
 
 

@@ -13,8 +13,8 @@ from plainnet.datasets.copies import as_observations, with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_folds
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.target import Target, fit_target, rescaled
-from plainnet.support.errors import DivergenceError, require
+from plainnet.model.target import Target
+from plainnet.support.errors import DivergenceError, notice, require
 from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.engine_choice import Runtime, estimate_work
@@ -23,6 +23,7 @@ from plainnet.training.portfolio import choose_weights, combine
 from plainnet.training.recipes import choose_settings
 from plainnet.training.settings import Choices, Problem, Settings
 from plainnet.training.shards import Shards, as_examples, encode_dataset
+from plainnet.training.targets import fit_target, rescaled
 
 _MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
 
@@ -48,7 +49,7 @@ def fit_networks(
     rows = data.rows
     if latest and choices.cv is None:  # a splitter may name rows by their numbers
         data = as_observations(data)
-    if latest and target.center is not None:
+    if latest and target.center is not None and choices.target.loss is None:
         target = rescaled(target, data, validation)
     ordered = bool(data.stream) or choices.cv is not None or data.rows > rows
     problem = Problem(data.table, target, ordered, data.rows)
@@ -74,6 +75,10 @@ def fit_networks(
         def train(settings: Settings, shards: Shards, name: int | str, runtime: Runtime) -> Run:
             file = checkpoint and checkpoint.for_candidate(name)
             own_seed = seed + latest * [each.name for each in candidates].index(settings.name)
+            if settings.trees:
+                from plainnet.training.boosting import train_trees
+
+                return train_trees(target, settings, shards, own_seed, _with_part_of_the_time(runtime, 3))
             return train_members(target, settings, shards, own_seed, runtime, file, choices_text(choices))
 
         runs, diverged = _train_each(
@@ -93,7 +98,7 @@ def fit_networks(
                 _with_part_of_the_time(runtime, left),
             )
             runs[at] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
-    return combine(target, runs, weights, diverged)
+    return combine(target, runs, weights, diverged, choices.target.goal, encoded.class_weights)
 
 
 def _train_each(
@@ -106,14 +111,19 @@ def _train_each(
     """The runs that there was time and reason for, and the candidates that diverged."""
     runs, diverged = list[Run](), dict[Settings, DivergenceError]()
     for number, settings in enumerate(candidates, 1):
-        if runs and not (shards.validates and _has_time_for(settings, runs, shards, target, runtime)):
+        has_network = any(not run.settings.companion for run in runs)
+        if settings.companion and not shards.validates:
+            continue
+        if has_network and not (shards.validates and _has_time_for(settings, runs, shards, target, runtime)):
             break
         try:
             runs.append(train(settings, shards, number, runtime))
         except DivergenceError as error:
+            if settings.trees:
+                notice(f"The blend goes without {settings.name}. {error}")
             diverged[settings] = error
-    if not runs:
-        raise diverged[candidates[0]]
+    if all(run.settings.companion for run in runs):
+        raise next(error for settings, error in diverged.items() if not settings.companion)
     return runs, list(diverged)
 
 
@@ -128,7 +138,9 @@ def _has_time_for(
     """By how long the arithmetic of the runs so far took."""
     if runtime.deadline is None:
         return True
-    sample = shards.read(0).examples
+    if settings.trees:  # which stop when they must
+        return time.monotonic() < runtime.deadline
+    sample, runs = shards.read(0).examples, [run for run in runs if not run.settings.companion]
 
     def products(own: Settings) -> float:
         work = estimate_work(own.network(shards.data.plan, target), own, sample, shards.rows)
@@ -140,7 +152,7 @@ def _has_time_for(
 
 
 def network_target(data: Dataset, choices: Choices) -> Target:
-    target = fit_target(data, choices.recipe == "auto", choices.given.get("quantiles", ()))
+    target = fit_target(data, choices.recipe == "auto", choices.given.get("quantiles", ()), choices.target)
     if choices.class_weight is not None:
         check_class_weight(choices.class_weight, target)
     return target

@@ -73,10 +73,16 @@ def train_on(
 
     A model from `fit` or from a file has no `state`: its weights go on with a fresh optimiser.
     """
+    require(
+        not choices.target.goal,
+        "A threshold's goal is met on held-out rows, and training a chunk at a time has none. Give a number.",
+    )
     if earlier is None:
         target = _with_usable_scale(network_target(replace(data, y=labels), choices))
         settings = incremental_settings(choices, Problem(data.table, target))
-        plan = fit_plan(Sample(data.table, weights=data.weights), settings.encodings)[0]
+        plan = fit_plan(
+            Sample(data.table, weights=data.weights, exposure=target.exposure), settings.encodings
+        )[0]
         _warn_of_constant_columns(plan)
         parts = [(Group(plan, settings.network(plan, target), [], np.ones((1, 1, 1))), settings)]
     else:
@@ -85,10 +91,11 @@ def train_on(
         parts = list(zip(earlier.groups, map(Settings.from_record, used), strict=True))
     if choices.class_weight is not None:
         data = reweighted(data, target, weigh_classes(choices.class_weight, target, data))
-    weight = (data.rows if data.weights is None else data.weights.sum()) + (state.weight if state else 0)
+    given = target.training_form(data)[1]
+    weight = (data.rows if given is None else given.sum()) + (state.weight if state else 0)
     rows = data.rows + (state.rows if state else 0)
     # Weights average 1 over all the calls, so that one chunk can count for more than another.
-    weights = None if data.weights is None else (data.weights / (weight / rows)).astype(np.float32)
+    weights = None if given is None else (given / (weight / rows)).astype(np.float32)
 
     members, states, records = [], [], []
     for number, (group, settings) in enumerate(parts):

@@ -39,6 +39,7 @@ class MemberProgress:
     best_epoch: int = 0  # counted from 1
     kept_epoch: int = 0  # the one that its weights will be from
     stopped: bool = False
+    gain_epoch: int = 0  # the last in which the loss fell by more than a tolerance that is set
     figures: dict[str, float] = field(default_factory=dict)  # of its latest epoch
 
 
@@ -106,10 +107,13 @@ def run_epochs(
             if not math.isfinite(trained[index].loss):
                 raise divergence(settings, f"the loss stopped being finite in epoch {progress.epochs}")
             loss = figures.get("val_loss", figures.get("train_loss", math.inf))
+            if settings.tolerance and loss < member.best_loss - settings.tolerance:
+                member.gain_epoch = progress.epochs
             if loss < member.best_loss:
                 member.best_loss, member.best_epoch = loss, progress.epochs
-            elif settings.patience is not None:
-                member.stopped = progress.epochs - member.best_epoch >= settings.patience
+            if settings.patience is not None:
+                since = member.gain_epoch if settings.tolerance else member.best_epoch
+                member.stopped = progress.epochs - since >= settings.patience
             if not (settings.keep_best and "val_loss" in figures):
                 member.kept_epoch = progress.epochs
             elif (

@@ -58,7 +58,8 @@ def train_members(
     start, network = time.monotonic(), settings.network(plan := shards.data.plan, target)
     job = network, settings, shards, member_seeds(network, settings.members, seed), runtime
     if checkpoint or runtime.ranks:
-        identity = Identity(settings, seed, shards.rows, fingerprint(shards), choices)
+        loss = "" if target.error in ("rmse", "log_loss") else repr(target.objective)  # as the user chose
+        identity = Identity(settings, seed, shards.rows, fingerprint(shards) + loss, choices)
         first, *others = runtime.ranks.from_each(identity) if runtime.ranks else [identity]
         for rank, other in enumerate(others, 1):
             reason = other.difference(first)

@@ -9,14 +9,14 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.intervals import fit_intervals
 from plainnet.model.record import Candidate, TrainingRecord
 from plainnet.model.target import SMALLEST_PROBABILITY, Target
-from plainnet.training.calibration import HeldOut, confidence_for, fit_confidence
+from plainnet.training.calibration import HeldOut, confidence_for, fit_confidence, with_decisions
 from plainnet.training.members import Run
 from plainnet.training.settings import Settings
+from plainnet.training.thresholds import Goal
 
-PRIOR_STRENGTH = 3.0  # in log likelihood, for each candidate: how hard the weights are drawn towards equal
+PRIOR_STRENGTH = 9.0  # in log likelihood, shared by the candidates: how hard the weights are drawn together
 LEAST_WEIGHT = 0.05  # a candidate with less would only slow prediction
 
 _MOST_ROWS = 30_000
@@ -34,7 +34,12 @@ def choose_weights(target: Target, runs: Sequence[Run], blend: bool) -> np.ndarr
 
 
 def combine(
-    target: Target, runs: Sequence[Run], weights: np.ndarray, diverged: Sequence[Settings]
+    target: Target,
+    runs: Sequence[Run],
+    weights: np.ndarray,
+    diverged: Sequence[Settings],
+    goal: Goal | None = None,
+    class_weights: np.ndarray | None = None,
 ) -> Ensemble:
     held, fitted = _calibrated(target, runs)
     members, candidates = [], []
@@ -50,17 +55,18 @@ def combine(
             if weight
         ]
     candidates += [Candidate(each.name, None, 0.0, 0.0, each.as_record()) for each in diverged]
-    leader, intervals = runs[int(weights.argmax())], None
+    # Trees and the linear candidate have no layers whose training could be shown.
+    leader = max(zip(weights, runs, strict=True), key=lambda pair: (not pair[1].settings.companion, pair[0]))[
+        1
+    ]
     record = TrainingRecord(
         leader.progress.history,
         leader.settings.as_record(),
         tuple(member.kept_epoch for member in leader.progress.members),
         candidates=tuple(candidates),
     )
-    if target.is_regression and target.width == 1:
-        predicted = np.tensordot(weights, [target.decode(own.outputs) for own in held], 1)
-        intervals = fit_intervals(predicted, target.truth_of(held[0].targets)[:, 0], held[0].weights)
-    return Ensemble(target, tuple(members), record, intervals)
+    predicted = np.tensordot(weights, [own.predicted(target) for own in held], 1)
+    return with_decisions(Ensemble(target, tuple(members), record), held[0], predicted, goal, class_weights)
 
 
 def weigh(target: Target, held: Sequence[HeldOut], prior: float = PRIOR_STRENGTH) -> np.ndarray:
@@ -74,7 +80,7 @@ def weigh(target: Target, held: Sequence[HeldOut], prior: float = PRIOR_STRENGTH
     )
 
     def cost(logits: np.ndarray) -> float:
-        return rows * surprise(softmax(logits)) - prior * log_softmax(logits).sum()
+        return rows * surprise(softmax(logits)) - prior * log_softmax(logits).mean()
 
     found = softmax(
         minimize(cost, np.zeros(count), method="L-BFGS-B", options={"eps": 1e-6, "maxiter": 50}).x
@@ -115,10 +121,10 @@ def _confidence(target: Target, settings: Settings, held: HeldOut) -> float:
 def _error(target: Target, held: HeldOut) -> float | None:
     if not len(held.places):
         return None
-    predicted = target.decode(held.outputs[:, : target.outputs])
+    (truth, weights), width = held.answers(target), len(target.labels) or target.width
     with np.errstate(over="ignore"):
-        losses = target.row_losses(target.truth_of(held.targets), predicted)
-    return float(target.error_from(np.average(losses, weights=held.weights)))
+        losses = target.row_losses(truth, held.predicted(target)[:, :width])
+    return float(target.error_from(np.average(losses, weights=weights)))
 
 
 def _expected_loss(run: Run, target: Target) -> float:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from plainnet.columns.table import Table
-from plainnet.encoders.base import Encodings
+from plainnet.encoders.base import Encodings, Feature
 from plainnet.encoders.plan import Plan
 from plainnet.engines.interface import Optimizer, StepRule
 from plainnet.model.activations import Nonlinearity
@@ -15,6 +15,7 @@ from plainnet.model.layers import Initialisation
 from plainnet.model.network import Network, perceptron
 from plainnet.model.record import flat_settings
 from plainnet.model.target import Target
+from plainnet.training.targets import NO_OPTIONS, TargetOptions
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,15 @@ class Settings:
         1.0  # the deviation of their frequencies, in turns for each unit of a normal score
     )
 
+    tolerance: float = 0.0  # a smaller fall of the loss does not renew the patience
+    monotonic: tuple[
+        tuple[str, int], ...
+    ] = ()  # columns, and 1 or -1 for how the first output moves with each
+    companion: bool = False  # it joins the networks only in a blend
+    trees: tuple[
+        tuple[str, float], ...
+    ] = ()  # LightGBM's parameters, if it is no network. An epoch is a round.
+
     # As in `StepRule`.
     beta2: float = 0.999
     sparse_dropout: float = 0.0
@@ -116,7 +126,14 @@ class Settings:
 
     def network(self, plan: Plan, target: Target) -> Network:
         width = self.encodings.embedding_width
-        return perceptron(plan.inputs, self.hidden_layer_sizes, target.objective, self.activation, width)
+        return perceptron(
+            plan.inputs, self.hidden_layer_sizes, target.objective, self.activation, width, self.signs(plan)
+        )
+
+    def signs(self, plan: Plan) -> tuple[int, ...]:
+        """As `Network.monotonic`. A column's value is constrained, and the flag for its gaps is not."""
+        wanted = {Feature(name, name): sign for name, sign in self.monotonic}
+        return tuple(wanted.get(each, 0) for each in plan.features("numbers")) if wanted else ()
 
     def as_record(self) -> dict[str, Any]:
         return flat_settings(asdict(self))
@@ -139,3 +156,5 @@ class Choices:
     )  # those of `Settings` that are not left to the recipe
     class_weight: Any = None
     cv: Any = None
+    target: TargetOptions = NO_OPTIONS
+    blend: bool = False

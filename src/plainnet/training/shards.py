@@ -31,14 +31,19 @@ class Encoded:
     plan: Plan
     lengths: list[int]
     read: Callable[[int], Examples]
+    class_weights: np.ndarray | None = None  # that the examples' weights include
 
 
-def as_examples(plan: Plan, target: Target, data: Dataset, rows: Rows | None = None) -> Examples:
-    """`rows` is the data's table, if the plan has encoded it already."""
-    weights = data.weights
-    if weights is not None and plan.precision == "float32":  # so that their scale does not change a step's
-        weights = (weights / weights.mean()).astype(np.float32)
-    targets = target.encode(data.y).astype(plan.precision, copy=False)
+def as_examples(
+    plan: Plan, target: Target, data: Dataset, rows: Rows | None = None, unit: float | None = None
+) -> Examples:
+    """`rows` is the data's table, if the plan has encoded it already.
+
+    A network's weights are divided by `unit`, or else by their mean, so that their scale changes no step.
+    """
+    targets, weights = target.training_form(data, plan.precision)
+    if weights is not None and plan.precision == "float32":
+        weights = (weights / (unit or weights.mean())).astype(np.float32)
     return Examples(rows or plan.encode(data.table), targets, weights, target.scale)
 
 
@@ -47,21 +52,24 @@ def encode_dataset(
     data: Dataset, target: Target, encodings: Encodings, seed: int = 0, class_weight: Any = None
 ) -> Iterator[Encoded]:
     """Fit a plan and encode the rows by it. A stream's go to a temporary file, in one pass."""
+    factors = None
     if class_weight is not None and not data.stream:
-        data = reweighted(data, target, weigh_classes(class_weight, target, data))
+        data = reweighted(data, target, factors := weigh_classes(class_weight, target, data))
+    targets, weights = target.training_form(data)
     levels = data.stream.levels if data.stream else {}
     sample = Sample(
         data.table,
         levels,
-        lambda: target.objective.point.ideal(target.encode(data.y)),
-        data.weights,
+        lambda: target.objective.point.ideal(targets),
+        weights,
         data.units,
         seed,
         data.times,
+        target.exposure,
     )
     plan, rows = fit_plan(sample, encodings)
     if not data.stream:
-        yield Encoded(plan, [data.rows], [as_examples(plan, target, data, rows)].__getitem__)
+        yield Encoded(plan, [data.rows], [as_examples(plan, target, data, rows)].__getitem__, factors)
         return
 
     shard_rows = _SHARD_BYTES // _row_bytes(rows.take(slice(1000)), target)
@@ -70,18 +78,18 @@ def encode_dataset(
         shard_rows = min(shard_rows, max(data.stream.chunk_rows, data.rows // _MOST_SMALL_SHARDS))
     with closing(Spool(-(-data.rows // max(shard_rows, _FEWEST_SHARD_ROWS)), seed)) as spool:
         for shard in data.shards():
-            examples = as_examples(plan, target, shard)
-            spool.add(examples.rows, examples.targets)
+            spool.add(as_examples(plan, target, shard, unit=None if weights is None else weights.mean()))
         factors = None if class_weight is None else weigh_classes(class_weight, target, data)
 
         def read(index: int) -> Examples:
             found = replace(spool[index], target_units=target.scale)
             if factors is None:
                 return found
-            weights = (factors / (factors @ data.average())).astype(np.float32)
-            return replace(found, weights=weights[found.targets[:, 0].astype(np.int64)])
+            unit = factors @ data.average() if plan.precision == "float32" else 1.0
+            own = (factors / unit).astype(plan.precision)[found.targets[:, 0].astype(np.int64)]
+            return replace(found, weights=own if found.weights is None else own * found.weights)
 
-        yield Encoded(plan, spool.lengths[: len(spool)].tolist(), read)
+        yield Encoded(plan, spool.lengths[: len(spool)].tolist(), read, factors)
 
 
 def _row_bytes(rows: Rows, target: Target) -> int:

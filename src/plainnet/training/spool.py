@@ -27,7 +27,8 @@ class Spool:
         # For each part and shard: where its pieces start and end in the file, in turn.
         self._pieces: dict[tuple[str, int], array[int]] = defaultdict(lambda: array("q"))
 
-    def add(self, rows: Rows, targets: np.ndarray) -> None:
+    def add(self, examples: Examples) -> None:
+        rows, weights = examples.rows, examples.weights
         count = min(len(self.lengths), _MOST_PIECES, rows.length)
         shards = (self._turn + np.arange(count)) % len(self.lengths)
         self._turn += count
@@ -37,7 +38,9 @@ class Spool:
         parts = {
             "numbers": (rows.numbers, cuts),
             "codes": (rows.codes, cuts),
-            "targets": (targets[order], cuts),
+            "exposure": (rows.exposure, cuts),
+            "targets": (examples.targets[order], cuts),
+            "weights": (None if weights is None else weights[order], cuts),
         }
         if (sparse := rows.sparse) is not None:
             self._sparse_width = sparse.shape[1]
@@ -65,9 +68,8 @@ class Spool:
         if "values" in parts:
             starts = np.append(0, parts["nonzeros"].cumsum()).astype(np.int32)
             sparse = csr_array((parts["values"], parts["columns"], starts), (length, self._sparse_width))
-        return Examples(
-            Rows(length, parts.get("numbers"), parts.get("codes"), None, sparse), parts["targets"]
-        )
+        rows = Rows(length, parts.get("numbers"), parts.get("codes"), None, sparse, parts.get("exposure"))
+        return Examples(rows, parts["targets"], parts.get("weights"))
 
     def _read_part(self, name: str, shard: int) -> np.ndarray:
         starts, ends = np.array(self._pieces[name, shard], np.int64).reshape(-1, 2).T

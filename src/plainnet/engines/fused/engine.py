@@ -25,9 +25,11 @@ _STEP_WORK_PER_WORKER = 1.5e6
 class _Member:
     def __init__(self, layout: Layout, state: MemberState, adam: bool) -> None:
         self.seed, self.steps = state.seed, state.steps
-        self.buffer = aligned_zeros((3 if adam else 2) * layout.size).reshape(
-            -1, layout.size
-        )  # weights, moments
+        moments, bounds = 2 if adam else 1, layout.network.bounds
+        whole = aligned_zeros((5 if bounds else 1 + moments) * layout.size).reshape(-1, layout.size)
+        self.buffer = whole[: 1 + moments]  # the weights, then their moments
+        for buffer, side in zip(whole[3:], bounds or (), strict=True):
+            layout.write(buffer, side)
         self.address = np.array([self.buffer.ctypes.data], np.int64)
         self.remembered: np.ndarray | None = None
         rates = state.sparse_rates
@@ -39,11 +41,9 @@ class _Member:
         if state.remembered is not None:
             self.remembered = np.zeros_like(self.buffer[0])
             layout.write_weights(self.remembered, state.remembered)
-        for buffer, moments in zip(
-            self.buffer[1:], (state.first_moments, state.second_moments), strict=False
-        ):
-            if moments is not None:
-                layout.write(buffer, moments)
+        for buffer, given in zip(self.buffer[1:], (state.first_moments, state.second_moments), strict=False):
+            if given is not None:
+                layout.write(buffer, given)
 
 
 class FusedEngine:

@@ -11,42 +11,69 @@ from plainnet.engines.fused.activations import exp
 from plainnet.engines.fused.memory import doubles, floats, shift
 from plainnet.engines.fused.records import LOSS_TOTAL, METRIC_TOTAL, WEIGHT_TOTAL, Pointer, Record
 from plainnet.engines.fused.vector import LANES, load, store
-from plainnet.model.objectives import BinaryCrossEntropy, Gamma, Quantiles, SoftmaxCrossEntropy, SquaredError
+from plainnet.model import objectives
 from plainnet.support.jit import helper, inlined
 
-# The kernel knows them by position.
-LOSSES = (SquaredError, Gamma, Quantiles, BinaryCrossEntropy, SoftmaxCrossEntropy)
-SQUARED_ERROR, GAMMA, QUANTILES, BINARY_CROSS_ENTROPY, SOFTMAX_CROSS_ENTROPY = range(len(LOSSES))
+# The kernel knows them by position. Those before the last two predict amounts.
+LOSSES = (
+    objectives.SquaredError,
+    objectives.Quantiles,
+    objectives.AbsoluteError,
+    objectives.Huber,
+    objectives.Poisson,
+    objectives.Gamma,
+    objectives.Tweedie,
+    objectives.BinaryCrossEntropy,
+    objectives.SoftmaxCrossEntropy,
+)
+SQUARED_ERROR, QUANTILES, ABSOLUTE_ERROR, HUBER, POISSON, GAMMA, TWEEDIE, BINARY, SOFTMAX = range(len(LOSSES))
 
 
 @inlined
-def _squared_error(
-    z: Pointer, y: Pointer, deltas: Pointer, targets: int, share: float, units: Pointer
+def _amount(kind: int, z: float, y: float, constants: Pointer) -> tuple[float, float, float]:
+    """One target's loss, its slope ∂loss/∂z, and the prediction."""
+    error = z - y
+    if kind <= QUANTILES:
+        return error * error, 2.0 * error, z
+    if kind == ABSOLUTE_ERROR:
+        return abs(error), 1.0 * (error > 0) - 1.0 * (error < 0), z
+    if kind == HUBER:
+        held = min(max(error, -constants[0]), constants[0])
+        return held * (2.0 * error - held), 2.0 * held, z
+    mean = math.exp(1.0 * z)
+    if kind == POISSON:
+        return 2.0 * ((y * (math.log(y) - z) if y > 0 else 0.0) - y + mean), 2.0 * (mean - y), mean
+    if kind == GAMMA:
+        ratio = y / mean
+        return 2.0 * (ratio - 1.0 - math.log(ratio)), 2.0 * (1.0 - ratio), mean
+    one, two = 1.0 - constants[0], 2.0 - constants[0]
+    falling = math.exp(z * one)
+    loss = y**two / (one * two) - y * falling / one + mean * falling / two
+    return 2.0 * loss, 2.0 * falling * (mean - y), mean
+
+
+@inlined
+def _amounts(
+    kind: int,
+    z: Pointer,
+    y: Pointer,
+    deltas: Pointer,
+    targets: int,
+    share: float,
+    constants: Pointer,
+    units: Pointer,
 ) -> tuple[float, float]:
-    """mean (z - y)², so δ = 2(z - y) / targets. The metric is the absolute error."""
+    """The mean over the targets, in which a gap counts as 0. The metric is the absolute error."""
     loss = metric = 0.0
     each = 1.0 / targets
     for target in range(targets):
-        error = float(z[target]) - y[target]
-        deltas[target] = 2.0 * error * share * each
-        loss += error * error
-        metric += abs(error) * units[target]
+        deltas[target] = 0.0
+        if y[target] == y[target]:
+            own, slope, predicted = _amount(kind, float(z[target]), y[target], constants)
+            deltas[target] = slope * share * each
+            loss += own
+            metric += abs(predicted - y[target]) * units[target]
     return loss * each, metric * each
-
-
-@inlined
-def _gamma(
-    z: Pointer, y: Pointer, deltas: Pointer, targets: int, share: float, units: Pointer
-) -> tuple[float, float]:
-    """mean 2(r - 1 - log r) with r = y / eᶻ, so δ = 2(1 - r) / targets. The metric is the absolute error."""
-    loss = metric = 0.0
-    for target in range(targets):
-        mean = math.exp(1.0 * z[target])
-        ratio = y[target] / mean
-        deltas[target] = 2.0 * (1.0 - ratio) * share / targets
-        loss += 2.0 * (ratio - 1.0 - math.log(ratio))
-        metric += abs(mean - y[target]) * units[target]
-    return loss / targets, metric / targets
 
 
 @inlined
@@ -67,6 +94,9 @@ def _binary_cross_entropy(
     """mean log(1 + eᶻ) - y·z, so δ = (sigmoid(z) - y) / labels. The metric is the share of right labels."""
     loss = metric = 0.0
     for label in range(labels):
+        if y[label] != y[label]:  # a gap
+            deltas[label] = 0.0
+            continue
         logit = z[label]
         small = math.exp(-abs(logit))
         probability = (1.0 if logit > 0 else small) / (1.0 + small)
@@ -122,15 +152,12 @@ def score(
         y = shift(floats(chunk.targets), batch[row] * target_width)
         weight = floats(chunk.weights)[batch[row]] if chunk.weights else 1.0
         share = weight * each
-        if kind == SQUARED_ERROR or kind == QUANTILES:
-            loss, metric = _squared_error(z, y, deltas, target_width, share, doubles(chunk.target_units))
+        if kind < BINARY:
+            constants, units = doubles(work.loss_constants), doubles(chunk.target_units)
+            loss, metric = _amounts(kind, z, y, deltas, target_width, share, constants, units)
             if kind == QUANTILES:
-                loss += _pinball(
-                    shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, doubles(work.loss_constants)
-                )
-        elif kind == GAMMA:
-            loss, metric = _gamma(z, y, deltas, outputs, share, doubles(chunk.target_units))
-        elif kind == BINARY_CROSS_ENTROPY:
+                loss += _pinball(shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, constants)
+        elif kind == BINARY:
             loss, metric = _binary_cross_entropy(z, y, deltas, outputs, share)
         else:
             loss, metric = _softmax_cross_entropy(z, int(y[0]), deltas, outputs, share, smoothing)

@@ -6,6 +6,7 @@ from numba import int64
 
 from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply
 from plainnet.engines.fused.memory import floats, shift
+from plainnet.engines.fused.optimizers import hold
 from plainnet.engines.fused.records import Pointer, Record
 from plainnet.engines.fused.vector import LANES, fma, load, store, total, zero
 from plainnet.engines.interface import MUON_EPSILON, MUON_POLYNOMIAL, MUON_SIZE
@@ -124,5 +125,6 @@ def step_matrix(
     shrink = 1.0 - rate * rule.weight_decay
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):
-            store(weights, at, fma(load(x, at), size, load(weights, at) * shrink))
+            weight = fma(load(x, at), size, load(weights, at) * shrink)
+            store(weights, at, hold(weight, weights, at, work.moment_distance) if rule.bounded else weight)
     return total(squares)

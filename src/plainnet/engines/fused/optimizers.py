@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plainnet.engines.fused.memory import shift
 from plainnet.engines.fused.records import Pointer, Record, Registers
-from plainnet.engines.fused.vector import LANES, fma, load, sqrt, store, zero
+from plainnet.engines.fused.vector import LANES, fma, load, sqrt, store, where_above, zero
 from plainnet.engines.interface import ADAM_EPSILON
 from plainnet.support.jit import helper, inlined
 
@@ -14,6 +14,7 @@ class Update(NamedTuple):
     """One step's constants."""
 
     adam: bool
+    bounded: bool
     moment_distance: int
     momentum: float
     beta2: float
@@ -32,7 +33,17 @@ def plan_update(rule: Record, moment_distance: int, rate: float, step: int) -> U
         size = rate * root_correction / (1.0 - rule.momentum ** (step + 1.0))
         epsilon = ADAM_EPSILON * root_correction
     penalty, shrink = (0.0, 1.0 - rate * rule.weight_decay) if rule.decoupled else (rule.weight_decay, 1.0)
-    return Update(rule.adam != 0, moment_distance, rule.momentum, rule.beta2, penalty, shrink, size, epsilon)
+    return Update(
+        rule.adam != 0,
+        rule.bounded != 0,
+        moment_distance,
+        rule.momentum,
+        rule.beta2,
+        penalty,
+        shrink,
+        size,
+        epsilon,
+    )
 
 
 @helper
@@ -62,8 +73,18 @@ def apply_update(
             else:
                 first = direction = fma(load(first_moments, at), update.momentum, gradient)
             store(first_moments, at, first)
-            store(weights, at, fma(direction, -update.size, weight))
+            weight = fma(direction, -update.size, weight)
+            store(
+                weights, at, hold(weight, weights, at, update.moment_distance) if update.bounded else weight
+            )
     return squares
+
+
+@inlined
+def hold(weight: Registers, weights: Pointer, at: int, moment_distance: int) -> Registers:
+    """A weight, held within its lower and upper bounds, which lie after its two moments."""
+    lower, upper = load(weights, at + 3 * moment_distance), load(weights, at + 4 * moment_distance)
+    return where_above(lower, weight, lower, where_above(weight, upper, upper, weight))
 
 
 @inlined

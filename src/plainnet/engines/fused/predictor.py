@@ -10,6 +10,7 @@ from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.engine import FORWARD_BATCH
 from plainnet.engines.fused.layout import Layout, aligned_zeros
 from plainnet.engines.fused.threads import WORTH_A_THREAD, Threads
+from plainnet.engines.fused.trees import CompiledTrees
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import StepRule
 from plainnet.model.ensemble import Forward, Group, numpy_forward
@@ -54,7 +55,7 @@ class CompiledNetworks:
         return outputs
 
 
-_COMPILED: WeakKeyDictionary[Group, CompiledNetworks] = WeakKeyDictionary()
+_COMPILED: WeakKeyDictionary[Group, CompiledNetworks | CompiledTrees] = WeakKeyDictionary()
 
 
 def fused_forward(threads: int = 1) -> Forward:
@@ -64,7 +65,8 @@ def fused_forward(threads: int = 1) -> Forward:
         if group.plan.precision != "float32":
             return numpy_forward(group, rows)
         if (compiled := _COMPILED.get(group)) is None:
-            compiled = _COMPILED[group] = CompiledNetworks(group.network, group.weights)
+            kind = CompiledTrees if group.network.trees else CompiledNetworks
+            compiled = _COMPILED[group] = kind(group.network, group.weights)
         return compiled.outputs(rows, threads)
 
     return forward

@@ -105,7 +105,7 @@ WORK = _record(
 )
 
 RULE = _record(
-    ["adam", "decoupled", "lazy_sparse", "muon_rounds"],
+    ["adam", "decoupled", "bounded", "lazy_sparse", "muon_rounds"],
     (
         "momentum",
         "beta2",

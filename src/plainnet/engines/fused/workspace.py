@@ -76,7 +76,8 @@ class Workspace:
             rule.optimizer != "sgd",
             rule.optimizer in ("adamw", "muon"),
         )
-        for name in RULE.names[2:]:  # type: ignore[index]
+        self._rule["bounded"] = layout.network.bounds is not None
+        for name in RULE.names[3:]:  # type: ignore[index]
             self._rule[name] = getattr(rule, name)
 
     def _allocate(self, key: object, count: int, dtype: type = np.float32) -> int:

@@ -40,7 +40,7 @@ class TorchMember:
             self._upload(given or {name: np.zeros_like(array) for name, array in state.weights.items()})
             for given in (state.first_moments, state.second_moments)[: 1 if rule.optimizer == "sgd" else 2]
         ]
-        self._sparse_rates = state.sparse_rates
+        self._sparse_rates, self._bounds = state.sparse_rates, [*map(self._upload, network.bounds or ())]
         hidden = network.dense[:-1] if rule.optimizer == "muon" else []
         self._matrices = {next(iter(each.shapes)) for each in hidden if each.units > 1 or not each.depth}
 
@@ -76,6 +76,8 @@ class TorchMember:
                 by_rate.setdefault(each.rate, []).append([gradient.contiguous(), *state])
         for multiple, group in by_rate.items():
             self._optimise(rate * multiple, *map(list, zip(*group, strict=True)))
+        for name, weights in self.weights.items() if self._bounds else ():
+            weights.clamp_(*(side[name] for side in self._bounds))
         self.steps += 1
 
     def _step_matrix(self, weights: Tensor, moment: Tensor, gradient: Tensor, rate: float) -> None:

@@ -22,7 +22,7 @@ _MOST_PIXELS, _SPARSE_ENTRIES = 4_000_000, 20
 _SMALL_PROBABILITY = 0.01
 
 
-def check_against_predict(serialised: bytes, model: Ensemble) -> None:
+def check_against_predict(serialised: bytes, model: Ensemble, interval: float | None = None) -> None:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
@@ -34,9 +34,16 @@ def check_against_predict(serialised: bytes, model: Ensemble) -> None:
         _require_close(answers["prediction"], model.predict(table, forward))
         if model.quantiles:
             _require_close(answers["quantiles"], model.predict_quantiles(table, forward))
+        if interval is not None:
+            found, expected = answers[names[-1]], model.predict_interval(table, interval, forward)
+            if model.intervals and model.intervals.whole:  # a last digit can move a bound by a whole count
+                rare = np.abs(found - expected) == 1
+                found = np.where(rare & (rare.mean() < 0.02), expected, found)
+            _require_close(found, expected, float(np.abs(expected).mean()))
         return
     _require_close(answers["probabilities"], model.predict(table, forward), _SMALL_PROBABILITY)
-    chosen = target.point_predictions(answers["probabilities"]).ravel().tolist()
+    said = target.decisions(answers["probabilities"])
+    chosen = (said if target.is_multilabel else target.classes[said]).ravel().tolist()
     pairs = zip(answers["prediction"].ravel().tolist(), chosen, strict=True)
     require(
         all(found in (label, str(label)) for found, label in pairs),

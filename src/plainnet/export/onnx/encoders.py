@@ -15,6 +15,7 @@ from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels, OneHotEncoder
 from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
+from plainnet.encoders.exposure import ExposureEncoder
 from plainnet.encoders.gaps import GapEncoder
 from plainnet.encoders.numbers import CLIP, LARGEST_SCALED, NumberEncoder, Scaler
 from plainnet.encoders.pixels import PixelEncoder
@@ -126,6 +127,18 @@ def _(encoder: DateEncoder, rows: GraphRows) -> Value:
 def _(encoder: DateEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
     days = _made_up_numbers(encoder.scaler, rng)[encoder.firsts]
     columns.update(zip(encoder.columns, days * SECONDS_A_DAY, strict=True))
+
+
+@graph_of.register
+def _(encoder: ExposureEncoder, rows: GraphRows) -> Value:
+    """A graph cannot refuse a row, so a negative exposure gives NaN, as a gap does."""
+    given = rows.column(encoder.columns[0])
+    return rows.graph.op("Where", rows.graph.op("Less", given, 0.0), np.nan, given)
+
+
+@make_up.register
+def _(encoder: ExposureEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    columns[encoder.columns[0]] = encoder.mean * rng.uniform(0.1, 2, EXAMPLE_ROWS)
 
 
 @graph_of.register
@@ -263,9 +276,7 @@ def _scaled(graph: Graph, columns: list[Value], scaler: Scaler) -> Value:
     if scaler.ranked:
         columns = graph.several(len(columns), "Split", values, axis=1)
         for at, (points, scores) in zip(scaler.ranked, scaler.ranks, strict=True):
-            passed = op("Div", op("Sub", columns[at], points[:-1]), np.diff(points))
-            passed = op("Min", op("Max", passed, 0.0), 1.0)
-            columns[at] = op("Add", op("MatMul", passed, np.diff(scores)[:, None]), scores[0])
+            columns[at] = graph.interpolate(columns[at], points, scores)
         values = graph.join(columns)
     if scaler.encoding != "raw":
         values = op("Mul", op("Sub", values, scaler.center), scaler.factor)

@@ -1,6 +1,7 @@
 """Building the graph, checking it against `predict`, and writing it."""
 
 import json
+from typing import cast
 
 import numpy as np
 import onnx
@@ -10,19 +11,21 @@ from plainnet.export.onnx.check import check_against_predict
 from plainnet.export.onnx.encoders import OUTPUTS, GraphRows, input_names
 from plainnet.export.onnx.graph import Graph, Value
 from plainnet.export.onnx.layers import apply_function, last_layer
+from plainnet.io.names import distinct_names
 from plainnet.model.ensemble import Ensemble
+from plainnet.model.intervals import Intervals
 from plainnet.model.target import Target
 from plainnet.support.errors import require, warn
 from plainnet.support.files import PathLike, atomic_output, check_output
 from plainnet.support.wording import listed
 
 
-def write_onnx(model: Ensemble, path: PathLike) -> None:
+def write_onnx(model: Ensemble, path: PathLike, interval: float | None = None) -> None:
     check_output(path)
-    graph = build_graph(model)
+    graph = build_graph(model, interval)
     onnx.checker.check_model(graph)
     serialised = graph.SerializeToString()
-    check_against_predict(serialised, model)
+    check_against_predict(serialised, model, interval)
     with atomic_output(path) as draft:
         draft.write_bytes(serialised)
     schema = model.schema
@@ -36,15 +39,18 @@ def write_onnx(model: Ensemble, path: PathLike) -> None:
         )
 
 
-def build_graph(model: Ensemble) -> onnx.ModelProto:
+def build_graph(model: Ensemble, interval: float | None = None) -> onnx.ModelProto:
     target, names = model.target, list(input_names(model.schema).values())
-    graph = Graph(reserved=[*names, *OUTPUTS])
+    bounds_name = distinct_names([*names, "interval"])[-1]  # an input keeps its column's name
+    graph = Graph(reserved=[*names, *OUTPUTS, bounds_name])
     rows = {plan: GraphRows(graph, plan) for plan in model.plans}
     shares = [
         graph.op("Mul", _decode(graph, last_layer(member, rows[member.plan]), target), float(member.share))
         for member in model.members
     ]
     mean = graph.op("Div", graph.op("Sum", *shares), float(model.total_share))
+    if target.exposure:
+        mean = graph.op("Mul", mean, rows[model.plans[0]].parts["exposure"])
     metadata = {"task": target.kind, "targets": json.dumps(target.names)}
     if quantiles := model.quantiles:
         _finish(graph, graph.op("Gather", mean, [0], axis=1), target)
@@ -52,8 +58,16 @@ def build_graph(model: Ensemble) -> onnx.ModelProto:
         metadata["quantiles"] = json.dumps(quantiles)
     else:
         _finish(graph, mean, target)
-    if target.one_class_a_row:
+    if interval is not None:
+        model.check_coverage(interval)
+        graph.output(
+            bounds_name, _bounds(model, mean, interval, rows[model.leader.plan]), np.float64, ["n", 2]
+        )
+        metadata["interval"] = json.dumps(interval)
+    if target.one_class_a_row or target.tags:
         metadata["classes"] = json.dumps(target.labels)
+    if target.thresholds:
+        metadata["thresholds"] = json.dumps(target.thresholds)
     if encoding := _text_encoding(model):
         metadata["text_encoding"] = encoding
     return graph.model(names, metadata)
@@ -85,12 +99,44 @@ def _finish(graph: Graph, decoded: Value, target: Target) -> None:
         graph.output("prediction", values, np.float64, ["n"] if target.is_vector else matrix)
         return
     if target.is_multilabel:
-        graph.output("prediction", graph.cast(op("Greater", decoded, 0.5), np.int64), np.int64, matrix)
+        marks = (
+            op("GreaterOrEqual", decoded, target.thresholds)
+            if target.thresholds
+            else op("Greater", decoded, 0.5)
+        )
+        graph.output("prediction", graph.cast(marks, np.int64), np.int64, matrix)
     else:
         classes = _output_classes(target)
-        chosen = op("Gather", classes, op("ArgMax", decoded, axis=1, keepdims=0))
+        if target.thresholds:
+            side = target.positive_class
+            enough = op("GreaterOrEqual", op("Gather", decoded, side, axis=1), target.thresholds[0])
+            chosen = op("Gather", classes, op("Where", enough, side, 1 - side))
+        else:
+            chosen = op("Gather", classes, op("ArgMax", decoded, axis=1, keepdims=0))
         graph.output("prediction", chosen, classes.dtype, ["n"])
     graph.output("probabilities", decoded, np.float64, ["n", len(target.labels)])
+
+
+def _bounds(model: Ensemble, decoded: Value, coverage: float, rows: GraphRows) -> Value:
+    """As `Ensemble.predict_interval`."""
+    graph, op = rows.graph, rows.graph.op
+    point = guide = op("Gather", decoded, [0], axis=1)
+    if normal := model.normal_intervals:
+        squares = op("ReduceSumSquare", last_layer(model.mean_error_member, rows), axes=[1])
+        return op(
+            "Add",
+            point,
+            op("Mul", op("Sqrt", op("Add", squares, normal.variance)), normal.multiples(coverage)),
+        )
+    intervals = cast(Intervals, model.intervals)
+    if len(model.quantiles) > 1:
+        quantiles = op("Slice", decoded, [1], [1 + len(model.quantiles)], [1])
+        guide = op("Sub", op("ReduceMax", quantiles, axes=[1]), op("ReduceMin", quantiles, axes=[1]))
+    spreads = graph.interpolate(guide, *intervals.bands)
+    bounds = op("Add", point, op("Mul", spreads, intervals.multiples(coverage)))
+    if intervals.whole:
+        bounds = op("Mul", op("Floor", op("Mul", bounds, [1.0, -1.0])), [1.0, -1.0])
+    return bounds if intervals.lowest is None else op("Max", bounds, float(intervals.lowest))
 
 
 def _add_quantiles(graph: Graph, decoded: Value, quantiles: tuple[float, ...]) -> None:

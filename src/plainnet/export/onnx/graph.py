@@ -55,6 +55,14 @@ class Graph:
     def join(self, matrices: Sequence[Value]) -> Value:
         return matrices[0] if len(matrices) == 1 else self.op("Concat", *matrices, axis=1)
 
+    def interpolate(self, column: Value, points: np.ndarray, values: np.ndarray) -> Value:
+        """As `np.interp`, for an (n, 1) float64 column."""
+        if len(points) == 1:
+            return self.op("Add", self.op("Mul", column, 0.0), values[0])
+        passed = self.op("Div", self.op("Sub", column, points[:-1]), np.diff(points))
+        passed = self.op("Min", self.op("Max", passed, 0.0), 1.0)
+        return self.op("Add", self.op("MatMul", passed, np.diff(values)[:, None]), values[0])
+
     def look_up(self, strings: Value, codes: Mapping[str, int]) -> Value:
         """int64, with 0 for a string that is not listed."""
         keys, values = list(codes), list(codes.values())

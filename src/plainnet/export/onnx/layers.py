@@ -10,6 +10,7 @@ from plainnet.export.onnx.graph import Graph, Value
 from plainnet.model.activations import LEAKY_SLOPE
 from plainnet.model.ensemble import Member
 from plainnet.model.layers import Activation, Dense, Embedding, Layer, Numbers, PiecewiseLinear, Pixels
+from plainnet.model.trees import Trees
 from plainnet.support.errors import InputError
 
 
@@ -99,3 +100,45 @@ def _(layer: Dense, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
 @_forward.register
 def _(layer: Activation, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
     return apply_function(rows.graph, layer.function, x)
+
+
+@_forward.register
+def _(layer: Trees, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
+    graph, parts = rows.graph, [rows.parts["numbers"]] if layer.numbers else []
+    if layer.levels:
+        places = graph.op("Add", rows.parts["codes"], np.cumsum([0, *layer.levels[:-1]], dtype=np.int64))
+        parts.append(graph.op("Gather", layer.level_values, places))
+    return graph.op(
+        "TreeEnsembleRegressor", graph.join(parts), domain="ai.onnx.ml", **_tree_attributes(layer)
+    )
+
+
+def _tree_attributes(layer: Trees) -> dict[str, Any]:
+    """ONNX lists each tree's nodes together, the root first, and numbers them within the tree."""
+    splits = len(layer.features)
+    children, level = (np.where(nodes < 0, splits + ~nodes, nodes) for nodes in (layer.children, layer.roots))
+    trees = np.zeros(splits + len(layer.leaves), np.int64)  # of each split, then of each leaf
+    trees[level] = np.arange(len(level))
+    while len(level := level[level < splits]):
+        trees[children[level]] = trees[level, None]
+        level = children[level].ravel()
+    order, numbers = np.argsort(trees, kind="stable"), np.empty_like(trees)
+    numbers[order] = np.arange(len(order)) - np.searchsorted(trees[order], trees[order])
+
+    def listed(of_splits: np.ndarray) -> list[Any]:
+        return np.pad(of_splits, (0, len(layer.leaves)))[order].tolist()
+
+    return {
+        "n_targets": layer.outputs,
+        "nodes_treeids": trees[order].tolist(),
+        "nodes_nodeids": numbers[order].tolist(),
+        "nodes_modes": np.where(order < splits, "BRANCH_LEQ", "LEAF").tolist(),
+        "nodes_featureids": listed(layer.features),
+        "nodes_values": listed(layer.thresholds),
+        "nodes_truenodeids": listed(numbers[children[:, 0]]),
+        "nodes_falsenodeids": listed(numbers[children[:, 1]]),
+        "target_treeids": trees[splits:].tolist(),
+        "target_nodeids": numbers[splits:].tolist(),
+        "target_ids": layer.targets[trees[splits:]].tolist(),
+        "target_weights": layer.leaves.tolist(),
+    }

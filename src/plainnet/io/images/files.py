@@ -1,8 +1,9 @@
 """Decoding image files of any size and mode to one shape."""
 
+import io
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +22,25 @@ _GREY_MODES = ("1", "L", "LA", "I", "I;16")
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
-def decode_files(files: list[Path], shape: ImageShape | None, white: int) -> tuple[np.ndarray, int]:
+class Upload(io.BytesIO):
+    """An image file that is in memory."""
+
+    def __str__(self) -> str:
+        return "The upload"
+
+    def is_file(self) -> bool:
+        return True
+
+
+ImageFile = Path | Upload
+
+
+def count_pixels(file: ImageFile) -> int:
+    """From the header alone."""
+    return math.prod(_upright_shape_and_depth(file)[0][:2])
+
+
+def decode_files(files: Sequence[ImageFile], shape: ImageShape | None, white: int) -> tuple[np.ndarray, int]:
     """(files, height, width, channels), uint8, and the value of white in 16-bit files.
 
     Without a `shape`, both it and `white` are chosen from the files.
@@ -50,12 +69,12 @@ def decode_files(files: list[Path], shape: ImageShape | None, white: int) -> tup
     return images, white
 
 
-def _brightest(file: Path) -> int:
+def _brightest(file: ImageFile) -> int:
     with _opened(file) as image:
         return min(int(np.asarray(image).max()), 2**16 - 1)
 
 
-def _upright_shape_and_depth(file: Path) -> tuple[ImageShape, bool]:
+def _upright_shape_and_depth(file: ImageFile) -> tuple[ImageShape, bool]:
     with _opened(file) as image:
         width, height = image.size
         if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
@@ -72,7 +91,7 @@ def _common_shape(shapes: np.ndarray) -> ImageShape:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Image.Image]:
+def _opened(file: ImageFile) -> Iterator[Image.Image]:
     """Names the file in whatever goes wrong while it is open."""
     too_large = f"{file} has more than {MAX_FILE_PIXELS:,} pixels, which is the limit. Shrink or remove it."
     require(file.is_file(), f"{file} is not a regular file; it may be a broken link. Replace or remove it.")

@@ -1,145 +1,209 @@
-"""From a job to a linear model: choose the solver, and gather what `summary` will need."""
+"""From a dataset to a linear model: its penalty, optimum and statistics, and its threshold or intervals."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
-from scipy.special import entr
 
+from plainnet.datasets.dataset import Dataset
 from plainnet.model.ensemble import Ensemble
-from plainnet.support.errors import notice, require, warn
-from plainnet.support.wording import counted, listed, option
-from plainnet.training.linear import least_squares as accurate
-from plainnet.training.linear.descent import descend
-from plainnet.training.linear.factor import Factor
-from plainnet.training.linear.job import Job
-from plainnet.training.linear.newton import newton_optimum
-from plainnet.training.linear.normal import normal_equation
-from plainnet.training.linear.problem import Moments, Problem
-from plainnet.training.linear.wide import sparse_least_squares
-
-Solver = Literal["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
-
-# Sparse columns are factored, a dense block at a time, if they are few or rows × columns² is small.
-_FEW_COLUMNS, MOST_FACTORED_COLUMNS, _MOST_FACTOR_WORK = 500, 2_000, 1e11
-_MOST_NORMAL_COLUMNS = 5_000
-
-
-@dataclass(frozen=True)
-class Factored:
-    """All that least squares needs of the rows so far."""
-
-    factor: Factor
-    moments: Moments
+from plainnet.model.objectives import AbsoluteError, Huber, Poisson, SquaredError
+from plainnet.model.record import GoodnessOfFit, LinearStatistics
+from plainnet.support.errors import notice, require
+from plainnet.support.wording import either, number, option
+from plainnet.training.calibration import HeldOut, averaged, with_decisions
+from plainnet.training.linear import inference
+from plainnet.training.linear.job import Job, LinearChoices, open_job
+from plainnet.training.linear.least_squares import factorise
+from plainnet.training.linear.regression import Factored, can_factor, fit_regression
+from plainnet.training.linear.solvers import (
+    Penalty,
+    elastic_net,
+    huber_optimum,
+    least_absolute_deviations,
+    optimum,
+)
+from plainnet.training.linear.validation import (
+    Folds,
+    best_strength_for_least_squares,
+    held_out_outputs,
+    walk_to_best_strength,
+)
 
 
-def fit_regression(
-    job: Job, solver: Solver, alpha: float, generator: np.random.Generator
+def fit_linear(
+    data: Dataset, choices: LinearChoices, validation: Dataset | None = None, seed: int = 0
 ) -> tuple[Ensemble, Factored | None]:
-    """The gradient descents need a design of one shard."""
-    design, first, solution = job.design, job.design.first, None
-    factorable = _can_factor(first, job.moments.rows)
-    if solver == "auto" and factorable:
-        solution = accurate.least_squares(design.blocks, job.intercept, alpha, job.resolution)
-        job.record(theta := solution.theta)
-    elif solver == "auto":
-        notice(f"Solving for {first.width:,} sparse columns by iteration, without standard errors.")
-        if design.count == 1:  # LSQR keeps its digits better, but holds a value for every row
-            theta = sparse_least_squares(first, alpha)
-        else:
-            theta = newton_optimum(design, job.target.objective, alpha, intercepts=job.moments.target_means)[
-                0
-            ]
-        job.record(theta)
-    elif solver == "normal":
-        require(
-            first.width <= _MOST_NORMAL_COLUMNS,
-            f"The normal equation takes up to {_MOST_NORMAL_COLUMNS:,} columns, and there are "
-            f"{first.width:,}. Use {option('solver', 'auto')}.",
-        )
-        job.record(theta := normal_equation(design.blocks(), job.intercept, alpha))
-    else:
-        theta, converged = descend(first, alpha, solver, generator, on_epoch=job.record)
-        factorable &= converged  # standard errors describe the optimum only
-
-    if solution is not None:
-        squares = np.array([solution.residual_squares, solution.total_squares])
-    else:
-        squares, centre = np.zeros((2, job.target.width)), job.moments.target_means * job.intercept
-        for each in design:
-            squares += [
-                each.weights @ np.square(each.targets - z) for z in (each.outputs(job.padded(theta)), centre)
-            ]
-        if factorable:
-            solution = accurate.solve_factor(
-                accurate.factorise(design.blocks, job.intercept), alpha, job.resolution
+    """The model and, for least squares, what `partial_fit` needs to go on from it."""
+    with open_job(data, choices, validation) as job:
+        objective, design = job.target.objective, job.design
+        least_squares = isinstance(objective, SquaredError) and not job.moments.gaps
+        _check(data, choices, job, least_squares)
+        small = least_squares and can_factor(design.first, job.moments.rows)
+        penalty = Penalty(_strength(data, choices, job, small), choices.l1_ratio)
+        groups, factored = data.groups if choices.standard_errors == "cluster" else None, None
+        if least_squares and not penalty.lasso:
+            model, factored = fit_regression(
+                job, choices.solver, penalty.strength, np.random.default_rng(seed)
             )
-    if not alpha:
-        warn_if_undetermined(
-            first, job.moments.rows, solution, job.plan.feature_names, least_norm=solver == "auto"
+            theta, plain = (
+                model.coefficients[int(not job.intercept) :],
+                cast(LinearStatistics, model.record.linear),
+            )
+            if choices.standard_errors != "classical":
+                model = _with_statistics(job, theta, plain.errors is not None, penalty, choices, groups)
+        else:
+            model = _with_statistics(job, *(found := _solve(job, penalty, small)), penalty, choices, groups)
+            theta = found[0]
+
+        if goal := choices.target.goal:
+            held = averaged(held_out_outputs(design, objective, penalty, Folds.of(data), theta), job.network)
+        elif job.target.is_regression and job.target.width == 1 and not model.normal_intervals:
+            held = _errors_for_intervals(job, theta)
+        else:
+            return model, factored
+    return with_decisions(model, held, held.predicted(model.target), goal, job.class_weights), factored
+
+
+def _check(data: Dataset, choices: LinearChoices, job: Job, least_squares: bool) -> None:
+    require(
+        choices.solver == "auto" or not data.stream,
+        f"Streamed least squares is always solved exactly. Leave out {option('solver')}, or "
+        f"{either('use read_table', 'pass --no-stream')}.",
+    )
+    require(
+        choices.solver == "auto" or (least_squares and not choices.l1_ratio),
+        f"{option('solver', choices.solver)} is for least squares and ridge regression, with no "
+        "gaps among the "
+        f"targets. Leave out {option('solver')}.",
+    )
+    require(
+        choices.standard_errors != "cluster"
+        or (data.groups is not None and inference.count_clusters(job.design.first, data.groups) > 1),
+        f"{option('standard_errors', 'cluster')} needs two clusters or more, named by "
+        f"{either('groups', '--group-by')}.",
+    )
+    if isinstance(objective := job.target.objective, AbsoluteError | Huber):
+        loss = option("loss", objective.kind)
+        require(job.target.width == 1, f"A linear model with {loss} takes one target at a time.")
+        require(
+            choices.strength == 0 or (choices.strength and isinstance(objective, Huber)),
+            f"A linear model with {loss} cannot choose its penalty, and absolute_error takes none: leave out "
+            f"{option('alpha')}, or give a number with {option('loss', 'huber')}.",
         )
-    return regression_model(job, theta, alpha, solution, *squares), Factored(
-        solution.factor, job.moments
-    ) if solution else None
 
 
-def regression_model(
+def _strength(data: Dataset, choices: LinearChoices, job: Job, small: bool) -> float:
+    if choices.strength is not None:
+        return choices.strength
+    if small:
+        found = best_strength_for_least_squares(job.design, choices.l1_ratio, Folds.of(data))
+    else:
+        found = walk_to_best_strength(job.design, job.target.objective, choices.l1_ratio, Folds.of(data))
+    name, value = ("alpha", found) if job.target.is_regression else ("C", 0.5 / found)
+    notice(f"Cross-validation chose {option(name)} {number(value, 3)}.")
+    return found
+
+
+def _solve(job: Job, penalty: Penalty, small: bool) -> tuple[np.ndarray, bool]:
+    """θ, and whether it has standard errors. A lasso's choice of columns, or a median, has none."""
+    objective, design = job.target.objective, job.design
+    if isinstance(objective, AbsoluteError):
+        job.record(theta := least_absolute_deviations(design))
+        return theta, False
+    if isinstance(objective, Huber):
+        theta, objective = huber_optimum(design, penalty, optimum(design, SquaredError(), penalty)[0])
+        job.target, finite = replace(cast(Any, job.target), objective=objective), objective.delta > 0
+        job.record(theta)
+    elif small:
+        job.record(theta := elastic_net(factorise(design.blocks, job.intercept), penalty))
+        finite = True
+    else:
+        theta, finite = optimum(design, objective, penalty, job.record)
+    return theta, finite and not penalty.lasso
+
+
+def _with_statistics(
     job: Job,
     theta: np.ndarray,
-    alpha: float,
-    solution: accurate.Solution | None,
-    squares: np.ndarray,
-    total: np.ndarray,
+    has_errors: bool,
+    penalty: Penalty,
+    choices: LinearChoices,
+    groups: np.ndarray | None,
 ) -> Ensemble:
-    """`squares` and `total` are each target's sums of squares: of the residuals, and about the mean."""
-    lowest, highest = job.moments.extremes
-    varies = ((highest > lowest) | (not job.intercept)) & (total > 0)
-    r2 = 1 - np.divide(squares, total, out=np.full(len(total), np.nan), where=varies)
-    if solution is None or (freedom := job.moments.rows - solution.root.shape[1]) <= 0:
-        return job.model(theta, alpha, r2)
-    return job.model(theta, alpha, r2, np.outer(solution.unit_errors(), np.sqrt(squares / freedom)), freedom)
-
-
-def fit_classification(job: Job, C: float) -> Ensemble:
-    """As in scikit-learn, it minimises C·Σ w·(log loss) + ½‖θ‖²."""
-    theta, errors = newton_optimum(job.design, job.target.objective, 0.5 / C, on_step=job.record)
-    return job.model(theta, 1 / C, mcfadden_r2(job, job.moments.target_means), errors)
-
-
-def mcfadden_r2(job: Job, shares: np.ndarray) -> np.ndarray:
-    guessing = (
-        entr(shares).sum() if job.target.is_multiclass else (entr(shares) + entr((1 - shares).clip(0))).mean()
+    target, design, padded = job.target, job.design, job.padded(theta)
+    objective, first = target.objective, design.first
+    if not job.intercept:
+        null = np.zeros(objective.outputs)
+    elif target.error == "mae":
+        null = objective.constant_guess(first.targets, first.weights)
+    else:  # from the means of all the shards
+        null = _best_constant(job)
+    sums = inference.add_up_losses(design, objective, padded, null)
+    whole = (lambda each: each) if target.is_regression else (lambda each: each.sum(keepdims=True))
+    explained = 1 - np.divide(
+        whole(sums.loss),
+        whole(sums.null_loss),
+        out=whole(np.full(len(sums.loss), np.nan)),
+        where=whole(sums.null_loss) > 0,
     )
-    return np.array([1 - job.history["train_loss"][-1] / guessing if guessing > 0 else np.nan])
 
-
-def _can_factor(problem: Problem, rows: int) -> bool:
-    width = problem.width
-    if problem.sparse is None or width <= _FEW_COLUMNS:
-        return True
-    return width <= MOST_FACTORED_COLUMNS and rows * width**2 <= _MOST_FACTOR_WORK
-
-
-def warn_if_undetermined(
-    problem: Problem,
-    rows: int,
-    solution: accurate.Solution | None,
-    feature_names: Callable[[], list[str]],
-    least_norm: bool,
-) -> None:
-    answer = "the one with the least norm" if least_norm else "one of them"
-    if problem.width + problem.intercept > rows:
-        warn(
-            f"With {counted(problem.width, 'feature')} for {counted(rows, 'row')}, the columns are "
-            f"collinear. Many sets of coefficients fit equally well, and this is {answer}. It will probably "
-            f"overfit: set {option('alpha')} above 0."
+    affordable = inference.can_afford(design, job.moments.rows, objective.outputs)
+    errors, ranks, test = None, np.count_nonzero(theta, axis=0).astype(float), np.full(target.width, np.nan)
+    if has_errors and affordable:
+        found = inference.covariance(design, objective, theta, penalty.ridge, choices.standard_errors, groups)
+        errors, ranks = found.errors, found.ranks
+        if choices.standard_errors == "classical" and (
+            isinstance(objective, Poisson) or not target.is_regression
+        ):
+            test = (sums.null_loss - sums.loss) * (1 if target.is_regression else 2)  # the likelihood ratio
+        elif not target.is_multiclass:
+            test = found.wald
+    ranks = ranks.sum(keepdims=True).round() if target.is_multiclass else ranks.round()
+    slopes = ranks - job.intercept * (objective.outputs - 1 if target.is_multiclass else 1)
+    freedom = np.full(len(ranks), np.inf)
+    if isinstance(objective, SquaredError):
+        test, freedom = test / slopes.clip(1), sums.rows - ranks
+        freedom = (
+            freedom if groups is None else np.minimum(freedom, inference.count_clusters(first, groups) - 1)
         )
-    elif solution is not None and solution.collinear.any():
-        names = feature_names()
-        blamed = [names[j] for j in np.flatnonzero(solution.collinear[int(problem.intercept) :])]
-        warn(
-            f"These columns are collinear or constant: {listed(blamed, 20)}. Many sets of coefficients fit "
-            f"equally well, and this is {answer}. Drop the redundant columns, "
-            f"or set {option('alpha')} above 0."
-        )
+    likelihood = inference.log_likelihood(design, objective, padded, sums, ranks)
+    one_target = design.changed(lambda _, problem: replace(problem, targets=np.ones((problem.length, 1))))
+    return job.model(
+        theta,
+        penalty.strength * (1 if target.is_regression else 2),
+        explained,
+        errors,
+        int((sums.rows - ranks).min()) if target.is_regression else None,
+        goodness=GoodnessOfFit(sums.rows, ranks, likelihood, test, slopes, freedom),
+        inflation=inference.variance_inflation(factorise(one_target.blocks, job.intercept))
+        if affordable
+        else None,
+        l1_ratio=penalty.l1_ratio,
+        standard_errors="robust"
+        if isinstance(objective, Huber) and groups is None
+        else choices.standard_errors,
+    )
+
+
+def _best_constant(job: Job) -> np.ndarray:
+    means, link = job.moments.target_means, job.target.objective.link
+    if link == "identity":
+        return means
+    return np.log(means.clip(min=1e-300) / ((1 - means).clip(min=1e-300) if link == "sigmoid" else 1))
+
+
+def _errors_for_intervals(job: Job, theta: np.ndarray) -> HeldOut:
+    """The training rows' own, if the coefficients are too few to have fitted them much. Else none."""
+    first = job.design.first
+    rows = np.flatnonzero(first.weights > 0)[
+        : len(first.weights) * (10 * np.count_nonzero(theta) <= job.moments.rows)
+    ]
+    held = HeldOut(
+        np.arange(first.length),
+        first.outputs(job.padded(theta)),
+        first.targets,
+        first.weights,
+        first.exposure,
+    )
+    return held.take(rows)

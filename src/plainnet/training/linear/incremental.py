@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import entr
 
 from plainnet.engines.interface import ADAM_EPSILON
 from plainnet.model.ensemble import Ensemble
@@ -12,10 +13,10 @@ from plainnet.model.record import LinearStatistics
 from plainnet.support.errors import require
 from plainnet.training.feeds import shuffled
 from plainnet.training.linear.factor import Factor
-from plainnet.training.linear.fitting import MOST_FACTORED_COLUMNS, Factored, mcfadden_r2, regression_model
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.least_squares import solve_factor
 from plainnet.training.linear.problem import Problem, mean_within_range
+from plainnet.training.linear.regression import MOST_FACTORED_COLUMNS, Factored, regression_model
 
 _BATCH, _RATE, _BETA1, _BETA2 = 64, 0.01, 0.9, 0.999
 _RAREST = 0.01  # a sparse column is scaled as if at least this share of the rows had it
@@ -26,6 +27,7 @@ def update_least_squares(
 ) -> tuple[Ensemble, Factored]:
     """The model of all the rows so far, as if they had come at once."""
     problem = job.design.first
+    require(not job.moments.gaps, "partial_fit's least squares needs every target of every row.")
     require(
         problem.sparse is None or problem.width <= MOST_FACTORED_COLUMNS,
         f"partial_fit takes up to {MOST_FACTORED_COLUMNS:,} sparse features, not {problem.width:,}. "
@@ -100,8 +102,15 @@ def update_classifier(
         job.moments = replace(
             own, rows=before.rows, weight=descent.weight, feature_means=before.feature_means
         ).merged(own)
-    model = job.model(theta, 1 / C, mcfadden_r2(job, own.target_means))
+    model = job.model(theta, 1 / C, _mcfadden_r2(job, own.target_means))
     return model, replace(descent, state=state, weight=weight, steps=steps)
+
+
+def _mcfadden_r2(job: Job, shares: np.ndarray) -> np.ndarray:
+    guessing = (
+        entr(shares).sum() if job.target.is_multiclass else (entr(shares) + entr((1 - shares).clip(0))).mean()
+    )
+    return np.array([1 - job.history["train_loss"][-1] / guessing if guessing > 0 else np.nan])
 
 
 def _start_descent(problem: Problem, outputs: int, earlier: Ensemble | None) -> Descent:

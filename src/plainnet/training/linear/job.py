@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -14,12 +14,17 @@ from plainnet.encoders.rows import Examples
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.network import perceptron
 from plainnet.model.record import History, LinearStatistics, TrainingRecord
-from plainnet.model.target import Target, fit_target
+from plainnet.model.target import Target
 from plainnet.support.errors import require
+from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.history import training_figures
+from plainnet.training.linear.inference import StandardErrors
 from plainnet.training.linear.least_squares import FLOAT32_RESOLUTION, RESOLUTION
 from plainnet.training.linear.problem import Design, Moments, Problem
 from plainnet.training.shards import Encoded, as_examples, encode_dataset
+from plainnet.training.targets import NO_OPTIONS, TargetOptions, fit_target
+
+Solver = Literal["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
 
 _MOST_COEFFICIENTS = 100_000_000
 
@@ -44,13 +49,15 @@ class Job:
             f"{features:,} features for each of {target.outputs:,} outputs is over the limit of "
             f"{_MOST_COEFFICIENTS:,} coefficients.",
         )
-        self.network = perceptron(inputs, (), target.objective)
+        self.network, self.class_weights = perceptron(inputs, (), target.objective), encoded.class_weights
         self.design = Design(len(encoded.lengths), lambda index: self._problem(encoded.read(index)))
         if self.design.count == 1:
             self.design = Design.of(self.design.first)
         self._validation = None
         if validation:
             self._validation = Design.of(self._problem(as_examples(self.plan, target, validation)))
+        for problem in self.design if target.objective.lowest is not None else ():
+            target.objective.check(problem.targets)
         self.moments = reduce(
             Moments.merged, (Moments.of(problem, target.objective) for problem in self.design)
         )
@@ -62,7 +69,7 @@ class Job:
         rows = examples.rows
         dense = self.network.forward({}, rows, until=self.network.dense[0]).astype(np.float64, copy=False)
         weights = np.ones(rows.length) if examples.weights is None else examples.weights
-        return Problem(dense, rows.sparse, examples.targets, weights, self.intercept)
+        return Problem(dense, rows.sparse, examples.targets, weights, self.intercept, rows.exposure)
 
     def padded(self, theta: np.ndarray) -> np.ndarray:
         """A solver's θ, with a row for the intercept even if none was fitted."""
@@ -87,33 +94,51 @@ class Job:
         r2: np.ndarray,
         errors: np.ndarray | None = None,
         freedom: int | None = None,
+        **more: Any,
     ) -> Ensemble:
+        """`more` has further fields of `LinearStatistics`."""
         require(np.isfinite(theta).all(), "The coefficients overflow. Rescale the columns or the target.")
         errors, moments = None if errors is None else self.padded(errors), self.moments
         statistics = LinearStatistics(
-            moments.rows, r2, moments.feature_means, self.intercept, penalty, errors, freedom
+            moments.rows, r2, moments.feature_means, self.intercept, penalty, errors, freedom, **more
         )
-        member = Member(self.plan, self.network, self.network.dense[0].from_matrix(self.padded(theta)))
+        network = replace(self.network, objective=self.target.objective)
+        member = Member(self.plan, network, network.dense[0].from_matrix(self.padded(theta)))
         return Ensemble(self.target, (member,), TrainingRecord(self.history, linear=statistics))
+
+
+@dataclass(frozen=True)
+class LinearChoices:
+    """What the user asked of a linear model."""
+
+    strength: float | None  # of the `Penalty`; None to choose it by cross-validation
+    l1_ratio: float = 0.0
+    intercept: bool = True
+    text: TextEncoding = "tfidf"
+    solver: Solver = "auto"
+    standard_errors: StandardErrors = "classical"
+    class_weight: Any = None
+    target: TargetOptions = NO_OPTIONS
 
 
 @contextmanager
 def open_job(
-    data: Dataset,
-    intercept: bool,
-    text: TextEncoding,
-    validation: Dataset | None = None,
-    labels: np.ndarray | None = None,
+    data: Dataset, choices: LinearChoices, validation: Dataset | None = None, labels: np.ndarray | None = None
 ) -> Iterator[Job]:
     """`labels` has every class, if `data` may not."""
-    target = fit_target(data if labels is None else replace(data, y=labels))
-    with encode_dataset(data, target, Encodings("raw", "dummy", text, revision=REVISION)) as encoded:
-        yield Job(data, target, encoded, intercept, validation)
+    target = fit_target(data if labels is None else replace(data, y=labels), options=choices.target)
+    if choices.class_weight is not None:
+        check_class_weight(choices.class_weight, target)
+    encodings = Encodings("raw", "dummy", choices.text, revision=REVISION)
+    with encode_dataset(data, target, encodings, class_weight=choices.class_weight) as encoded:
+        yield Job(data, target, encoded, choices.intercept, validation)
 
 
-def continued_job(data: Dataset, earlier: Ensemble) -> Job:
+def continued_job(data: Dataset, earlier: Ensemble, class_weight: Any = None) -> Job:
     """More rows for a model, whose history it carries on."""
     plan, statistics = earlier.leader.plan, cast(LinearStatistics, earlier.record.linear)
+    if class_weight is not None:
+        data = reweighted(data, earlier.target, weigh_classes(class_weight, earlier.target, data))
     encoded = Encoded(plan, [data.rows], lambda _: as_examples(plan, earlier.target, data))
     job = Job(data, earlier.target, encoded, statistics.fit_intercept)
     job.history.update(training_figures(earlier.record.history))

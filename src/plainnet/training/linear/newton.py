@@ -15,14 +15,13 @@ from plainnet.model.objectives import Objective
 from plainnet.support.errors import warn
 from plainnet.support.wording import option
 from plainnet.training.linear.problem import Design, Problem
-from plainnet.training.linear.scaling import Scaled, Scaling, standardise
+from plainnet.training.linear.scaling import Scaled, standardise
 
 _MOST_STEPS = 100
 _MOST_INNER_STEPS = 250
 _MOST_PASSES = 1_000  # over rows that are on disk
 _MOST_BLOCK_CELLS = 10_000_000
-_MOST_ERROR_COEFFICIENTS, _MOST_ERROR_WORK = 1_000, 3e10
-# Stop when a step promises less than this share of the objective. Small problems can afford every digit.
+_FEW_COEFFICIENTS = 200
 _SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -54,50 +53,76 @@ class _Fit:
 Fits = Callable[[], Iterable[_Fit]]
 
 
-def newton_optimum(
-    design: Design,
-    objective: Objective,
-    penalty: float,
-    on_step: Callable[[np.ndarray], None] | None = None,
-    intercepts: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Minimise Σ w·(the loss, summed over the targets) + penalty·‖θ‖², starting from `intercepts` or 0.
+class Surface:
+    """The mean loss plus the ridge penalty, as a function of the standardised θ."""
 
-    Returns θ as (columns, outputs), and its standard errors unless there are too many to compute.
-    """
-    scaling = standardise(design, penalty)
-    ridge, first = 2 * scaling.penalty[:, None], scaling.apply(design.first)  # the penalty's curvature
+    def __init__(self, design: Design, objective: Objective, penalty: float) -> None:
+        self.design, self.objective, self.scaling = design, objective, standardise(design, penalty)
+        self.ridge = 2 * self.scaling.penalty[:, None]  # the penalty's curvature
+        self.first = self.scaling.apply(design.first)
 
-    def at(theta: np.ndarray) -> tuple[Fits, float]:
+    def start(self, theta: np.ndarray | None) -> np.ndarray:
+        """From θ in the user's units, or else from the constant guess."""
+        if theta is not None:
+            return self.scaling.from_users_units(theta)
+        theta, first = np.zeros((len(self.ridge), self.objective.outputs)), self.design.first
+        if self.scaling.intercept and self.objective.metric == "mae":
+            theta[0] = self.objective.constant_guess(first.targets, first.weights)
+        return theta
+
+    def at(self, theta: np.ndarray) -> tuple[Fits, float]:
+        design, objective, scaling = self.design, self.objective, self.scaling
+
         def fit(problem: Problem, X: Scaled) -> _Fit:
             shares = problem.weights[:, None] * (objective.target_width / scaling.weight)
             return _Fit(X, problem.targets, shares, X.times(theta), objective)
 
-        kept = fit(design.first, first)
+        kept = fit(design.first, self.first)
 
         def fits() -> Iterator[_Fit]:
             others = map(design.read, range(1, design.count))
             return chain([kept], (fit(problem, scaling.apply(problem)) for problem in others))
 
-        loss = sum(each.shares[:, 0] @ objective.losses(each.z, each.y) for each in fits())
-        return fits, float(loss + 0.5 * np.vdot(theta, ridge * theta))
+        with np.errstate(over="ignore", invalid="ignore"):  # a step that is too long is simply not taken
+            loss = sum(each.shares[:, 0] @ objective.losses(each.z, each.y) for each in fits())
+        return fits, float(loss + 0.5 * np.vdot(theta, self.ridge * theta))
 
-    work = (first.dense.size + first.sparse.nnz) * objective.outputs * design.count
-    tolerance = _SMALL_TOLERANCE if work <= _SMALL_WORK else _LARGE_TOLERANCE
-    theta = np.zeros((len(ridge), objective.outputs))
-    if intercepts is not None and scaling.intercept:
-        theta[0] = intercepts
-    fits, value = at(theta)
+    def gradient(self, fits: Fits, theta: np.ndarray) -> np.ndarray:
+        slopes = (
+            each.X.transposed_times(each.shares * self.objective.gradient(each.z, each.y)) for each in fits()
+        )
+        return sum(slopes, self.ridge * theta)
+
+    @property
+    def tolerance(self) -> float:
+        """The share of the objective that is not worth another step. Most problems can afford every digit."""
+        work = (self.first.dense.size + self.first.sparse.nnz) * self.objective.outputs * self.design.count
+        narrow = len(self.ridge) * self.objective.outputs <= _FEW_COEFFICIENTS and self.design.count == 1
+        return _SMALL_TOLERANCE if work <= _SMALL_WORK or narrow else _LARGE_TOLERANCE
+
+
+def newton_optimum(
+    design: Design,
+    objective: Objective,
+    penalty: float,
+    on_step: Callable[[np.ndarray], None] | None = None,
+    start: np.ndarray | None = None,
+    tolerance: float | None = None,
+) -> tuple[np.ndarray, bool]:
+    """Minimise Σ w·(the loss, summed over the targets) + penalty·‖θ‖².
+
+    Returns θ as (columns, outputs), and whether the optimum is finite.
+    """
+    surface = Surface(design, objective, penalty)
+    scaling, ridge, at, tolerance = surface.scaling, surface.ridge, surface.at, tolerance or surface.tolerance
+    fits, value = at(theta := surface.start(start))
     first_value, products, passes = value, np.inf, 0
 
     def hessian(direction: np.ndarray) -> np.ndarray:
         return sum((each.bend(direction) for each in fits()), ridge * direction)
 
     for _ in range(_MOST_STEPS):
-        slopes = (
-            each.X.transposed_times(each.shares * objective.gradient(each.z, each.y)) for each in fits()
-        )
-        gradient = sum(slopes, ridge * theta)
+        gradient = surface.gradient(fits, theta)
         # A new inverse costs about as much as one product for every 20 columns, so wait until it would pay.
         if products >= scaling.split / 20:
             precondition, products = _rough_inverse(fits, ridge, scaling.split, objective.outputs), 0
@@ -114,25 +139,20 @@ def newton_optimum(
         if converged or (design.count > 1 and passes > _MOST_PASSES):
             break
 
-    # With no penalty, a class that the features mark off perfectly has its optimum at infinity.
-    if not penalty and intercepts is None and max(np.abs(each.X.times(step)).max() for each in fits()) > 0.5:
+    # With no penalty, a class, or a count of 0, that the features mark off has its optimum at infinity.
+    bounded = penalty or objective.link == "identity"
+    if not bounded and max(np.abs(each.X.times(step)).max() for each in fits()) > 0.5:
+        counts = objective.link == "exp"
         warn(
-            "The features separate some rows' classes perfectly, so without a penalty the coefficients grow "
-            f"without limit and their sizes mean nothing. Use a finite {option('C')}."
+            "The features separate "
+            f"{'some rows whose target is 0' if counts else 'the classes of some rows'} perfectly, "
+            "so without a penalty the coefficients grow without limit and their sizes mean nothing. "
+            + (f"Set {option('alpha')} above 0." if counts else f"Use a finite {option('C')}.")
         )
-        return scaling.in_users_units(theta), None
+        return scaling.in_users_units(theta), False
     if not converged:
         warn("The linear model has not converged by Newton's method. A stronger penalty would help.")
-    size = theta.size
-    affordable = (
-        size <= _MOST_ERROR_COEFFICIENTS and design.count * len(first.dense) * size**2 <= _MOST_ERROR_WORK
-    )
-    errors = (
-        _standard_errors(fits, scaling, objective.outputs)
-        if affordable and not first.sparse.shape[1]
-        else None
-    )
-    return scaling.in_users_units(theta), errors
+    return scaling.in_users_units(theta), True
 
 
 def _rough_inverse(fits: Fits, ridge: np.ndarray, dense_columns: int, outputs: int) -> Operator:
@@ -199,27 +219,3 @@ def _conjugate_gradients(
         direction *= size / last_size
         direction += preconditioned
     return step, used
-
-
-def _standard_errors(fits: Fits, scaling: Scaling, outputs: int) -> np.ndarray:
-    """From the inverse Hessian of the summed objective. NaN where collinearity leaves θ undetermined."""
-    columns = len(scaling.scales)
-    hessian = np.zeros((outputs, columns, outputs, columns))
-    for fit in fits():
-        own, coupling = fit.curvature
-        for a in range(outputs):
-            for b in [a] if coupling is None else range(a + 1):
-                curvature = (a == b) * own[:, a] - (
-                    0 if coupling is None else coupling[:, a] * coupling[:, b]
-                )
-                hessian[a, :, b] += (fit.X.dense.T * (fit.shares[:, 0] * curvature)) @ fit.X.dense
-    flat = hessian.reshape(outputs * columns, -1) + np.diag(np.tile(2 * scaling.penalty, outputs))
-    eigenvalues, vectors = np.linalg.eigh(flat * scaling.weight, "L")
-    kept = eigenvalues > 1e-12 * eigenvalues[-1]
-
-    # Each row of `reading` turns the scaled θ into one coefficient. Softmax's sum to 0 across classes.
-    across = np.eye(outputs) - (0 if coupling is None else 1 / outputs)
-    reading = np.kron(across, scaling.in_users_units(np.eye(columns))) @ vectors
-    errors = np.linalg.norm(reading[:, kept] / np.sqrt(eigenvalues[kept]), axis=1)
-    errors[np.linalg.norm(reading[:, ~kept], axis=1) > 1e-5 * np.linalg.norm(reading, axis=1)] = np.nan
-    return errors.reshape(outputs, columns).T

@@ -31,6 +31,7 @@ class Problem:
     targets: np.ndarray  # (rows, the objective's target_width), float64
     weights: np.ndarray  # (rows,), float64; a row of weight 0 is as good as absent
     intercept: bool = True
+    exposure: np.ndarray | None = None  # (rows, 1); the targets and weights have taken it in already
 
     @property
     def length(self) -> int:
@@ -46,6 +47,13 @@ class Problem:
         split = 1 + self.dense.shape[1]
         outputs = self.dense @ theta[1:split] + theta[0]
         return outputs if self.sparse is None else outputs + self.sparse @ theta[split:]
+
+    def matrices(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows at a time, and their dense X, with the intercept's column first."""
+        for start in range(0, self.length, size := max(256, 16 * _BLOCK_CELLS // (self.width + 1))):
+            dense = self.dense[rows := slice(start, start + size)]
+            sparse = [] if self.sparse is None else [self.sparse[rows].toarray()]
+            yield rows, np.hstack([np.ones((len(dense), int(self.intercept))), dense, *sparse])
 
     def blocks(self) -> Iterator[Block]:
         """One pass over the rows. Only a block at a time is copied, or made dense."""
@@ -86,6 +94,11 @@ class Design:
     def __iter__(self) -> Iterator[Problem]:
         return map(self.read, range(self.count))
 
+    def changed(self, change: Callable[[int, Problem], Problem]) -> "Design":
+        """With each shard as `change` makes it, from its number and itself."""
+        changed = Design(self.count, lambda index: change(index, self.read(index)))
+        return Design.of(changed.first) if self.count == 1 else changed
+
     @cached_property
     def first(self) -> Problem:
         return self.read(0)
@@ -103,16 +116,24 @@ class Moments:
     feature_means: np.ndarray
     target_means: np.ndarray  # of the objective's ideal predictions, so for classes their shares
     extremes: np.ndarray  # (2, target_width): each target's lowest and highest value
+    gaps: bool = False  # among the targets
+    log_weights: float = 0.0  # their sum
 
     @classmethod
     def of(cls, problem: Problem, objective: Objective) -> "Moments":
         weight, sparse = float(problem.weights.sum()), problem.sparse
         shares, targets = problem.weights / weight, problem.targets[problem.weights > 0]
         features = np.append(shares @ problem.dense, [] if sparse is None else shares @ sparse)
-        same_shape = objective.outputs == objective.target_width
-        means = shares @ (problem.targets if same_shape else objective.ideal(problem.targets))
+        same_shape, gaps = objective.outputs == objective.target_width, bool(np.isnan(targets).any())
+        means = shares @ (problem.targets if same_shape and not gaps else objective.ideal(problem.targets))
         return cls(
-            len(targets), weight, features, means, np.array([targets.min(axis=0), targets.max(axis=0)])
+            len(targets),
+            weight,
+            features,
+            means,
+            np.array([np.fmin.reduce(targets), np.fmax.reduce(targets)]),
+            gaps,
+            float(np.log(problem.weights[problem.weights > 0]).sum()),
         )
 
     def merged(self, other: "Moments") -> "Moments":
@@ -122,5 +143,7 @@ class Moments:
             self.weight + other.weight,
             self.feature_means + (other.feature_means - self.feature_means) * share,
             self.target_means + (other.target_means - self.target_means) * share,
-            np.array([ends.min(axis=0), ends.max(axis=0)]),
+            np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)]),
+            self.gaps or other.gaps,
+            self.log_weights + other.log_weights,
         )

@@ -55,6 +55,12 @@ class Scaling:
             theta[0] -= self.means @ theta
         return theta
 
+    def from_users_units(self, theta: np.ndarray) -> np.ndarray:
+        scaled = theta * self.scales[:, None]
+        if self.intercept:
+            scaled[0] += self.means @ theta
+        return scaled
+
 
 def _parts(problem: Problem, dense_width: int) -> tuple[np.ndarray, csr_array]:
     """The dense columns, and a copy of the sparse ones."""

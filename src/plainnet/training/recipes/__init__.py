@@ -1,12 +1,14 @@
 """Recipes fill in what the user leaves unset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from plainnet.encoders.base import REVISION, Encodings
+from plainnet.io.names import find_name
 from plainnet.support.errors import require
-from plainnet.support.wording import option
+from plainnet.support.wording import either, option
+from plainnet.training.recipes.blend import with_companions
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.tables import table_candidates, table_recipe
 from plainnet.training.recipes.text import sparse_recipe, text_recipe
@@ -24,6 +26,7 @@ def textbook_recipe(problem: Problem) -> Settings:
 
 _ENCODINGS = {"numeric_encoding": "numeric", "categorical_encoding": "categorical", "text_encoding": "text"}
 _SGD_RATE = 0.01
+_FOR_A_THRESHOLD = 0.15
 _INCREMENTAL_ROWS = 10_000
 _SHARE_OF_PEAK_RATE = 0.2
 
@@ -49,6 +52,14 @@ def choose_settings(choices: Choices, problem: Problem, may_compare: bool = True
     else:
         candidates = _auto_recipes(problem, choices, may_compare and not _HOW_TO_TRAIN & given.keys())
         candidates = [_with_effort(settings, effort, len(candidates) > 2) for settings in candidates]
+    if choices.target.goal and not candidates[0].validation_fraction:  # a threshold needs held-out rows
+        candidates = [replace(each, validation_fraction=_FOR_A_THRESHOLD) for each in candidates]
+    if (
+        choices.blend
+        and problem.table.schema.columns
+        and len(problem.table.texts) < len(problem.table.schema.used)
+    ):
+        candidates = with_companions(candidates, problem, effort)
     return [
         override(replace(each, encodings=replace(each.encodings, revision=REVISION)), problem, given)
         for each in candidates
@@ -100,6 +111,10 @@ def _with_effort(settings: Settings, effort: Effort, in_portfolio: bool) -> Sett
 def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> Settings:
     """A recipe's settings, with the user's in their place."""
     changes = {name: value for name, value in given.items() if name not in _ENCODINGS}
+    if most := changes.pop("most_epochs", None):
+        changes["epochs"] = min(most, changes.get("epochs", settings.epochs))
+    if "monotonic" in given:
+        changes["monotonic"] = _constraints(given["monotonic"], problem)
     encodings = {field: given[name] for name, field in _ENCODINGS.items() if name in given}
 
     # A recipe's rate and decay are made for its own optimiser, and would wreck another.
@@ -112,7 +127,7 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
         changes.setdefault("dropout", (sum(settings.dropout) / len(settings.dropout),))
     if "optimizer" in given:
         changes["term_rate"] = 0.0  # the user's optimiser steps every weight
-    if "patience" in given:
+    if given.get("patience"):
         changes |= {"keep_best": True, "keep_slack": 0.0, "keep_margin": 0.0}
 
     settings = replace(settings, **changes, encodings=replace(settings.encodings, **encodings))
@@ -124,6 +139,34 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
     return replace(settings, batch_size=min(settings.batch_size, problem.rows))
 
 
+def _constraints(given: Mapping[Any, int] | Sequence[int], problem: Problem) -> tuple[tuple[str, int], ...]:
+    """`monotonic_cst` by the columns' own names, and for the logit of the second class."""
+    schema, target, name = (
+        problem.table.schema,
+        problem.target,
+        either("monotonic_cst", "--increasing or --decreasing"),
+    )
+    names = [column.name for column in schema.columns]
+    require(names, f"{name} names columns, so X must be a table.")
+    require(
+        not target.is_multiclass, f"{name} needs a number or two classes: among more, no class is the higher."
+    )
+    if not isinstance(given, Mapping):
+        require(len(given) == len(names), f"{name} has {len(given)} values for {len(names)} columns.")
+        given = dict(enumerate(given))
+    signs: dict[str, int] = {}
+    for key, sign in given.items():
+        require(isinstance(key, str) or 0 <= key < len(names), f"{name} names column {key}, of {len(names)}.")
+        column = find_name(key, names) if isinstance(key, str) else names[key]
+        require(
+            not sign or (column in schema.names("number") and column != target.exposure),
+            f"{name} takes features that are numbers, and {column!r} is not one.",
+        )
+        require(signs.setdefault(column, sign) == sign, f"{column!r} cannot both increase and decrease.")
+    side = 1 if target.positive_class else -1
+    return tuple((column, side * sign) for column, sign in signs.items() if sign)
+
+
 def _auto_recipes(problem: Problem, choices: Choices, may_compare: bool) -> list[Settings]:
     if problem.table.schema.kind == "images":
         return [image_recipe(problem)]
@@ -133,6 +176,5 @@ def _auto_recipes(problem: Problem, choices: Choices, may_compare: bool) -> list
         return [text_recipe(problem)]
     if not may_compare:
         return [table_recipe(problem)]
-    return table_candidates(
-        problem, choices.effort, bool({"hidden_layer_sizes", "members"} & choices.given.keys())
-    )
+    effort = "best" if choices.blend and choices.effort == "normal" else choices.effort  # a blend tries all
+    return table_candidates(problem, effort, bool({"hidden_layer_sizes", "members"} & choices.given.keys()))

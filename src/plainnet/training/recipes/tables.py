@@ -86,7 +86,7 @@ def sharp_setting(problem: Problem) -> Settings:
         ),
         keep_best=True,
         # Late epochs, at a low rate, are usually better than their few validation rows can show.
-        keep_slack=0.04 if problem.target.is_regression else 0.005,
+        keep_slack={"rmse": 0.04, "mae": 0.02}.get(problem.target.error, 0.005),
         keep_margin=0.0 if problem.target.is_regression else 2.0,  # about one doubtful row's log loss
         calibrate=True,
         slope_start=3.0,

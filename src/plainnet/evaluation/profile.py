@@ -1,0 +1,122 @@
+"""What a model keeps of its training rows: a summary of each column, and no row.
+
+A column's values fall into cells. For numbers and dates, the cuts are quantiles, and the cells are in turn
+below the first cut, at it, between it and the next, and so on. For a category, the cuts are the codes of its
+commonest levels, and its last cell is for levels that the model does not know. A text counts as its length,
+an image as its brightness, and a sparse row as its number of entries.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from plainnet.columns.schema import Schema
+from plainnet.columns.table import Table
+from plainnet.encoders.categories import CategoryEncoder, Levels
+from plainnet.model.ensemble import Ensemble, Forward
+from plainnet.model.record import ColumnSummaries, Distributions, PredictionSummary
+
+CUTS = 33
+CELLS = 2 * CUTS + 1
+_MOST_COLUMNS, _MOST_ROWS, _MOST_CELLS, _PREDICTED_ROWS = 2_000, 20_000, 1_000_000, 1_000
+
+
+def scattered(table: Table, count: int) -> Table:
+    if table.length <= count:
+        return table
+    return table.take(np.sort(np.random.default_rng(0).choice(table.length, count, replace=False)))
+
+
+def measured_columns(schema: Schema) -> list[tuple[str, str]]:
+    """Each one's name and type."""
+    return [(column.name, column.type) for column in schema.used] or [
+        ("image", "image") if schema.image_shape else ("X", "sparse")
+    ]
+
+
+def levels_of(model: Ensemble) -> dict[str, Levels]:
+    encoders = model.leader.plan.of_type(CategoryEncoder)
+    return {name: own for each in encoders for name, own in zip(each.columns, each.levels, strict=True)}
+
+
+def measures(model: Ensemble, table: Table) -> Iterator[np.ndarray]:
+    """For each of `measured_columns`, a float64 for each row that is no gap. A level's is its code."""
+    levels = levels_of(model)
+    for name, kind in measured_columns(table.schema):
+        if table.images is not None:
+            yield table.images.reshape(table.length, -1).mean(axis=1)
+        elif table.sparse is not None:
+            yield np.diff(table.sparse.indptr).astype(np.float64)
+        elif isinstance(cells := table.column(name), np.ndarray):
+            yield cells[~np.isnan(cells)].astype(np.float64)
+        else:
+            known = (
+                [cell for cell in cells if cell is not None]
+                if isinstance(cells, list)
+                else cells.drop_nulls()
+            )
+            yield np.array(
+                levels[name].encode(known) if kind == "category" else list(map(len, known)), np.float64
+            )
+
+
+def count_cells(values: np.ndarray, cuts: np.ndarray, kind: str) -> np.ndarray:
+    """(CELLS,). Values are compared as float32, so that it does not matter which precision they came in."""
+    with np.errstate(over="ignore"):
+        cuts, values = cuts[~np.isnan(cuts)], np.sort(values.astype(np.float32))
+    edges = np.column_stack([np.searchsorted(values, cuts, side) for side in ("left", "right")])
+    counts = np.zeros(CELLS, np.int64)
+    counts[: 2 * len(cuts) + 1] = np.diff(edges.ravel(), prepend=0, append=len(values))
+    if kind == "category":  # the first cell has all the rarer levels
+        counts[0], counts[2::2] = counts[::2].sum() - (unknown := np.count_nonzero(values == 0)), 0
+        counts[-1] = unknown
+    return counts
+
+
+def _cuts(values: np.ndarray, kind: str) -> np.ndarray:
+    if kind == "category":
+        counts = np.bincount(values.astype(np.int64), minlength=1)[1:]
+        chosen = 1.0 + np.argsort(-counts, kind="stable")[: min(CUTS - 1, np.count_nonzero(counts > 1))]
+    else:
+        chosen = np.sort(values)[
+            np.linspace(0, len(values) - 1, CUTS * bool(len(values))).round().astype(int)
+        ]
+    cuts = np.full(CUTS, np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        chosen = np.unique(chosen.astype(np.float32))
+    cuts[: len(chosen)] = chosen
+    return cuts
+
+
+def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
+    """The model with a summary of the training rows in its record."""
+    columns, record = measured_columns(table.schema), model.record
+    if record.predictions is None:
+        predicted = model.predict(scattered(table, _PREDICTED_ROWS), forward)
+        record = replace(record, predictions=PredictionSummary.of(predicted))
+    if len(columns) > _MOST_COLUMNS:
+        return replace(model, record=record)
+    most = _MOST_ROWS if table.schema.used else 2 * _PREDICTED_ROWS
+    table, summaries, cuts, counts = scattered(table, min(most, _MOST_CELLS // len(columns))), [], [], []
+    for (_, kind), values in zip(columns, measures(model, table), strict=True):
+        cuts.append(_cuts(values, kind))
+        counts.append(count_cells(values, cuts[-1], kind))
+        ranged, filled = kind in ("number", "date") and len(values), values if len(values) else np.zeros(1)
+        once = list(Counter(values.tolist()).values()).count(1) if kind == "category" else 0
+        ends = (values.min(), values.max()) if ranged else (np.nan, np.nan)
+        with np.errstate(over="ignore", invalid="ignore"):
+            summaries.append(
+                [1 - len(values) / table.length, *ends, once / table.length, filled.mean(), filled.std()]
+            )
+    *ranges, means, deviations = np.array(summaries).T
+    distributions = Distributions(table.length, np.array(cuts), np.array(counts, np.int32), means, deviations)
+    return replace(
+        model,
+        record=replace(
+            record,
+            columns=ColumnSummaries(*ranges) if table.schema.used else None,
+            distributions=distributions,
+        ),
+    )

@@ -1,0 +1,93 @@
+"""Boosted trees as a layer, held as plain arrays, so that a blend needs LightGBM only to be trained."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plainnet.encoders.rows import Rows
+from plainnet.model.layers import Layer
+from plainnet.support.errors import require
+
+_PATHS_A_BLOCK = 1 << 18  # rows × trees
+
+
+def tree_inputs(rows: Rows, levels: tuple[int, ...], level_values: np.ndarray) -> np.ndarray:
+    """(rows, numbers + categories) float32: the numbers, then the number that each level stands for."""
+    parts = [] if rows.numbers is None else [rows.numbers]
+    if rows.codes is not None:
+        parts.append(level_values[rows.codes + np.cumsum([0, *levels[:-1]])])
+    return np.hstack(parts, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Layer):
+    """Adds up the leaves that a row reaches. A node is a split's number or, if negative, ~(a leaf's)."""
+
+    kind = "trees"
+
+    numbers: int
+    levels: tuple[int, ...]  # of each column of codes
+    sparse: int  # columns that the rows have, and that no split reads
+    outputs: int
+    level_values: np.ndarray  # (all levels,) float32
+    roots: np.ndarray  # (trees,) int32 nodes
+    targets: np.ndarray  # (trees,) int32: the output that each adds to
+    features: np.ndarray  # (splits,) int32: columns of `tree_inputs`
+    thresholds: np.ndarray  # (splits,) float32
+    children: np.ndarray  # (splits, 2) int32 nodes: for a value up to the threshold, and for one above it
+    leaves: np.ndarray  # (leaves,) float32
+
+    def __post_init__(self) -> None:
+        def within(values: np.ndarray, lowest: int, end: int) -> bool:
+            return values.dtype == np.int32 and bool(((values >= lowest) & (values < end)).all())
+
+        splits, floats = self.features.size, (self.level_values, self.thresholds, self.leaves)
+        require(
+            all(each.dtype == np.float32 and each.ndim == 1 and np.isfinite(each).all() for each in floats)
+            and self.level_values.size == sum(self.levels)
+            and self.features.shape == self.thresholds.shape
+            and self.children.shape == (splits, 2)
+            and self.roots.shape == self.targets.shape == (self.roots.size,)
+            and within(self.features, 0, self.numbers + len(self.levels))
+            and within(self.targets, 0, self.outputs)
+            and all(within(nodes, -self.leaves.size, splits) for nodes in (self.roots, self.children))
+            # Every path ends, since each split leads only to later ones.
+            and ((self.children < 0) | (self.children > np.arange(splits)[:, None])).all(),
+            "The trees are inconsistent.",
+        )
+
+    @property
+    def reads(self) -> dict[str, int]:
+        return {"numbers": self.numbers, "codes": len(self.levels), "sparse": self.sparse}
+
+    def width_after(self, width: int) -> int:
+        require(not width, "Trees must be the first layer.")
+        return self.outputs
+
+    def check(self, rows: Any) -> None:
+        if self.levels:
+            require((rows.codes.view(np.uint32) < self.levels).all(), "A category code is out of range.")
+
+    def inputs(self, rows: Rows) -> np.ndarray:
+        return tree_inputs(rows, self.levels, self.level_values)
+
+    @cached_property
+    def _adding(self) -> np.ndarray:
+        return np.eye(self.outputs)[self.targets]
+
+    def forward(self, x: np.ndarray, rows: Rows, *weights: np.ndarray) -> np.ndarray:
+        inputs, step = self.inputs(rows), max(1, _PATHS_A_BLOCK // max(1, len(self.roots)))
+        sums = np.empty((rows.length, self.outputs), np.float32)
+        for start in range(0, rows.length, step):
+            block = inputs[start : start + step]
+            nodes = np.tile(self.roots, len(block))
+            moving = np.flatnonzero(nodes >= 0)
+            while len(moving):  # every path goes down one level
+                splits = nodes[moving]
+                above = block[moving // len(self.roots), self.features[splits]] > self.thresholds[splits]
+                nodes[moving] = below = self.children[splits, above.view(np.uint8)]
+                moving = moving[below >= 0]
+            sums[start : start + step] = self.leaves[~nodes].reshape(len(block), -1) @ self._adding
+        return sums

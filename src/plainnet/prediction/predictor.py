@@ -1,0 +1,97 @@
+"""`Predictor`, and what it shares with the estimators."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plainnet.columns.inputs import conform_table
+from plainnet.columns.table import Table
+from plainnet.datasets.labelling import conform_cells
+from plainnet.datasets.scan import TableScan
+from plainnet.encoders.rows import Rows
+from plainnet.evaluation.novelty import warn_if_unlike_training
+from plainnet.model.ensemble import Ensemble, Forward, Group, numpy_forward
+from plainnet.model.file import read_model
+from plainnet.support.devices import thread_count
+from plainnet.support.errors import require
+
+# In rows × members. NumPy takes a few seconds over the second, which is what the kernel costs to load.
+_SMALL_CALL, _LARGE_JOB = 2_000, 200_000
+
+
+class GrowingForward:
+    """NumPy's forward pass, until the job turns out large. Small calls never add up to a pause to compile."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._work = threads, 0
+
+    def __call__(self, group: Group, rows: Rows) -> np.ndarray:
+        if (work := rows.length * len(group.weights)) >= _SMALL_CALL:
+            self._work += work
+        if self._work < _LARGE_JOB or group.plan.precision != "float32":
+            return numpy_forward(group, rows)
+        from plainnet.engines.fused.predictor import fused_forward
+
+        return fused_forward(self._threads)(group, rows)
+
+
+def tables_of(X: Any, model: Ensemble, name: str) -> Iterable[Table]:
+    """Whatever `predict` takes, as one table or as a scan's chunks. `name` is the model's, for messages."""
+    if isinstance(X, TableScan):
+        return X.read(partial(conform_cells, schema=model.schema))
+    return [conform_table(X, model.schema, name)]
+
+
+def checked(tables: Iterable[Table], model: Ensemble) -> Iterable[Table]:
+    for number, table in enumerate(tables):
+        if not number:
+            warn_if_unlike_training(model, table)
+        yield table
+
+
+def predict_with(
+    method: Callable[..., np.ndarray], X: Any, model: Ensemble, name: str, *arguments: Any
+) -> np.ndarray:
+    """One of `Ensemble`'s methods, on all the rows."""
+    parts = [method(model, table, *arguments) for table in checked(tables_of(X, model, name), model)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class Predictor:
+    """A saved model that only predicts, and so starts quickly and stays small.
+
+    It imports no scikit-learn. On tables and images, it compiles nothing unless a job is large. Its answers
+    are those of `plainnet.load(path)`, to float32 rounding.
+
+    Parameters
+    ----------
+    path : str or path
+        A file written by an estimator's `save`, or by `plainnet fit --out`.
+    """
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self._name, _, self._model = read_model(Path(path))
+        self._forward: Forward = GrowingForward(thread_count(None))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """A classifier's classes, in the order of `predict_proba`'s columns."""
+        if self._model.target.is_regression:
+            raise AttributeError("A regressor has no classes_.")
+        return self._model.target.classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A value or a class for each row. X is whatever the estimator's `predict` takes."""
+        return self._model.target.point_predictions(self._predicted(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): the probability of each class in `classes_`."""
+        require(not self._model.target.is_regression, f"A {self._name} predicts numbers, not probabilities.")
+        return self._predicted(X)
+
+    def _predicted(self, X: Any) -> np.ndarray:
+        return predict_with(Ensemble.predict, X, self._model, self._name, self._forward)

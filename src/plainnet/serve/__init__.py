@@ -1,0 +1,35 @@
+"""A saved model behind HTTP: parsing and printing only."""
+
+from os import PathLike
+from typing import Any
+
+from plainnet.support.extras import require_extra
+
+__all__ = ["create_app"]
+
+MAX_ROWS, MAX_BYTES = 1_000, 8 * 2**20
+
+
+def create_app(
+    path: str | PathLike[str],
+    *,
+    token: str | None = None,
+    max_rows: int = MAX_ROWS,
+    max_bytes: int = MAX_BYTES,
+) -> Any:
+    """The ASGI application that `plainnet serve` runs, for your own server or to mount in another.
+
+    Parameters
+    ----------
+    path : str or path
+        A model file.
+    token : str, optional
+        Every route but `/` and `/health` then needs it as a bearer token.
+    max_rows, max_bytes : int
+        The most in one request.
+    """
+    require_extra("serve", "starlette", "prometheus_client")
+    from plainnet.serve.app import Application
+    from plainnet.serve.service import Service
+
+    return Application(Service(path, max_rows, max_bytes), token).asgi

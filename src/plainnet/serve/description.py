@@ -1,0 +1,180 @@
+"""What the server says of its model: `/model`, and the OpenAPI schema."""
+
+from typing import Any
+
+import numpy as np
+
+from plainnet.columns.table import written_as
+from plainnet.evaluation.mixing import neutral_rows
+from plainnet.evaluation.profile import levels_of
+from plainnet.model.ensemble import numpy_forward
+from plainnet.prediction.columns import prediction_columns
+from plainnet.serve.service import MAX_EXPLAINED_ROWS, Service
+from plainnet.support.version import __version__
+
+_MOST_LEVELS = 50
+_MEANINGS = {
+    "number": "A number, or a string that a file could hold for one",
+    "date": "A date, as a string",
+    "category": "A category",
+    "text": "Free text",
+}
+
+
+def describe_model(service: Service) -> dict[str, Any]:
+    model, target, levels = service.model, service.model.target, levels_of(service.model)
+    typical, columns = neutral_rows(model), []
+    for column in model.schema.used:
+        about: dict[str, Any] = {
+            "name": column.name,
+            "type": column.type,
+            "format": "; ".join(written_as(column)),
+        }
+        if column.type == "category":
+            about["levels"] = list(levels[column.name].levels[:_MOST_LEVELS])
+            about["example"] = next(iter(about["levels"]), None)
+        elif column.type == "text" or np.isnan(value := float(typical.column(column.name)[0])):
+            about["example"] = None
+        elif column.type == "date":
+            day = np.datetime64(int(value), "s").item()
+            about["example"] = (
+                day.strftime(column.date_format) if "%" in column.date_format else day.date().isoformat()
+            )
+        else:
+            about["example"] = float(f"{value:.6g}")
+        columns.append(about)
+    return {
+        "model": service.name,
+        "task": target.kind,
+        "targets": list(filter(None, [target.tags.column]) if target.tags else target.names),
+        "classes": None if target.is_regression else list(target.labels),
+        "positive": target.labels[target.positive_class] if target.is_binary else None,
+        "thresholds": list(target.thresholds),
+        "intervals": bool(model.intervals or model.normal_intervals),
+        "columns": columns or [{"name": "image", "type": "image", "format": "", "example": None}],
+        "limits": {
+            "rows": service.max_rows,
+            "explained_rows": min(service.max_rows, MAX_EXPLAINED_ROWS),
+            "bytes": service.max_bytes,
+        },
+    }
+
+
+def _cell(column: dict[str, Any]) -> dict[str, Any]:
+    if column["type"] == "image":
+        return {
+            "type": "string",
+            "contentEncoding": "base64",
+            "description": "A PNG, JPEG, BMP, GIF or WebP file.",
+        }
+    kinds = sorted(["string", "number", "boolean", "null"], key=lambda kind: kind != column["type"])
+    written = f" ({column['format']})" if column["format"] else ""
+    examples = column.get("levels") or [column["example"]]
+    return {
+        "type": kinds,
+        "description": f"{_MEANINGS[column['type']]}{written}; null for a gap.",
+        "examples": examples[:5],
+    }
+
+
+def _prediction(service: Service) -> dict[str, Any]:
+    kinds = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
+    columns = prediction_columns(service.model, neutral_rows(service.model), numpy_forward)
+    return {
+        "type": "object",
+        "description": "interval adds lower and upper. explain adds contribution_<column> and baseline.",
+        "required": list(columns),
+        "properties": {name: {"type": kinds[type(values.tolist()[0])]} for name, values in columns.items()},
+        "additionalProperties": {"type": "number"},
+    }
+
+
+def describe_api(service: Service, guarded: bool) -> dict[str, Any]:
+    about = describe_model(service)
+
+    def json(description: str, schema: dict[str, Any]) -> dict[str, Any]:
+        return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+    def named(name: str) -> dict[str, str]:
+        return {"$ref": f"#/components/schemas/{name}"}
+
+    def operation(summary: str, ok: dict[str, Any], errors: dict[str, str] | None = None) -> dict[str, Any]:
+        errors = (errors or {}) | ({"401": "The token is missing or wrong."} if guarded else {})
+        responses = {"200": ok} | {status: json(why, named("Error")) for status, why in errors.items()}
+        return {"summary": summary, "responses": responses} | (
+            {"security": [{"token": []}]} if guarded else {}
+        )
+
+    options: dict[str, Any] = {
+        "explain": {"type": "boolean"} if service.model.schema.used else {"const": False}
+    }
+    options["interval"] = (
+        {
+            "type": ["number", "null"],
+            "exclusiveMinimum": 0,
+            "exclusiveMaximum": 1,
+            "description": "A coverage, such as 0.9.",
+        }
+        if about["intervals"]
+        else {"type": "null"}
+    )
+    rows = {"type": "array", "items": named("Row"), "maxItems": service.max_rows}
+    request = json(
+        f"At most {service.max_bytes:,} bytes, and with `explain` {about['limits']['explained_rows']} rows.",
+        {
+            "type": "object",
+            "required": ["rows"],
+            "properties": {"rows": rows} | options,
+            "additionalProperties": False,
+        },
+    )
+    if service.model.schema.image_shape:
+        request["content"]["image/*"] = {}
+    lists = {"predictions": named("Prediction"), "warnings": {"type": "string"}}
+    answer = {
+        "type": "object",
+        "required": ["predictions"],
+        "properties": {name: {"type": "array", "items": item} for name, item in lists.items()},
+    }
+    errors = {
+        "400": "The body is not JSON.",
+        "413": "The body has too many bytes.",
+        "422": "There are too many rows, or a row or an option cannot be used.",
+    }
+    predict = operation("Predict", json("One for each row, in order.", answer), errors)
+    metrics = {"description": "Prometheus' text format.", "content": {"text/plain": {}}}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": f"plainnet {about['model']}", "version": __version__},
+        "paths": {
+            "/predict": {"post": predict | {"requestBody": request | {"required": True}}},
+            "/model": {
+                "get": operation("Describe the model", json("Its columns and limits.", {"type": "object"}))
+            },
+            "/metrics": {"get": operation("Counts and latencies", metrics)},
+            "/health": {
+                "get": {"summary": "Health", "responses": {"200": json("Ready.", {"type": "object"})}}
+            },
+        },
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": {
+                "Row": {
+                    "type": "object",
+                    "description": "Other columns are ignored.",
+                    "required": service.names,
+                    "properties": {column["name"]: _cell(column) for column in about["columns"]},
+                },
+                "Prediction": _prediction(service),
+                "Error": {
+                    "type": "object",
+                    "required": ["error"],
+                    "properties": {
+                        "error": {"type": "string"},
+                        "row": {"type": "integer", "description": "Counted from 0."},
+                        "column": {"type": "string"},
+                    },
+                },
+            },
+        },
+    }

@@ -1,0 +1,181 @@
+"""From a request's body to its predictions, or to the row and column that are at fault."""
+
+import base64
+import warnings
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from plainnet.columns.inputs import conform_table
+from plainnet.columns.table import Table
+from plainnet.columns.unreadable import UnreadableTally
+from plainnet.engines.fused.predictor import fused_forward
+from plainnet.evaluation.mixing import neutral_rows
+from plainnet.io.images.files import MAX_FILE_PIXELS, Upload, count_pixels, decode_files
+from plainnet.io.names import match_names
+from plainnet.model.file import read_model
+from plainnet.prediction.columns import Columns, prediction_columns
+from plainnet.support.errors import InputError, PlainnetWarning, require
+from plainnet.support.wording import listed
+
+MAX_EXPLAINED_ROWS = 20  # each takes hundreds of predictions, during which its worker answers no one else
+
+Row = dict[str, Any]
+
+
+class RequestError(Exception):
+    """Its message goes to the client, and never to a log."""
+
+    def __init__(self, status: int, message: str, row: int | None = None, column: str | None = None) -> None:
+        where = "" if row is None else f"Row {row}: " if column is None else f"Row {row}, column {column!r}: "
+        super().__init__(where + message)
+        self.status, self.row, self.column = status, row, column
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    rows: list[msgspec.Raw]  # unparsed, until they have been counted
+    interval: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    explain: bool = False
+
+
+_BODY, _ROW = msgspec.json.Decoder(_Body), msgspec.json.Decoder(dict[str, Any])
+
+
+class Service:
+    def __init__(self, path: str | PathLike[str], max_rows: int, max_bytes: int) -> None:
+        self.name, _, self.model = read_model(Path(path))
+        self.max_rows, self.max_bytes, self._forward = max_rows, max_bytes, fused_forward()
+        schema = self.model.schema
+        require(
+            schema.kind != "sparse", "This model takes a sparse matrix, so it can be used only from Python."
+        )
+        self.names = [column.name for column in schema.used] or ["image"]
+        # The kernels are loaded or compiled now, so that no request waits for them.
+        prediction_columns(self.model, neutral_rows(self.model), self._forward)
+
+    def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
+        if is_image and self.model.schema.image_shape:
+            rows, interval, explain = [{"image": body}], None, False
+        else:
+            rows, interval, explain = self._parse(body)
+        if not rows:
+            return {"predictions": []}
+
+        def predict(some: Sequence[Row]) -> Columns:
+            return prediction_columns(self.model, self._table(some), self._forward, interval, explain)
+
+        with warnings.catch_warnings(record=True, action="ignore") as caught:
+            warnings.simplefilter("always", PlainnetWarning)  # they may quote cells, so they go to the client
+            try:
+                columns = predict(rows)
+            except InputError as error:
+                raise self._located(error, rows, predict) from None
+        cells = zip(*(values.tolist() for values in columns.values()), strict=True)
+        answer: dict[str, Any] = {"predictions": [dict(zip(columns, row, strict=True)) for row in cells]}
+        return (
+            answer | {"warnings": list(dict.fromkeys(str(each.message) for each in caught))}
+            if caught
+            else answer
+        )
+
+    def _parse(self, text: bytes) -> tuple[list[Row], float | None, bool]:
+        try:
+            body = _BODY.decode(text)
+        except msgspec.ValidationError as error:
+            raise RequestError(422, f'The body must be like {{"rows": [{{…}}]}}. {error}.') from None
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise RequestError(400, f"The body is not JSON: {error}.") from None
+        most = min(self.max_rows, MAX_EXPLAINED_ROWS) if body.explain else self.max_rows
+        if len(body.rows) > most:
+            raise RequestError(
+                422,
+                f"There are {len(body.rows):,} rows, and the limit is "
+                f"{most:,}{' with explain' * body.explain}.",
+            )
+        try:
+            require(
+                not (body.explain and self.model.schema.image_shape), "The server does not explain images."
+            )
+            if body.interval is not None:
+                self.model.check_coverage(body.interval)
+        except InputError as error:
+            raise RequestError(422, str(error)) from None
+        return [self._row(number, raw) for number, raw in enumerate(body.rows)], body.interval, body.explain
+
+    def _row(self, number: int, raw: msgspec.Raw) -> Row:
+        """The model's own columns, under their own names."""
+        try:
+            given = _ROW.decode(raw)
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise RequestError(422, f"A row must be an object of columns. {error}.", number) from None
+        row = {}
+        for name in self.names:
+            try:
+                cell = row[name] = given[name] if name in given else given[self._spelling(name, given)]
+                require(
+                    not isinstance(cell, list | dict), "A cell must be one number, string, boolean or null."
+                )
+            except InputError as error:
+                raise RequestError(422, str(error), number, name) from None
+        return row
+
+    def _spelling(self, name: str, given: Row) -> str:
+        spare = [key for key in given if key not in self.names]
+        try:
+            return match_names([name], spare[: 2 * len(self.names) + 20])[0]
+        except InputError as error:
+            raise InputError(f"{str(error).partition(' It has ')[0]} Send null for a gap.") from None
+
+    def _table(self, rows: Sequence[Row]) -> Table:
+        schema = self.model.schema
+        if schema.image_shape:
+            uploads = [Upload(_bytes_of(row["image"])) for row in rows]
+            require(
+                sum(map(count_pixels, uploads)) <= MAX_FILE_PIXELS,
+                f"The images have more than {MAX_FILE_PIXELS:,} pixels in all, which is the limit.",
+            )
+            return Table(
+                schema, len(rows), images=decode_files(uploads, schema.image_shape, schema.image_white)[0]
+            )
+        with (tally := UnreadableTally()).counting():
+            table = conform_table(list(rows), schema)
+        for cells in tally.found:  # in a file these would be gaps, but here the sender can mend them
+            raise InputError(
+                f"Column {cells.column!r} needs a {cells.kind}, not {listed(cells.examples[:1])}."
+            )
+        return table
+
+    def _located(
+        self, error: InputError, rows: list[Row], predict: Callable[[Sequence[Row]], Columns]
+    ) -> RequestError:
+        """Halve the rows until one is left. If no half fails, the fault is in how they go together."""
+        first = 0
+        while len(rows) > 1:
+            for start, half in ((0, rows[: len(rows) // 2]), (len(rows) // 2, rows[len(rows) // 2 :])):
+                try:
+                    predict(half)
+                except InputError as narrower:
+                    error, rows, first = narrower, half, first + start
+                    break
+            else:
+                return RequestError(422, str(error))
+        message, (row,) = str(error), rows
+        named = [name for name in self.names if repr(name) in message]
+        sizes = {name: abs(cell) for name, cell in row.items() if isinstance(cell, int | float)}
+        column = min(named, key=lambda name: message.index(repr(name)), default=None)
+        return RequestError(
+            422, message, first, column or max(sizes, key=sizes.__getitem__, default=self.names[0])
+        )
+
+
+def _bytes_of(cell: Any) -> bytes:
+    """A string is only ever decoded: it is never taken for a path or an address."""
+    if isinstance(cell, bytes):
+        return cell
+    try:
+        return base64.b64decode("".join(cell.split()), validate=True)
+    except (ValueError, AttributeError):
+        raise InputError("An image must be the bytes of its file, in base64.") from None

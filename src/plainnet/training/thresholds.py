@@ -1,0 +1,87 @@
+"""Choosing a classifier's threshold on held-out predictions, for the user's goal."""
+
+import re
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, cast
+
+import numpy as np
+
+from plainnet.model.target import Target
+from plainnet.support.errors import InputError, require, warn
+from plainnet.support.wording import option
+
+_FEW_POSITIVES = 20
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The best F1 or balanced accuracy, or at least some level of recall or precision."""
+
+    score: str
+    level: float | None = None
+
+    def __str__(self) -> str:
+        return self.score if self.level is None else f"{self.score}={self.level:g}"
+
+
+def read_threshold(given: Any) -> float | Goal | None:
+    """The `threshold` parameter, checked."""
+    if given is None:
+        return None
+    if isinstance(given, Real) and not isinstance(given, bool) and 0 <= float(given) <= 1:
+        return float(given)
+    text = given.replace(" ", "").lower() if isinstance(given, str) else ""
+    if text in ("f1", "balanced_accuracy"):
+        return Goal(text)
+    if (found := re.fullmatch(r"(recall|precision)=(\d*\.?\d+)", text)) and 0 < float(found[2]) <= 1:
+        return Goal(found[1], float(found[2]))
+    raise InputError(
+        f"{option('threshold')} must be a probability from 0 to 1, or a goal: f1, balanced_accuracy, "
+        f"recall=0.8 or precision=0.9, with any level up to 1. It is {given!r}."
+    )
+
+
+def meeting_goal(
+    target: Target, goal: Goal, truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+) -> Target:
+    """The target with the thresholds that meet the goal on these held-out rows."""
+    if target.is_binary:
+        side = target.positive_class
+        truth, predicted, names = (truth == side)[:, None], predicted[:, [side]], [target.output_names[side]]
+    else:
+        names = target.output_names
+    thresholds = []
+    for name, answers, chances in zip(names, truth.T, predicted.T, strict=True):
+        known = (answers == answers) & (weights > 0)
+        thresholds.append(_threshold(goal, name, answers[known] > 0, chances[known], weights[known]))
+    return replace(cast(Any, target), thresholds=tuple(thresholds))
+
+
+def _threshold(goal: Goal, name: str, answers: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> float:
+    wanted = option("threshold", str(goal))
+    require(
+        0 < (positives := answers.sum()) < len(answers),
+        f"{wanted} is met on held-out rows, and those must include some with {name!r} and some without. "
+        "Use more rows, or give a number.",
+    )
+    if positives < _FEW_POSITIVES:
+        warn(f"{wanted} rests on only {positives} held-out rows of {name!r}, so new rows may miss it widely.")
+    # At each distinct probability, from the highest down: the weight of the rows caught and falsely flagged.
+    cuts, places = np.unique(-chances, return_inverse=True)
+    caught, flagged = (np.bincount(places, weights * side).cumsum() for side in (answers, ~answers))
+    recall, precision = caught / caught[-1], caught / (caught + flagged)
+    if goal.level is None:
+        f1, balanced = caught / (caught + flagged + caught[-1]), recall - flagged / flagged[-1]
+        best = np.argmax(f1 if goal.score == "f1" else balanced)
+    elif goal.score == "recall":
+        best = np.argmax(recall >= goal.level - 1e-12)
+    elif len(enough := np.flatnonzero(precision >= goal.level - 1e-12)):
+        best = enough[-1]
+    else:
+        best = np.argmax(precision)
+        warn(
+            f"No threshold meets {wanted} for {name!r}. The one chosen gives {precision[best]:.1%} on "
+            "held-out rows."
+        )
+    return float(-(cuts[best] + (cuts[best + 1] if best + 1 < len(cuts) else 0)) / 2)  # halfway to the next
