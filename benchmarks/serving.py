@@ -5,6 +5,7 @@ The client runs on the same machine, over loopback, with one row a request on co
 
 import argparse
 import asyncio
+import compileall
 import itertools
 import json
 import os
@@ -21,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+import plainnet
 from benchmarks import table_data
 from benchmarks.common import machine, print_table
 from plainnet import MLPClassifier
@@ -69,6 +71,7 @@ def cold():
         "plainnet predict": ["-m", "plainnet", "predict", "m.plainnet", "row.csv"],
         "CatBoost": ["-c", ONE_ROW],
     }
+    compileall.compile_dir(Path(plainnet.__file__).parent, quiet=1)  # as pip does, and did for the peer
     found = {name: [] for name in commands}
     for _, (name, command) in itertools.product(range(7), commands.items()):
         with tempfile.TemporaryDirectory() as cache:

@@ -290,7 +290,8 @@ def test_it_warns_when_open_to_others_and_names_a_port_in_use(folder, plainnet, 
 def test_a_small_prediction_imports_neither_scikit_learn_nor_numba(folder, model, data):
     X.write_csv(folder / "x.csv")
     Image.new("L", (8, 8)).save(folder / "dark.png")
-    script = "import sys; sys.modules.update(sklearn=None, numba=None); from plainnet.cli import main; main()"
+    barred = dict.fromkeys(["sklearn", "numba", "scipy.special"])
+    script = f"import sys; sys.modules.update({barred}); from plainnet.cli import main; main()"
     result = subprocess.run(
         [sys.executable, "-c", script, "predict", model, data], cwd=folder, capture_output=True
     )

@@ -1,10 +1,12 @@
 """Arrays and sparse matrices, checked in scikit-learn's words and never copied without need."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.io.limits import MAX_ARRAY_COLUMNS, check_columns
 from plainnet.support.errors import InputError, require, warn
@@ -70,10 +72,10 @@ def number_columns(array: np.ndarray, names: Sequence[str]) -> np.ndarray:
     return array.T
 
 
-def sparse_rows(X: Any) -> csr_array:
+def sparse_rows(X: Any) -> scipy.sparse.csr_array:
     """Canonical CSR floats. In a sparse matrix a gap is a zero, so NaN and infinity become that."""
     require(X.dtype.kind != "c", "Complex data not supported.")
-    rows = csr_array(X)
+    rows = scipy.sparse.csr_array(X)
     if rows.dtype not in (np.float32, np.float64):
         rows = rows.astype(np.float64)
     try:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import issparse
 
 from plainnet.columns.arrays import (
     as_array,
@@ -25,6 +24,7 @@ from plainnet.io.frames import CellTypeError, Frame, as_frame, from_array, from_
 from plainnet.io.limits import MAX_ARRAY_COLUMNS, check_columns
 from plainnet.io.names import find_name, match_names
 from plainnet.support.errors import notice, require, warn
+from plainnet.support.extras import is_sparse
 from plainnet.support.processes import call_in_subprocess
 from plainnet.support.wording import listed
 
@@ -37,7 +37,7 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
     """Decide what each column of the training data is, and read it."""
     if isinstance(X, Table):
         return X
-    if issparse(X):
+    if is_sparse(X):
         check_matrix(X.shape, fitting=True)
         require(not column_types, "column_types does not apply to a sparse matrix.")
         return Table(Schema("sparse", width=X.shape[1]), X.shape[0], sparse=sparse_rows(X))
@@ -96,7 +96,7 @@ def conform_table(
     frame = None if plain_numbers else as_frame(X)
     if frame is not None:
         return _conform_frame(frame, schema, model_name, formats)
-    array = X.toarray() if issparse(X) else as_array(X)
+    array = X.toarray() if is_sparse(X) else as_array(X)
     if array.shape == (0,):
         array = array.reshape(0, len(schema.columns))
     elif (
@@ -187,7 +187,7 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
 
 
 def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
-    if not issparse(X):
+    if not is_sparse(X):
         X = as_array(X)
         require(X.dtype.kind in "fiub", "The model was fitted on a sparse matrix, so X must hold numbers.")
     check_matrix(X.shape, fitting=False)

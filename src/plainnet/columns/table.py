@@ -1,12 +1,14 @@
 """The typed table: what every kind of input becomes before features are made from it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, vstack
+import scipy
 
 from plainnet.columns.schema import Column, ColumnType, Schema
 
@@ -34,11 +36,11 @@ class Table:
     dates: Sequence[np.ndarray] = ()  # (columns, rows), float64 Unix seconds; NaN for a gap
     categories: Sequence[Strings] = ()
     texts: Sequence[Strings] = ()
-    sparse: csr_array | None = None  # (rows, columns), when the input was a sparse matrix
+    sparse: scipy.sparse.csr_array | None = None  # (rows, columns), when the input was a sparse matrix
     images: np.ndarray | None = None  # (rows, height, width, channels), uint8
 
     @classmethod
-    def of(cls, schema: Schema, length: int, columns: Mapping[str, Any]) -> "Table":
+    def of(cls, schema: Schema, length: int, columns: Mapping[str, Any]) -> Table:
         """The table of these values, which are given by the name of each column that the schema uses."""
         parts: dict[str, Any] = {
             part: [columns[name] for name in schema.names(kind)] for kind, part in _PARTS.items()
@@ -53,7 +55,7 @@ class Table:
         kind, position = self.schema.places[name]
         return getattr(self, _PARTS[kind])[position]
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """The table of the given row numbers."""
 
         def gather(cells: Strings) -> Strings:
@@ -70,7 +72,7 @@ class Table:
             images=None if self.images is None else self.images[rows],
         )
 
-    def followed_by(self, other: "Table") -> "Table":
+    def followed_by(self, other: Table) -> Table:
         """These rows, then those of another table of the same schema."""
 
         def floats(first: Iterable[np.ndarray], second: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -87,7 +89,9 @@ class Table:
             dates=floats(self.dates, other.dates),
             categories=strings(self.categories, other.categories),
             texts=strings(self.texts, other.texts),
-            sparse=None if self.sparse is None else vstack([self.sparse, other.sparse], format="csr"),
+            sparse=None
+            if self.sparse is None
+            else scipy.sparse.vstack([self.sparse, other.sparse], format="csr"),
             images=None if self.images is None else np.concatenate([self.images, other.images]),
         )
 

@@ -1,5 +1,7 @@
 """What every encoder is: fitted on training rows, it turns some columns into a part of a network's input."""
 
+from __future__ import annotations
+
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.columns.schema import ColumnType, Schema
 from plainnet.columns.table import Table
@@ -53,7 +55,7 @@ class Sample:
 
     table: Table
     levels: Mapping[str, pl.Series] = field(default_factory=dict)  # a stream's, even those not in `table`
-    targets: Callable[[], csr_array] | None = None  # (rows, outputs): the perfect predictions
+    targets: Callable[[], scipy.sparse.csr_array] | None = None  # (rows, outputs): the perfect predictions
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     seed: int = 0
@@ -86,7 +88,7 @@ class Encoder(Variant):
         return super().variants()
 
     @classmethod
-    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple["Encoder", Any]]:
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         """Yield each encoder of this kind that the data calls for, with its encoding of the sample."""
         raise NotImplementedError
 

@@ -1,5 +1,7 @@
 """Categories: each level seen in training gets a code, for an embedding or a one-hot column."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Strings, Table
@@ -128,12 +130,12 @@ class OneHotEncoder(CategoryEncoder):
     def layout(self) -> dict[str, Any]:
         return {}
 
-    def encode(self, source: Table) -> csr_array:
+    def encode(self, source: Table) -> scipy.sparse.csr_array:
         codes, widths = super().encode(source), self.widths
         present = codes >= self.first_code
         columns = codes + (np.cumsum([0, *widths[:-1]]) - self.first_code)
         starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-        return csr_array(
+        return scipy.sparse.csr_array(
             (np.ones(starts[-1], np.float32), columns[present], starts), (len(codes), sum(widths))
         )
 

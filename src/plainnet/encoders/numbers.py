@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
@@ -231,7 +231,7 @@ def _is_squeezed(values: np.ndarray, center: float, spread: float) -> bool:
 def _normal_scores(values: np.ndarray) -> np.ndarray:
     points = _knot_values(values, _RANK_POINTS)
     middles = (np.searchsorted(values, points) + np.searchsorted(values, points, "right")) / 2
-    return np.array([points, ndtri(middles / len(values))])
+    return np.array([points, scipy.special.ndtri(middles / len(values))])
 
 
 def _robust_statistics(column: np.ndarray, sample: np.ndarray) -> tuple[float, float, np.ndarray]:

@@ -1,9 +1,11 @@
 """Warnings for a few odd values that set a scale, where nothing clips them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.support.errors import warn
 from plainnet.support.wording import counted, listed, number, option
@@ -56,7 +58,7 @@ def warn_of_odd_columns(names: Sequence[str], columns: Iterable[np.ndarray]) -> 
         )
 
 
-def warn_of_odd_entries(matrix: csr_array, largest: np.ndarray) -> None:
+def warn_of_odd_entries(matrix: scipy.sparse.csr_array, largest: np.ndarray) -> None:
     counts = np.bincount(matrix.indices, minlength=len(largest))
     others = np.bincount(matrix.indices, np.abs(matrix.data), len(largest)) - largest
     odd = np.flatnonzero((counts >= _FEWEST_VALUES) & (largest * (counts - 1) > _SPARSE_JUMP * others))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from scipy.sparse import hstack
+import scipy
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
@@ -99,7 +99,11 @@ class Plan:
         parts = {}
         for part, own in pieces.items():
             if len(own) > 1:
-                own = [hstack(own, format="csr") if part == "sparse" else np.concatenate(own, axis=1)]
+                own = [
+                    scipy.sparse.hstack(own, format="csr")
+                    if part == "sparse"
+                    else np.concatenate(own, axis=1)
+                ]
             parts[part] = (
                 own[0].astype(self.precision, copy=False) if part in ("numbers", "sparse") else own[0]
             )

@@ -1,11 +1,13 @@
 """Encoded rows: the arrays that a network reads."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.support.errors import require
 
@@ -33,7 +35,9 @@ class Rows:
     numbers: np.ndarray | None = None  # (length, numbers) float32; float64 for linear models
     codes: np.ndarray | None = None  # (length, category columns) int32; 0 is "unknown"
     pixels: np.ndarray | None = None  # (length, pixels) uint8
-    sparse: csr_array | None = None  # (length, sparse columns) float32; float64 for linear models
+    sparse: scipy.sparse.csr_array | None = (
+        None  # (length, sparse columns) float32; float64 for linear models
+    )
     exposure: np.ndarray | None = None  # (length, 1) float64: what the prediction is multiplied by
 
     @property
@@ -41,7 +45,7 @@ class Rows:
         """The parts that are there, by name."""
         return {name: part for name in ALL_PARTS if (part := getattr(self, name)) is not None}
 
-    def take(self, rows: np.ndarray | slice) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> Rows:
         length = len(range(self.length)[rows] if isinstance(rows, slice) else rows)
         return Rows(length, **{name: part[rows] for name, part in self.parts.items()})
 

@@ -1,11 +1,13 @@
 """A sparse matrix that is given as X."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
@@ -32,10 +34,10 @@ class SparseEncoder(Encoder):
             factors = (1 / largest).astype(np.float32)
         yield (encoder := cls(matrix.shape[1], factors)), encoder.encode(sample.table)
 
-    def encode(self, source: Any) -> csr_array:
+    def encode(self, source: Any) -> scipy.sparse.csr_array:
         given = source.sparse
         values = given.data if self.factors is None else given.data * self.factors[given.indices]
-        return csr_array((values, given.indices, given.indptr), shape=given.shape)
+        return scipy.sparse.csr_array((values, given.indices, given.indptr), shape=given.shape)
 
     @property
     def width(self) -> int:

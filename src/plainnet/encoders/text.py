@@ -3,13 +3,15 @@
 The work is done in `terms`, which is imported late so that a model without text needs no Numba.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.columns.table import Strings, Table
 from plainnet.encoders.base import MAX_TERMS, Encoder, Encodings, Feature, Sample, TextEncoding
@@ -50,15 +52,15 @@ class TextEncoder(Encoder):
         for name, cells in zip(table.schema.names("text"), table.texts, strict=True):
             yield fit_text(cells, encodings.text, encodings.max_terms // len(table.texts), name)
 
-    def encode(self, source: Table) -> csr_array:
+    def encode(self, source: Table) -> scipy.sparse.csr_array:
         return self.encode_texts(source.column(self.columns[0]))
 
-    def encode_texts(self, cells: Strings) -> csr_array:
+    def encode_texts(self, cells: Strings) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.tokens import token_stream
 
         return self._weigh(token_stream(cells, self.encoding == "subword"))
 
-    def _weigh(self, stream: Any) -> csr_array:
+    def _weigh(self, stream: Any) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.vocabulary import weigh_terms
 
         return weigh_terms(stream, self._index, self.weights, self.word_count)
@@ -89,7 +91,7 @@ class TextEncoder(Encoder):
 
 def fit_text(
     cells: Strings, encoding: TextEncoding, max_terms: int = MAX_TERMS, column: str = "text"
-) -> tuple[TextEncoder, csr_array]:
+) -> tuple[TextEncoder, scipy.sparse.csr_array]:
     """Learn an encoding from a column's training texts, and encode them."""
     from plainnet.encoders.terms.tokens import token_stream
     from plainnet.encoders.terms.vocabulary import choose_vocabulary

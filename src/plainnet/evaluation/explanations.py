@@ -1,10 +1,12 @@
 """Each prediction as a baseline plus one contribution for each original column."""
 
+from __future__ import annotations
+
 from itertools import permutations
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+import scipy
 
 from plainnet.columns.table import Table
 from plainnet.encoders.rows import Rows
@@ -62,7 +64,9 @@ def _linear_parts(
     centred = dense - means[:split]
 
     def parts_for(theta: np.ndarray, chosen: np.ndarray | slice) -> np.ndarray:
-        weights = csr_array((theta[1:], behind, np.arange(len(behind) + 1)), shape=(len(behind), count))
+        weights = scipy.sparse.csr_array(
+            (theta[1:], behind, np.arange(len(behind) + 1)), shape=(len(behind), count)
+        )
         shares = centred[chosen] @ weights[:split]
         if rows.sparse is not None:
             shares += (rows.sparse[chosen] @ weights[split:]).toarray() - means[split:] @ weights[split:]
@@ -104,7 +108,7 @@ def _shapley_parts(
     return parts
 
 
-def _walks(count: int) -> tuple[np.ndarray, csr_array]:
+def _walks(count: int) -> tuple[np.ndarray, scipy.sparse.csr_array]:
     """Subsets (subsets, count) of the columns, and weights (count + 1, subsets) for their scores.
 
     A walk swaps in a row's columns one at a time, and credits each with the change that it makes, so the
@@ -123,7 +127,7 @@ def _walks(count: int) -> tuple[np.ndarray, csr_array]:
     before, after = (np.take_along_axis(subset_at, places + shift, axis=1).ravel() for shift in (0, 1))
     columns, share = np.tile(np.arange(count), len(places)), np.full(places.size, 1 / len(places))
     entries = np.r_[share, -share, 1], (np.r_[columns, columns, count], np.r_[after, before, subset_at[0, 0]])
-    return np.unpackbits(packed, axis=1, count=count).astype(bool), csr_array(entries)
+    return np.unpackbits(packed, axis=1, count=count).astype(bool), scipy.sparse.csr_array(entries)
 
 
 def _scores(target: Target, predicted: np.ndarray, rivals: np.ndarray | None) -> np.ndarray:

@@ -4,17 +4,20 @@ Importance, effects and explanations all ask what a model predicts for such rows
 that a text is tokenised once, and that a column's features (a date's parts, a gap's flag) move together.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+import scipy
 
 from plainnet.columns.table import Table
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import ALL_PARTS, Rows
 from plainnet.model.ensemble import Ensemble
+from plainnet.support.extras import is_sparse
 
 # Some rows, as each of a model's plans encodes them.
 ByPlan = dict[Plan, Rows]
@@ -53,13 +56,15 @@ class Sources:
     def _mix(self, plan: Plan, chosen: np.ndarray, first: Rows, second: Rows) -> Rows:
         chosen, behind = np.broadcast_to(chosen, (first.length, len(self.names))), self.behind[plan]
 
-        def only(matrix: csr_array, wanted: bool) -> csr_array:
+        def only(matrix: scipy.sparse.csr_array, wanted: bool) -> scipy.sparse.csr_array:
             rows = np.repeat(np.arange(first.length), np.diff(matrix.indptr))
             kept = chosen[rows, behind["sparse"][matrix.indices]] == wanted
-            return csr_array((matrix.data * kept, matrix.indices, matrix.indptr), shape=matrix.shape)
+            return scipy.sparse.csr_array(
+                (matrix.data * kept, matrix.indices, matrix.indptr), shape=matrix.shape
+            )
 
         def mixed(part: str, one: Any, other: Any) -> Any:
-            if issparse(one):
+            if is_sparse(one):
                 return only(one, True) + only(other, False)
             return np.ascontiguousarray(np.where(chosen[:, behind[part]], one, other))
 
@@ -88,6 +93,6 @@ def neutral_rows(model: Ensemble, length: int = 1, given: Mapping[str, Any] | No
     }
     return replace(
         Table.of(schema, length, columns | dict(given or {})),
-        sparse=csr_array((length, schema.width), dtype=np.float32) if schema.width else None,
+        sparse=scipy.sparse.csr_array((length, schema.width), dtype=np.float32) if schema.width else None,
         images=None if schema.image_shape is None else np.zeros((length, *schema.image_shape), np.uint8),
     )

@@ -4,11 +4,22 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, softmax
 
 Nonlinearity = Literal["relu", "leaky_relu", "silu", "sigmoid", "tanh", "identity"]
 
 LEAKY_SLOPE = 0.01
+
+
+# SciPy has these two, but importing it would take a fifth of a small prediction's time.
+def expit(z: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-z))
+
+
+def softmax(z: np.ndarray) -> np.ndarray:
+    powers = np.exp(z - z.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "relu": lambda z: np.maximum(z, 0),
@@ -17,6 +28,6 @@ FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": expit,
     "tanh": np.tanh,
     "identity": lambda z: z,
-    "softmax": lambda z: softmax(z, axis=-1),
+    "softmax": softmax,
     "exp": np.exp,
 }

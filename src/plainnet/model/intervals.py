@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from plainnet.encoders.numbers import in_proportion
 from plainnet.support.errors import require
@@ -72,7 +72,7 @@ class NormalIntervals:
         )
 
     def multiples(self, coverage: float) -> np.ndarray:
-        return stdtrit(self.freedom, (1 + coverage) / 2) * np.array([-1.0, 1.0])
+        return scipy.special.stdtrit(self.freedom, (1 + coverage) / 2) * np.array([-1.0, 1.0])
 
     def around(self, predictions: np.ndarray, rooted: np.ndarray, coverage: float) -> np.ndarray:
         """(rows, 2), from (rows, 1) predictions and x·root."""

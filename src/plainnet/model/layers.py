@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from plainnet.encoders.rows import Rows, check_knots
 from plainnet.model.activations import FUNCTIONS, Nonlinearity
@@ -125,7 +125,7 @@ class PiecewiseLinear(InputLayer):
             return [slopes, np.zeros((sum(self.bins), self.width), np.float32)]
         waves = []
         for knots in self.knots:  # they are quantiles, so their positions give their normal scores
-            scores = ndtri((np.arange(len(knots))[:, None] + 0.5) / len(knots))
+            scores = scipy.special.ndtri((np.arange(len(knots))[:, None] + 0.5) / len(knots))
             turns = scores * rng.normal(0, start.wave_frequency, self.width) + rng.random(self.width)
             waves.append(np.diff(start.wave_start * np.cos(2 * np.pi * turns), axis=0))
         return [slopes, np.concatenate(waves, dtype=np.float32)]

@@ -4,12 +4,13 @@ Throughout, z is a network's last layer, (rows, outputs), and y is the encoded t
 A z of one row stands for every row. A row's loss is a mean over its targets, where a gap, NaN, counts as 0.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import log_softmax, xlogy
+import scipy
 
 from plainnet.model.activations import FUNCTIONS
 from plainnet.support.errors import require
@@ -39,7 +40,7 @@ class Objective(Variant):
         return ()
 
     @property
-    def point(self) -> "Objective":
+    def point(self) -> Objective:
         """The objective of the leading outputs, which make the point prediction."""
         return self
 
@@ -77,9 +78,9 @@ class Objective(Variant):
         guess = self.constant_guess(y.astype(np.float64), weights, prior=1e-9)
         return float(np.average(self.losses(guess[None], y), weights=weights))
 
-    def ideal(self, y: np.ndarray) -> csr_array:
+    def ideal(self, y: np.ndarray) -> scipy.sparse.csr_array:
         """The perfect predictions, as a sparse matrix since there may be thousands of classes."""
-        return csr_array(np.where(np.isnan(y), column_means(y, None), y).astype(np.float64))
+        return scipy.sparse.csr_array(np.where(np.isnan(y), column_means(y, None), y).astype(np.float64))
 
     def check(self, y: np.ndarray) -> None:
         """Refuse targets that the loss is not defined for."""
@@ -247,7 +248,7 @@ class Poisson(_Deviance):
         return self._averaged("2(y log(y / ŷ) − y + ŷ)", "2(ŷ − y)")
 
     def _loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return 2 * (xlogy(y, y) - y * z - y + np.exp(z))
+        return 2 * (scipy.special.xlogy(y, y) - y * z - y + np.exp(z))
 
 
 class Gamma(_Deviance):
@@ -379,7 +380,7 @@ class SoftmaxCrossEntropy(Objective):
         return "−Σ y log ŷ", "ŷ − y"
 
     def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return -np.take_along_axis(log_softmax(z, axis=1), y.astype(np.int64), axis=1)[:, 0]
+        return -np.take_along_axis(scipy.special.log_softmax(z, axis=1), y.astype(np.int64), axis=1)[:, 0]
 
     def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.predict(z) - (y == np.arange(self.outputs))
@@ -395,9 +396,9 @@ class SoftmaxCrossEntropy(Objective):
         counts = np.bincount(y[:, 0].astype(np.int64), weights, self.outputs) + prior
         return np.log(counts / counts.mean())
 
-    def ideal(self, y: np.ndarray) -> csr_array:
+    def ideal(self, y: np.ndarray) -> scipy.sparse.csr_array:
         entries = np.ones(len(y)), y[:, 0].astype(np.int64), np.arange(len(y) + 1)
-        return csr_array(entries, (len(y), self.outputs))
+        return scipy.sparse.csr_array(entries, (len(y), self.outputs))
 
     def check(self, y: np.ndarray) -> None:
         require(((y >= 0) & (y < self.outputs)).all(), "A class index is out of range.")

@@ -26,8 +26,8 @@ _SMALL_CALL, _LARGE_JOB = 2_000, 200_000
 class GrowingForward:
     """NumPy's forward pass, until the job turns out large. Small calls never add up to a pause to compile."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads, self._work = threads, 0
+    def __init__(self) -> None:
+        self._work = 0
 
     def __call__(self, group: Group, rows: Rows) -> np.ndarray:
         if (work := rows.length * len(group.weights)) >= _SMALL_CALL:
@@ -36,7 +36,7 @@ class GrowingForward:
             return numpy_forward(group, rows)
         from plainnet.engines.fused.predictor import fused_forward
 
-        return fused_forward(self._threads)(group, rows)
+        return fused_forward(thread_count(None))(group, rows)
 
 
 def tables_of(X: Any, model: Ensemble, name: str) -> Iterable[Table]:
@@ -75,7 +75,7 @@ class Predictor:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self._name, _, self._model = read_model(Path(path))
-        self._forward: Forward = GrowingForward(thread_count(None))
+        self._forward: Forward = GrowingForward()
 
     @property
     def classes_(self) -> np.ndarray:

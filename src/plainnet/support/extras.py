@@ -1,5 +1,6 @@
-"""Optional dependencies."""
+"""Dependencies that are optional, or too slow to import before they are needed."""
 
+import sys
 from importlib.util import find_spec
 
 from plainnet.support.errors import InputError
@@ -16,3 +17,8 @@ def require_extra(extra: str, *modules: str) -> None:
             raise MissingExtraError(
                 f'{module} is not installed. In a clone of plainnet, run: pip install ".[{extra}]"'
             )
+
+
+def is_sparse(value: object) -> bool:
+    """SciPy's `issparse`. Nothing can be sparse until its module has been imported."""
+    return bool((module := sys.modules.get("scipy.sparse")) and module.issparse(value))

@@ -168,7 +168,6 @@ def _with_statistics(
             freedom if groups is None else np.minimum(freedom, inference.count_clusters(first, groups) - 1)
         )
     likelihood = inference.log_likelihood(design, objective, padded, sums, ranks)
-    one_target = design.changed(lambda _, problem: replace(problem, targets=np.ones((problem.length, 1))))
     return job.model(
         theta,
         penalty.strength * (1 if target.is_regression else 2),
@@ -176,9 +175,7 @@ def _with_statistics(
         errors,
         int((sums.rows - ranks).min()) if target.is_regression else None,
         goodness=GoodnessOfFit(sums.rows, ranks, likelihood, test, slopes, freedom),
-        inflation=inference.variance_inflation(factorise(one_target.blocks, job.intercept))
-        if affordable
-        else None,
+        inflation=None if errors is None else inference.variance_inflation(design),
         l1_ratio=penalty.l1_ratio,
         standard_errors="robust"
         if isinstance(objective, Huber) and groups is None

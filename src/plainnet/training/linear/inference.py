@@ -1,7 +1,7 @@
 """What a statistician asks of a fitted linear model: its coefficients' covariance, and its likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import gammaln, xlogy
 
 from plainnet.model.objectives import Gamma, Huber, Objective, Poisson, Separate, SquaredError
 from plainnet.training.linear.factor import Factor
+from plainnet.training.linear.least_squares import factorise
 from plainnet.training.linear.problem import Design, Problem
 from plainnet.training.linear.scaling import standardise
 
@@ -207,7 +208,13 @@ def log_likelihood(
     return total
 
 
-def variance_inflation(factor: Factor) -> np.ndarray | None:
+def variance_inflation(design: Design) -> np.ndarray | None:
+    """The targets play no part, and may have gaps, so the rows' numbers stand in for them."""
+    numbered = design.changed(lambda _, each: replace(each, targets=np.arange(float(each.length))[:, None]))
+    return inflation_from(factorise(numbered.blocks, design.first.intercept))
+
+
+def inflation_from(factor: Factor) -> np.ndarray | None:
     """(features,): 1 / (1 − R²) of each on all the others. It is infinite for a collinear one."""
     features = factor.triangle[int(factor.intercept) : factor.columns, int(factor.intercept) : factor.columns]
     if not 0 < features.shape[1] == len(features) <= MOST_COEFFICIENTS:

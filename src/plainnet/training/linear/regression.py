@@ -13,7 +13,7 @@ from plainnet.support.wording import counted, listed, option
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.factor import Factor
-from plainnet.training.linear.inference import normal_log_likelihood, variance_inflation
+from plainnet.training.linear.inference import inflation_from, normal_log_likelihood
 from plainnet.training.linear.job import Job, Solver
 from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.normal import normal_equation
@@ -105,7 +105,7 @@ def regression_model(
     )
     errors = np.outer(solution.unit_errors(), deviations := np.sqrt(squares / freedom))
     model = job.model(
-        theta, alpha, r2, errors, freedom, goodness=goodness, inflation=variance_inflation(solution.factor)
+        theta, alpha, r2, errors, freedom, goodness=goodness, inflation=inflation_from(solution.factor)
     )
     root, variance = solution.root * deviations[0], float(deviations[0] ** 2 * rows / job.moments.weight)
     if (
