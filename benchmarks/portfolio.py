@@ -22,8 +22,9 @@ from plainnet.datasets.splits import member_folds
 from plainnet.encoders.base import REVISION
 from plainnet.engines.fused.predictor import CompiledNetworks
 from plainnet.model.target import Target
-from plainnet.training.calibration import HeldOut, confidence_for, fit_confidence
+from plainnet.training.calibration import confidence_for, fit_confidence
 from plainnet.training.engine_choice import Runtime
+from plainnet.training.held_out import HeldOut
 from plainnet.training.members import train_members
 from plainnet.training.portfolio import PRIOR_STRENGTH, weigh
 from plainnet.training.recipes.tables import PORTFOLIO, WAVES, muon_setting, sharp_setting, smooth_setting

@@ -5,17 +5,32 @@ Results are kept under benchmarks/results, by the version of the code or the pee
 """
 
 import argparse
+import resource
 import statistics
+import time
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from lightgbm import LGBMRegressor
+from sklearn.model_selection import train_test_split
 
 from benchmarks import table_data
 from benchmarks.cache import measured
-from benchmarks.common import ROOT, machine, manifest, print_table
+from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, print_table
 from plainnet import BlendClassifier, BlendRegressor, MLPClassifier, MLPRegressor
 
 NEURAL_PEER_TABLES = ("credit_g", "abalone", "wine_quality")
+SEARCHED_TABLES = (
+    "california",
+    "abalone",
+    "bike_sharing",
+    "phoneme",
+    "magic",
+    "power_plant",
+    "credit_default",
+    "protein",
+)
 # Default CatBoost takes 26 minutes on the last.
 LARGE_TABLES = {"give_me_credit": "CatBoost", "rain_australia": "CatBoost", "diabetes130": "LightGBM"}
 
@@ -28,6 +43,66 @@ def blend(split):
     return (BlendRegressor if split.regression else BlendClassifier)(random_state=0)
 
 
+class SearchedCatBoost:
+    """Random settings, stopped early on a fifth of the rows, for as long as leaves time for a last fit."""
+
+    def __init__(self, split, seconds):
+        self.split, self.seconds, self.peer = split, seconds, table_data.catboost(split)
+
+    @classmethod
+    def like_best(cls, split):
+        return cls(split, measured("plainnet", "best", split.name, 1, MODELS["best"][2])[1])
+
+    def fit(self, X, y):
+        start, rng, trials = time.perf_counter(), np.random.default_rng(0), []
+        rows, held, answers, held_answers = train_test_split(
+            self.peer.preparation.fit_transform(X), y, test_size=0.2, random_state=0
+        )
+        settings = {}  # the defaults first
+        while not trials or (time.perf_counter() - start) * (1 + 2 / len(trials)) < self.seconds:
+            model = table_data.catboost(self.split).model.set_params(**settings)
+            model.fit(rows, answers, eval_set=(held, held_answers), early_stopping_rounds=50)
+            found = {"iterations": int(1.1 * model.tree_count_), "learning_rate": model.learning_rate_}
+            trials.append((min(model.best_score_["validation"].values()), settings | found))
+            settings = {
+                "depth": int(rng.integers(4, 10)),
+                "learning_rate": 10 ** rng.uniform(-1.6, -0.7),
+                "l2_leaf_reg": 10 ** rng.uniform(0, 1),
+                "random_strength": 10 ** rng.uniform(-0.5, 1),
+            }
+        self.peer.model.set_params(**min(trials, key=lambda trial: trial[0])[1])
+        self.peer.fit(X, y)
+
+    def __getattr__(self, name):
+        return getattr(self.peer, name)
+
+
+def later_rows():
+    """walmart_sales, stores 1 to 6 as the file has them: the last 26 weeks, from those before."""
+    frame = pd.read_csv(SHARED_DATA / manifest()["walmart_sales"]["file"]).query("Store <= 6")
+    y, days = frame.pop("Weekly_Sales"), pd.to_datetime(frame["Date"])
+    late = days >= np.sort(days.unique())[-26]
+    before = pd.Series(y.to_numpy(), [frame["Store"], frame["Dept"], days + pd.Timedelta(weeks=52)])
+    numbers = frame.drop(columns=["Date", "Type"]).assign(
+        week=days.dt.isocalendar().week.astype(int), year=days.dt.year
+    )
+    predictions = {
+        "the same week a year before, or 0": before.reindex(
+            pd.MultiIndex.from_arrays([frame["Store"], frame["Dept"], days])[late]
+        ).fillna(0),
+        "LightGBM, 1,000 trees": LGBMRegressor(n_estimators=1000, verbose=-1)
+        .fit(numbers[~late], y[~late])
+        .predict(numbers[late]),
+        "plainnet": MLPRegressor(time_by="Date", random_state=0)
+        .fit(frame[~late], y[~late])
+        .predict(frame[late]),
+    }
+    errors = {name: np.abs(np.asarray(each) - y[late]).mean() for name, each in predictions.items()}
+    print_table(
+        ("walmart_sales", "mean absolute error"), [(name, f"{each:,.0f}") for name, each in errors.items()]
+    )
+
+
 # Each one's package, its label there, and how it is built.
 MODELS = {
     "CatBoost": ("catboost", "default", table_data.catboost),
@@ -37,6 +112,7 @@ MODELS = {
     "blend": ("plainnet", "blend", blend),
     "LightGBM": ("lightgbm", "default", table_data.lightgbm),
     "scikit-learn": ("scikit-learn", "MLP", table_data.sklearn_mlp),
+    "CatBoost, searched": ("catboost", "searched", SearchedCatBoost.like_best),
     "RealMLP": ("pytabkit", "RealMLP", partial(table_data.pytabkit, "RealMLP_TD")),
     "TabM": ("pytabkit", "TabM", partial(table_data.pytabkit, "TabM_D")),
 }
@@ -90,7 +166,7 @@ def plot(points, tables, path):
 
 
 def main():
-    parts = ("clean", "text", "large", "neural")
+    parts = ("clean", "text", "large", "later", "search", "neural")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--models", choices=list(MODELS)[1:], nargs="+", default=list(MODELS)[1:7])
@@ -103,13 +179,22 @@ def main():
     print(machine())
     if "clean" in arguments.only:
         points = print_comparison(arguments.models, names, arguments.splits)
-        plot(points, len(names), ROOT / "docs" / "images" / "error-against-time.png")
+        if len(points) > 3:
+            plot(points, len(names), ROOT / "docs" / "images" / "error-against-time.png")
     if "text" in arguments.only:  # apart, since CatBoost is so slow on text that it would flatter our time
         with_text = [name for name in table_data.table_names() if name not in names]
         print_comparison(["plainnet"], with_text, arguments.splits)
     if "large" in arguments.only:
         for name, peer in LARGE_TABLES.items():
             print_comparison(["plainnet"], [name], [0], peer)
+            print(
+                "Peak memory of this process so far: "
+                f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MiB\n"
+            )
+    if "later" in arguments.only:
+        later_rows()
+    if "search" in arguments.only:
+        print_comparison(["best", "CatBoost, searched"], SEARCHED_TABLES, [1])
     if "neural" in arguments.only:
         print_comparison(["plainnet", "RealMLP", "TabM"], NEURAL_PEER_TABLES, [0])
 

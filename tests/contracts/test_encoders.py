@@ -18,7 +18,7 @@ from plainnet.encoders.plan import Plan
 from plainnet.export.onnx.check import feeds
 from plainnet.support.errors import InputError
 
-ROW = np.arange(120)
+ROW = np.arange(240)
 Y = np.sin(ROW) + ROW % 3
 TABLE = {
     "size": np.where(ROW % 7, np.sin(ROW), np.nan),
@@ -33,6 +33,10 @@ CASES = {
     "auto": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}}),
     "textbook": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}, "recipe": "textbook"}),
     "exposed": (pl.DataFrame(TABLE).drop("note"), {"exposure": "flag"}),
+    "later": (
+        pl.DataFrame({"shop": ROW % 3, "day": np.datetime64("2020-01-04") + ROW // 3 * 7}),
+        {"time_by": "day"},
+    ),
     "images": ((ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8), {}),
     "sparse": (csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0), {}),
 }

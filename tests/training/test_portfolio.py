@@ -15,7 +15,7 @@ from plainnet.engines.fused.engine import FusedEngine
 from plainnet.model.target import RegressionTarget, class_target
 from plainnet.support.errors import DivergenceError, InputError
 from plainnet.training import fitting
-from plainnet.training.calibration import HeldOut
+from plainnet.training.held_out import HeldOut
 from plainnet.training.portfolio import weigh
 from plainnet.training.recipes import choose_settings
 
@@ -170,3 +170,15 @@ def test_a_time_limit_that_cannot_work_is_refused(tmp_path):
         MLPRegressor(time_limit=0).fit(X, TABLE["sales"])
     with pytest.raises(InputError, match="cannot be resumed"):
         MLPRegressor(time_limit=5, checkpoint=tmp_path).fit(X, TABLE["sales"])
+
+
+def test_a_table_that_shows_itself_noisy_gets_short_candidates_and_resumes_with_them(tmp_path):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(600, 8)), rng.normal(size=600)
+    first, again = (
+        MLPRegressor(random_state=0, checkpoint=tmp_path).fit(X, X[:, 0] + 2 * noise) for _ in range(2)
+    )
+    assert first.candidates_["name"].to_list() == ["fine", "gentle", "brief"]
+    np.testing.assert_array_equal(first.predict(X), again.predict(X))
+    clear = MLPRegressor(random_state=0).fit(X, X[:, 0] * X[:, 1] + noise / 100)
+    assert clear.candidates_["name"].to_list() == ["fine", "loose", "decayed"]

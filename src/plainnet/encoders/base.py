@@ -44,6 +44,7 @@ class Encodings:
     embedding_width: int = 8
     level_statistics: bool = False  # for embedded categories of many levels
     max_terms: int = MAX_TERMS  # shared equally among the text columns
+    ordinal: tuple[str, ...] = ()  # numbers that are never also read as codes
     # A checkpoint finishes under the rules that it began with. From 2 on, copies of a row stay together,
     # weights count in every scale, and neither a column's scale nor the target's is set by a few odd values.
     revision: int = 1
@@ -60,6 +61,8 @@ class Sample:
     groups: np.ndarray | None = None
     seed: int = 0
     times: np.ndarray | None = None  # each row's rank in time
+    time_column: str = ""
+    additive: bool = False  # the model's outputs are the targets themselves, so an offset can be added
     exposure: str = ""  # the column that multiplies the prediction, and is no feature
     # Only for a derived encoder: what the others made of the rows, and the levels of each column of codes.
     encoded: Rows | None = None
@@ -95,6 +98,14 @@ class Encoder(Variant):
     def encode(self, source: Any) -> Any:
         """A (rows, width) matrix from a `Table` or, for a derived encoder, from `Rows`."""
         raise NotImplementedError
+
+    def emphasis(self, encoded: np.ndarray) -> np.ndarray | None:
+        """For a derived encoder of numbers: a factor on each row's weight in training, from its features."""
+        return None
+
+    def without_targets(self, sample: Sample, held_out: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+        """For a derived encoder of the targets: the sample's encoding if each mask's targets were unknown."""
+        return None
 
     @property
     def width(self) -> int:

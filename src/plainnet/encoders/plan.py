@@ -73,6 +73,15 @@ class Plan:
             width["numbers"], tuple(self._knots.values()), levels, width["pixels"], values, width["sparse"]
         )
 
+    @cached_property
+    def derived_numbers(self) -> list[tuple[Encoder, slice]]:
+        """Each derived encoder of numbers, and its columns among them."""
+        encoders = [each for each in self.stages[1] if each.part == "numbers"]
+        ends = np.cumsum(
+            [self.inputs.numbers - sum(each.width for each in encoders), *(each.width for each in encoders)]
+        )
+        return list(zip(encoders, map(slice, ends, ends[1:]), strict=True))
+
     def encode(self, table: Table) -> Rows:
         return self._derive(self._first_stage(table.length, [each.encode(table) for each in self.stages[0]]))
 
@@ -159,3 +168,16 @@ def fit_plan(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
         names = [feature.column for feature in plan.features("codes")]
         sample = replace(sample, encoded=rows, code_columns=list(zip(names, plan.inputs.levels, strict=True)))
     return plan, rows
+
+
+def rows_by_fold(plan: Plan, sample: Sample, rows: Rows, held_out: Sequence[np.ndarray]) -> Rows | None:
+    """The sample's `rows` once for each mask, end to end, each time without the targets that it marks.
+
+    None if no feature depends on the targets.
+    """
+    sample, stacked = replace(sample, encoded=rows), None
+    for encoder, columns in plan.derived_numbers:
+        if versions := encoder.without_targets(sample, held_out):
+            stacked = stacked or rows.take(np.tile(np.arange(rows.length), len(held_out)))
+            stacked.parts["numbers"][:, columns] = np.concatenate(versions)
+    return stacked

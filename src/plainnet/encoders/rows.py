@@ -12,7 +12,7 @@ import scipy
 from plainnet.support.errors import require
 
 PARTS = ("numbers", "codes", "pixels", "sparse")  # those that a network may read
-ALL_PARTS = (*PARTS, "exposure")
+ALL_PARTS = (*PARTS, "exposure", "offset")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Rows:
         None  # (length, sparse columns) float32; float64 for linear models
     )
     exposure: np.ndarray | None = None  # (length, 1) float64: what the prediction is multiplied by
+    offset: np.ndarray | None = None  # (length, targets) float32: what is added to a network's outputs
 
     @property
     def parts(self) -> dict[str, Any]:

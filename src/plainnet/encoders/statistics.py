@@ -4,7 +4,7 @@ An embedding cannot learn much about a level that has only a few rows, and nothi
 numbers are shared by all levels, so the network learns once how far to trust them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -26,7 +26,7 @@ _PRIOR_ROWS = 3  # a level's mean is drawn toward the overall mean as if by this
 class StatisticsEncoder(Encoder):
     """A crossing is one category column or two. Each gives `values[key's position] - center[crossing]`."""
 
-    kind, reads, part, position, derived = "statistics", ("category",), "numbers", 90, True
+    kind, reads, part, position, derived = "statistics", ("category", "number", "date"), "numbers", 90, True
     columns: tuple[str, ...]  # the one behind each column of `Rows.codes`
     crossings: np.ndarray  # (crossings, 2) int64: columns of `Rows.codes`, the same one twice if alone
     keys: np.ndarray  # (keys,) int64, increasing: those of `crossing_keys` that training had
@@ -50,13 +50,11 @@ class StatisticsEncoder(Encoder):
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         crossings = choose_crossings([levels for _, levels in sample.code_columns], sample.table.length)
         if encodings.level_statistics and len(crossings) and sample.targets and sample.encoded:
-            targets, rng = sample.targets(), np.random.default_rng(sample.seed)
-            averaged = (targets if targets.shape[1] <= _MOST_AVERAGED_OUTPUTS else targets[:, :0]).toarray()
-            codes = sample.encoded.parts["codes"]
-            arrays, features = fit_statistics(
-                codes, crossings, averaged, sample.weights, sample.groups, rng, sample.times
-            )
+            arrays, (features,) = _fit_sample(sample, crossings, [None])
             yield cls(tuple(name for name, _ in sample.code_columns), crossings, *arrays), features
+
+    def without_targets(self, sample: Sample, held_out: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return _fit_sample(sample, self.crossings, held_out)[1]
 
     def features(self) -> list[Feature]:
         kinds = ["count", *(f"target {index}" for index in range(1, self.center.shape[1]))]
@@ -96,6 +94,19 @@ def choose_crossings(level_counts: list[int], rows: int) -> np.ndarray:
     return np.array(crossings[: _MOST_KEYS // rows], np.int64).reshape(-1, 2)
 
 
+def _fit_sample(sample: Sample, crossings: np.ndarray, held_out: Sequence[np.ndarray | None]) -> "_Fitted":
+    assert sample.targets and sample.encoded
+    targets, rng = sample.targets(), np.random.default_rng(sample.seed)
+    averaged = (targets if targets.shape[1] <= _MOST_AVERAGED_OUTPUTS else targets[:, :0]).toarray()
+    codes = sample.encoded.parts["codes"]
+    return fit_statistics(
+        codes, crossings, averaged, sample.weights, sample.groups, rng, sample.times, held_out
+    )
+
+
+_Fitted = tuple[tuple[np.ndarray, np.ndarray, np.ndarray], list[np.ndarray]]
+
+
 def fit_statistics(
     codes: np.ndarray,
     crossings: np.ndarray,
@@ -104,13 +115,15 @@ def fit_statistics(
     groups: np.ndarray | None,
     rng: np.random.Generator,
     times: np.ndarray | None = None,
-) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+    held_out: Sequence[np.ndarray | None] = (None,),
+) -> _Fitted:
     """The encoder's keys, values and center, and the training rows' own features, from numeric targets.
 
     A training row's features come from the rows (or groups) before it in time or else, as in CatBoost, in a
-    random order.
-    Leaving out only its own fold is not enough: an embedding can learn a level's total, and that total less
-    the other folds' is the row's own target.
+    random order. Leaving out only its own fold is not enough: an embedding can learn a level's total, and
+    that total less the other folds' is the row's own target.
+
+    There are features for each mask in `held_out`. Its rows count for no others, and see all those.
     """
     rows = len(codes)
     weights = np.ones(rows) if weights is None else weights / weights.mean()  # their unit must not matter
@@ -133,9 +146,21 @@ def fit_statistics(
         keys.append(distinct)
         values.append(statistics(totals) * factor)
         centers.append(training.mean(axis=0) * factor)
-        features.append((training * factor - centers[-1]).astype(np.float32))
+        versions = (
+            training
+            if held is None
+            else statistics(
+                _earlier_sums(
+                    [each * ~held for each in summands], positions, np.where(held, turns.max() + 1, turns)
+                )
+            )
+            for held in held_out
+        )
+        features.append([(each * factor - centers[-1]).astype(np.float32) for each in versions])
     table = np.concatenate([*values, np.zeros((1, len(summands)))], dtype=np.float32)
-    return (np.concatenate(keys), table, np.array(centers, np.float32)), np.hstack(features)
+    return (np.concatenate(keys), table, np.array(centers, np.float32)), [
+        np.hstack(own) for own in zip(*features, strict=True)
+    ]
 
 
 def _earlier_sums(summands: list[np.ndarray], levels: np.ndarray, turns: np.ndarray) -> list[np.ndarray]:

@@ -57,10 +57,14 @@ class Model(nn.Module):
         return tensors
 
     def forward(self, *parts: Tensor | None, **named_parts: Tensor | None) -> Tensor:
-        """Takes `numbers`, `codes`, `pixels` and `sparse`, and `exposure` by name."""
+        """Takes `numbers`, `codes`, `pixels` and `sparse`, and any `exposure` or `offset` by name."""
         target, given = self._target, dict(zip(PARTS, parts, strict=False)) | named_parts
         pairs = zip(self.members, self._member_plans, strict=True)
         z = torch.stack([member(*(given.get(_name(part, plan)) for part in PARTS)) for member, plan in pairs])
+        offsets = (given.get(_name("offset", plan)) for plan in self._member_plans)
+        z = torch.stack(
+            [own if offset is None else own + offset for own, offset in zip(z, offsets, strict=True)]
+        )
         z = torch.cat([-z, z], -1) if target.is_binary else z[..., : target.outputs]
         values = (predict(target.objective, z) * self.shares[:, None, None]).sum(0) * self.scale + self.center
         if target.exposure:

@@ -217,7 +217,8 @@ class Ensemble:
     def _mean_of_block(self, encoded: Mapping[Plan, Rows], forward: Forward) -> np.ndarray:
         total: Any = 0.0
         for group in self.groups:
-            outputs = forward(group, encoded[group.plan])
+            outputs = forward(group, rows := encoded[group.plan])
+            outputs = outputs if rows.offset is None else outputs + rows.offset
             require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
             total += (self.target.decode(outputs) * group.shares).sum(axis=0)
         exposure = encoded[self.plans[0]].exposure

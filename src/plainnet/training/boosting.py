@@ -20,7 +20,7 @@ from plainnet.model.objectives import Objective
 from plainnet.model.target import Target
 from plainnet.model.trees import Trees, tree_inputs
 from plainnet.support.errors import DivergenceError
-from plainnet.training.calibration import HeldOut, averaged
+from plainnet.training.calibration import averaged
 from plainnet.training.engine_choice import Runtime
 from plainnet.training.loop import MemberProgress, Progress
 from plainnet.training.members import Run
@@ -59,7 +59,7 @@ def train_trees(target: Target, settings: Settings, shards: Shards, seed: int, r
     judged, held = shard.validation or shard.examples, []
     for member, fold in zip(members, shard.folds, strict=True):
         outputs = CompiledTrees(member.network, [member.weights]).outputs(judged.rows.take(fold.validation))
-        held.append(HeldOut.of(judged, fold.validation, outputs[0]))
+        held.append(shard.held_out(fold.validation, outputs[0]))
     progress = Progress([MemberProgress(kept_epoch=each) for each in rounds], max(rounds))
     return Run(settings, members, progress, averaged(held, members[0].network), time.monotonic() - start)
 

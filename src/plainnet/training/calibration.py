@@ -1,55 +1,23 @@
 """What members predict for rows that they did not train on, and how far that says to trust them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import Engine
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.intervals import fit_intervals
 from plainnet.model.network import Network
 from plainnet.model.objectives import Objective
 from plainnet.model.record import PredictionSummary
-from plainnet.model.target import Target
 from plainnet.training.feeds import Feed
+from plainnet.training.held_out import HeldOut
 from plainnet.training.thresholds import Goal, meeting_goal
 
 _MOST_VALUES = 2_000_000  # rows × outputs, for each member
 _ENOUGH_ROWS = 50_000  # for each member; no further shard is read
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    places: np.ndarray  # (rows,): equal for the same row
-    outputs: np.ndarray  # (rows, outputs): a last layer
-    targets: np.ndarray  # as in `Examples`
-    weights: np.ndarray
-    exposure: np.ndarray | None = None  # (rows, 1)
-
-    @classmethod
-    def of(cls, examples: Examples, rows: np.ndarray, outputs: np.ndarray, first_place: int = 0) -> "HeldOut":
-        weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
-        exposure = None if examples.rows.exposure is None else examples.rows.exposure[rows]
-        return cls(first_place + rows, outputs, examples.targets[rows], weights, exposure)
-
-    def take(self, rows: np.ndarray | slice) -> "HeldOut":
-        return HeldOut(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
-
-    def predicted(self, target: Target) -> np.ndarray:
-        """As a model's own predictions, with any quantiles."""
-        return target.decode(self.outputs) * (1 if self.exposure is None else self.exposure)
-
-    def answers(
-        self, target: Target, class_weights: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The truth and the weights as the user gave them, which undoes `Target.training_form`."""
-        truth, weights = target.truth_of(self.targets), self.weights.astype(np.float64)
-        if self.exposure is not None:
-            return truth * self.exposure, (weights / self.exposure[:, 0] ** target.objective.degree).round(6)
-        return truth, weights if class_weights is None else weights / class_weights[truth]
 
 
 def predict_held_out(engine: Engine, feed: Feed, network: Network, members: int) -> list[HeldOut]:
@@ -61,7 +29,7 @@ def predict_held_out(engine: Engine, feed: Feed, network: Network, members: int)
             member: each[:: 1 + len(each) * network.outputs // _MOST_VALUES] for member, each in rows.items()
         }
         for member, outputs in engine.outputs(chunk, rows).items():
-            parts.append(HeldOut.of(examples, rows[member], outputs, first_place))
+            parts.append(shard.held_out(rows[member], outputs, first_place))
         first_place += examples.rows.length
         taken += max(map(len, rows.values()))
         if taken >= min(_ENOUGH_ROWS, _MOST_VALUES // network.outputs):

@@ -142,12 +142,14 @@ def choices_text(choices: Choices) -> str:
 
 
 def held_candidates(
-    held: Sequence[Identity], chosen: list[Settings], choices: Choices, problem: Problem
+    held: Sequence[Identity], options: Sequence[list[Settings]], choices: Choices, problem: Problem
 ) -> list[Settings]:
     """The candidates to train: a run that was begun keeps its settings, though the recipe may have changed.
 
-    If the user now asks for something else, the recipe's are returned, and reading the file names the clash.
+    `options` are the lists that the recipe may train, the usual one first. If the user now asks for
+    something else, the recipe's are returned, and reading the file names the clash.
     """
+    chosen = options[0]
     if not (settings := [identity.settings for identity in held]):
         return chosen
     if settings[0].encodings.revision == 1:  # its candidates had no names
@@ -155,8 +157,9 @@ def held_candidates(
             replace(each, name=Settings.name, encodings=replace(each.encodings, revision=1))
             for each in chosen
         ]
-    if settings == chosen[: len(settings)]:
-        return chosen
+    for each in (chosen, *options[1:]):
+        if settings == each[: len(settings)]:
+            return each
     if held[0].choices:
         same = held[0].choices == choices_text(choices)
     else:

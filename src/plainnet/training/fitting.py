@@ -21,8 +21,9 @@ from plainnet.training.engine_choice import Runtime, estimate_work
 from plainnet.training.members import Run, train_members
 from plainnet.training.portfolio import choose_weights, combine
 from plainnet.training.recipes import choose_settings
+from plainnet.training.recipes.tables import is_noisy
 from plainnet.training.settings import Choices, Problem, Settings
-from plainnet.training.shards import Shards, as_examples, encode_dataset
+from plainnet.training.shards import Shards, as_examples, encode_dataset, without_leaks
 from plainnet.training.targets import fit_target, rescaled
 
 _MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
@@ -53,15 +54,21 @@ def fit_networks(
         target = rescaled(target, data, validation)
     ordered = bool(data.stream) or choices.cv is not None or data.rows > rows
     problem = Problem(data.table, target, ordered, data.rows)
-    candidates = choose_settings(choices, problem)
-    if latest and not data.stream and (candidates[0].validation_fraction or choices.cv is not None):
+    holds_out = choose_settings(choices, problem)[0].validation_fraction or choices.cv is not None
+    if latest and holds_out and not data.stream:
         data = with_copies(data)
     given_folds = (
         None if choices.cv is None else splitter_folds(data, choices.cv, choices.given.get("members"))
     )
-    if given_folds:
-        candidates = [replace(settings, members=len(given_folds)) for settings in candidates]
-    candidates = held_candidates(held, candidates, choices, problem)
+
+    def candidates_if(noisy: bool) -> list[Settings]:
+        found = choose_settings(choices, replace(problem, noisy=noisy))
+        return [replace(settings, members=len(given_folds)) for settings in found] if given_folds else found
+
+    usual, for_noise = candidates_if(False), candidates_if(True)
+    candidates = held_candidates(held, [usual, for_noise], choices, problem)
+    if candidates not in (usual, for_noise):  # a checkpoint's own
+        for_noise = candidates
     if seed is None:
         seed = held[0].seed if held else int(check_random_state(None).randint(2**31))
     if validation and choices.class_weight is not None:
@@ -70,11 +77,17 @@ def fit_networks(
     folds = given_folds or _folds(data, validation, candidates[0], seed)
     refits = latest and data.times is not None and choices.recipe == "auto"
     with encode_dataset(data, target, candidates[0].encodings, seed, choices.class_weight) as encoded:
-        shards = Shards(encoded, folds, as_examples(encoded.plan, target, validation) if validation else None)
+        if latest and not (validation or data.stream):
+            shards = without_leaks(encoded, folds)
+        else:
+            shards = Shards(
+                encoded, folds, as_examples(encoded.plan, target, validation) if validation else None
+            )
 
         def train(settings: Settings, shards: Shards, name: int | str, runtime: Runtime) -> Run:
             file = checkpoint and checkpoint.for_candidate(name)
-            own_seed = seed + latest * [each.name for each in candidates].index(settings.name)
+            names = [each.name for each in (*candidates, *for_noise)]
+            own_seed = seed + latest * (names.index(settings.name) % len(candidates))
             if settings.trees:
                 from plainnet.training.boosting import train_trees
 
@@ -82,7 +95,11 @@ def fit_networks(
             return train_members(target, settings, shards, own_seed, runtime, file, choices_text(choices))
 
         runs, diverged = _train_each(
-            train, candidates, shards, target, _with_part_of_the_time(runtime, 1 + refits)
+            train,
+            list(zip(candidates, for_noise, strict=True)),
+            shards,
+            target,
+            _with_part_of_the_time(runtime, 1 + refits),
         )
         weights = choose_weights(target, runs, blend=latest and "members" not in choices.given)
         # The latest rows have judged the members, but they say most about the future, so train on them too.
@@ -103,18 +120,22 @@ def fit_networks(
 
 def _train_each(
     train: Callable[[Settings, Shards, int, Runtime], Run],
-    candidates: Sequence[Settings],
+    candidates: Sequence[tuple[Settings, Settings]],
     shards: Shards,
     target: Target,
     runtime: Runtime,
 ) -> tuple[list[Run], list[Settings]]:
-    """The runs that there was time and reason for, and the candidates that diverged."""
+    """The runs that there was time and reason for, and the candidates that diverged.
+
+    Each candidate is a pair, whose second is for a table that the first network has shown to be noisy.
+    """
     runs, diverged = list[Run](), dict[Settings, DivergenceError]()
-    for number, settings in enumerate(candidates, 1):
-        has_network = any(not run.settings.companion for run in runs)
+    for number, pair in enumerate(candidates, 1):
+        network = next((run for run in runs if not run.settings.companion), None)
+        settings = pair[bool(network and pair[0] != pair[1] and _shows_noise(network, shards))]
         if settings.companion and not shards.validates:
             continue
-        if has_network and not (shards.validates and _has_time_for(settings, runs, shards, target, runtime)):
+        if network and not (shards.validates and _has_time_for(settings, runs, shards, target, runtime)):
             break
         try:
             runs.append(train(settings, shards, number, runtime))
@@ -125,6 +146,13 @@ def _train_each(
     if all(run.settings.companion for run in runs):
         raise next(error for settings, error in diverged.items() if not settings.companion)
     return runs, list(diverged)
+
+
+def _shows_noise(run: Run, shards: Shards) -> bool:
+    members, examples = run.progress.members, shards.read(0).examples
+    constant = run.members[0].network.objective.constant_loss(examples.targets, examples.weights)
+    best_epoch, best_loss = np.mean([(member.best_epoch, member.best_loss) for member in members], axis=0)
+    return constant > 0 and is_noisy(best_epoch / run.settings.epochs, best_loss / constant)
 
 
 def _with_part_of_the_time(runtime: Runtime, parts: int) -> Runtime:

@@ -17,11 +17,12 @@ from plainnet.model.network import MAX_WEIGHTS, Network
 from plainnet.model.target import Target
 from plainnet.support.errors import require
 from plainnet.support.processes import can_fan_out, fan_out
-from plainnet.training.calibration import HeldOut, averaged, predict_held_out
+from plainnet.training.calibration import averaged, predict_held_out
 from plainnet.training.checkpoints import CheckpointFile, Identity
 from plainnet.training.display import show_progress
 from plainnet.training.engine_choice import Runtime, start_engine
 from plainnet.training.feeds import Feed
+from plainnet.training.held_out import HeldOut
 from plainnet.training.history import mean_history
 from plainnet.training.loop import MemberProgress, Progress, divergence, run_epochs
 from plainnet.training.pace import Pace

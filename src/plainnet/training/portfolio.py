@@ -11,7 +11,8 @@ from scipy.special import log_softmax, softmax
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import Candidate, TrainingRecord
 from plainnet.model.target import SMALLEST_PROBABILITY, Target
-from plainnet.training.calibration import HeldOut, confidence_for, fit_confidence, with_decisions
+from plainnet.training.calibration import confidence_for, fit_confidence, with_decisions
+from plainnet.training.held_out import HeldOut
 from plainnet.training.members import Run
 from plainnet.training.settings import Settings
 from plainnet.training.thresholds import Goal

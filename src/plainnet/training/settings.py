@@ -27,6 +27,7 @@ class Problem:
     # No row may borrow from the others: they may follow time, come in chunks, or be pieces of one count.
     ordered: bool = False
     total_rows: int | None = None  # if `table` is only a part
+    noisy: bool = False  # as the first candidate's held-out rows have shown
 
     @property
     def rows(self) -> int:

@@ -13,15 +13,17 @@ from scipy.sparse import issparse
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold
 from plainnet.encoders.base import Encodings, Sample
-from plainnet.encoders.plan import Plan, fit_plan
+from plainnet.encoders.plan import Plan, fit_plan, rows_by_fold
 from plainnet.encoders.rows import Examples, Rows
 from plainnet.model.target import Target
 from plainnet.training.class_weights import reweighted, weigh_classes
+from plainnet.training.held_out import HeldOut
 from plainnet.training.spool import Spool
 
 _SHARD_BYTES = 32 * 2**20
 _MOST_SMALL_SHARDS = 256  # however small the user's chunks
 _FEWEST_SHARD_ROWS = 100
+_MOST_COPIED_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Encoded:
     lengths: list[int]
     read: Callable[[int], Examples]
     class_weights: np.ndarray | None = None  # that the examples' weights include
+    sample: Sample | None = None  # that the plan was fitted on, if that was all the rows
 
 
 def as_examples(
@@ -41,10 +44,13 @@ def as_examples(
 
     A network's weights are divided by `unit`, or else by their mean, so that their scale changes no step.
     """
-    targets, weights = target.training_form(data, plan.precision)
+    (targets, weights), rows = target.training_form(data, plan.precision), rows or plan.encode(data.table)
+    for encoder, columns in plan.derived_numbers:
+        if (emphasis := encoder.emphasis(rows.parts["numbers"][:, columns])) is not None:
+            weights = emphasis if weights is None else emphasis * weights
     if weights is not None and plan.precision == "float32":
         weights = (weights / (unit or weights.mean())).astype(np.float32)
-    return Examples(rows or plan.encode(data.table), targets, weights, target.scale)
+    return Examples(rows, targets if rows.offset is None else targets - rows.offset, weights, target.scale)
 
 
 @contextmanager
@@ -65,11 +71,13 @@ def encode_dataset(
         data.units,
         seed,
         data.times,
+        data.keys.by.name if data.keys else "",
+        target.objective.link == "identity",
         target.exposure,
     )
     plan, rows = fit_plan(sample, encodings)
     if not data.stream:
-        yield Encoded(plan, [data.rows], [as_examples(plan, target, data, rows)].__getitem__, factors)
+        yield Encoded(plan, [data.rows], [as_examples(plan, target, data, rows)].__getitem__, factors, sample)
         return
 
     shard_rows = _SHARD_BYTES // _row_bytes(rows.take(slice(1000)), target)
@@ -105,6 +113,16 @@ class Shard:
     examples: Examples
     folds: Sequence[Fold]
     validation: Examples | None = None
+    period: int | None = None  # if the examples are the same rows several times over: how many those are
+
+    def held_out(self, rows: np.ndarray, outputs: np.ndarray, first_place: int = 0) -> HeldOut:
+        """These of its validation rows, with a member's outputs for them."""
+        examples = self.validation or self.examples
+        weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+        exposure = None if examples.rows.exposure is None else examples.rows.exposure[rows]
+        places = first_place + (rows % self.period if self.period else rows)
+        offset = 0 if examples.rows.offset is None else examples.rows.offset[rows]
+        return HeldOut(places, outputs + offset, examples.targets[rows] + offset, weights, exposure)
 
 
 @dataclass(frozen=True)
@@ -114,6 +132,7 @@ class Shards:
     data: Encoded
     folds: Sequence[Fold] | Callable[[int], Sequence[Fold]]  # a stream's are made from each shard's length
     validation: Examples | None = None
+    period: int | None = None  # as in `Shard`
 
     @property
     def rows(self) -> int:
@@ -138,7 +157,30 @@ class Shards:
         return self.folds(length) if callable(self.folds) else self.folds
 
     def read(self, index: int) -> Shard:
-        return Shard(self.data.read(index), self._folds(self.data.lengths[index]), self.validation)
+        return Shard(
+            self.data.read(index), self._folds(self.data.lengths[index]), self.validation, self.period
+        )
+
+
+def without_leaks(data: Encoded, folds: Sequence[Fold]) -> Shards:
+    """Each member gets its own copy of the rows, if some features would otherwise know its held-out targets.
+
+    Rows in time order need none, since their features come from earlier rows alone.
+    """
+    examples, length = data.read(0), data.lengths[0]
+    affordable = length * len(folds) * examples.rows.values_per_row <= _MOST_COPIED_VALUES
+    if not (
+        data.sample and data.sample.times is None and affordable and any(len(f.validation) for f in folds)
+    ):
+        return Shards(data, folds)
+    masks = [~np.isin(np.arange(length), fold.training) for fold in folds]
+    if (rows := rows_by_fold(data.plan, data.sample, examples.rows, masks)) is None:
+        return Shards(data, folds)
+    again = np.tile(np.arange(length), len(folds))
+    weights = None if examples.weights is None else examples.weights[again]
+    stacked = replace(examples, rows=rows, targets=examples.targets[again], weights=weights)
+    own = [Fold(fold.training + at * length, fold.validation + at * length) for at, fold in enumerate(folds)]
+    return Shards(replace(data, read=[stacked].__getitem__), own, period=length)
 
 
 def fingerprint(shards: Shards) -> str:

@@ -83,7 +83,7 @@ class DeviceChunk:
         self._parts = {
             name: torch.from_numpy(np.require(part, None, ["C", "W"])).to(device)
             for name, part in parts.items()
-            if isinstance(part, np.ndarray) and name != "exposure"
+            if isinstance(part, np.ndarray) and name not in ("exposure", "offset")
         }
 
     def gather(self, rows: np.ndarray, share: slice, noise: Noise | None = None) -> dict[str, Any]:

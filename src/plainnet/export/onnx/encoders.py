@@ -14,12 +14,14 @@ from plainnet.columns.categories import level
 from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels, OneHotEncoder
+from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
 from plainnet.encoders.exposure import ExposureEncoder
 from plainnet.encoders.gaps import GapEncoder
 from plainnet.encoders.numbers import CLIP, LARGEST_SCALED, NumberEncoder, Scaler
 from plainnet.encoders.pixels import PixelEncoder
 from plainnet.encoders.plan import Plan
+from plainnet.encoders.seasons import SeasonEncoder, SeriesEncoder
 from plainnet.encoders.sparse import SparseEncoder
 from plainnet.encoders.statistics import KEY_BASE, StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
@@ -154,6 +156,47 @@ def _(encoder: CategoryEncoder, rows: GraphRows) -> Value:
 
 
 @graph_of.register
+def _(encoder: CodeEncoder, rows: GraphRows) -> Value:
+    graph, op, codes = rows.graph, rows.graph.op, []
+    for name, known in zip(encoder.columns, encoder.values, strict=True):
+        values = rows.column(name)
+        if rows.schema.places[name][0] == "date":
+            values = op("Floor", op("Div", values, float(SECONDS_A_DAY)))
+        whole = op("And", op("Equal", op("Floor", values), values), op("Less", op("Abs", values), 2.0**53))
+        places = graph.position(graph.cast(op("Where", whole, values, 2.0**54), np.int64), known)
+        codes.append(op("Mod", op("Add", places, 1), len(known) + 1))
+    return graph.join(codes)
+
+
+@make_up.register
+def _(encoder: CodeEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    for name, known in zip(encoder.columns, encoder.values, strict=True):
+        unit = SECONDS_A_DAY if plan.schema.places[name][0] == "date" else 1
+        columns[name][::2] = rng.choice(known, EXAMPLE_ROWS // 2) * unit
+
+
+@graph_of.register
+def _(encoder: SeasonEncoder, rows: GraphRows) -> Value:
+    graph, op, seconds = rows.graph, rows.graph.op, rows.column(encoder.columns[0])
+    days = op("Add", op("Div", seconds, float(SECONDS_A_DAY)), encoder.offset)
+    periods = graph.cast(
+        op("Where", known := _finite(graph, seconds), op("Floor", op("Div", days, encoder.days)), 0.0),
+        np.int64,
+    )
+    return op("Where", known, op("Add", op("Mod", periods, encoder.seasons), 1), 0)
+
+
+@graph_of.register
+def _(encoder: SeriesEncoder, rows: GraphRows) -> Value:
+    op, codes = rows.graph.op, rows.graph.op("Gather", rows.parts["codes"], encoder.places, axis=1)
+    keys = op("ReduceSum", op("Mul", codes, np.append(encoder.factors, 0)), [1], keepdims=0)
+    first = op("Mul", rows.graph.position(keys, encoder.keys), encoder.values.shape[1])
+    return op(
+        "Gather", encoder.values.reshape(-1, encoder.width), op("Add", first, op("Gather", codes, -1, axis=1))
+    )
+
+
+@graph_of.register
 def _(encoder: OneHotEncoder, rows: GraphRows) -> list[Bag]:
     return [
         Bag(width, encoder.first_code, codes)
@@ -182,7 +225,7 @@ def _(encoder: StatisticsEncoder, rows: GraphRows) -> Value:
 @make_up.register
 def _(encoder: StatisticsEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
     """Chance alone would seldom hit a pair of levels that training had."""
-    by_code = [_by_code(own) for own in plan.of_type(CategoryEncoder)[0].levels]
+    by_code = [_by_code(own) for each in plan.of_type(CategoryEncoder) for own in each.levels]
     for row, key in enumerate(rng.choice(encoder.keys, EXAMPLE_ROWS // 2), 2):
         high, second = divmod(key, KEY_BASE)
         for at, code in zip(encoder.crossings[high // KEY_BASE], (high % KEY_BASE, second), strict=True):

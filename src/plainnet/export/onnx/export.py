@@ -12,7 +12,7 @@ from plainnet.export.onnx.encoders import OUTPUTS, GraphRows, input_names
 from plainnet.export.onnx.graph import Graph, Value
 from plainnet.export.onnx.layers import apply_function, last_layer
 from plainnet.io.names import distinct_names
-from plainnet.model.ensemble import Ensemble
+from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.intervals import Intervals
 from plainnet.model.target import Target
 from plainnet.support.errors import require, warn
@@ -45,7 +45,7 @@ def build_graph(model: Ensemble, interval: float | None = None) -> onnx.ModelPro
     graph = Graph(reserved=[*names, *OUTPUTS, bounds_name])
     rows = {plan: GraphRows(graph, plan) for plan in model.plans}
     shares = [
-        graph.op("Mul", _decode(graph, last_layer(member, rows[member.plan]), target), float(member.share))
+        graph.op("Mul", _decode(graph, _outputs(member, rows[member.plan]), target), float(member.share))
         for member in model.members
     ]
     mean = graph.op("Div", graph.op("Sum", *shares), float(model.total_share))
@@ -79,6 +79,11 @@ def _text_encoding(model: Ensemble) -> str:
         len(encodings) < 2, "The members cut text into terms in different ways, and a graph takes only one."
     )
     return "".join(encodings)
+
+
+def _outputs(member: Member, rows: GraphRows) -> Value:
+    outputs, offset = last_layer(member, rows), rows.parts.get("offset")
+    return rows.graph.op("Add", outputs, rows.graph.cast(offset, np.float64)) if offset else outputs
 
 
 def _decode(graph: Graph, outputs: Value, target: Target) -> Value:

@@ -11,7 +11,8 @@ from plainnet.model.objectives import AbsoluteError, Huber, Poisson, SquaredErro
 from plainnet.model.record import GoodnessOfFit, LinearStatistics
 from plainnet.support.errors import notice, require
 from plainnet.support.wording import either, number, option
-from plainnet.training.calibration import HeldOut, averaged, with_decisions
+from plainnet.training.calibration import averaged, with_decisions
+from plainnet.training.held_out import HeldOut
 from plainnet.training.linear import inference
 from plainnet.training.linear.job import Job, LinearChoices, open_job
 from plainnet.training.linear.least_squares import factorise

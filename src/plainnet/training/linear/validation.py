@@ -12,7 +12,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import cross_validation_folds
 from plainnet.model.objectives import Objective
 from plainnet.support.errors import PlainnetWarning, require
-from plainnet.training.calibration import HeldOut
+from plainnet.training.held_out import HeldOut
 from plainnet.training.linear.problem import Design, Problem
 from plainnet.training.linear.solvers import Penalty, optimum, penalised_path
 

@@ -114,7 +114,9 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
     if most := changes.pop("most_epochs", None):
         changes["epochs"] = min(most, changes.get("epochs", settings.epochs))
     if "monotonic" in given:
+        changes.setdefault("activation", "relu")  # a recipe's SiLU falls a little
         changes["monotonic"] = _constraints(given["monotonic"], problem)
+    ordinal = tuple(name for name, _ in changes.get("monotonic", ()))
     encodings = {field: given[name] for name, field in _ENCODINGS.items() if name in given}
 
     # A recipe's rate and decay are made for its own optimiser, and would wreck another.
@@ -130,7 +132,9 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
     if given.get("patience"):
         changes |= {"keep_best": True, "keep_slack": 0.0, "keep_margin": 0.0}
 
-    settings = replace(settings, **changes, encodings=replace(settings.encodings, **encodings))
+    settings = replace(
+        settings, **changes, encodings=replace(settings.encodings, **encodings, ordinal=ordinal)
+    )
     require(
         len(settings.dropout) in (1, len(settings.hidden_layer_sizes)),
         f"{option('dropout')} has {len(settings.dropout)} rates for "
@@ -177,4 +181,5 @@ def _auto_recipes(problem: Problem, choices: Choices, may_compare: bool) -> list
     if not may_compare:
         return [table_recipe(problem)]
     effort = "best" if choices.blend and choices.effort == "normal" else choices.effort  # a blend tries all
-    return table_candidates(problem, effort, bool({"hidden_layer_sizes", "members"} & choices.given.keys()))
+    own_shape = bool({"hidden_layer_sizes", "members"} & choices.given.keys())
+    return table_candidates(problem, effort, own_shape, problem.noisy)

@@ -1,4 +1,4 @@
-"""The candidates that join the networks in a blend. benchmarks/portfolio.py measures them."""
+"""The candidates that join the networks in a blend. See docs/tables.md."""
 
 from dataclasses import replace
 

@@ -12,7 +12,7 @@ from plainnet.training.settings import Effort, Problem, Settings
 
 _SMALL, _LARGE, _HUGE = 2_000, 10_000, 100_000  # rows
 _MOST_EMBEDDED_NUMBERS = 256  # beyond this, a column seldom matters alone, and embedding each is slow
-_PORTFOLIO_MEMBERS = 4
+_MOST_FOR_A_PORTFOLIO, _PORTFOLIO_MEMBERS = 1_000_000, 4
 
 WAVES = {"bin_rate": 0.1, "wave_start": 0.5, "wave_frequency": 0.3}
 _UNDROPPED = {"dropout": (0.0,), "category_dropout": 0.0}
@@ -31,6 +31,19 @@ PORTFOLIO: dict[str, dict[str, Any]] = {
     "waves": {"length": 2, "dropout": (0.03,), **WAVES},
     "steep": {"length": 1.5, "weight_decay": 0.6, "matrix_rate": 1.5, "bin_rate": 1.2, **_UNDROPPED},
 }
+# Once the first candidate has shown a table to be noisy, these take the place of those with the same names.
+_GENTLE = {
+    "weight_decay": 0.6,
+    "category_dropout": 0.15,
+    "bin_rate": 0.05,
+    "wave_start": 0.5,
+    "wave_frequency": 0.15,
+}
+FOR_NOISE: dict[str, dict[str, Any]] = {
+    "loose": {"name": "gentle", "length": 0.5, "activation": "silu", **_GENTLE},
+    "decayed": {"name": "brief", "length": 0.5, **WAVES},
+}
+_EARLY_PEAK, _MOSTLY_UNEXPLAINED = 0.35, 0.5
 _CANDIDATES = {"quick": 1, "normal": 3, "best": 5}
 
 
@@ -39,19 +52,30 @@ def table_recipe(problem: Problem) -> Settings:
     return sharp_setting(problem) if problem.rows >= _LARGE else smooth_setting(problem)
 
 
-def table_candidates(problem: Problem, effort: Effort, own_shape: bool) -> list[Settings]:
+def table_candidates(
+    problem: Problem, effort: Effort, own_shape: bool, noisy: bool = False
+) -> list[Settings]:
     """They share their encodings and folds.
 
     With the user's own layers or number of members, they are AdamW's: Muon's step is slow on a wide layer,
     and its candidates are made to be averaged.
     """
-    if problem.rows >= _HUGE or (own_shape and (problem.rows >= _LARGE or effort == "quick")):
+    streamed = problem.rows > problem.table.length
+    if problem.rows >= (_HUGE if streamed else _MOST_FOR_A_PORTFOLIO) or (
+        own_shape and (problem.rows >= _LARGE or effort == "quick")
+    ):
         return [table_recipe(problem)]
     if own_shape:
         return [smooth_setting(problem), replace(sharp_setting(problem), keep_best=False)]
     wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS  # most candidates differ in their embeddings
     names = list(PORTFOLIO)[: 1 if wide else _CANDIDATES[effort]]
-    return [muon_setting(problem, name, **PORTFOLIO[name]) for name in names]
+    changes = {name: {"name": name, **own} for name, own in PORTFOLIO.items()} | (FOR_NOISE if noisy else {})
+    return [muon_setting(problem, **changes[name]) for name in names]
+
+
+def is_noisy(best_epochs: float, unexplained: float) -> bool:
+    """From a candidate: the share of its epochs at which it was best, and its loss over a constant's."""
+    return best_epochs < _EARLY_PEAK and unexplained > _MOSTLY_UNEXPLAINED
 
 
 def sharp_setting(problem: Problem) -> Settings:
@@ -122,6 +146,9 @@ def muon_setting(
 ) -> Settings:
     """The sharp setting under Muon, which needs embeddings only half as wide, with some changes."""
     sharp = replace(sharp_setting(problem), name=name, optimizer="muon", muon_rounds=2)
+    if problem.rows >= _HUGE:  # three narrow candidates cost little more than AdamW's one wide one
+        units = 128 if problem.target.outputs > 10 else 64
+        sharp = replace(sharp, hidden_layer_sizes=(units,) * 3, batch_size=512 if length > 1 else 256)
     if length >= 2:  # a long run is there for tables with little noise, where the last epoch is the best
         sharp = replace(sharp, keep_best=problem.rows >= _LARGE)
     epochs, encodings = max(3, round(length * sharp.epochs)), replace(sharp.encodings, embedding_width=width)

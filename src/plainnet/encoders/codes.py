@@ -1,0 +1,109 @@
+"""Whole numbers and days that act as codes: each value has a target of its own, unlike its neighbours'.
+
+Such a column stays a number, and is also a category, with a category's statistics.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plainnet.columns.table import Table
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.categories import MAX_LEVELS
+from plainnet.encoders.dates import SECONDS_A_DAY
+from plainnet.encoders.seasons import is_whole, series_columns
+from plainnet.support.errors import require
+from plainnet.support.wording import counted
+
+_ROWS_A_VALUE = 3  # at least, on average
+_PRIOR_ROWS = 10
+_LEAST_GAIN = 0.002  # the share of the target's variance that the values must explain, beyond the bins
+_MOST_COLUMNS, _MOST_OUTPUTS = 12, 4
+
+
+def _whole(table: Table, name: str) -> np.ndarray:
+    values = np.asarray(table.column(name), np.float64)
+    return np.floor(values / SECONDS_A_DAY) if table.schema.places[name][0] == "date" else values
+
+
+@dataclass(frozen=True, eq=False)
+class CodeEncoder(Encoder):
+    """Value i has the code i + 1. Any other, or a gap, is 0."""
+
+    kind, reads, part, position = "codes", ("number", "date"), "codes", 45
+
+    columns: tuple[str, ...]
+    values: tuple[np.ndarray, ...]  # for each column: increasing int64; for a date, its days since 1970
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.values) == len(self.columns)
+            and all(
+                own.dtype == np.int64 and own.ndim == 1 and own.size and (np.diff(own) > 0).all()
+                for own in self.values
+            ),
+            "The codes are inconsistent.",
+        )
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if not (encodings.level_statistics and encodings.revision > 1 and sample.targets):
+            return
+        table, found, targets, series = sample.table, [], None, series_columns(sample, encodings) or ()
+        # Later rows have other days, and a constrained number may act only as a number.
+        names = table.schema.names("number") + table.schema.names("date") * (sample.times is None)
+        for name in (name for name in names if name not in (sample.exposure, *encodings.ordinal)):
+            if not is_whole(values := _whole(table, name)):
+                continue
+            rows = np.flatnonzero(~np.isnan(values))
+            if sample.groups is not None:  # copies, or a group's rows, would agree on any column
+                rows = rows[np.unique(sample.groups[rows], return_index=True)[1]]
+            distinct, places = np.unique(values[rows], return_inverse=True)
+            if name in series:
+                found.append((np.inf, name, distinct.astype(np.int64)))
+            elif encodings.bins < len(distinct) <= min(MAX_LEVELS, len(rows) / _ROWS_A_VALUE):
+                targets = sample.targets()[:, :_MOST_OUTPUTS].toarray() if targets is None else targets
+                found.append((_gain(places, targets[rows], encodings.bins), name, distinct.astype(np.int64)))
+        best = sorted((each for each in found if each[0] >= _LEAST_GAIN), key=lambda each: -each[0])[
+            :_MOST_COLUMNS
+        ]
+        if best:
+            encoder = cls(tuple(name for _, name, _ in best), tuple(values for *_, values in best))
+            yield encoder, encoder.encode(table)
+
+    def encode(self, source: Table) -> np.ndarray:
+        codes = np.empty((source.length, len(self.columns)), np.int32)
+        for at, (name, known) in enumerate(zip(self.columns, self.values, strict=True)):
+            places = np.searchsorted(known, values := _whole(source, name)).clip(max=len(known) - 1)
+            codes[:, at] = (places + 1) * (known[places] == values)
+        return codes
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {"levels": tuple(1 + len(own) for own in self.values)}
+
+    def features(self) -> list[Feature]:
+        return [Feature(name, f"{name} (code)") for name in self.columns]
+
+    def describe(self, column: str) -> str:
+        return f"also a category of {counted(len(self.values[self.columns.index(column)]), 'level')}"
+
+
+def _gain(places: np.ndarray, targets: np.ndarray, bins: int) -> float:
+    """How well a value's other rows predict what a row's bin does not, less twice that figure's noise."""
+
+    def left_out(groups: np.ndarray, values: np.ndarray, prior: int) -> np.ndarray:
+        sums = np.column_stack([np.bincount(groups, column) for column in values.T])
+        return (sums[groups] - values) / (np.bincount(groups)[groups, None] - 1 + prior)
+
+    ends, centred = np.bincount(places).cumsum(), targets - targets.mean(axis=0)
+    residuals = centred - left_out((ends * bins // len(places))[places], centred, 1)
+    gains = (np.square(residuals) - np.square(residuals - left_out(places, residuals, _PRIOR_ROWS))).sum(
+        axis=1
+    )
+    return float(
+        (gains.sum() - 2 * np.sqrt(np.square(np.bincount(places, gains)).sum()))
+        / (np.square(centred).sum() or 1)
+    )

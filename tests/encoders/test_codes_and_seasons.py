@@ -1,0 +1,112 @@
+"""Numbers that are codes, series in time, and statistics that never see a member's held-out targets."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from plainnet import MLPRegressor
+from plainnet.columns.inputs import conform_table
+from plainnet.datasets.arguments import read_dataset
+from plainnet.datasets.splits import member_folds
+from plainnet.encoders.base import Encodings
+from plainnet.encoders.codes import CodeEncoder
+from plainnet.encoders.seasons import SeasonEncoder, SeriesEncoder
+from plainnet.training.shards import encode_dataset, without_leaks
+from plainnet.training.targets import fit_target
+
+QUICK = {"effort": "quick", "random_state": 0}
+
+
+def coded(model):
+    return [name for each in model.model_.leader.plan.of_type(CodeEncoder) for name in each.columns]
+
+
+def test_a_number_is_also_a_category_only_if_its_values_matter_one_by_one(tmp_path):
+    rng = np.random.default_rng(0)
+    code, size = rng.integers(600, size=(2, 6000))
+    X, y = pl.DataFrame({"clerk": code * 7, "size": size}), rng.normal(size=600)[code] + np.sin(size / 50)
+    model = MLPRegressor(**QUICK).fit(X[:5000], y[:5000])
+    assert coded(model) == ["clerk"]
+    assert model.score(X[5000:], y[5000:]) > 0.9
+    model.to_onnx(tmp_path / "m.onnx")  # which checks itself
+    assert coded(MLPRegressor(**QUICK, monotonic_cst={"clerk": 1}).fit(X[:5000], y[:5000])) == []
+    # Copies of a row agree on its value and its target, which says nothing of the column.
+    again = np.tile(np.arange(300), 5)
+    assert coded(MLPRegressor(**QUICK).fit(X[again], rng.normal(size=300)[again])) == []
+
+
+def test_no_feature_of_a_member_depends_on_a_target_that_it_holds_out():
+    rng = np.random.default_rng(0)
+    X, y = pl.DataFrame({"shop": [f"s{each}" for each in rng.integers(50, size=500)]}), rng.normal(size=500)
+    folds = member_folds(read_dataset(X, y, False), 3, 0.2, 0)
+
+    def features(y):
+        data = read_dataset(X, y, False)
+        with encode_dataset(
+            data, fit_target(data), Encodings("robust", "embedding", level_statistics=True)
+        ) as encoded:
+            numbers = without_leaks(encoded, folds).read(0).examples.rows.numbers.reshape(3, 500, -1)
+        return (numbers - numbers.mean(axis=1, keepdims=True)) / numbers.std(
+            axis=1, keepdims=True
+        )  # one scale serves all
+
+    shuffled = y.copy()
+    shuffled[folds[1].validation] = rng.permutation(y[folds[1].validation])
+    first, second = features(y), features(shuffled)
+    np.testing.assert_allclose(first[1], second[1], atol=1e-4)
+    assert np.abs(first[0] - second[0]).max() > 0.5
+
+
+def sales(dates, period):
+    """Forty series, each with a level, a trend, and a peak in one season of its own."""
+    rng, step = np.random.default_rng(0), np.arange(len(dates)).repeat(40)
+    series = np.tile(np.arange(40), len(dates))
+    y = rng.uniform(50, 500, 40)[series] * (1 + 0.05 * step / period + (step % period == series % period))
+    X = pl.DataFrame(
+        {
+            "shop": series // 8,
+            "item": [f"i{each}" for each in series % 8],
+            "rain": rng.integers(3, size=len(y)),
+            "day": dates[step],
+        }
+    )
+    return X, y + rng.normal(0, 3, len(y))
+
+
+@pytest.mark.parametrize(
+    ("dates", "period"),
+    [
+        (np.datetime64("2020-01-03") + 7 * np.arange(140), 52),
+        ((np.datetime64("2015-01") + np.arange(60)).astype("datetime64[D]") + 14, 12),
+    ],
+    ids=["weeks", "months"],
+)
+def test_later_rows_are_predicted_better_than_by_the_year_before(dates, period, tmp_path):
+    (X, y), cut = sales(dates, period), 40 * (len(dates) - period // 2)
+    model = MLPRegressor(time_by="day", **QUICK).fit(X[:cut], y[:cut])
+    plan = model.model_.leader.plan
+    assert plan.of_type(SeasonEncoder)[0].seasons == period
+    assert set(plan.of_type(SeriesEncoder)[0].columns) == {"shop", "item", "day"}
+    predicted = model.predict(X[cut:])
+    assert np.abs(predicted - y[cut:]).mean() < np.abs(y[cut - 40 * period : -40 * period] - y[cut:]).mean()
+    np.testing.assert_allclose(model.explain(X[-3:]).sum_horizontal(), predicted[-3:], rtol=1e-4)
+    module = model.to_torch()
+    np.testing.assert_allclose(module(**module.encode(X[cut:])).detach(), predicted, rtol=1e-3)
+    model.to_onnx(tmp_path / "m.onnx")
+    strange = X[-2:].with_columns(shop=99, day=pl.Series([None, dates[-1].item()]))
+    assert np.isfinite(plan.encode(conform_table(strange, plan.schema)).offset).all()
+
+
+def test_a_training_rows_series_features_come_from_earlier_rows_alone():
+    X, y = sales(np.datetime64("2020-01-03") + 7 * np.arange(80), 52)
+
+    def features(y):
+        data = read_dataset(X, y, False, time_by="day")
+        with encode_dataset(
+            data, fit_target(data), Encodings("robust", "embedding", level_statistics=True, revision=2)
+        ) as encoded:
+            return encoded.read(0).rows.numbers[:, -4:]
+
+    changed = np.append(y[:2400], y[2400:][::-1])  # the same mean and deviation
+    np.testing.assert_allclose(features(changed)[:2440], features(y)[:2440], atol=1e-5)
+    assert np.abs(features(changed) - features(y))[2440:].max() > 0.1
