@@ -1,7 +1,7 @@
 """The california recipe against its peers: 8-64-32-1, dropout 0.2, Adam, batches of 32, 50 epochs.
 
 Every contender is warm, and all but scikit-learn (which has no dropout either) score the validation rows
-after each epoch, as the tutorial does. plainnet's time is a whole `fit` call on the raw arrays.
+after each epoch. plainnet's time is a whole `fit` call on the raw arrays.
 """
 
 import statistics
@@ -148,7 +148,7 @@ def main():
     data = load()
     contenders = {  # the least speed-up wanted, and the runs in each round
         "plainnet": (plainnet_fit(*data), None, 7),
-        "PyTorch, the tutorial's DataLoader loop": (torch_fit(*data), 80, 1),
+        "PyTorch, a DataLoader loop": (torch_fit(*data), 80, 1),
         "scikit-learn MLPRegressor": (sklearn_fit(*data), 30, 1),
         "JAX, a jitted `scan` an epoch": (jax_fit(*data), 4, 3),
     }

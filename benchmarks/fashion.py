@@ -1,4 +1,4 @@
-"""Fashion-MNIST: the tutorial recipes against PyTorch for accuracy and three peers for speed; the default.
+"""Fashion-MNIST: the textbook recipes against PyTorch for accuracy and three peers for speed; the default.
 
 Every contender is warm and has every core. plainnet's time is a whole `fit` call on the bytes; the peers are
 handed float32 arrays, already scaled.

@@ -1,7 +1,7 @@
-"""The torch engine on a CUDA GPU: against the tutorial's DataLoader loop there, and against the fused engine.
+"""The torch engine on a CUDA GPU: against a DataLoader loop there, and against the fused engine.
 
 Every contender is warm. plainnet's time is a whole `fit` call on raw arrays, with upload and graph capture.
-The tutorial's loop is given tensors that are already scaled, and both score held-out rows after each epoch.
+That loop is given tensors that are already scaled, and both score held-out rows after each epoch.
 """
 
 import argparse
@@ -38,7 +38,7 @@ print(time.perf_counter() - start)
 """
 
 
-def tutorial_loop(make_network, make_optimizer, criterion, batch_size, training, validation, epochs):
+def dataloader_loop(make_network, make_optimizer, criterion, batch_size, training, validation, epochs):
     """Returns the last validation loss."""
     torch.manual_seed(42)
     network = make_network().cuda()
@@ -84,7 +84,7 @@ def california(frame):
         )
 
     model = MLPRegressor(recipe="textbook", dropout=(0, 0.2), random_state=42)
-    theirs = partial(tutorial_loop, network, partial(torch.optim.Adam, lr=0.001), nn.MSELoss(), 32, *sets)
+    theirs = partial(dataloader_loop, network, partial(torch.optim.Adam, lr=0.001), nn.MSELoss(), 32, *sets)
     return partial(our_fit, model, X, y, X_val, y_val), theirs, 50
 
 
@@ -98,11 +98,11 @@ def fashion(training, test):
         return nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
 
     optimizer = partial(torch.optim.SGD, lr=0.01, momentum=0.9)
-    theirs = partial(tutorial_loop, network, optimizer, nn.CrossEntropyLoss(), 128, *sets)
+    theirs = partial(dataloader_loop, network, optimizer, nn.CrossEntropyLoss(), 128, *sets)
     return partial(our_fit, textbook_model((256,), 42), *training, *test), theirs, 10
 
 
-def against_the_tutorial(recipes, rounds):
+def against_the_loop(recipes, rounds):
     rows = []
     for name, (*fits, epochs) in recipes.items():
         losses, times = [[fit(1)] for fit in fits], ([], [])
@@ -115,9 +115,9 @@ def against_the_tutorial(recipes, rounds):
     header = (
         "recipe",
         "plainnet, s",
-        "tutorial, s",
+        "loop, s",
         "plainnet's loss",
-        "tutorial's loss",
+        "loop's loss",
         "speed-up",
         "target",
         "",
@@ -165,9 +165,7 @@ def main():
 
     houses = pd.read_csv(arguments.california)
     training, test = read_part(arguments.fashion, "train"), read_part(arguments.fashion, "t10k")
-    against_the_tutorial(
-        {"california": california(houses), "fashion": fashion(training, test)}, arguments.rounds
-    )
+    against_the_loop({"california": california(houses), "fashion": fashion(training, test)}, arguments.rounds)
 
     regressor, classifier = MLPRegressor(random_state=0), MLPClassifier(random_state=0)
     clone(regressor).set_params(engine="fused").fit(*generated_table(1000))  # loads the kernels

@@ -62,7 +62,7 @@ def test_noise_is_rarely_called_a_win_and_a_real_gap_is():
 
 def test_scores_on_test_data_are_those_of_the_model_fitted_alone():
     ranking = compare(X[:200], Y[:200], X_test=X[200:], y_test=Y[200:], models="Baseline, linear")
-    predicted = LinearRegression().fit(X[:200], Y[:200]).predict(X[200:])
+    predicted = LinearRegression(alpha="auto").fit(X[:200], Y[:200]).predict(X[200:])
     expected = [np.sqrt(np.mean((guess - Y[200:]) ** 2)) for guess in (predicted, Y[:200].mean())]
     assert ranking["name"].to_list() == ["linear", "baseline"]
     np.testing.assert_allclose(ranking["rmse"], expected)
@@ -89,8 +89,8 @@ def test_a_test_class_that_training_lacks_counts_against_every_model():
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        (X, "lightgbm catboost tabnet"),
-        ([{"a": 1.5, "b": "x"}, {"a": 2.5, "b": "y"}] * 5, "lightgbm catboost tabnet tabtransformer"),
+        (X, "blend lightgbm catboost tabnet"),
+        ([{"a": 1.5, "b": "x"}, {"a": 2.5, "b": "y"}] * 5, "blend lightgbm catboost tabnet tabtransformer"),
         (["some words", "other words"], "cnn lstm rnn"),
         (np.zeros((4, 8, 8), np.uint8), "cnn"),
     ],

@@ -11,7 +11,9 @@ Y = np.random.default_rng(1).normal(size=600) + CODES[:, 0] % 3
 
 
 def fitted(y=Y, weights=None, groups=None, codes=CODES):
-    arrays, features = fit_statistics(codes, CROSSINGS, y[:, None], weights, groups, np.random.default_rng(0))
+    arrays, (features,) = fit_statistics(
+        codes, CROSSINGS, y[:, None], weights, groups, np.random.default_rng(0)
+    )
     encoder = StatisticsEncoder(("a", "b"), CROSSINGS, *arrays)
     return lambda codes: encoder.encode(Rows(len(codes), codes=codes)), features
 

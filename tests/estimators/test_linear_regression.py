@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from plainnet import LinearRegression, load
 from plainnet.support.errors import InputError, PlainnetWarning
-from plainnet.teaching.experiments.linear import tutorial_data
+from plainnet.teaching.experiments.linear import noisy_line
 
 SOLVERS = ["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
 PUBLISHED = np.array([4.21509616, 2.77011339])
@@ -42,7 +42,7 @@ def test_scikit_learns_checks(estimator, check):
     list(zip(SOLVERS, [5e-9, 5e-9, 1e-4, 0.02 * PUBLISHED, 0.02 * PUBLISHED], strict=True)),
 )
 def test_the_tutorials_line(solver, tolerance):
-    X, y = tutorial_data()
+    X, y = noisy_line()
     for seed in range(5):
         model = LinearRegression(solver=solver, random_state=seed).fit(X, y)
         assert (np.abs([model.intercept_[0], model.coef_[0, 0]] - PUBLISHED) < tolerance).all()

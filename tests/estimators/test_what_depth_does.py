@@ -1,4 +1,4 @@
-"""The tutorial's two claims about activations, as `history_` and the fit show them."""
+"""Two claims about activations, as `history_` and the fit show them."""
 
 import numpy as np
 import pytest

@@ -93,7 +93,8 @@ def compare(
     polars.DataFrame
         A row per model, best first: `name`, the metrics with the ranking one first, `seconds` to fit,
         `predict_seconds`, the `difference` from the best with its 95% interval (`difference_low`,
-        `difference_high`), a `verdict` ("best", "tied" or "worse"), and an `error` if it could not run.
+        `difference_high`), a `verdict` ("best", "tied" or "worse"), an `error` if it could not run,
+        and the number of `rows` scored.
     """
     entrants = None if models is None else named_models(models)
     require(

@@ -60,6 +60,7 @@ def rank(
                     "difference_low": low,
                     "difference_high": high,
                     "verdict": "best" if name == order[0] else "worse" if low > 0 else "tied",
+                    "rows": len(truth),
                 }
             )
     rows += [{"name": name, "error": why} for name, why in outcomes.items() if isinstance(why, str)]
@@ -76,6 +77,7 @@ def rank(
         **dict.fromkeys(figures, pl.Float64),
         "verdict": pl.String,
         "error": pl.String,
+        "rows": pl.Int64,
     }
     return pl.DataFrame(rows, schema=schema)
 

@@ -6,12 +6,12 @@ from typer import Option
 
 from plainnet.cli.options import AsJson, Data, Model, reading_flags, role_flags, stream_flags, with_flags
 from plainnet.cli.output import decision, show, show_decision, show_json, show_scores
-from plainnet.cli.reporting import Report, report_flag
+from plainnet.cli.reporting import Report, model_report_flags
 from plainnet.io.options import ReadOptions, Roles, Streaming
 from plainnet.support.wording import counted
 
 
-@with_flags(roles=role_flags, report=report_flag, reading=reading_flags, streaming=stream_flags)
+@with_flags(roles=role_flags, report=model_report_flags, reading=reading_flags, streaming=stream_flags)
 def evaluate(
     model: Model,
     data: Data,

@@ -22,7 +22,7 @@ from plainnet.cli.options import (
     with_flags,
 )
 from plainnet.cli.output import decision, show, show_decision, show_json, show_scores, tell
-from plainnet.cli.reporting import Report, report_flag
+from plainnet.cli.reporting import Report, model_report_flags
 from plainnet.cli.settings import model_flags
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.errors import require
@@ -39,7 +39,7 @@ TEST_FRACTION = 0.2
 @with_flags(
     by=split_flags,
     roles=role_flags,
-    report=report_flag,
+    report=model_report_flags,
     choices=column_flags,
     reading=reading_flags,
     streaming=stream_flags,
@@ -95,6 +95,8 @@ def fit(
 
     from plainnet.api.fitting import fit_and_score, new_estimator, open_split
     from plainnet.evaluation.leaks import warn_of_leaks
+    from plainnet.evaluation.scored import named_outputs
+    from plainnet.training.targets import fit_target
 
     with _ranks(launch, settings):
         held_out = test or test_fraction or TEST_FRACTION
@@ -116,6 +118,8 @@ def fit(
         estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
         if not as_json:
             show_data(split.shown)
+        if report and report.class_names:  # refused now, and not after training
+            named_outputs(fit_target(split.train), report.class_names)
         warn_of_leaks(split.shown)
         outcome = fit_and_score(estimator, split)
     if outcome is None:

@@ -1,7 +1,8 @@
 """The `--report` flag, which several commands share."""
 
+import csv
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Report:
     path: Path
     command: str
+    class_names: tuple[str, ...] | None = None
 
     def check(self, *inputs: Path | None, out: Path | None = None) -> None:
         check_output(self.path, inputs)
@@ -33,7 +35,9 @@ class Report:
     ) -> None:
         from plainnet.report.model_report import Run, write_report
 
-        run = Run(estimator.get_params(deep=False), self.command, training, remark, scoring.rows)
+        run = Run(
+            estimator.get_params(deep=False), self.command, training, remark, scoring.rows, self.class_names
+        )
         write_report(estimator.model_, scoring.sample, run, self.path)
         self.announce()
 
@@ -46,3 +50,17 @@ def report_flag(
     report: Annotated[Path | None, Option(metavar="FILE", help="Write a report, as one HTML page.")] = None,
 ) -> Report | None:
     return None if report is None else Report(report, shlex.join(["plainnet", *context.obj]))
+
+
+def model_report_flags(
+    context: Context,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write a report, as one HTML page.")] = None,
+    class_names: Annotated[
+        str | None, Option(metavar="A,B", help="What the report calls the classes, in their sorted order.")
+    ] = None,
+) -> Report | None:
+    require(report or class_names is None, "--class-names is for the report, so it needs --report.")
+    names = (
+        None if class_names is None else tuple(name.strip() for name in next(csv.reader([class_names]), []))
+    )
+    return (plain := report_flag(context, report)) and replace(plain, class_names=names)

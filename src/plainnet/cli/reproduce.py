@@ -28,7 +28,7 @@ def reproduce(
     ] = Path("plainnet-figures"),
     report: Report | None,
 ) -> None:
-    """Run a tutorial's experiment, published beside measured."""
+    """Run a reference experiment, published beside measured."""
     from plainnet.report.style import save_png
 
     folder = out.expanduser()
@@ -52,5 +52,7 @@ def reproduce(
     if report:
         from plainnet.report.run_reports import write_reproduction
 
-        write_reproduction(experiment, result.description, rows, result.figures, report.command, report.path)
+        write_reproduction(
+            experiment, result.description, rows, result.captioned, report.command, report.path
+        )
         report.announce()

@@ -14,7 +14,7 @@ from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, res
 from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys, keys_by
-from plainnet.datasets.labelling import report_partial_rows, without_columns
+from plainnet.datasets.labelling import find_ids, report_partial_rows, without_columns
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan, scan_dataset
 from plainnet.datasets.tags import Tags, as_tag_lists, split_tags
@@ -75,6 +75,10 @@ def read_dataset(
         Dataset(table, values, classification, names, weights, keys, tags=tags, weight_name=weight),
         np.flatnonzero(usable),
     )
+    everything = np.arange(table.length)
+    named = as_frame(X) if len(table.schema.used) < len(table.schema.columns) else None
+    ids = None if named is None else find_ids(named, table.schema, everything)
+    data = replace(data, origins=everything, ids=ids)
     if len(kept) < table.length:
         warn(f"Skipped {counted(table.length - len(kept), 'row')} with no usable target.")
         data = data.take(kept)

@@ -45,6 +45,8 @@ class Dataset:
     copies: np.ndarray | None = None  # (rows,): equal, from 0, for copies of a row; set by `with_copies`
     tags: Tags | None = None  # what y's columns stand for, if they came as lists of tags
     weight_name: str | None = None  # the column that the weights came from
+    origins: np.ndarray | None = None  # (rows,): each one's position among the rows that were read, from 0
+    ids: pl.Series | None = None  # a column that names the rows, or the images' files
 
     def shards(self) -> Iterator["Dataset"]:
         return self.stream.shards() if self.stream else iter([self])
@@ -111,6 +113,8 @@ class Dataset:
             y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             keys=self.keys and self.keys.take(rows),
+            origins=None if self.origins is None else self.origins[rows],
+            ids=None if self.ids is None else self.ids.gather(rows),
             stream=None,
             copies=None,
         )
@@ -132,4 +136,4 @@ class Dataset:
                 [np.ones(each.rows) if each.weights is None else each.weights for each in (self, other)]
             )
         table, y = self.table.followed_by(other.table), np.concatenate([self.y, other.y])
-        return replace(self, table=table, y=y, weights=weights, keys=keys)
+        return replace(self, table=table, y=y, weights=weights, keys=keys, origins=None, ids=None)

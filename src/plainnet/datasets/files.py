@@ -1,9 +1,11 @@
 """A path as a `Dataset`, whether it names a table or images, and whether it is loaded or streamed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from plainnet.columns.inference import Formats
@@ -59,8 +61,13 @@ def load_dataset(
     )
     require(by is None, f"Images have no columns, so {by} does not apply.")
     found = read_images(path)
-    return checked_classes(
-        Dataset(image_table(found.images, found.white), found.require_labels(), True, ("label",)), task
+    data = Dataset(image_table(found.images, found.white), found.require_labels(), True, ("label",))
+    return checked_classes(_named(data, found, np.arange(data.rows)), task)
+
+
+def _named(data: Dataset, found: ImageSet, rows: np.ndarray) -> Dataset:
+    return replace(
+        data, origins=rows, ids=pl.Series("file", found.file_names).gather(rows) if found.file_names else None
     )
 
 
@@ -69,7 +76,10 @@ def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Da
     labeller = Labeller(expected)
     if expected.schema.kind == "images":
         table, found = load_images(path, expected.schema)
-        data = labeller.label(table, [("label", pl.Series(found.require_labels().tolist()), Formats())])[0]
+        data, usable = labeller.label(
+            table, [("label", pl.Series(found.require_labels().tolist()), Formats())]
+        )
+        data = _named(data, found, usable)
     else:
         data = labeller.read(load_cells(path, reading))
     labeller.report()

@@ -1,6 +1,7 @@
 """A file's cells as a `Dataset`: typed afresh for training, or read as the training data was."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,8 +18,8 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys, keys_by
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.tags import Tags, split_tags
-from plainnet.io.frames import Frame
-from plainnet.io.names import find_name
+from plainnet.io.frames import CellTypeError, Frame
+from plainnet.io.names import find_name, looks_like_id
 from plainnet.io.options import NO_ROLES, ColumnChoices, Roles, SplitBy
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.wording import counted, either, listed, option
@@ -84,8 +85,26 @@ def label_cells(
     table = infer_table(without_columns(cells.frame, names), types, cells.formats)
     keys = keys_by(by, cells, table.schema, usable) if by else None
     table = table if len(usable) == table.length else table.take(usable)
-    data = Dataset(table, y, kind != "regression", tuple(names), keys=keys, tags=tags)
+    data = Dataset(
+        table,
+        y,
+        kind != "regression",
+        tuple(names),
+        keys=keys,
+        tags=tags,
+        origins=usable,
+        ids=find_ids(cells.frame, table.schema, usable),
+    )
     return checked_classes(_with_weights(data, cells, weight, usable), task)
+
+
+def find_ids(frame: Frame, schema: Schema, rows: np.ndarray) -> pl.Series | None:
+    """These rows of the first column that is no feature and is named like an id."""
+    for column in schema.columns:
+        if column.type == "ignored" and column.name in frame.names and looks_like_id(column.name):
+            with suppress(CellTypeError):
+                return frame.column(frame.names.index(column.name)).gather(rows).alias(column.name)
+    return None
 
 
 def _with_weights(data: Dataset, cells: Cells, column: str | None, rows: np.ndarray) -> Dataset:
@@ -160,6 +179,7 @@ class Labeller:
         keys = self._expected.keys
         data, usable = self.label(table, found)
         data = _with_weights(data, cells, self._expected.weight, usable)
+        data = replace(data, origins=usable, ids=find_ids(cells.frame, table.schema, usable))
         if self._closed and len(usable):
             self.totals += data.totals(self._expected.classes)
         if keys is None or keys.by.name not in cells.frame.names:

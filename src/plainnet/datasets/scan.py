@@ -136,7 +136,8 @@ class _LabelledStream:
         return np.divide(*self._labeller.totals)
 
     def sample(self) -> Dataset:
-        return next(self.scan.read(Labeller(self.expected).read, [self._sampler.sample()]))
+        sample = next(self.scan.read(Labeller(self.expected).read, [self._sampler.sample()]))
+        return replace(sample, origins=None)  # its rows' positions in the file are lost
 
 
 def scan_dataset(

@@ -6,7 +6,7 @@ from math import prod
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,7 @@ from plainnet.engines.fused.predictor import fused_forward
 from plainnet.estimators.parameters import number, one_of
 from plainnet.evaluation.novelty import warn_of_late_levels
 from plainnet.evaluation.profile import with_summaries
-from plainnet.evaluation.scored import Scoring, expected_by, score_dataset
+from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
 from plainnet.io.options import Roles
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.file import write_model
@@ -41,6 +41,9 @@ from plainnet.support.files import check_output
 from plainnet.support.wording import option
 from plainnet.training.targets import TargetOptions, suggest_loss
 from plainnet.training.thresholds import read_threshold
+
+if TYPE_CHECKING:
+    from plainnet.report.page import Report
 
 Reader = Callable[[], tuple[Dataset, Dataset | None]]  # gives the training rows, and any validation rows
 
@@ -283,14 +286,29 @@ class Estimator(BaseEstimator):
             warn(found.predictions)
         return found.columns
 
-    def report(self, X: Any, y: Any, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page on how the model does on these rows, and why.
+    def report(
+        self,
+        X: Any,
+        y: Any,
+        path: str | PathLike[str] | None = None,
+        *,
+        class_names: ClassNames | None = None,
+    ) -> "Report":
+        """One self-contained HTML page on how the model does on these rows, and why. A notebook shows it.
 
-        Give rows that it was not trained on. The page shows a few of them, and scores a sample of a scan.
+        Parameters
+        ----------
+        X, y : as for `fit`
+            Rows that it was not trained on. The page shows a few of them, and scores a sample of a scan.
+        path : str or path, optional
+            Where to write the page.
+        class_names : sequence in the order of `classes_`, or dict of class to name, optional
+            What to call the classes.
         """
         from plainnet.report.model_report import Run, write_report
 
-        check_output(path)
+        if path is not None:
+            check_output(path)
         scoring = self._score_scan(X, y) if isinstance(X, TableScan) else None
         data = (
             scoring.sample
@@ -299,12 +317,26 @@ class Estimator(BaseEstimator):
         )
         unabridged = BaseEstimator.__repr__(self, N_CHAR_MAX=10_000)
         command = f"model = {unabridged}.fit(X_train, y_train)\nmodel.report(X, y, path)"
-        write_report(
+        return write_report(
             self.model_,
             data,
-            Run(self.get_params(deep=False), command, scored_rows=scoring.rows if scoring else 0),
+            Run(
+                self.get_params(deep=False),
+                command,
+                scored_rows=scoring.rows if scoring else 0,
+                class_names=class_names,
+            ),
             path,
         )
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, what was learnt follows scikit-learn's picture of the parameters."""
+        bundle = super()._repr_mimebundle_(**options)
+        if "model_" in self.__dict__ and "text/html" in bundle:
+            from plainnet.report.notebook import model_card
+
+            bundle["text/html"] += model_card(self.model_)
+        return bundle
 
     def to_onnx(self, path: str | PathLike[str], interval: float | None = None) -> None:
         """Write the model and its preprocessing as one ONNX graph, once ONNX Runtime agrees with `predict`.

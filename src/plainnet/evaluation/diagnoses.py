@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plainnet.evaluation.confidence import measure_confidence
 from plainnet.evaluation.leaks import find_leaks
 from plainnet.evaluation.metrics import ERROR_NAMES, Scores
+from plainnet.evaluation.periods import Periods
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.model.record import History
 from plainnet.support.wording import either, listed, number, option
@@ -18,7 +20,8 @@ _NEGLIGIBLE = 0.05  # of the first epoch's loss: near zero, a loss can double by
 _ERROR_RATIO, _ACCURACY_GAP = 2.0, 0.2  # the scored rows against the last epoch's training rows
 _RELAPSE = 0.5  # the share of the first epoch's loss by which the last may exceed the lowest
 _RAREST_OVER_COMMONEST = 0.15
-_CLEAR_LEAD = 0.05
+_CLEAR_LEAD = _OVERCONFIDENT = 0.05
+_LEAST_RECALL = 0.7
 _DEAD_SHARE = 0.6
 _FIRST_OVER_LAST_GRADIENT = 1e-3
 
@@ -30,19 +33,32 @@ class Diagnosis:
     advice: str
 
 
-def diagnose(scored: Scored, constant: Scores, linear: Scores | None) -> list[Diagnosis]:
+def diagnose(
+    scored: Scored, constant: Scores, linear: Scores | None, periods: Periods | None = None
+) -> list[Diagnosis]:
     """The gravest first."""
     history = scored.model.record.history
     return [
         *_leaks(scored),
         *_divergence(history),
         *_weakness(scored, constant, linear),
+        *_beaten_by_the_past(periods),
         *_overfitting(scored),
         *_vanishing_gradients(history),
         *_dead_units(history),
         *_imbalance(scored),
+        *_overconfidence(scored),
         *_coverage(scored),
     ]
+
+
+def checks_made(scored: Scored) -> list[str]:
+    """What `diagnose` looks for in this kind of model."""
+    checks = ["a leak", "a simpler model that does as well", "overfitting"]
+    checks += ["missed or rare classes"] * scored.target.one_class_a_row + ["overconfidence"] * (
+        not scored.target.is_regression
+    )
+    return checks + ["divergence", "dead units", "vanishing gradients"] * (not scored.model.record.linear)
 
 
 def by_layer(history: History, name: str) -> list[list[float]]:
@@ -93,6 +109,26 @@ def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterat
             f"The {name} is {number(own)}, against {number(simple)} for a linear model.",
             f"Consider a linear model{either('', ' (--model linear)')}, whose coefficients can be read, or "
             "find more rows.",
+        )
+
+
+def _beaten_by_the_past(periods: Periods | None) -> Iterator[Diagnosis]:
+    if periods and len(periods.overall) > 1:
+        (_, own), (label, naive) = periods.overall.items()
+        if naive <= own:
+            yield Diagnosis(
+                "A naive guess does as well",
+                f"The mean absolute error is {number(own)}, against {number(naive)} for {label}.",
+                f"Try {option('loss', 'absolute_error')}, and leave out columns that only drift with time.",
+            )
+
+
+def _overconfidence(scored: Scored) -> Iterator[Diagnosis]:
+    if not scored.target.is_regression and (found := measure_confidence(scored)).excess > _OVERCONFIDENT:
+        yield Diagnosis(
+            "Too confident",
+            found.sentence,
+            "Use them to rank rows, and not as chances. More rows, or fewer epochs, would help.",
         )
 
 
@@ -178,17 +214,25 @@ def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
     classes = class_scores(scored)
     counts = classes.rows[: scored.predicted.shape[1]]
     rarest = int(np.where(counts > 0, counts, np.inf).argmin())
-    if counts[rarest] < _RAREST_OVER_COMMONEST * counts.max():
-        share = counts[rarest] / scored.table.length
+    rare = counts[rarest] < _RAREST_OVER_COMMONEST * counts.max()
+    missed = scored.target.is_binary and classes.recall[scored.sought] < _LEAST_RECALL
+    if (rare or missed) and not scored.target.thresholds:  # with one, the user has weighed the misses already
+        rarest = rarest if rare else scored.sought
         finding = (
-            f"The class {listed([scored.outputs[rarest]])} makes up {share:.1%} of the rows, "
+            f"The class {listed([scored.outputs[rarest]])} makes up "
+            f"{counts[rarest] / scored.table.length:.1%} of the rows, "
             f"and the model finds {classes.recall[rarest]:.0%} of those."
         )
-        threshold = f", or with a goal such as {option('threshold', 'recall=0.8')}"
-        threshold *= scored.target.is_binary
-        weights = f"fit with {option('class_weight', 'balanced')}{threshold}"
+        advice = (
+            "To find more, at the cost of more false alarms, lower the threshold, or fit with "
+            f"{option('threshold', 'recall=0.8')}."
+            if scored.target.is_binary
+            else f"To find more of a rare class, fit with {option('class_weight', 'balanced')}."
+        )
         yield Diagnosis(
-            "Imbalance", finding, f"Judge by balanced accuracy. To find more of a rare class, {weights}."
+            "Imbalance" if rare else "Many are missed",
+            finding,
+            f"Judge by recall and precision, not accuracy. {advice}",
         )
 
 

@@ -1,8 +1,10 @@
 """A model's predictions on labelled rows, beside the truth, and its scores on a whole dataset."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from plainnet.model.objectives import column_means, column_medians
 from plainnet.model.target import Target
 from plainnet.support.errors import require
 from plainnet.support.wording import either, listed, option
+
+ClassNames = Sequence[str] | Mapping[Any, str]
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,24 @@ class Scored:
         """Where the truth is no gap, shaped like `predicted`."""
         return np.broadcast_to(~np.isnan(self.truth).reshape(len(self.truth), -1), self.predicted.shape)
 
+    @cached_property
+    def sought(self) -> int:
+        """Of two classes, the one that a reader is looking for: that which they named, or else the rarer."""
+        if self.target.positive is not None or self.target.thresholds:
+            return self.target.positive_class
+        return int((self.truth == 1).sum() <= (self.truth == 0).sum())
+
+    @property
+    def threshold(self) -> float:
+        """In use, for the `sought` class."""
+        return (*self.target.thresholds, 0.5)[0]
+
+    @cached_property
+    def confusions(self) -> Counter[tuple[int, int]]:
+        """With one class a row: how often each class was taken for each other."""
+        wrong = (said := self.target.decisions(self.predicted)) != self.truth
+        return Counter(zip(self.truth[wrong].tolist(), said[wrong].tolist(), strict=True))
+
     def sample(self, count: int) -> tuple[np.ndarray, ByPlan]:
         """Up to `count` rows in a fixed, scattered order: their numbers, and their encoding."""
         chosen = np.random.default_rng(0).permutation(self.table.length)[:count]
@@ -118,9 +140,30 @@ class Scored:
         return self.model.predict_encoded(rows, self.forward)
 
 
-def score_rows(model: Ensemble, data: Dataset, forward: Forward) -> Scored:
+def named_outputs(target: Target, class_names: ClassNames | None) -> list[str]:
+    names, flag = target.output_names, option("class_names")
+    if class_names is None:
+        return names
+    require(not target.is_regression, f"{flag} is for a classifier.")
+    if isinstance(class_names, Mapping):
+        by_text = {str(label): str(name) for label, name in class_names.items()}
+        require(
+            by_text.keys() <= set(names),
+            f"{flag} names {listed(sorted(by_text.keys() - set(names)))}, which is no class.",
+        )
+        return [by_text.get(name, name) for name in names]
+    require(
+        not isinstance(class_names, str) and len(class_names) == len(names),
+        f"{flag} needs a name for each of the {len(names):,} classes, in the order {listed(names)}.",
+    )
+    return list(map(str, class_names))
+
+
+def score_rows(
+    model: Ensemble, data: Dataset, forward: Forward, class_names: ClassNames | None = None
+) -> Scored:
     target, y = model.target, data.y
-    truth, outputs = target.truth(y), target.output_names
+    truth, outputs = target.truth(y), named_outputs(target, class_names)
     if target.one_class_a_row:
         known = len(outputs)
         require(

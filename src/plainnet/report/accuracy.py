@@ -4,6 +4,8 @@ import numpy as np
 from markupsafe import Markup
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
+from plainnet.evaluation.confidence import measure_confidence
+from plainnet.evaluation.periods import Periods
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
@@ -13,7 +15,6 @@ from plainnet.support.wording import number
 _MOST_TARGETS = 3
 _MOST_MATRIX_CLASSES, _MOST_HEAT_MAP_CLASSES = 12, 300
 _MOST_LISTED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 300, 100, 10
-_CALIBRATION_BINS, _ROWS_A_BIN = 10, 20
 
 
 def accuracy_panels(scored: Scored) -> list[Panel]:
@@ -31,16 +32,23 @@ def _errors(scored: Scored, index: int) -> list[Panel]:
     actual, predicted = scored.truth[known, index], scored.predicted[known, index]
     of = f": {clipped(scored.outputs[index])}" if len(scored.outputs) > 1 else ""
     half, most = np.quantile(np.abs(actual - predicted), [0.5, 0.9])
+    shown = charts.drawn_rows(actual, predicted)
+    sample = (
+        f" {len(shown):,} of the {len(actual):,} rows are drawn: a sample, "
+        f"and the {charts.KEPT_EXTREMES} largest errors."
+    )
+    sample *= len(shown) < len(actual)
     return [
+        *[_by_tenths(actual, predicted, of)] * (scored.target.error == "deviance"),
         Picture(
             title=f"Predicted against actual{of}",
-            note="A perfect model would put every row on the line.",
-            svg=inline_svg(charts.predicted_against_actual(actual, predicted)),
+            note="A perfect model would put every row on the line." + sample,
+            svg=inline_svg(charts.predicted_against_actual(actual[shown], predicted[shown])),
         ),
         Picture(
             title=f"Residuals{of}",
-            note="A bend shows something missed; a funnel, errors that grow with the value.",
-            svg=inline_svg(charts.residuals(actual, predicted)),
+            note="A bend shows something missed; a funnel, errors that grow with the value." + sample,
+            svg=inline_svg(charts.residuals(actual[shown], predicted[shown])),
         ),
         Picture(
             title=f"Sizes of the errors{of}",
@@ -49,6 +57,36 @@ def _errors(scored: Scored, index: int) -> list[Panel]:
             svg=inline_svg(charts.error_histogram(actual - predicted)),
         ),
     ]
+
+
+def _by_tenths(actual: np.ndarray, predicted: np.ndarray, of: str) -> Panel:
+    """One count is mostly chance, so it is groups' means that can be right or wrong."""
+    groups = np.array_split(np.argsort(predicted), min(10, len(actual)))
+    means = np.array([[values[group].mean() for group in groups] for values in (predicted, actual)])
+    return Picture(
+        title=f"Predicted and actual means{of}",
+        note="Rows are sorted by their prediction into groups of equal size. The lines should agree, and the "
+        "steeper they are, the better the model tells rows apart.",
+        svg=inline_svg(
+            charts.lines("group, from the lowest predictions", "mean", range(1, len(groups) + 1), means)
+        ),
+        legend=list(zip(charts.SERIES_COLOURS, ("predicted", "actual"), strict=False)),
+    )
+
+
+def period_panels(scored: Scored, periods: Periods | None) -> list[Panel]:
+    if periods is None:
+        return []
+    error = "mean absolute error" if scored.target.is_regression else "log loss"
+    note = "; ".join(f"{label} {number(each)}" for label, each in periods.overall.items())
+    note = (
+        f"By {quoted(periods.column)}. Over all: {note}. An error that climbs says how soon to train again."
+    )
+    if scored.target.is_regression and len(periods.errors) == 1:
+        note += " A naive guess needs the training rows, so only the report of a fit has one."
+    figure = charts.lines("", error, periods.starts, np.array(list(periods.errors.values())), periods.dates)
+    legend = list(zip(charts.SERIES_COLOURS, periods.errors, strict=False)) if len(periods.errors) > 1 else []
+    return [Picture(title="Error by period", note=note, svg=inline_svg(figure), legend=legend)]
 
 
 def _confusion(scored: Scored) -> list[Panel]:
@@ -64,7 +102,7 @@ def _confusion(scored: Scored) -> list[Panel]:
         shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
         title = "Confusion matrix"
         if count <= _MOST_MATRIX_CLASSES:
-            note = "Rows are the actual classes and columns the predicted. Blue is right, and orange wrong."
+            note = "Blue is right, and orange wrong."
             return [
                 Matrix(
                     title=title,
@@ -90,6 +128,7 @@ def _confusion(scored: Scored) -> list[Panel]:
 
 def _class_table(scored: Scored) -> Panel:
     scores, many = class_scores(scored), len(scored.outputs) > _MOST_MATRIX_CLASSES
+    own_thresholds = scored.target.thresholds if scored.target.is_multilabel else ()
     order = np.argsort(scores.f1, kind="stable") if many else np.arange(len(scored.outputs))
     rows = [
         [
@@ -97,6 +136,7 @@ def _class_table(scored: Scored) -> Panel:
             clipped(scored.outputs[index]),
             f"{scores.rows[index]:,}",
             *(percent(values[index]) for values in (scores.precision, scores.recall, scores.f1)),
+            *(f"{each:.3g}" for each in own_thresholds[index : index + 1]),
         ]
         for index in order[:_MOST_LISTED_CLASSES]
     ]
@@ -108,9 +148,17 @@ def _class_table(scored: Scored) -> Panel:
         note=note
         + " The lowest F1 comes first." * many
         + f" Only {len(rows)} are listed." * (len(rows) < len(order)),
-        headings=[*["no."] * many, "class", "rows", "precision", "recall", "F1"],
+        headings=[
+            *["no."] * many,
+            "class",
+            "rows",
+            "precision",
+            "recall",
+            "F1",
+            *["threshold"] * bool(own_thresholds),
+        ],
         rows=rows,
-        right=[0, 2, 3, 4, 5] if many else [1, 2, 3, 4],
+        right=[0, 2, 3, 4, 5, 6] if many else [1, 2, 3, 4, 5],
         width="whole" if many else "half",
     )
 
@@ -118,7 +166,7 @@ def _class_table(scored: Scored) -> Panel:
 def _ranking_curves(scored: Scored) -> list[Panel]:
     actual, binary = scored.actual, scored.target.is_binary
     drawn = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
-    positive, known = scored.target.positive_class, scored.known
+    positive, known = scored.sought, scored.known
     pairs = [
         (actual[known[:, at], at], scored.predicted[known[:, at], at])
         for at in drawn
@@ -158,19 +206,18 @@ def _ranking_curves(scored: Scored) -> list[Panel]:
 
 
 def _calibration(scored: Scored) -> Panel:
-    if scored.target.is_binary:
-        at = scored.target.positive_class
-        claimed, happened, of = scored.predicted[:, at], scored.actual[:, at], quoted(scored.outputs[at])
-    elif scored.target.is_multiclass:
-        claimed, happened = scored.predicted.max(axis=1), scored.predicted.argmax(axis=1) == scored.truth
-        of = "the predicted class"
-    else:
-        claimed, happened, of = scored.predicted[scored.known], scored.actual[scored.known], "each label"
-    groups = np.array_split(np.argsort(claimed), np.clip(len(claimed) // _ROWS_A_BIN, 1, _CALIBRATION_BINS))
-    x, y = (np.array([values[group].mean() for group in groups]) for values in (claimed, happened))
+    found, of = (
+        measure_confidence(scored),
+        "each label" if scored.target.is_multilabel else "the predicted class",
+    )
+    of = quoted(scored.outputs[scored.sought]) if scored.target.is_binary else of
     return Picture(
         title="Calibration",
-        note=f"The probability of {of}, in groups of equal size. On the dashed line it can be taken at "
-        f"its word; here it is off by {100 * np.abs(x - y).mean():.1f} points on average.",
-        svg=inline_svg(charts.unit_square("stated probability", "share that came true", (x, y), [], (0, 1))),
+        note=f"{found.sentence} The points are the probability of {of}, in groups of equal size, and are "
+        f"{100 * np.abs(found.stated - found.happened).mean():.1f} points from the dashed line on average.",
+        svg=inline_svg(
+            charts.unit_square(
+                "stated probability", "share that came true", (found.stated, found.happened), [], (0, 1)
+            )
+        ),
     )

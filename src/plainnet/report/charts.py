@@ -10,13 +10,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from scipy.special import ndtri
 
 from plainnet.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, new_figure
 
 SERIES_COLOURS = (BLUE, ORANGE, GREEN)
 
 _WIDTH, _HEIGHT = 4.2, 3.2  # inches: about a phone's width, so that the lettering is never shrunk much
-_MOST_POINTS = 3_000
+_MOST_POINTS, KEPT_EXTREMES = 3_000, 100
 _MOST_CURVE_POINTS = 300
 _MOST_UNITS_DRAWN = 7
 
@@ -34,10 +35,16 @@ def _chart(x: str, y: str, height: float = _HEIGHT) -> Iterator[tuple[Figure, An
 
 
 def _tick(value: float, _: object = None) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if 10 * size <= abs(value) < 1e13 and value % (size / 10) == 0:
+    for size, suffix, least in ((1e9, "bn", 1e9), (1e6, "M", 1e6), (1e3, "k", 1e4)):
+        if least <= abs(value) < 1000 * size and value % (size / 100) == 0:
             return f"{value / size:g}{suffix}"
-    return f"{value:.10g}"
+    return f"{value:,.10g}" if abs(value) >= 1e4 else f"{value:.10g}"
+
+
+def narrowed(figure: Figure) -> Figure:
+    """The figure at the size of the others, whose lettering a phone can show."""
+    figure.set_size_inches(_WIDTH, 1.15 * _HEIGHT)
+    return figure
 
 
 def _thinned(*arrays: np.ndarray) -> list[np.ndarray]:
@@ -64,10 +71,16 @@ def epochs(curves: Mapping[str, Sequence[float]], quantity: str, step: str, kept
     return figure
 
 
+def drawn_rows(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """All the rows, or a sample with the largest errors and the ends of both axes."""
+    worst = np.argsort(-np.abs(actual - predicted), kind="stable")[:KEPT_EXTREMES]
+    ends = [find(values) for values in (actual, predicted) for find in (np.argmin, np.argmax)]
+    return np.union1d(np.random.default_rng(0).permutation(len(actual))[:_MOST_POINTS], [*worst, *ends])
+
+
 def _scatter(axes: Any, x: np.ndarray, y: np.ndarray) -> None:
-    shown = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
-    size, alpha = (7, 0.3) if len(x) > 400 else (16, 0.6)
-    axes.scatter(x[shown], y[shown], s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=True)
+    size, alpha = (8, 0.4) if len(x) > 400 else (16, 0.6)
+    axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=True)
 
 
 def predicted_against_actual(actual: np.ndarray, predicted: np.ndarray) -> Figure:
@@ -83,6 +96,46 @@ def residuals(actual: np.ndarray, predicted: np.ndarray) -> Figure:
         _scatter(axes, predicted, actual - predicted)
         axes.axhline(0, color=RED, linewidth=1.2)
     return figure
+
+
+def normal_quantiles(errors: np.ndarray) -> Figure:
+    """The sorted errors against a normal distribution's, with a line through their quartiles."""
+    with _chart("normal deviations from the middle", "actual − predicted") as (figure, axes):
+        scores, ordered = ndtri((np.arange(len(errors)) + 0.5) / len(errors)), np.sort(errors)
+        kept = np.unique(
+            np.searchsorted(scores, np.linspace(scores[0], scores[-1], 200)).clip(max=len(errors) - 1)
+        )
+        axes.scatter(scores[kept], ordered[kept], s=12, color=BLUE, linewidths=0, rasterized=True)
+        lower, upper = np.quantile(errors, [0.25, 0.75])
+        ends = scores[[0, -1]]
+        axes.plot(ends, (lower + upper) / 2 + ends * (upper - lower) / 1.349, color=RED, linewidth=1.2)
+    return figure
+
+
+def lines(
+    x: str,
+    y: str,
+    values: Sequence[float] | np.ndarray,
+    curves: np.ndarray,
+    dates: bool = False,
+    mark: float | None = None,
+) -> Figure:
+    """`curves` is (curves, values), in the `SERIES_COLOURS`, on an axis from 0. `mark` is pointed out."""
+    with _chart(x, y) as (figure, axes):
+        at = np.array(values).astype("datetime64[s]") if dates else values
+        for curve, colour in zip(curves, SERIES_COLOURS, strict=False):
+            axes.plot(at, curve, color=colour, marker="o" if len(values) <= 40 else "", markersize=3)
+        axes.set_ylim(bottom=min(0, np.nanmin(curves)))
+        if mark is not None:
+            axes.axvline(mark, color=GREY, linestyle=":", linewidth=1.4)
+        if dates:
+            _date_axis(axes)
+    return figure
+
+
+def _date_axis(axes: Any) -> None:
+    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def error_histogram(errors: np.ndarray) -> Figure:
@@ -127,8 +180,7 @@ def effect(
         axes.update_datalim([(0, limit) for limit in limits], updatex=False)
         axes.autoscale_view()
         if dates:
-            axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            _date_axis(axes)
     return figure
 
 

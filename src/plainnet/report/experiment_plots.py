@@ -1,6 +1,7 @@
 """The pictures of the reference experiments."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -29,8 +30,9 @@ def descent_paths(
     loss = np.square(intercepts[..., None] + slopes[..., None] * x - y).mean(axis=-1)
     levels = loss.min() + np.ptp(loss) * np.linspace(0.03, 1, 14) ** 2
 
-    with new_figure(len(paths), width=3.4 * len(paths), height=3.8) as (figure, panels):
-        for axes, (name, path), colour in zip(panels, paths.items(), [BLUE, ORANGE, GREEN], strict=True):
+    with new_figure(len(paths), width=max(4.4, 3.4 * len(paths)), height=3.8) as (figure, _):
+        panels = figure.axes
+        for axes, (name, path), colour in zip(panels, paths.items(), cycle([BLUE, ORANGE, GREEN])):
             axes.contour(intercepts, slopes, loss, levels, colors=GREY, linewidths=0.4)
             axes.plot(
                 *path.T, color=colour, linewidth=0.9, marker="o", markersize=2.5 if len(path) < 1000 else 0

@@ -1,22 +1,38 @@
 """The report on one fitted model: the verdict in words, then pictures, then the record of the run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.baselines import constant_model, linear_model
-from plainnet.evaluation.diagnoses import diagnose
+from plainnet.evaluation.confidence import measure_confidence
+from plainnet.evaluation.diagnoses import checks_made, diagnose
 from plainnet.evaluation.importance import Importance, permutation_importance
 from plainnet.evaluation.metrics import Scores
-from plainnet.evaluation.scored import Scored, score_rows
+from plainnet.evaluation.periods import Periods, error_by_period
+from plainnet.evaluation.scored import ClassNames, Scored, class_scores, score_rows
 from plainnet.model.ensemble import Ensemble
-from plainnet.report.accuracy import accuracy_panels
-from plainnet.report.mistakes import mistake_panels
-from plainnet.report.page import Page, provenance, write_page
-from plainnet.report.panels import METRICS, Grid, Panel, Section, percent, quoted, spelt_metric
+from plainnet.report.accuracy import accuracy_panels, period_panels
+from plainnet.report.coefficients import coefficient_panels
+from plainnet.report.mistakes import mistake_panels, typical_panels
+from plainnet.report.page import Page, Report, provenance, write_page
+from plainnet.report.panels import (
+    MEANINGS,
+    METRICS,
+    Grid,
+    Panel,
+    Section,
+    clipped,
+    percent,
+    quoted,
+    spelt_metric,
+)
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
+from plainnet.report.thresholds import threshold_panels, threshold_sentence
 from plainnet.report.training import (
     candidate_panels,
     columns_panel,
@@ -38,16 +54,20 @@ class Run:
     training: Dataset | None = None  # given only if the scored rows were held out from it
     remark: str = ""
     scored_rows: int = 0  # where the report is given only a sample of them
+    class_names: ClassNames | None = None
 
 
-def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> None:
-    scored = score_rows(model, data, fused_forward(thread_count(run.parameters.get("n_jobs"))))
+def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike | None) -> Report:
+    scored = score_rows(
+        model, data, fused_forward(thread_count(run.parameters.get("n_jobs"))), run.class_names
+    )
     schema = model.schema
     constant = constant_model(scored, run.training)
     linear = linear_model(scored, run.training) if not model.record.linear else None
     linear_scores = linear.scores if linear else None
     importance = permutation_importance(scored)
     columns = importance.names if importance else [column.name for column in schema.used]
+    periods = error_by_period(scored, data, run.training, run.parameters.get("time_by"))
     assert constant.scores is not None
 
     contenders = {
@@ -65,13 +85,22 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> No
         summary=[
             _introduction(scored, run),
             _verdict(scored, constant.scores, linear_scores) + _leading_columns(importance),
+            *filter(None, [" ".join(_particulars(scored, periods))]),
         ],
-        headline=[_score_table({name: each for name, each in contenders.items() if each}, " ".join(methods))],
-        diagnoses=diagnose(scored, constant.scores, linear_scores),
+        headline=[
+            _score_table(scored, {name: each for name, each in contenders.items() if each}, " ".join(methods))
+        ],
+        diagnoses=diagnose(scored, constant.scores, linear_scores, periods),
+        checks=checks_made(scored),
         sections=[
-            Section("How good it is", accuracy_panels(scored)),
+            Section("What it says", coefficient_panels(scored)),
+            Section("Choosing a threshold", threshold_panels(scored)),
+            Section(
+                "How good it is",
+                [*period_panels(scored, periods), *typical_panels(scored), *accuracy_panels(scored)],
+            ),
             Section("What it relies on", reasons),
-            Section("Where it fails", mistake_panels(scored, columns)),
+            Section("Where it fails", mistake_panels(scored, data, columns)),
             Section(
                 "How it was trained",
                 [*candidate_panels(model), *training_panels(model), *network_panels(model)],
@@ -89,7 +118,7 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike) -> No
             ),
         ],
     )
-    write_page(page, path)
+    return write_page(page, path)
 
 
 def _subject(scored: Scored) -> str:
@@ -155,6 +184,44 @@ def _verdict(scored: Scored, constant: Scores, linear: Scores | None) -> str:
     return f"{own}, against {simple}{spell(constant[key])} for a constant guess."
 
 
+def _particulars(scored: Scored, periods: Periods | None) -> Iterator[str]:
+    """What the reader of this kind of model must know, beyond its score."""
+    target = scored.target
+    if target.is_binary:
+        yield threshold_sentence(scored)
+    elif target.is_multiclass:
+        for pair, count in scored.confusions.most_common(1):
+            actual, taken_for = (quoted(scored.outputs[each]) for each in pair)
+            yield f"Its commonest mistake is to take {actual} for {taken_for}, in {counted(count, 'row')}."
+    elif target.is_multilabel:
+        scores = class_scores(scored)
+        if scores.rows.any():
+            weakest = int(np.where(scores.rows > 0, scores.f1, np.inf).argmin())
+            name, found = quoted(scored.outputs[weakest]), scores.recall[weakest]
+            yield f"It does worst on {name}, of which it finds {found:.0%}."
+    elif target.error == "deviance" and target.width == 1:
+        predicted, true = number(scored.predicted.sum()), number(scored.truth.sum())
+        yield f"It predicts a total of {predicted}, where the true total is {true}."
+    elif target.error == "mae":
+        loss = target.objective.kind.replace("_", " ")
+        yield f"It was trained on the {loss} loss, so it aims at a typical value and not at the mean."
+    if target.exposure:
+        yield f"Each prediction is in proportion to {quoted(target.exposure)}."
+    if not target.is_regression and (confidence := measure_confidence(scored)).excess:
+        yield confidence.sentence
+    for name, sign in scored.model.record.settings.get("monotonic", ())[:5]:
+        rising = (sign > 0) == bool(scored.sought if target.is_binary else 1)
+        subject = (
+            f"The probability of {quoted(scored.outputs[scored.sought])}"
+            if target.is_binary
+            else "The prediction"
+        )
+        yield f"{subject} never {'falls' if rising else 'rises'} as {quoted(name)} grows."
+    if periods and len(periods.overall) > 1:
+        label, error = list(periods.overall.items())[1]
+        yield f"Guessing {label} would be off by {number(error)}."
+
+
 def _leading_columns(importance: Importance | None) -> str:
     if importance is None:
         return ""
@@ -166,9 +233,20 @@ def _leading_columns(importance: Importance | None) -> str:
     return f" It relies most on {', '.join(others)}{' and ' * bool(others)}{last}." if last else ""
 
 
-def _score_table(contenders: Mapping[str, Scores], note: str) -> Panel:
+def _score_table(scored: Scored, contenders: Mapping[str, Scores], note: str) -> Panel:
     rows = [
         [METRICS[key], *(spelt_metric(key, scores[key]) for scores in contenders.values())]
         for key in contenders["this model"]
     ]
-    return Grid(title="Scores", note=note, headings=["", *contenders], rows=rows, right=[1, 2, 3])
+    positive = (
+        quoted(clipped(scored.outputs[scored.target.positive_class], 40)) if scored.target.is_binary else ""
+    )
+    hints = [MEANINGS[key].format(positive=positive) for key in contenders["this model"]]
+    note = (
+        "↑ is better higher, and ↓ lower. "
+        + "Scores are weighted; counts and plots are not. " * (scored.weights is not None)
+        + note
+    )
+    return Grid(
+        title="Scores", note=note, headings=["", *contenders], rows=rows, right=[1, 2, 3], hints=hints
+    )

@@ -32,9 +32,26 @@ class Page:
     headline: Sequence[Panel]
     sections: Sequence[Section]
     diagnoses: Sequence[Diagnosis] | None = None  # None where none were looked for
+    checks: Sequence[str] = ()  # what was looked for
 
 
-def write_page(page: Page, path: PathLike) -> None:
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A page, which a notebook shows inline. `html` is all of it."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return f"<a report of {len(self.html):,} characters>"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that its style and the notebook's leave each other alone."""
+        style = "width:100%;height:720px;border:0"
+        frame = f'<iframe sandbox title="plainnet report" style="{style}" srcdoc="{{}}"></iframe>'
+        return str(Markup(frame).format(self.html.replace('href="#section', 'href="about:srcdoc#section')))
+
+
+def write_page(page: Page, path: PathLike | None) -> Report:
     environment = Environment(
         loader=PackageLoader("plainnet.report"),
         autoescape=True,
@@ -45,8 +62,10 @@ def write_page(page: Page, path: PathLike) -> None:
     )
     environment.filters["breakable"] = _breakable
     html = environment.get_template("page.html").render(page=page, version=__version__)
-    with atomic_output(path) as draft:
-        draft.write_text(html, encoding="utf-8")
+    if path is not None:
+        with atomic_output(path) as draft:
+            draft.write_text(html, encoding="utf-8")
+    return Report(html)
 
 
 def _printable(value: object) -> object:

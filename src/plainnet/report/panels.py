@@ -28,6 +28,20 @@ METRICS = {
     "average_precision": "average precision ↑",
 }
 
+MEANINGS = {
+    "deviance": "How unlikely the true values are under the loss. 0 is perfect.",
+    "rmse": "The typical error, in the target's units, with large ones counting more.",
+    "mae": "How far off a prediction is, on average.",
+    "r2": "The share of the target's variance that is explained.",
+    "accuracy": "The share of rows that are answered rightly.",
+    "balanced_accuracy": "The same, with every class counting equally.",
+    "log_loss": "How surprised its probabilities are by the truth. 0 is perfect.",
+    "auc": "How often a row of a class is ranked above one that is not. Guessing gives 0.5.",
+    "precision": "Of the rows called {positive}, the share that are.",
+    "recall": "Of the rows that are {positive}, the share that are found.",
+    "f1": "Precision and recall in one figure.",
+    "average_precision": "Precision, averaged over every threshold.",
+}
 LONGEST_CELL = 300
 
 
@@ -53,6 +67,8 @@ class Grid(Panel):
     right: Sequence[int] = ()  # the columns of numbers
     shown: int = 12
     stacked: bool = False  # on a narrow screen, each row becomes a list of its cells
+    hints: Sequence[str] = ()  # for each row: small print under its first cell
+    marked: int | None = None  # a row to highlight
 
 
 @dataclass(frozen=True)
@@ -114,8 +130,8 @@ def bars(
     ]
 
 
-def signed(value: float) -> str:
-    return ("+" if value > 0 else "") + number(value, 3)
+def signed(value: float, digits: int = 3) -> str:
+    return ("+" if value > 0 else "") + number(value, digits)
 
 
 def percent(value: float | None) -> str:

@@ -1,5 +1,8 @@
 """Panels on what the model relies on: columns, words and pixels."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 
@@ -19,7 +22,6 @@ from plainnet.report.panels import (
     clipped,
     percent,
     quoted,
-    signed,
 )
 from plainnet.support.wording import number
 
@@ -35,9 +37,10 @@ def importance_panel(scored: Scored, importance: Importance) -> Panel:
     error = ERROR_NAMES[scored.target.error]
     return Bars(
         title="Importance of each column",
-        note=f"The rise in {error} when one column is shuffled, on {importance.rows:,} rows. "
+        note=f"How much worse the {error} gets when one column is shuffled, on {importance.rows:,} rows. "
+        "It says how much a column matters, and not which way. "
         f"Whiskers span {SHUFFLES} shuffles. Columns that say the same thing share the credit.",
-        bars=bars([clipped(name) for name in names], means, [signed(mean) for mean in means], ranges),
+        bars=bars([clipped(name) for name in names], means, [number(mean, 3) for mean in means], ranges),
         width="whole",
     )
 
@@ -63,7 +66,7 @@ def effect_panels(scored: Scored, columns: list[str]) -> list[Panel]:
 def _moving_outputs(scored: Scored, effects: list[Effect]) -> list[list[int]]:
     """What each effect shows. All curves are of the same classes, so that a colour means one thing."""
     if scored.target.is_regression or scored.target.is_binary:
-        return [[int(scored.target.is_binary)]] * len(effects)
+        return [[scored.sought * scored.target.is_binary]] * len(effects)
     moves = np.array([np.ptp(effect.means, axis=0) for effect in effects])
     curves = sorted(np.argsort(-moves.sum(axis=0), kind="stable")[: len(charts.SERIES_COLOURS)].tolist())
     pairs = zip(effects, moves, strict=True)
@@ -86,12 +89,36 @@ def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np
             "(missing)" if effect.values[index] is None else clipped(effect.values[index]) for index in order
         ]
         texts = [number(mean) if regression else percent(mean) for mean in means]
-        note += " Bars start at their average."
+        ends = f"Highest for {quoted(labels[0])}, and lowest for {quoted(labels[-1])}."
+        note = f"{ends} {note} Bars start at their average."
         return Bars(title=title, note=note, bars=bars(labels, means - means.mean(), texts))
     quantity = "prediction" if regression else "probability"
+    most = outputs[int(np.ptp(effect.means[:, outputs], axis=0).argmax())]
+    subject = "the prediction" if regression else f"the probability of {quoted(scored.outputs[most])}"
+    note = f"{_direction(effect, most, subject, number if regression else percent, np.ptp(limits))} {note}"
+    if effect.column in dict(scored.model.record.settings.get("monotonic", ())):
+        note += " A constraint holds it to one direction, for every row."
     figure = charts.effect(effect.values, effect.means[:, outputs], effect.type == "date", quantity, limits)
     legend = list(zip(charts.SERIES_COLOURS, map(clipped, names), strict=False)) if len(outputs) > 1 else []
     return Picture(title=title, note=note, svg=inline_svg(figure), legend=legend)
+
+
+def _direction(effect: Effect, output: int, subject: str, spell: Callable[[Any], str], scale: float) -> str:
+    """Which way the column pushes, in words. `scale` is the span of all the effects that are shown."""
+    means, higher = effect.means[:, output], "Later dates" if effect.type == "date" else "Higher values"
+    span, change = np.ptp(means), means[-1] - means[0]
+    if span <= 0.02 * scale:
+        return f"It hardly moves {subject}."
+    if abs(change) >= 0.7 * span and np.abs(np.diff(means)).sum() <= 2 * span:
+        verb = "raise" if change > 0 else "lower"
+        return f"{higher} {verb} {subject}, from {spell(means[0])} to {spell(means[-1])}."
+
+    def where(at: Any) -> str:
+        value = effect.values[int(at)]
+        return str(np.datetime64(int(value), "s"))[:10] if effect.type == "date" else number(value)
+
+    highest, lowest = where(means.argmax()), where(means.argmin())
+    return f"It pushes both ways: {subject} is highest near {highest}, and lowest near {lowest}."
 
 
 def word_panels(scored: Scored, columns: list[str]) -> list[Panel]:

@@ -1,13 +1,16 @@
 """The pages for `compare` and `reproduce`."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from plainnet.report.charts import narrowed
 from plainnet.report.page import Page, inline_svg, provenance, write_page
 from plainnet.report.panels import (
+    MEANINGS,
     METRICS,
     Bars,
     Grid,
@@ -20,7 +23,7 @@ from plainnet.report.panels import (
     spelt_metric,
 )
 from plainnet.support.files import PathLike
-from plainnet.support.wording import counted
+from plainnet.support.wording import counted, number
 
 
 def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str, path: PathLike) -> None:
@@ -28,21 +31,37 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
     ran, failed = (ranking.filter(pl.col("error").is_null() == wanted) for wanted in (True, False))
     metrics = [name for name in ranking.columns if name in METRICS]
     by, names = METRICS[metrics[0]][:-2], ran["name"].to_list()
-    summary = f"{counted(len(ran), 'model')} ran on {rows:,} rows, all scored on the same held-out ones."
+    summary = [f"{counted(len(ran), 'model')} of {len(ranking)} ran on {rows:,} rows."]
     headline: list[Panel] = []
     pictures: list[Panel] = []
     if names:
-        tied = ran.filter(pl.col("verdict") == "tied")["name"].to_list()
-        summary += f" By {by}, {names[0]} came first"
-        summary += f", but these rows cannot tell it from {' or '.join(tied)}." if tied else "."
+        summary = [
+            _verdict(ran, by),
+            f"{summary[0]} All were scored on the same {ran['rows'][0]:,}, which they had not seen.",
+        ]
         table = [
-            [row["name"], *(spelt_metric(key, row[key]) for key in metrics), row["verdict"]]
+            [
+                row["name"],
+                row["verdict"],
+                "" if row["verdict"] == "best" else _gap(row),
+                *(spelt_metric(key, row[key]) for key in metrics),
+            ]
             for row in ran.iter_rows(named=True)
         ]
-        headings = ["model", *(METRICS[key] for key in metrics), "verdict"]
-        right = range(1, len(metrics) + 1)
+        headings = ["model", "verdict", "behind the best (95% interval)", *(METRICS[key] for key in metrics)]
+        meaning = MEANINGS[metrics[0]].format(positive="the second class")
+        note = f"Ranked by {by}. {meaning} The interval covers the luck of the rows, not of training."
         headline.append(
-            Grid(title="Ranking", headings=headings, rows=table, right=right, shown=len(table), width="whole")
+            Grid(
+                title="Ranking",
+                note=note,
+                headings=headings,
+                rows=table,
+                right=range(2, len(headings)),
+                shown=len(table),
+                stacked=True,
+                width="whole",
+            )
         )
         gaps = ran["difference"].to_numpy()
         ranges = ran.select("difference_low", "difference_high").to_numpy()
@@ -61,33 +80,54 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
         reasons = failed.select("name", "error").rows()
         headline.append(Grid(title="No result", headings=["model", "why"], rows=reasons, width="whole"))
     sections = [Section("The differences", pictures), Section("The record", provenance(command))]
-    write_page(Page(f"Models for {quoted(target)}, compared", [summary], headline, sections), path)
+    write_page(Page(f"Models for {quoted(target)}, compared", summary, headline, sections), path)
+
+
+def _gap(row: Mapping[str, Any]) -> str:
+    middle, low, high = (number(row[f"difference{end}"], 3) for end in ("", "_low", "_high"))
+    return f"{middle} ({low} to {high})"
+
+
+def _verdict(ran: pl.DataFrame, by: str) -> str:
+    best, *others = ran.iter_rows(named=True)
+    sentence, tied = (
+        f"By {by}, {best['name']} came first",
+        [row for row in others if row["verdict"] == "tied"],
+    )
+    if tied:
+        fastest = min([best, *tied], key=lambda row: row["seconds"])["name"]
+        equals = " or ".join(row["name"] for row in tied)
+        return f"{sentence}, but these rows cannot tell it from {equals}. Of those, {fastest} fits fastest."
+    if not others:
+        return f"Only {best['name']} has a result, so nothing could be compared."
+    narrow = others[0]["difference_low"] < others[0]["difference"] / 3
+    return (
+        f"{sentence}, ahead of {others[0]['name']} by {_gap(others[0])}."
+        + " That is a narrow win: try another seed before relying on it." * narrow
+    )
 
 
 def write_reproduction(
     name: str,
     description: str,
     measurements: Sequence[Sequence[str]],
-    figures: Mapping[str, Figure],
+    figures: Sequence[tuple[str, Figure]],
     command: str,
     path: PathLike,
 ) -> None:
-    """Each of `measurements` is a name, the published figure and the measured one."""
+    """Each of `measurements` is a name, the published figure and the measured one. Figures have captions."""
     table = Grid(
         title="Published beside measured",
         headings=["", "published", "measured"],
         rows=measurements,
-        right=[1, 2],
+        right=[2],
         shown=len(measurements),
         width="whole",
     )
-    pictures = [
-        Picture(
-            title=key.replace("-", " ").capitalize(),
-            svg=inline_svg(figure),
-            width="whole" if figure.get_figwidth() > 7 else "half",
-        )
-        for key, figure in figures.items()
-    ]
+    pictures = []
+    for caption, figure in figures:
+        title = figure.axes[0].get_title("left")
+        figure.axes[0].set_title("", loc="left")
+        pictures.append(Picture(title=title, note=caption, svg=inline_svg(narrowed(figure))))
     sections = [Section("Pictures", pictures), Section("The record", provenance(command))]
     write_page(Page(f"The {name} experiment, reproduced", [description], [table], sections), path)

@@ -12,7 +12,7 @@ from plainnet.model.ensemble import Ensemble
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
 from plainnet.report.panels import Grid, Panel, Picture, clipped
-from plainnet.support.wording import counted, number
+from plainnet.support.wording import number
 
 _MOST_COLUMNS = 500
 _MOST_LAYERS_DRAWN = 4
@@ -24,7 +24,7 @@ def training_panels(model: Ensemble) -> list[Panel]:
     length = len(history["train_loss"])
     if length < 2:
         return []
-    step, kept, note = "epoch" if model.target.is_regression else "Newton step", None, ""
+    step, kept, note = "epoch" if model.target.error == "rmse" else "Newton step", None, ""
     if not model.record.linear:
         step = "epoch"
         kept = float(np.mean(model.record.kept_epochs)) if min(model.record.kept_epochs) < length else None
@@ -46,19 +46,17 @@ def training_panels(model: Ensemble) -> list[Panel]:
 
 
 def network_panels(model: Ensemble) -> list[Panel]:
-    """None for a blend that kept only trees."""
-    if not (members := [member for member in model.members if not member.network.trees]):
+    """None for a linear model, or for a blend that kept only trees."""
+    if model.record.linear or not (members := [each for each in model.members if not each.network.trees]):
         return []
-    network, linear = max(members, key=lambda member: member.share).network, model.record.linear
+    network = max(members, key=lambda member: member.share).network
     ending = network.objective.link.replace("identity", "")
     width, outputs = network.dense[0].inputs + network.dense[0].sparse, network.outputs
     hidden = [
         (size, name.replace("_", " ")) for size, name in zip(network.hidden, network.activations, strict=True)
     ]
     note = f"{network.weight_count:,} weights"
-    if linear:
-        note = f"No hidden layer: {counted((width + linear.fit_intercept) * outputs, 'coefficient')}"
-    elif len(members) > 1:
+    if len(members) > 1:
         note += f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(members)} networks"
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:

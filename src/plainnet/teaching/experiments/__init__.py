@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 @dataclass(frozen=True)
 class Measurement:
     name: str
-    published: str  # in the tutorial's own terms, such as "0.37–0.38"
+    published: str  # as it was published, such as "0.37–0.38"
     measured: float
     format: str = ".3f"  # a format specification, such as ".2%"
 
@@ -18,3 +18,4 @@ class Reproduction:
     description: str  # the data and the recipe, in a sentence or two
     measurements: list[Measurement]
     figures: dict[str, Figure]  # by a short name, which goes into the picture's file name
+    captioned: list[tuple[str, Figure]]  # for the page: what each picture shows, and it, with one panel

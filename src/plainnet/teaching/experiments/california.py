@@ -1,4 +1,4 @@
-"""The tutorial's small regression network on the California housing table."""
+"""A small regression network on the California housing table."""
 
 from pathlib import Path
 
@@ -44,6 +44,8 @@ def run(data: Path | None = None) -> Reproduction:
     def curves(figure: str) -> dict[str, list[float]]:
         return {"training (dropout on)": history[f"train_{figure}"], "validation": history[f"val_{figure}"]}
 
+    loss = epoch_curves("California housing: loss", "mean squared error", curves("loss"))
+    mae = epoch_curves("California housing: MAE", "mean absolute error ($100,000s)", curves("mae"))
     return Reproduction(
         f"8 → 64 ReLU → 32 ReLU → dropout 0.2 → 1; Adam at 0.001, batch 32, 50 epochs, seed {_SEED}. "
         f"{len(y_train):,} training, {len(y_val):,} validation and {len(y_test):,} test rows.\n"
@@ -58,10 +60,11 @@ def run(data: Path | None = None) -> Reproduction:
             Measurement(f"validation MSE, median of {_RUNS}", "about 0.30", median("val_loss")),
             Measurement(f"validation MAE, median of {_RUNS}", "0.37–0.38", median("val_mae")),
         ],
-        {
-            "loss": epoch_curves("California housing: loss", "mean squared error", curves("loss")),
-            "mae": epoch_curves("California housing: MAE", "mean absolute error ($100,000s)", curves("mae")),
-        },
+        {"loss": loss, "mae": mae},
+        [
+            ("The squared error after each epoch. A spike is one far-out validation district.", loss),
+            ("The absolute error, which that district hardly moves. It is the steadier guide.", mae),
+        ],
     )
 
 

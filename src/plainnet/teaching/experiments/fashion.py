@@ -1,4 +1,4 @@
-"""The tutorial's softmax regression and MLP on Fashion-MNIST."""
+"""The reference softmax regression and MLP on Fashion-MNIST."""
 
 from pathlib import Path
 
@@ -46,12 +46,20 @@ def run(data: Path | None = None) -> Reproduction:
         }
         measurements.append(Measurement(f"{name} test accuracy", published, means["val_accuracy"][-1], ".2%"))
         curves |= {f"{name}, training": means["train_loss"], f"{name}, test": means["val_loss"]}
+    figure = epoch_curves("Fashion-MNIST: loss", "cross-entropy", curves)
     return Reproduction(
         "Softmax regression 784 → 10 and the MLP 784 → 256 ReLU → 10; SGD at 0.01 with momentum 0.9, "
         f"batch 128, 10 epochs. {len(y):,} training and {len(y_test):,} test images. "
         f"Published figures are of one run; measured ones are means over seeds 0 to {_SEEDS - 1}.",
         measurements,
-        {"loss": epoch_curves("Fashion-MNIST: loss", "cross-entropy", curves)},
+        {"loss": figure},
+        [
+            (
+                "The loss after each epoch. The hidden layer lets the MLP fall further than "
+                "softmax regression.",
+                figure,
+            )
+        ],
     )
 
 

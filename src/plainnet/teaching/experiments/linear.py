@@ -16,7 +16,7 @@ _INTERCEPT, _SLOPE, _AT_TWO = "4.21509616", "2.77011339", "9.75532293"
 _DESCENTS: dict[Descent, str] = {"batch_gd": "batch", "minibatch_gd": "mini-batch", "sgd": "stochastic"}
 
 
-def tutorial_data() -> tuple[np.ndarray, np.ndarray]:
+def noisy_line() -> tuple[np.ndarray, np.ndarray]:
     generator = np.random.RandomState(42)  # the legacy generator, whose stream never changes
     X = 2 * generator.rand(100, 1)
     return X, 4 + 3 * X + generator.randn(100, 1)
@@ -24,7 +24,7 @@ def tutorial_data() -> tuple[np.ndarray, np.ndarray]:
 
 def run(data: Path | None = None) -> Reproduction:
     require(data is None, f"The linear experiment generates its own data, so it takes no {option('data')}.")
-    X, y = tutorial_data()
+    X, y = noisy_line()
     model = LinearRegression(solver="normal").fit(X, y[:, 0])
     closed_form = np.array([model.intercept_, model.coef_[0]])
     at_zero, at_two = model.predict(np.array([[0.0], [2.0]]))
@@ -40,13 +40,20 @@ def run(data: Path | None = None) -> Reproduction:
             (f"{name} descent: intercept", _INTERCEPT, path[-1, 0]),
             (f"{name} descent: slope", _SLOPE, path[-1, 1]),
         ]
+    fit = fitted_line(X[:, 0], y[:, 0], *closed_form)
+    descents = [
+        (
+            f"The path of {name} descent over the intercept and the slope. The rings join points "
+            "of equal loss.",
+            descent_paths(X[:, 0], y[:, 0], closed_form, {name: path}),
+        )
+        for name, path in paths.items()
+    ]
     return Reproduction(
         "100 points of y = 4 + 3x + noise, seed 42. The descents are set beside the published closed form.",
         [Measurement(name, published, float(measured), ".8f") for name, published, measured in rows],
-        {
-            "fit": fitted_line(X[:, 0], y[:, 0], *closed_form),
-            "descents": descent_paths(X[:, 0], y[:, 0], closed_form, paths),
-        },
+        {"fit": fit, "descents": descent_paths(X[:, 0], y[:, 0], closed_form, paths)},
+        [("The points, and the line with the least squared error through them.", fit), *descents],
     )
 
 

@@ -16,7 +16,7 @@ from plainnet.training.settings import Choices, Effort, Problem, Settings
 
 
 def textbook_recipe(problem: Problem) -> Settings:
-    """The tutorials' settings: one network on all rows, z-scores, one-hot, a raw target, a constant rate."""
+    """A textbook's settings: one network on all rows, z-scores, one-hot, a raw target, a constant rate."""
     if problem.table.schema.kind == "images":
         return Settings(
             hidden_layer_sizes=(256,), optimizer="sgd", learning_rate=0.01, batch_size=128, epochs=10
