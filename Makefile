@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test lint benchmarks
+.PHONY: demo quick test lint docs benchmarks
 
 demo: .venv/core.installed
 	$(BIN)/plainnet demo
@@ -20,6 +20,10 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in site/. A broken link or anchor fails the build.
+docs: .venv/dev.installed
+	$(BIN)/mkdocs build --strict
 
 # All of them, or some: make benchmarks ONLY="california startup"
 benchmarks: .venv/benchmarks.installed

@@ -1,7 +1,8 @@
 """Choosing the candidates for tables, and what that choice is worth on tables that took no part in it.
 
 Each candidate of the pool is trained once on each table, and its held-out and test outputs are kept. A
-portfolio is then chosen greedily on all but one group of tables, and scored on that group.
+portfolio is then chosen greedily on all but one group of tables, and scored on that group. As in the recipe,
+the first candidate tells whether a table is noisy, and noisy tables have further candidates of their own.
 """
 
 import argparse
@@ -20,23 +21,33 @@ from plainnet.datasets.arguments import read_dataset
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.splits import member_folds
 from plainnet.encoders.base import REVISION
-from plainnet.engines.fused.predictor import CompiledNetworks
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.target import Target
-from plainnet.training.calibration import confidence_for, fit_confidence
+from plainnet.training.boosting import train_trees
+from plainnet.training.calibration import fit_confidence
 from plainnet.training.engine_choice import Runtime
+from plainnet.training.fitting import shows_noise
 from plainnet.training.held_out import HeldOut
 from plainnet.training.members import train_members
-from plainnet.training.portfolio import PRIOR_STRENGTH, weigh
-from plainnet.training.recipes.tables import PORTFOLIO, WAVES, muon_setting, sharp_setting, smooth_setting
+from plainnet.training.portfolio import combine, weigh
+from plainnet.training.recipes.blend import TREES, linear_setting, trees_setting
+from plainnet.training.recipes.tables import (
+    PORTFOLIO,
+    WAVES,
+    muon_setting,
+    sharp_setting,
+    smooth_setting,
+    table_candidates,
+)
 from plainnet.training.settings import Problem
-from plainnet.training.shards import Shards, encode_dataset
+from plainnet.training.shards import encode_dataset, without_leaks
 from plainnet.training.targets import fit_target, rescaled
 
 GROUPS, MEMBERS = 5, 4
 
 _NOISY = {"weight_decay": 0.6, "category_dropout": 0.15, "bin_rate": 0.05}
 _LONG = {"length": 2, "bin_rate": 0.3, "wave_start": 0.5}
-# Tried, and not chosen.
+# The rest of the pool. The recipe calls "shorter waves" "brief".
 _OTHERS = {
     "short waves": WAVES,
     "shorter waves": {"length": 0.5, **WAVES},
@@ -55,12 +66,14 @@ _OTHERS = {
     "short": {"length": 0.3, "dropout": (0.25, 0.15, 0.05), **_NOISY},
     "gentle": {"length": 0.5, "activation": "silu", "wave_start": 0.5, "wave_frequency": 0.15, **_NOISY},
 }  # fmt: skip
-CANDIDATES = {
-    name: partial(muon_setting, name=name, **own) for name, own in (PORTFOLIO | _OTHERS).items()
-} | {
+NETWORKS = {name: partial(muon_setting, name=name, **own) for name, own in (PORTFOLIO | _OTHERS).items()} | {
     "smooth": smooth_setting,
     "sharp": lambda problem: replace(sharp_setting(problem), keep_best=problem.rows >= 10_000),
 }
+COMPANIONS = {
+    name: lambda problem, name=name: trees_setting(NETWORKS["fine"](problem), problem, name) for name in TREES
+} | {"linear": lambda problem: linear_setting(NETWORKS["fine"](problem), problem)}
+CANDIDATES = NETWORKS | COMPANIONS
 
 
 @dataclass
@@ -70,6 +83,8 @@ class Trained:
     predicted: np.ndarray  # for the test rows
     truth: np.ndarray
     seconds: float  # of one core
+    noisy: bool
+    alone: bool  # the recipe trains no second network on so wide a table
 
 
 def train(candidate, split):
@@ -77,24 +92,32 @@ def train(candidate, split):
     test = read_dataset(split.X_test, split.y_test, not split.regression, schema=data.table.schema)
     target = fit_target(data, standardise=True)
     target = rescaled(target, data) if split.regression else target
-    settings, data = CANDIDATES[candidate](Problem(data.table, target)), with_copies(data)
+    problem, data = Problem(data.table, target), with_copies(data)
+    settings = CANDIDATES[candidate](problem)
     settings = replace(settings, members=MEMBERS, encodings=replace(settings.encodings, revision=REVISION))
     with encode_dataset(data, target, settings.encodings) as encoded:
-        shards = Shards(encoded, member_folds(data, MEMBERS, settings.validation_fraction, 0))
-        start = time.process_time()
-        run = train_members(target, settings, shards, 0, Runtime())
-        seconds = time.process_time() - start
+        shards = without_leaks(encoded, member_folds(data, MEMBERS, settings.validation_fraction, 0))
+        start, seed = time.process_time(), list(CANDIDATES).index(candidate)
+        run = (train_trees if settings.trees else train_members)(target, settings, shards, seed, Runtime())
+        seconds, noisy = time.process_time() - start, not settings.companion and shows_noise(run, shards)
     held, factor = run.held_out, 1.0
     if not split.regression:
         factor = fit_confidence(target.objective, held.outputs, held.targets, held.weights)[0]
-    networks = CompiledNetworks(run.members[0].network, [member.weights for member in run.members])
-    outputs = networks.outputs(encoded.plan.encode(test.table)) * confidence_for(factor, MEMBERS)
-    held = replace(held, outputs=held.outputs * factor)
-    return Trained(target, held, target.decode(outputs).mean(axis=0), target.truth(test.y), seconds)
+    return Trained(
+        target,
+        replace(held, outputs=held.outputs * factor),
+        combine(target, [run], np.ones(1), []).predict(test.table, fused_forward()),
+        target.truth(test.y),
+        seconds,
+        noisy,
+        len(table_candidates(problem, "best", own_shape=False)) == 1,
+    )
 
 
 @cache
 def trained(candidate, name, number):
+    if candidate in NETWORKS.keys() - {"fine"} and (first := trained("fine", name, number)).alone:
+        return first
     return kept("plainnet", f"candidate {candidate}", name, number, partial(train, candidate))
 
 
@@ -103,39 +126,54 @@ def numbers(name):
     return range(5 if manifest()[name]["rows"] < table_data.FEW_ROWS else 1)
 
 
+def runs_of(candidates, name, number):
+    return list({id(run): run for run in (trained(each, name, number) for each in candidates)}.values())
+
+
 @cache
-def ratio(portfolio, name, prior=PRIOR_STRENGTH):
+def error(candidates, name, number):
+    runs = runs_of(sorted(candidates), name, number)
+    target = runs[0].target
+    predicted = np.tensordot(weigh(target, [run.held for run in runs]), [run.predicted for run in runs], 1)
+    found = target.error_from(target.row_losses(runs[0].truth, predicted).mean())
+    return found if target.is_regression else found + 0.01
+
+
+def applied(portfolio, name, number):
+    """A portfolio is two lists with the same first candidate: the usual one, and that for a noisy table."""
+    return frozenset(portfolio[trained(portfolio[0][0], name, number).noisy])
+
+
+@cache
+def peer_error(name):
+    return sum(measured("catboost", "default", name, each, table_data.catboost)[0] for each in numbers(name))
+
+
+def ratio(portfolio, name):
     """A portfolio's error on a table, over CatBoost's."""
-    ours = theirs = 0.0
-    for number in numbers(name):
-        runs = [trained(candidate, name, number) for candidate in portfolio]
-        target = runs[0].target
-        weights = weigh(target, [run.held for run in runs], prior)
-        predicted = np.tensordot(weights, [run.predicted for run in runs], 1)
-        error = target.error_from(target.row_losses(runs[0].truth, predicted).mean())
-        ours += error if target.is_regression else error + 0.01
-        theirs += measured("catboost", "default", name, number, table_data.catboost)[0]
-    return ours / theirs
+    return sum(error(applied(portfolio, name, each), name, each) for each in numbers(name)) / peer_error(name)
 
 
 def cost(portfolio, names):
     return sum(
-        trained(each, name, number).seconds
-        for each in portfolio
+        run.seconds
         for name in names
         for number in numbers(name)
+        for run in runs_of(applied(portfolio, name, number), name, number)
     )
 
 
 def choose(names, count):
-    """Add the candidate that most lowers the geometric mean, `count` times."""
-    chosen = ()
-    for _ in range(count):
-        options = [(*chosen, each) for each in CANDIDATES if each not in chosen]
-        chosen = min(
-            options, key=lambda each: np.mean([np.log(ratio(tuple(sorted(each)), name)) for name in names])
-        )
-    return chosen
+    """Add to each list the network that most lowers the geometric mean, until they have `count`."""
+
+    def best(options):
+        return min(options, key=lambda each: np.mean([np.log(ratio(each, name)) for name in names]))
+
+    usual, for_noise = best([((each,), (each,)) for each in NETWORKS])
+    for _ in range(count - 1):
+        usual = best([((*usual, each), for_noise) for each in NETWORKS if each not in usual])[0]
+        for_noise = best([(usual, (*for_noise, each)) for each in NETWORKS if each not in for_noise])[1]
+    return usual, for_noise
 
 
 def summary(ratios):
@@ -155,35 +193,27 @@ def main():
     print(machine())
     Parallel(-1)(delayed(train_all)(name) for name in names)
     rows = [
-        (each, *summary([ratio((each,), name) for name in names]), f"{cost((each,), names):.0f}")
+        (each, *summary([ratio(alone, name) for name in names]), f"{cost(alone, names):.0f}")
         for each in CANDIDATES
+        for alone in [((each,), (each,))]
     ]
     print_table(("alone", "median", "geometric mean", "worst", "core seconds"), rows)
-    rows = []
-    for count in range(1, 6):
-        left_out = []
-        for group in (names[first::GROUPS] for first in range(GROUPS)):
-            chosen = tuple(sorted(choose([name for name in names if name not in group], count)))
-            left_out += [ratio(chosen, name) for name in group]
-        chosen = choose(names, count)
+    rows, groups = [], [names[first::GROUPS] for first in range(GROUPS)]
+    for count, companions in ((1, ()), (3, ()), (5, ()), (5, COMPANIONS)):
+        left_out = {}
+        for group in groups:
+            chosen = choose([name for name in names if name not in group], count)
+            left_out |= {name: ratio([(*each, *companions) for each in chosen], name) for name in group}
         rows.append(
             (
-                count,
-                *summary(left_out),
-                sum(each < 1 for each in left_out),
-                ", ".join(chosen),
-                f"{cost(chosen, names):.0f}",
+                f"{count}{', with trees and a linear model' * bool(companions)}",
+                *summary(left_out.values()),
+                max(left_out, key=left_out.get),
+                sum(each < 1 for each in left_out.values()),
+                "; if noisy, ".join(map(", ".join, choose(names, count))),
             )
         )
-    header = (
-        "candidates",
-        "median, left out",
-        "geometric mean",
-        "worst",
-        "ahead on",
-        "chosen on all",
-        "core seconds",
-    )
+    header = ("networks", "median, left out", "geometric mean", "worst", "which", "ahead on", "chosen on all")
     print_table(header, rows)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from browsing import browser  # noqa: F401
 from hypothesis import settings
+from report_pages import report, view  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -5,12 +5,11 @@ import shlex
 import numpy as np
 import polars as pl
 import pytest
-from browsing import OVERFLOWING
+from report_pages import cells, panel, run, titles, value
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
-from plainnet.cli import main
 from plainnet.support.errors import InputError
 
 QUICK = {"hidden_layer_sizes": (16,), "epochs": 3, "members": 1, "random_state": 0}
@@ -20,64 +19,6 @@ LONG = [
     "Mức độ hài lòng của sinh viên về cơ sở vật chất của nhà trường",
     "顾客对售后服务和物流配送速度的总体满意程度" * 2,
 ]
-
-UNDRAWN = """() => [...document.querySelectorAll('figure')].filter(figure => {
-    const body = figure.children[1], svg = body.querySelector('svg');
-    return body.getBoundingClientRect().height < 12
-        || (svg && (svg.getBoundingClientRect().width < 250 || svg.getBBox().height < 50))
-        || [...body.querySelectorAll('img')].some(image => !image.naturalWidth)
-        || [...body.querySelectorAll('use')].some(use => !document.getElementById(use.href.baseVal.slice(1)));
-    }).map(figure => figure.querySelector('h3').innerText)"""
-
-
-@pytest.fixture
-def view(browser):
-    """Open a page, hold it to what every page promises, and return it."""
-    page = browser.new_page()
-    events = []
-    page.on("console", lambda message: events.append(message.text))
-    page.on("pageerror", lambda error: events.append(str(error)))
-    page.on("dialog", lambda dialog: (events.append("dialog"), dialog.dismiss()))
-    page.on("request", lambda request: events.append(request.url))
-
-    def open_page(path):
-        events.clear()
-        page.goto(path.as_uri())
-        for width in (340, 1200):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate(OVERFLOWING) == []
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert page.evaluate(UNDRAWN) == []
-        assert events == [path.as_uri()]
-        assert page.locator("script").count() == 0
-        assert path.stat().st_size < 2_000_000
-        return page
-
-    yield open_page
-    page.close()
-
-
-@pytest.fixture
-def report(view, tmp_path):
-    def write_and_view(model, X, y):
-        model.report(X, y, tmp_path / "report.html")
-        return view(tmp_path / "report.html")
-
-    return write_and_view
-
-
-def titles(page):
-    return set(page.locator("figure h3").all_inner_texts())
-
-
-def panel(page, title):
-    return page.locator("figure", has=page.get_by_role("heading", name=title))
-
-
-def run(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main([str(argument) for argument in arguments])
-    return stop.value.code
 
 
 def test_a_regression_with_80_columns_and_awkward_names(report):
@@ -97,13 +38,12 @@ def test_a_regression_with_80_columns_and_awkward_names(report):
     assert page.title() == f"Predicting “{IMAGE}”"
     assert f"relies most on “{SCRIPT}”, “{FORMULA}” and" in page.inner_text("header")
     assert {f"Effect of {name}" for name in (SCRIPT, FORMULA, *LONG)} <= titles(page)
-    assert {"Predicted against actual", "Residuals", "Worst rows", "The network"} <= titles(page)
+    assert {"Predicted against actual", "Residuals", "Worst rows", "Coefficients"} <= titles(page)
     levels = panel(page, f"Effect of {FORMULA}").locator(".label").all_inner_texts()
     assert set(levels) == {IMAGE, TEMPLATE, "a\\u202eb\\x1b"}
     worst = np.abs(model.predict(X) - y.to_numpy()).argmax()
-    assert float(panel(page, "Worst rows").locator("td").first.inner_text()) == pytest.approx(
-        y[int(worst)], 1e-3
-    )
+    first = cells(page, "Worst rows")[0]
+    assert (int(first["row"]), value(first["actual"])) == (worst, pytest.approx(y[int(worst)], 1e-3))
 
     importance = panel(page, "Importance of each column")
     assert importance.locator(".label:visible").count() == 15
@@ -189,7 +129,12 @@ def test_compare_and_reproduce(view, churn, tmp_path):
     assert run("reproduce", "linear", "--out", tmp_path, "--report", path) == 0
     page = view(path)
     assert "Published beside measured" in titles(page)
-    assert page.locator("svg").count() == len(list(tmp_path.glob("*.png"))) > 0
+    pictures = page.locator("figure", has=page.locator("svg"))
+    assert pictures.count() >= len(list(tmp_path.glob("*.png"))) > 0
+    assert all(len(note) > 40 for note in pictures.locator(".note").all_inner_texts())
+    page.set_viewport_size({"width": 390, "height": 800})
+    shrinking = "all => all.map(svg => svg.getBoundingClientRect().width / svg.viewBox.baseVal.width)"
+    assert min(page.locator("svg").evaluate_all(shrinking)) > 1  # a point of lettering is a pixel or more
 
 
 def test_a_report_replaces_no_input_and_no_model(churn, tmp_path, capsys):

@@ -132,7 +132,7 @@ def _train_each(
     runs, diverged = list[Run](), dict[Settings, DivergenceError]()
     for number, pair in enumerate(candidates, 1):
         network = next((run for run in runs if not run.settings.companion), None)
-        settings = pair[bool(network and pair[0] != pair[1] and _shows_noise(network, shards))]
+        settings = pair[bool(network and pair[0] != pair[1] and shows_noise(network, shards))]
         if settings.companion and not shards.validates:
             continue
         if network and not (shards.validates and _has_time_for(settings, runs, shards, target, runtime)):
@@ -148,7 +148,7 @@ def _train_each(
     return runs, list(diverged)
 
 
-def _shows_noise(run: Run, shards: Shards) -> bool:
+def shows_noise(run: Run, shards: Shards) -> bool:
     members, examples = run.progress.members, shards.read(0).examples
     constant = run.members[0].network.objective.constant_loss(examples.targets, examples.weights)
     best_epoch, best_loss = np.mean([(member.best_epoch, member.best_loss) for member in members], axis=0)

@@ -1,0 +1,60 @@
+site_name: plainnet
+site_description: Multilayer perceptrons and linear models for tables, text and images, fast on a plain CPU
+exclude_docs: "*.py"
+theme:
+  name: material
+  font: false # no request to another site
+  features: [content.code.copy, navigation.sections, navigation.footer]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: white }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - def_list
+  - attr_list
+  - toc: { permalink: true }
+plugins:
+  - search
+  - gen-files: { scripts: [docs/generate.py] }
+nav:
+  - plainnet: index.md
+  - Ten-minute tutorial: tutorial.md
+  - How do I:
+      - Move from scikit-learn: scikit-learn.md
+      - Find a rare class: rare-classes.md
+      - Predict counts and amounts: counts.md
+      - Predict later dates: later-dates.md
+      - Learn from few labels: few-labels.md
+      - Predict several things: several-targets.md
+      - Keep a prediction monotonic: constraints.md
+      - Get intervals and honest scores: decisions.md
+      - Write up a regression: linear.md
+      - Tell if another model is better: compare.md
+      - Train on big files: scale.md
+      - Deploy a model: deploying.md
+      - Notice drift: drift.md
+  - How it works:
+      - Data: data.md
+      - The MLP: mlp.md
+      - Tables and the blend: tables.md
+      - Text: text.md
+      - Images: images.md
+      - Reports and explanations: report.md
+      - The command line: cli.md
+      - ONNX: onnx.md
+      - GPUs and PyTorch: gpu.md
+      - From a line to backpropagation: learn.md
+      - Reference experiments: experiments.md
+  - Reference:
+      - Python: reference/python.md
+      - Commands: reference/commands.md
+      - Figures: benchmarks.md
+      - Changelog: changelog.md
+  - Development:
+      - Contributing: contributing.md
+      - Architecture: architecture.md
