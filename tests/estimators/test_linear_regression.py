@@ -41,7 +41,7 @@ def test_scikit_learns_checks(estimator, check):
     ("solver", "tolerance"),
     list(zip(SOLVERS, [5e-9, 5e-9, 1e-4, 0.02 * PUBLISHED, 0.02 * PUBLISHED], strict=True)),
 )
-def test_the_tutorials_line(solver, tolerance):
+def test_the_published_line(solver, tolerance):
     X, y = noisy_line()
     for seed in range(5):
         model = LinearRegression(solver=solver, random_state=seed).fit(X, y)

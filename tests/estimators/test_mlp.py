@@ -48,7 +48,7 @@ def test_several_targets_on_very_different_scales():
     ).all()
 
 
-def test_the_textbook_recipe_is_the_tutorials_loop_in_pytorch():
+def test_the_textbook_recipe_is_the_usual_loop_in_pytorch():
     rng = np.random.default_rng(0)
     X, y = rng.normal(3, 5, (70, 4)), rng.normal(2, 1, 70)
     unmoved = MLPRegressor(recipe="textbook", epochs=1, learning_rate=1e-30, random_state=0).fit(X, y)

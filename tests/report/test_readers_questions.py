@@ -83,16 +83,15 @@ def test_held_out_rows_are_numbered_as_in_the_file(view, tmp_path):
     x = rng.normal(size=300)
     y = [None if row % 7 == 0 else each for row, each in enumerate((x + rng.normal(size=300)).tolist())]
     pl.DataFrame({"x": x, "y": y}).write_csv(data := tmp_path / "d.csv")
-    assert (
-        run("fit", data, "--target", "y", "--model", "linear", "--report", path := tmp_path / "r.html") == 0
-    )
+    path = tmp_path / "r.html"
+    assert run("fit", data, "--target", "y", "--model", "linear", "--report", path) == 0
     for row in cells(view(path), "Worst rows"):
         assert value(row["actual"]) == pytest.approx(y[int(row["row"]) - 1], rel=1e-3)
         assert value(row["error"]) == pytest.approx(value(row["predicted"]) - value(row["actual"]), abs=0.01)
 
 
 def test_images_have_names_typical_pictures_and_confused_pairs(view, tmp_path):
-    digits, names = load_digits(), [SCRIPT, *["one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]]
+    digits, names = load_digits(), [SCRIPT, *(f"the digit {digit}" for digit in range(1, 10))]
     images, y = (digits.images * 15).astype(np.uint8), digits.target
     model = MLPClassifier(**QUICK | {"epochs": 3}).fit(images[:1200], y[:1200])
     model.report(images[1200:], y[1200:], path := tmp_path / "r.html", class_names=names)
