@@ -22,14 +22,15 @@ from plainnet.datasets.copies import with_copies
 from plainnet.datasets.splits import member_folds
 from plainnet.encoders.base import REVISION
 from plainnet.engines.fused.predictor import fused_forward
+from plainnet.model.ensemble import Group
 from plainnet.model.target import Target
 from plainnet.training.boosting import train_trees
-from plainnet.training.calibration import fit_confidence
+from plainnet.training.calibration import confidence_for, fit_confidence
 from plainnet.training.engine_choice import Runtime
 from plainnet.training.fitting import shows_noise
 from plainnet.training.held_out import HeldOut
 from plainnet.training.members import train_members
-from plainnet.training.portfolio import combine, weigh
+from plainnet.training.portfolio import weigh
 from plainnet.training.recipes.blend import TREES, linear_setting, trees_setting
 from plainnet.training.recipes.tables import (
     PORTFOLIO,
@@ -103,10 +104,13 @@ def train(candidate, split):
     held, factor = run.held_out, 1.0
     if not split.regression:
         factor = fit_confidence(target.objective, held.outputs, held.targets, held.weights)[0]
+    rows, forward = encoded.plan.encode(test.table), fused_forward()
+    groups = (Group(each.plan, each.network, [each.weights], np.ones((1, 1, 1))) for each in run.members)
+    outputs = np.concatenate([forward(group, rows) for group in groups]) * confidence_for(factor, MEMBERS)
     return Trained(
         target,
         replace(held, outputs=held.outputs * factor),
-        combine(target, [run], np.ones(1), []).predict(test.table, fused_forward()),
+        target.decode(outputs).mean(axis=0),
         target.truth(test.y),
         seconds,
         noisy,

@@ -37,11 +37,14 @@ def test_a_linear_page_has_the_coefficients_and_checks_of_the_residuals(report):
     np.testing.assert_allclose(bounds, oracle.conf_int(), rtol=1e-2)
     checks = {row["check"]: row["finding"] for row in cells(page, "Can the estimates be trusted?")}
     assert "no bend" in checks["A straight line"] and "robust" in checks["Errors of one size"]
+    assert "Errors of uneven size" in page.inner_text(".diagnoses")
     assert "dead units" not in page.inner_text("body").lower() and "The network" not in titles(page)
     assert "Higher values lower the prediction" in panel(page, "Effect of age").inner_text()
 
     y = np.square(X["area"].to_numpy()) + rng.normal(size=500)
-    assert "The residuals bend" in report(LinearRegression().fit(X, y), X, y).inner_text("main")
+    assert "The residuals bend" in report(LinearRegression().fit(X, y), X, y).inner_text(".diagnoses")
+    y = X["area"].to_numpy() + rng.normal(size=500)
+    assert "No warnings" in report(LinearRegression().fit(X, y), X, y).inner_text(".diagnoses")
 
 
 def test_a_two_class_page_counts_each_threshold_and_its_command_sets_one(view, tmp_path):
@@ -87,7 +90,7 @@ def test_held_out_rows_are_numbered_as_in_the_file(view, tmp_path):
     assert run("fit", data, "--target", "y", "--model", "linear", "--report", path) == 0
     for row in cells(view(path), "Worst rows"):
         assert value(row["actual"]) == pytest.approx(y[int(row["row"]) - 1], rel=1e-3)
-        assert value(row["error"]) == pytest.approx(value(row["predicted"]) - value(row["actual"]), abs=0.01)
+        assert value(row["error"]) == pytest.approx(value(row["actual"]) - value(row["predicted"]), abs=0.01)
 
 
 def test_images_have_names_typical_pictures_and_confused_pairs(view, tmp_path):
@@ -166,10 +169,10 @@ def test_later_rows_are_set_beside_the_same_week_a_year_before(view, tmp_path):
 
 def test_overconfidence_is_said_in_words(report):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(1100, 40))
-    y = X[:, 0] + 2 * rng.normal(size=1100) > 0
-    for C, wanted in ((1e4, True), (0.02, False)):
-        page = report(LogisticRegression(C).fit(X[:100], y[:100]), X[100:], y[100:])
+    X = rng.normal(size=(4000, 40))
+    y = X[:, 0] + 2 * rng.normal(size=4000) > 0
+    for rows, wanted in ((100, True), (3000, False)):
+        page = report(LogisticRegression().fit(X[:rows], y[:rows]), X[3000:], y[3000:])
         assert ("Too confident" in page.inner_text(".diagnoses")) == wanted
 
 

@@ -115,7 +115,8 @@ def test_fit_and_evaluate(view, churn, tmp_path):
     page = view(path)
     assert "trained on 320 rows, and is scored on 80 rows that it never saw" in page.inner_text("header")
     assert "Imbalance" in page.inner_text(".diagnoses")
-    assert shlex.split(page.inner_text("pre")) == ["plainnet", *map(str, command)]
+    assert "--positive" in page.inner_text(".diagnoses")  # the rare class is not the second
+    assert shlex.split(page.locator("pre").last.inner_text()) == ["plainnet", *map(str, command)]
     assert {"Loss by epoch", "Precision and recall", "Settings", "Versions"} <= titles(page)
 
     assert run("evaluate", model, churn, "--report", path) == 0

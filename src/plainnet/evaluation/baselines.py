@@ -20,6 +20,7 @@ from plainnet.model.objectives import Tweedie
 from plainnet.model.record import LinearStatistics
 from plainnet.model.target import Target
 from plainnet.support.errors import InputError, PlainnetWarning, logger
+from plainnet.support.wording import number
 from plainnet.training.linear.fitting import fit_linear
 from plainnet.training.linear.job import LinearChoices
 from plainnet.training.targets import TargetOptions
@@ -108,9 +109,9 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
         return Baseline(None, f"No linear model could be fitted: {error}")
     strength = choices.strength or 1.0
     if scored.target.is_regression:
-        kind = f"{choices.target.loss or 'ridge'} regression, alpha = {strength:.2g}"
+        kind = f"{choices.target.loss or 'ridge'} regression, alpha = {number(strength, 3)}"
     else:
-        kind = f"logistic regression, C = {0.5 / strength:.2g}"
+        kind = f"logistic regression, C = {number(0.5 / strength, 3)}"
     return Baseline(scores, f"The linear model ({kind}) {method}.")
 
 

@@ -9,6 +9,7 @@ from plainnet.evaluation.confidence import measure_confidence
 from plainnet.evaluation.leaks import find_leaks
 from plainnet.evaluation.metrics import ERROR_NAMES, Scores
 from plainnet.evaluation.periods import Periods
+from plainnet.evaluation.residuals import check_residuals
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.model.record import History
 from plainnet.support.wording import either, listed, number, option
@@ -44,6 +45,7 @@ def diagnose(
         *_weakness(scored, constant, linear),
         *_beaten_by_the_past(periods),
         *_overfitting(scored),
+        *_odd_residuals(scored),
         *_vanishing_gradients(history),
         *_dead_units(history),
         *_imbalance(scored),
@@ -54,7 +56,8 @@ def diagnose(
 
 def checks_made(scored: Scored) -> list[str]:
     """What `diagnose` looks for in this kind of model."""
-    checks = ["a leak", "a simpler model that does as well", "overfitting"]
+    checks = ["a leak", "an equally good simpler model", "overfitting"]
+    checks += ["bent or uneven residuals"] * bool(check_residuals(scored))
     checks += ["missed or rare classes"] * scored.target.one_class_a_row + ["overconfidence"] * (
         not scored.target.is_regression
     )
@@ -121,6 +124,21 @@ def _beaten_by_the_past(periods: Periods | None) -> Iterator[Diagnosis]:
                 f"The mean absolute error is {number(own)}, against {number(naive)} for {label}.",
                 f"Try {option('loss', 'absolute_error')}, and leave out columns that only drift with time.",
             )
+
+
+def _odd_residuals(scored: Scored) -> Iterator[Diagnosis]:
+    if (found := check_residuals(scored)) and found.bend:
+        yield Diagnosis(
+            "A straight line misses something",
+            "The residuals bend: they lean one way for middling predictions, and the other at the ends.",
+            "Add a square or a logarithm of a column, or see whether a network does better.",
+        )
+    if found and found.funnel and not found.robust:
+        yield Diagnosis(
+            "Errors of uneven size",
+            "Their size changes with the prediction, so the standard errors and intervals may be wrong.",
+            f"Fit with {option('standard_errors', 'robust')}.",
+        )
 
 
 def _overconfidence(scored: Scored) -> Iterator[Diagnosis]:
@@ -223,9 +241,11 @@ def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
             f"{counts[rarest] / scored.table.length:.1%} of the rows, "
             f"and the model finds {classes.recall[rarest]:.0%} of those."
         )
+        naming = either("pos_label", "--positive")
         advice = (
             "To find more, at the cost of more false alarms, lower the threshold, or fit with "
-            f"{option('threshold', 'recall=0.8')}."
+            f"{option('threshold', 'recall=0.8')}"
+            f"{f' and name it in {naming}' * (rarest != scored.target.positive_class)}."
             if scored.target.is_binary
             else f"To find more of a rare class, fit with {option('class_weight', 'balanced')}."
         )

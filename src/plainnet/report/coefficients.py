@@ -1,21 +1,18 @@
 """Panels for a linear model: its coefficients with their uncertainty, and whether those can be trusted."""
 
-from typing import cast
 
 import numpy as np
 import polars as pl
-from scipy import stats
 
+from plainnet.evaluation.residuals import Residuals, check_residuals
 from plainnet.evaluation.scored import Scored
 from plainnet.evaluation.summary import summarise
-from plainnet.model.record import LinearStatistics
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
 from plainnet.report.panels import Grid, Panel, Picture, clipped, quoted, signed
 from plainnet.support.wording import number, option
 
-_MOST_LISTED, _FEWEST_ROWS = 300, 20
-_UNLIKELY, _INFLATED = 0.01, 10
+_MOST_LISTED, _INFLATED = 300, 10
 
 
 def coefficient_panels(scored: Scored) -> list[Panel]:
@@ -100,7 +97,6 @@ def coefficient_panels(scored: Scored) -> list[Panel]:
 
 
 def _checks(scored: Scored, inflation: pl.DataFrame) -> list[Panel]:
-    """Each is of the first target, on the scored rows."""
     rows, pictures = [], list[Panel]()
     if len(known := inflation.drop_nulls()):
         name, worst = known.sort("vif").row(-1)
@@ -115,32 +111,17 @@ def _checks(scored: Scored, inflation: pl.DataFrame) -> list[Panel]:
                 f"The largest variance inflation is {number(worst, 3)}, for {quoted(name)}. {advice}",
             ]
         )
-    usable = ~np.isnan(scored.truth[:, 0]) if scored.target.error == "rmse" else np.zeros(1, bool)
-    if usable.sum() >= _FEWEST_ROWS and np.ptp(fitted := scored.predicted[usable, 0]):
-        errors = scored.truth[usable, 0] - fitted
-        if errors.std() > 1e-9 * fitted.std():
-            robust = cast(LinearStatistics, scored.model.record.linear).standard_errors != "classical"
-            rows += _residual_checks(fitted, errors, robust)
-            note = "Normal errors would follow the line. Ends that leave it are outliers, or a long tail."
-            pictures.append(
-                Picture(
-                    title="Are the errors normal?", note=note, svg=inline_svg(charts.normal_quantiles(errors))
-                )
-            )
+    if residuals := check_residuals(scored):
+        rows += _residual_checks(residuals)
+        note = "Normal errors would follow the line. Ends that leave it are outliers, or a long tail."
+        svg = inline_svg(charts.normal_quantiles(residuals.errors))
+        pictures.append(Picture(title="Are the errors normal?", note=note, svg=svg))
     table = Grid(title="Can the estimates be trusted?", headings=["check", "finding"], rows=rows)
     return [*[table] * bool(rows), *pictures]
 
 
-def _residual_checks(fitted: np.ndarray, errors: np.ndarray, robust: bool) -> list[list[str]]:
-    ranks = stats.rankdata(fitted)
-
-    # Each is tested by its correlation's sandwich error, which the other fault cannot mislead.
-    def is_related(x: np.ndarray, y: np.ndarray) -> bool:
-        products = (x - x.mean()) * (y - y.mean())
-        return abs(products.sum()) > stats.norm.isf(_UNLIKELY / 2) * np.sqrt(products @ products)
-
-    bent, funnel = is_related(np.square(ranks - ranks.mean()), errors), is_related(ranks, np.abs(errors))
-    far = np.mean(np.abs(errors - np.median(errors)) > 3 * stats.median_abs_deviation(errors, scale="normal"))
+def _residual_checks(residuals: Residuals) -> list[list[str]]:
+    far, robust = residuals.far, residuals.robust
     remedy = (
         "The standard errors allow for that." if robust else f"Use {option('standard_errors', 'robust')}."
     )
@@ -148,19 +129,19 @@ def _residual_checks(fitted: np.ndarray, errors: np.ndarray, robust: bool) -> li
         [
             "A straight line",
             "The residuals bend, so a line misses something. A network may do better."
-            if bent
+            if residuals.bend
             else "The residuals show no bend.",
         ],
         [
             "Errors of one size",
             f"Their size changes with the prediction. {remedy}"
-            if funnel
+            if residuals.funnel
             else "Their size does not follow the prediction.",
         ],
         [
             "Outliers",
             f"{far:.1%} of the errors are over three typical deviations, where normal ones would give 0.3%."
             + f" Prediction intervals may be off, and {option('loss', 'huber')} would resist them."
-            * bool(far > 0.02),
+            * (far > 0.02),
         ],
     ]

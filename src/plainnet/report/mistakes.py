@@ -48,7 +48,7 @@ def mistake_panels(scored: Scored, data: Dataset, columns: list[str]) -> list[Pa
     cells, names = [_cells(schema, table, name) for name in columns], list(_names(data, worst[0]))
     if target.is_regression:
         errors = [
-            "; ".join(signed(each, 4) for each in (scored.predicted - scored.truth)[row, :_OUTPUTS])
+            "; ".join(signed(each, 4) for each in (scored.truth - scored.predicted)[row, :_OUTPUTS])
             for row in worst
         ]
     else:
