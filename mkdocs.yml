@@ -1,6 +1,6 @@
 site_name: plainnet
 site_description: Multilayer perceptrons and linear models for tables, text and images, fast on a plain CPU
-exclude_docs: "*.py"
+exclude_docs: "*.py*"
 theme:
   name: material
   font: false # no request to another site
@@ -18,9 +18,7 @@ markdown_extensions:
   - def_list
   - attr_list
   - toc: { permalink: true }
-plugins:
-  - search
-  - gen-files: { scripts: [docs/generate.py] }
+hooks: [docs/generate.py]
 nav:
   - plainnet: index.md
   - Ten-minute tutorial: tutorial.md

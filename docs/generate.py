@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import mkdocs_gen_files
+from mkdocs.structure.files import File
 
 import plainnet
 import plainnet.rivals
@@ -17,11 +17,6 @@ from plainnet.report.page import Report
 
 ROOT = Path(__file__).resolve().parents[1]
 COPIES = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "CONTRIBUTING.md": "contributing.md"}
-
-
-def write(name, parts):
-    with mkdocs_gen_files.open(name, "w", encoding="utf-8") as file:
-        file.write("\n\n".join(parts) + "\n")
 
 
 def with_the_sites_links(text):
@@ -89,7 +84,9 @@ def command_reference():
         yield from (f"## {name}", f"```text\n{text}```")
 
 
-for source, page in COPIES.items():
-    write(page, [with_the_sites_links((ROOT / source).read_text(encoding="utf-8"))])
-write("reference/python.md", python_reference())
-write("reference/commands.md", command_reference())
+def on_files(files, config):
+    """MkDocs calls this once it has listed the pages in docs/."""
+    pages = {page: [with_the_sites_links((ROOT / name).read_text("utf-8"))] for name, page in COPIES.items()}
+    pages |= {"reference/python.md": python_reference(), "reference/commands.md": command_reference()}
+    for name, parts in pages.items():
+        files.append(File.generated(config, name, content="\n\n".join(parts)))

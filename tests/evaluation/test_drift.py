@@ -60,6 +60,7 @@ def test_more_of_the_same_rows_seldom_raise_an_alarm(model):
     [
         (pl.col("size") + 5, "averages 5"),
         (pl.col("noise") - 0.5 / 12**0.5, "averages 0.3"),
+        (pl.col("noise") * 0, "averages 0, against"),
         (pl.col("income") * 100, "times as large"),
         (pl.col("size") / 1000, "1,000 times smaller"),
         (pl.col("seldom") * 100, "outside the training range"),

@@ -208,7 +208,8 @@ def _shifts(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[
     mean, deviation, moved = trained.means[at], trained.deviations[at], seen.total / seen.filled
     spread = np.sqrt(max(0, seen.squares / seen.filled - moved**2))
     spell = (lambda value: str(np.datetime64(int(value), "s"))[:10]) if kind == "date" else number
-    times = np.hypot(mean + moved, spread) / (np.hypot(mean, deviation) or np.inf)
+    average = mean + moved if abs(mean + moved) > 1e-9 * abs(mean) else 0.0  # or rounding would show
+    times = np.hypot(average, spread) / (np.hypot(mean, deviation) or np.inf)
     if (
         kind == "number"
         and times
@@ -225,7 +226,7 @@ def _shifts(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[
         )
     else:
         subject = _SUBJECTS.get(kind, "It")
-        sentence = f"{subject} averages {spell(mean + moved)}, against {spell(mean)} in training"
+        sentence = f"{subject} averages {spell(average)}, against {spell(mean)} in training"
         if abs(moved) < 0.2 * deviation and kind != "date":
             sentence += f", but with a deviation of {number(spread)} against {number(deviation)}"
         sentence += "."

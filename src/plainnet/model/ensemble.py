@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -137,6 +137,10 @@ class Ensemble:
         ]
 
     @cached_property
+    def _shares(self) -> np.ndarray:
+        return np.concatenate([group.shares for group in self.groups])
+
+    @cached_property
     def total_share(self) -> float:
         return sum(member.share for member in self.members)
 
@@ -215,11 +219,12 @@ class Ensemble:
         return values
 
     def _mean_of_block(self, encoded: Mapping[Plan, Rows], forward: Forward) -> np.ndarray:
-        total: Any = 0.0
+        parts = []
         for group in self.groups:
-            outputs = forward(group, rows := encoded[group.plan])
-            outputs = outputs if rows.offset is None else outputs + rows.offset
-            require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
-            total += (self.target.decode(outputs) * group.shares).sum(axis=0)
+            own = forward(group, rows := encoded[group.plan])
+            parts.append(own if rows.offset is None else own + rows.offset)
+        outputs = np.concatenate(parts)  # decoded together, since one row's time is all in NumPy's calls
+        require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
+        total = (self.target.decode(outputs) * self._shares).sum(axis=0)
         exposure = encoded[self.plans[0]].exposure
         return total / self.total_share if exposure is None else total * (exposure / self.total_share)

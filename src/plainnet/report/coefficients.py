@@ -1,6 +1,5 @@
 """Panels for a linear model: its coefficients with their uncertainty, and whether those can be trusted."""
 
-
 import numpy as np
 import polars as pl
 

@@ -9,6 +9,7 @@ import re
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -60,7 +61,7 @@ class Application:
         )
 
     def _route(self, path: str, handler: Handler, method: str = "GET", guarded: bool = True) -> Route:
-        seconds = self._seconds.labels(path)
+        seconds, counter = self._seconds.labels(path), cache(partial(self._requests.labels, path))
 
         async def endpoint(request: Request) -> Response:
             start = time.perf_counter()
@@ -81,7 +82,7 @@ class Application:
                 logging.getLogger("uvicorn.error").error("%s in %s\n%s", type(error).__name__, path, places)
                 response = _json({"error": "The server failed on this request."}, 500)
             seconds.observe(time.perf_counter() - start)
-            self._requests.labels(path, response.status_code).inc()
+            counter(response.status_code).inc()
             return response
 
         return Route(path, endpoint, methods=[method])
@@ -96,16 +97,18 @@ class Application:
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token):
             raise RequestError(401, "Send the server's token, as Authorization: Bearer TOKEN.")
 
+    def _check_size(self, size: int) -> None:
+        if size > self._service.max_bytes:
+            raise RequestError(413, f"The body is over the limit of {self._service.max_bytes:,} bytes.")
+
     async def _predict(self, request: Request) -> Response:
-        most, body = self._service.max_bytes, bytearray()
-        too_large = RequestError(413, f"The body is over the limit of {most:,} bytes.")
-        if (stated := request.headers.get("content-length", "")).isdecimal() and int(stated[:20]) > most:
-            raise too_large
+        body = bytearray()
+        if (stated := request.headers.get("content-length", "")).isdecimal():
+            self._check_size(int(stated[:20]))
         try:
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > most:
-                    raise too_large
+                self._check_size(len(body))
         except ClientDisconnect:
             raise RequestError(400, "The body was cut short.") from None
         is_image = request.headers.get("content-type", "").startswith("image/")
