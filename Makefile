@@ -12,8 +12,9 @@ quick: .venv/dev.installed
 	$(BIN)/pytest -n auto --dist loadfile tests/contracts tests/storage tests/encoders tests/training \
 		tests/api/test_python_jobs.py tests/data/test_cells.py tests/evaluation/test_metrics.py
 
+# Every core has a worker, so a library's idle threads must not spin.
 test: .venv/dev.installed
-	$(BIN)/pytest -n auto --dist loadfile
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

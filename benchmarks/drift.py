@@ -36,17 +36,18 @@ def main():
             # What is flagged does not depend on how well the model was trained.
             model = (MLPRegressor if split.regression else MLPClassifier)(epochs=1, members=1, random_state=0)
             model.fit(split.X, split.y)
+            test = split.X_test.sample(frac=1, random_state=number)  # a fold's rows are in the file's order
 
             def flagged(rows, model=model):
                 return model.drift(rows).filter(drifted=True)["column"].to_list()
 
             for label, rows in (
-                ("10", split.X_test[:10]),
-                ("100", split.X_test[:100]),
-                ("the whole fifth", split.X_test),
+                ("10", test[:10]),
+                ("100", test[:100]),
+                ("the whole fifth", test),
             ):
                 quiet[label].append(not flagged(rows))
-            if len(rows := split.X_test[:ROWS]) < ROWS:
+            if len(rows := test[:ROWS]) < ROWS:
                 continue
             for kind, changes in CHANGES.items():
                 columns = [each for each in model.model_.schema.names(kind) if rows[each].nunique() > 1]

@@ -145,7 +145,7 @@ def error(candidates, name, number):
 
 def applied(portfolio, name, number):
     """A portfolio is two lists with the same first candidate: the usual one, and that for a noisy table."""
-    return frozenset(portfolio[trained(portfolio[0][0], name, number).noisy])
+    return frozenset(portfolio[bool(trained(portfolio[0][0], name, number).noisy)])
 
 
 @cache

@@ -78,7 +78,7 @@ def test_class_weights_are_not_taken_for_a_useless_model():
     y = X[:, 0] + NOISE > 2
     found = findings(model, y)
     assert log_loss(y[800:], model.predict_proba(X[800:])) > log_loss(y[800:], np.full(400, y[:800].mean()))
-    assert found.keys() - {"Overfitting"} == {"Imbalance"}
+    assert found.keys() - {"Overfitting"} == {"Imbalance", "Too confident"}
 
 
 def test_dead_units():

@@ -19,6 +19,17 @@ from plainnet.training.recipes import choose_settings
 SAVED = Path(__file__).parents[1] / "storage" / "saved_checkpoints"
 FIRST = Path("progress", "fit-1.checkpoint")
 FIT = ("fit", "rows.csv", "--target", "sales")
+SAVING_EVERY_EPOCH = """
+import sys
+from plainnet.cli import main
+from plainnet.training import checkpoints
+checkpoints._TRAINING_PER_SAVING = 0
+main(sys.argv[3:])
+"""
+KILLED_IN_A_SAVE = """
+import os, pathlib
+pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -44,15 +55,14 @@ def stop_after_saving(monkeypatch, saves):
 def test_kill_9_in_training_and_in_the_middle_of_a_save(plainnet):
     command = (*FIT, "--epochs", 150, "--hidden-layer-sizes", "200,200", "--members", 2)
     resumable = (*command, "--checkpoint", "progress", "--out", "broken.plainnet")
-    moments = [
-        FIRST.exists,
-        lambda: read_checkpoint(FIRST).progress.epochs > 20 and len(list(FIRST.parent.iterdir())) > 1,
-        lambda: read_checkpoint(FIRST).progress.epochs > 50,
-    ]
-    for moment in moments:
-        with started(*resumable) as process:
+    for moment in (FIRST.exists, lambda: read_checkpoint(FIRST).progress.epochs > 20):
+        with started(*resumable, launcher=("-c", SAVING_EVERY_EPOCH)) as process:
             wait_for(moment, process)
         assert not Path("broken.plainnet").exists()
+    saved = FIRST.read_bytes()
+    with started(*resumable, launcher=("-c", KILLED_IN_A_SAVE + SAVING_EVERY_EPOCH)) as process:
+        process.communicate()
+    assert FIRST.read_bytes() == saved and len(list(FIRST.parent.iterdir())) > 1
     assert "Continuing from" in plainnet(*resumable).err
     assert list(FIRST.parent.iterdir()) == [FIRST]
     plainnet(*command, "--out", "unbroken.plainnet")

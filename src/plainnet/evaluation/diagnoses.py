@@ -146,7 +146,8 @@ def _overconfidence(scored: Scored) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "Too confident",
             found.sentence,
-            "Use them to rank rows, and not as chances. More rows, or fewer epochs, would help.",
+            "Use them to rank rows, and not as chances. Class weights do this; without them, more rows or "
+            "fewer epochs would help.",
         )
 
 
