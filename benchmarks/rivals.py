@@ -146,7 +146,7 @@ def show_ranking(name: str, contest: Contest, found: dict[str, tuple[Outcome, st
         [
             [
                 row["name"],
-                *(f"{row[metric]:.4f}" for metric in metrics),
+                *("" if row[metric] is None else f"{row[metric]:.4f}" for metric in metrics),
                 f"{row['seconds']:.1f}",
                 f"{row['predict_seconds']:.2f}",
                 "{difference:.4f} ({difference_low:.4f} to {difference_high:.4f})".format(**row),

@@ -32,7 +32,7 @@ def described(thing):
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         parts.append(f"**{title}**")
         for line, meaning in re.findall(r"^(\S.*)((?:\n +.*)*)", body, re.MULTILINE):
-            name, _, kind = line.partition(" : ")
+            name, _, kind = re.sub("[{}]", "", line).partition(" : ")  # braces would be read as attributes
             is_heading = line.startswith("*")  # of a group of parameters
             parts.append(f"*{line}*" if is_heading else f"`{name}` {kind}\n:   {' '.join(meaning.split())}")
     return "\n\n".join(parts)

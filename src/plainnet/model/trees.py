@@ -1,7 +1,7 @@
 """Boosted trees as a layer, held as plain arrays, so that a blend needs LightGBM only to be trained."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,17 @@ from plainnet.support.errors import require
 _PATHS_A_BLOCK = 1 << 18  # rows × trees
 
 
+@cache
+def _first_levels(levels: tuple[int, ...]) -> np.ndarray:
+    return np.cumsum([0, *levels[:-1]])
+
+
 def tree_inputs(rows: Rows, levels: tuple[int, ...], level_values: np.ndarray) -> np.ndarray:
     """(rows, numbers + categories) float32: the numbers, then the number that each level stands for."""
     parts = [] if rows.numbers is None else [rows.numbers]
     if rows.codes is not None:
-        parts.append(level_values[rows.codes + np.cumsum([0, *levels[:-1]])])
-    return np.hstack(parts, dtype=np.float32)
+        parts.append(level_values[rows.codes + _first_levels(levels)])
+    return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
