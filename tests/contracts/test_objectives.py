@@ -10,7 +10,7 @@ from sklearn import metrics
 from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.engines.torch.losses import predict
-from plainnet.support.graph import Graph
+from plainnet.export.onnx.graph import Graph
 from plainnet.export.onnx.layers import apply_function
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import (

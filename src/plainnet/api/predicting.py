@@ -11,7 +11,7 @@ import polars as pl
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.datasets.files import load_cells, load_images, should_stream, takes_images
+from plainnet.datasets.files import load_cells, load_images, should_stream
 from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import open_scan
@@ -90,7 +90,7 @@ def _unlabelled_chunks(
     path: Path, reading: ReadOptions, streaming: Streaming, schema: Schema, keep: Sequence[str]
 ) -> Iterator[tuple[Table, list[pl.Series]]]:
     """The rows to predict, and the columns that go out beside the predictions, as they were written."""
-    if takes_images(schema, path):
+    if schema.kind == "images":
         require(
             not keep, f"Images have no columns to {option('keep')}. Their file names are written in any case."
         )

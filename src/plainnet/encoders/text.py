@@ -35,7 +35,6 @@ class TextEncoder(Encoder):
     vocabulary: str  # one term a line, in column order
     word_count: int  # this many columns are words or pairs of words; the rest are pieces of words
     weights: np.ndarray  # (terms,), float32: the inverse document frequency, or ones for "counts"
-    unaccented: bool = False  # a known term with accents also counts as the same term without them
 
     def __post_init__(self) -> None:
         require(
@@ -51,7 +50,7 @@ class TextEncoder(Encoder):
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         table = sample.table
         for name, cells in zip(table.schema.names("text"), table.texts, strict=True):
-            yield fit_text(cells, encodings.text, encodings.max_terms // len(table.texts), name, encodings.unaccented)
+            yield fit_text(cells, encodings.text, encodings.max_terms // len(table.texts), name)
 
     def encode(self, source: Table) -> scipy.sparse.csr_array:
         return self.encode_texts(source.column(self.columns[0]))
@@ -64,14 +63,7 @@ class TextEncoder(Encoder):
     def _weigh(self, stream: Any) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.vocabulary import weigh_terms
 
-        return weigh_terms(stream, self._index, self.weights, self.word_count, self.twins)
-
-    @cached_property
-    def twins(self) -> np.ndarray | None:
-        """As `find_twins`."""
-        from plainnet.encoders.terms.vocabulary import find_twins
-
-        return find_twins(self._index, self.vocabulary, self.word_count) if self.unaccented else None
+        return weigh_terms(stream, self._index, self.weights, self.word_count)
 
     @cached_property
     def _index(self) -> Any:
@@ -98,7 +90,7 @@ class TextEncoder(Encoder):
 
 
 def fit_text(
-    cells: Strings, encoding: TextEncoding, max_terms: int = MAX_TERMS, column: str = "text", unaccented: bool = False
+    cells: Strings, encoding: TextEncoding, max_terms: int = MAX_TERMS, column: str = "text"
 ) -> tuple[TextEncoder, scipy.sparse.csr_array]:
     """Learn an encoding from a column's training texts, and encode them."""
     from plainnet.encoders.terms.tokens import token_stream
@@ -108,7 +100,7 @@ def fit_text(
         encoding in get_args(TextEncoding), f"The text encodings are {', '.join(get_args(TextEncoding))}."
     )
     stream = token_stream(cells, encoding == "subword")
-    vocabulary = choose_vocabulary(stream, max_terms, unaccented)
+    vocabulary = choose_vocabulary(stream, max_terms)
     if encoding == "counts":
         weights = np.ones(len(vocabulary.frequencies))
     elif encoding == "tfidf":
@@ -116,6 +108,6 @@ def fit_text(
     else:
         weights = 1 + np.log((1 + len(cells)) / (1 + vocabulary.frequencies))
     encoder = TextEncoder(
-        (column,), encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32), unaccented
+        (column,), encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32)
     )
     return encoder, encoder._weigh(stream)

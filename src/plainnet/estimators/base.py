@@ -1,7 +1,6 @@
 """What every estimator shares: reading its input, predicting, and saving."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
 from numbers import Real
@@ -35,7 +34,6 @@ from plainnet.model.file import write_model
 from plainnet.model.objectives import LOSSES
 from plainnet.model.record import History
 from plainnet.prediction.predictor import checked, predict_with, tables_of
-from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
 from plainnet.support.extras import require_extra
@@ -89,9 +87,6 @@ class Estimator(BaseEstimator):
     def _forward(self) -> Forward:
         return fused_forward(thread_count(getattr(self, "n_jobs", None)))
 
-    def _encoding(self, keep: bool = False) -> AbstractContextManager[None]:
-        return encoding_job(getattr(self, "n_jobs", None), keep)
-
     def fit(
         self,
         X: Any,
@@ -142,9 +137,8 @@ class Estimator(BaseEstimator):
                 data.table.schema, X_val, y_val, tags=data.tags
             )
 
-        with self._encoding(keep=True):
-            model, self._carried = self._fit(read)
-            self.model_ = with_summaries(model, tables[0], self._forward)
+        model, self._carried = self._fit(read)
+        self.model_ = with_summaries(model, tables[0], self._forward)
         return self
 
     @available_if(lambda self: self._learns_by_chunks)
@@ -174,8 +168,7 @@ class Estimator(BaseEstimator):
             labels = declared_classes(labels, classes, earlier and earlier.target.classes)
         if earlier:
             warn_of_late_levels(earlier, data.table)
-        with self._encoding(keep=True):
-            self.model_, self._carried = self._partial_fit(data, labels, earlier)
+        self.model_, self._carried = self._partial_fit(data, labels, earlier)
         return self
 
     def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
@@ -229,8 +222,7 @@ class Estimator(BaseEstimator):
         return tables_of(X, self._model, type(self).__name__)
 
     def _predict_with(self, method: Callable[..., np.ndarray], X: Any, *arguments: Any) -> np.ndarray:
-        with self._encoding():
-            return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
+        return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
 
     def _score_scan(self, X: TableScan, y: Any, weight: str | None = None) -> Scoring:
         data = scan_for_scoring(X, expected_by(self._model, target_columns(y), Roles(weight)))

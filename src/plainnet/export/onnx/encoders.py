@@ -25,7 +25,7 @@ from plainnet.encoders.seasons import SeasonEncoder, SeriesEncoder
 from plainnet.encoders.sparse import SparseEncoder
 from plainnet.encoders.statistics import KEY_BASE, StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
-from plainnet.support.graph import Graph, Value
+from plainnet.export.onnx.graph import Graph, Value
 from plainnet.export.onnx.text import weighted_terms
 from plainnet.io.cells import CATEGORY_GAPS
 from plainnet.io.names import distinct_names

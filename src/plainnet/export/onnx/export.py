@@ -9,7 +9,7 @@ import onnx
 from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.check import check_against_predict
 from plainnet.export.onnx.encoders import OUTPUTS, GraphRows, input_names
-from plainnet.support.graph import Graph, Value
+from plainnet.export.onnx.graph import Graph, Value
 from plainnet.export.onnx.layers import apply_function, last_layer
 from plainnet.io.names import distinct_names
 from plainnet.model.ensemble import Ensemble, Member
