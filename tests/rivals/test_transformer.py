@@ -1,4 +1,4 @@
-"""Fine-tuning the smallest real models of each kind."""
+"""Fine-tuning a small real model of each kind."""
 
 import os
 
@@ -9,7 +9,7 @@ from huggingface_hub import snapshot_download
 from plainnet.rivals import Transformer
 from plainnet.support.errors import InputError
 
-BERT, GPT = "google/bert_uncased_L-2_H-128_A-2", "distilbert/distilgpt2"
+BERT, GPT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 SEEN = (["great", "wonderful", "excellent", "lovely"], ["bad", "awful", "terrible", "boring"])
 UNSEEN = (["fantastic", "superb", "beautiful", "brilliant"], ["horrible", "dreadful", "stupid", "worst"])
 
