@@ -1,4 +1,5 @@
 from .api.comparison import compare as compare
+from .datasets.reading import read_images as read_images
 from .datasets.reading import read_table as read_table
 from .datasets.scan import scan_table as scan_table
 from .estimators.blend import BlendClassifier as BlendClassifier

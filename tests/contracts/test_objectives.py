@@ -10,7 +10,6 @@ from sklearn import metrics
 from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.engines.torch.losses import predict
-from plainnet.export.onnx.graph import Graph
 from plainnet.export.onnx.layers import apply_function
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import (
@@ -25,6 +24,7 @@ from plainnet.model.objectives import (
     SquaredError,
     Tweedie,
 )
+from plainnet.support.graph import Graph
 
 RNG, ROWS = np.random.default_rng(0), 200
 LEVELS = (0.2, 0.9)

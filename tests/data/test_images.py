@@ -15,7 +15,7 @@ from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.datasets.files import load_dataset, load_for_scoring
 from plainnet.datasets.labelling import Expected
 from plainnet.io.images.arrays import as_images
-from plainnet.io.images.reading import read_images
+from plainnet.io.images.reading import read_pixels
 from plainnet.io.options import ReadOptions, Streaming
 from plainnet.io.sources import is_image_source
 from plainnet.support.errors import InputError, PlainnetWarning
@@ -106,7 +106,7 @@ class TestFiles:
             (tmp_path / stray).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / stray).write_text("not an image")
         with caplog.at_level(logging.INFO, "plainnet"):
-            found = read_images(tmp_path)
+            found = read_pixels(tmp_path)
         np.testing.assert_array_equal(found.images, COLOUR[:3])
         assert found.require_labels().tolist() == ["cat", "cat", "mèo"] and found.file_names == names
         assert "1 file(s)" in caplog.text and "d.heic" in caplog.text
@@ -116,7 +116,7 @@ class TestFiles:
         (tmp_path / "set").mkdir()
         (tmp_path / "set/cat").symlink_to(tmp_path / "store")
         (tmp_path / "store/back").symlink_to(tmp_path / "set")
-        assert read_images(tmp_path / "set").file_names == ["cat/a.png"]
+        assert read_pixels(tmp_path / "set").file_names == ["cat/a.png"]
 
     @pytest.mark.parametrize(
         ("names", "message"),
@@ -129,7 +129,7 @@ class TestFiles:
     def test_other_layouts_are_read_without_labels(self, tmp_path, names, message):
         for name in names:
             save(tmp_path / name, GREY[0])
-        found = read_images(tmp_path)
+        found = read_pixels(tmp_path)
         assert found.file_names == names and found.labels is None
         with pytest.raises(InputError, match=message):
             found.require_labels()
@@ -142,17 +142,17 @@ class TestFiles:
         save(tmp_path / "a.bmp", grey)
         save(tmp_path / "a.gif", grey)
         save(tmp_path / "really_webp.jpg", grey, format="WEBP", lossless=True)
-        np.testing.assert_array_equal(read_images(tmp_path).images, np.tile(GREY[0, ..., None], (9, 1, 1, 1)))
+        np.testing.assert_array_equal(read_pixels(tmp_path).images, np.tile(GREY[0, ..., None], (9, 1, 1, 1)))
 
     def test_transparency_shows_white(self, tmp_path):
         save(tmp_path / "alpha.png", Image.new("RGBA", (4, 4), (9, 99, 9, 0)))
         save(tmp_path / "grey.png", Image.new("LA", (4, 4), (9, 0)))
         save(tmp_path / "palette.png", Image.new("P", (4, 4), 0), transparency=0)
-        assert (read_images(tmp_path, (2, 2, 3)).images == 255).all()
+        assert (read_pixels(tmp_path, (2, 2, 3)).images == 255).all()
 
     def test_a_cmyk_jpeg_keeps_its_colour(self, tmp_path):
         path = save(tmp_path / "print.jpg", Image.new("CMYK", (16, 16), (0, 255, 255, 0)))
-        np.testing.assert_allclose(read_images(path, (1, 1, 3)).images.ravel(), [255, 0, 0], atol=3)
+        np.testing.assert_allclose(read_pixels(path, (1, 1, 3)).images.ravel(), [255, 0, 0], atol=3)
 
     @pytest.mark.parametrize("suffix", ["jpg", "png"])
     @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, -1)])
@@ -160,17 +160,17 @@ class TestFiles:
         upright = np.kron(GREY[0, :3, :2], np.ones((8, 8), np.uint8))
         exif = Image.Exif()
         exif[ExifTags.Base.Orientation] = orientation
-        found = read_images(save(tmp_path / f"a.{suffix}", np.rot90(upright, turns), exif=exif, quality=95))
+        found = read_pixels(save(tmp_path / f"a.{suffix}", np.rot90(upright, turns), exif=exif, quality=95))
         np.testing.assert_allclose(found.images[0, ..., 0].astype(int), upright, atol=2)
 
     def test_mixed_sizes_come_to_a_small_shape_of_the_usual_proportions(self, tmp_path):
         for name, size in {"a": (1600, 400), "b": (800, 200), "c": (30, 90)}.items():
             save(tmp_path / f"{name}.jpg", Image.new("RGB", size, (200, 40, 90)))
         save(tmp_path / "d.png", Image.new("L", (800, 200), 77))
-        images = read_images(tmp_path).images
+        images = read_pixels(tmp_path).images
         assert images.shape == (4, 32, 128, 3) and (images[3] == 77).all()
         assert np.abs(images[:3].astype(int) - (200, 40, 90)).max() <= 2
-        np.testing.assert_array_equal(read_images(tmp_path / "a.jpg", (32, 128, 3)).images, images[:1])
+        np.testing.assert_array_equal(read_pixels(tmp_path / "a.jpg", (32, 128, 3)).images, images[:1])
 
     @pytest.mark.parametrize("suffix", ["jpg", "png"])
     @pytest.mark.parametrize("share_kept", [0, 0.02, 0.8])
@@ -179,7 +179,7 @@ class TestFiles:
         path = save(tmp_path / f"cat/broken.{suffix}", np.tile(COLOUR[0], (9, 9, 1)))
         path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share_kept)])
         with pytest.raises(InputError, match=f"broken.{suffix}"):
-            read_images(tmp_path)
+            read_pixels(tmp_path)
 
     @pytest.mark.parametrize("side", [9_000, 12_000, 100_000])
     def test_an_oversized_image_is_named_from_its_header(self, tmp_path, side):
@@ -189,17 +189,17 @@ class TestFiles:
         content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"huge\.png has more than 80,000,000 pixels"):
-            read_images(tmp_path)
+            read_pixels(tmp_path)
 
     def test_folders_without_images(self, tmp_path):
         with pytest.raises(InputError, match="does not exist"):
-            read_images(tmp_path / "absent")
+            read_pixels(tmp_path / "absent")
         (tmp_path / "table.csv").touch()
         with pytest.raises(InputError, match=r"no images .* only table\.csv"):
-            read_images(tmp_path)
+            read_pixels(tmp_path)
         (tmp_path / "train-images-idx3-ubyte.gz").touch()
         with pytest.raises(InputError, match=r"Give the path of one of them: .*train-images"):
-            read_images(tmp_path)
+            read_pixels(tmp_path)
 
 
 class TestIdx:
@@ -212,9 +212,9 @@ class TestIdx:
 
         folder = tmp_path_factory.mktemp("idx")
         path = write(f"train-images{mark}idx{images.ndim}-ubyte", images, zip_images)
-        assert is_image_source(path) and read_images(path).labels is None
+        assert is_image_source(path) and read_pixels(path).labels is None
         write(f"train-labels{mark}idx1-ubyte", GREY[:, 0, 0], zip_labels)
-        found = read_images(path)
+        found = read_pixels(path)
         np.testing.assert_array_equal(found.images.reshape(images.shape), images)
         np.testing.assert_array_equal(found.labels, GREY[:, 0, 0])
 
@@ -236,16 +236,16 @@ class TestIdx:
         path = tmp_path / f"a-images-idx3-ubyte{suffix}"
         path.write_bytes(content)
         with pytest.raises(InputError, match=f"a-images.*{message}"):
-            read_images(path)
+            read_pixels(path)
 
     def test_labels_of_another_length_are_refused(self, tmp_path):
         (tmp_path / "images.idx").write_bytes(idx_bytes(GREY))
         (tmp_path / "labels.idx").write_bytes(idx_bytes(GREY[:4, 0, 0]))
         with pytest.raises(InputError, match=r"\(4,\).*5 images"):
-            read_images(tmp_path / "images.idx")
+            read_pixels(tmp_path / "images.idx")
 
     def test_fashion_mnist(self, fashion_mnist):
-        found = read_images(fashion_mnist / "t10k-images-idx3-ubyte.gz")
+        found = read_pixels(fashion_mnist / "t10k-images-idx3-ubyte.gz")
         assert found.images.shape == (10_000, 28, 28, 1)
         assert np.bincount(found.labels).tolist() == [1000] * 10
 
@@ -262,20 +262,20 @@ class TestSixteenBits:
     def test_the_bits_in_use_are_kept(self, tmp_path, deep):
         for number, image in enumerate(deep):
             save(tmp_path / f"{number}.png", image)
-        for images in (read_images(tmp_path).images, infer_table(deep).images):
+        for images in (read_pixels(tmp_path).images, infer_table(deep).images):
             np.testing.assert_allclose(images[..., 0].astype(int), GREY, atol=1)
 
     def test_a_later_dark_image_is_scaled_as_training_was(self, tmp_path):
         schema, dark = infer_table(self.DEEP).schema, np.full((1, 6, 8), 160, np.uint16)
         path = save(tmp_path / "dark.png", dark[0])
         assert (conform_table(dark, schema).images == 10).all()
-        assert (read_images(path, schema.image_shape, schema.image_white).images == 10).all()
+        assert (read_pixels(path, schema.image_shape, schema.image_white).images == 10).all()
         with pytest.warns(PlainnetWarning, match="above 4,095"):
             assert (conform_table(dark * 100, schema).images == 255).all()
 
     def test_an_older_model_keeps_the_high_byte(self, tmp_path):
         path = save(tmp_path / "a.png", np.full((6, 8), 1000, np.uint16))
-        assert (read_images(path, (6, 8, 1)).images == 3).all()
+        assert (read_pixels(path, (6, 8, 1)).images == 3).all()
 
     def test_a_folder_is_read_alike_for_training_scoring_and_predicting(self, tmp_path):
         for number, image in enumerate(self.DEEP):

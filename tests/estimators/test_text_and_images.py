@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from plainnet import MLPClassifier, MLPRegressor, load
 from plainnet.cli.app import app
-from plainnet.io.images.reading import read_images
+from plainnet.io.images.reading import read_pixels
 
 TOPICS = ["nhiệt tình", "नमस्ते", "手机", "😀"]
 
@@ -139,7 +139,7 @@ def test_a_number_is_read_from_images():
 
 
 def test_the_default_beats_softmax_regression_on_grey_images(fashion_mnist):
-    found = read_images(fashion_mnist / "train-images-idx3-ubyte.gz")
+    found = read_pixels(fashion_mnist / "train-images-idx3-ubyte.gz")
     X, y = found.images[:6000, ..., 0], found.labels[:6000]
     softmax = MLPClassifier((), recipe="textbook", random_state=0).fit(X[:3000], y[:3000])
     model = MLPClassifier(random_state=0).fit(X[:3000], y[:3000])

@@ -104,7 +104,7 @@ def named_models(models: str | Sequence[str] | Mapping[str, Any]) -> dict[str, A
 
 
 def suitable_models(schema: Schema) -> list[str]:
-    tabular = len(schema.used) > len(schema.names("text"))  # elsewhere a blend is only its networks
+    tabular = any(each.type not in ("text", "image") for each in schema.used)  # or a blend is only networks
     own = [name for name in OWN_MODELS if name != "blend" or (tabular and find_spec("lightgbm"))]
     return [*own, *(name for name, rival in RIVALS.items() if rival.suits(schema))]
 

@@ -23,6 +23,7 @@ from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
+from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
 from plainnet.support.launch import joined_ranks
@@ -63,12 +64,13 @@ def open_split(
     seed: int = 0,
     checkpoint: Path | None = None,
     roles: Roles = NO_ROLES,
+    whole_photos: bool = False,
 ) -> Split:
     """Training and test rows, loaded or streamed. `test` is a file, or a share of the rows."""
     paths = [path, test] if isinstance(test, Path) else [path]
     require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
     if by is not None or not should_stream(streaming, *paths):
-        data = load_dataset(path, targets, reading, choices, task, by, roles)
+        data = load_dataset(path, targets, reading, choices, task, by, roles, whole_photos)
         if not isinstance(test, Path):
             found = with_copies(data) if begun_revision(checkpoint) > 1 else data
             return Split(*split_off_test(found, test, seed), data, data if refit else None)
@@ -134,7 +136,7 @@ def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
     seconds = time.perf_counter() - start
     if (ranks := joined_ranks.get()) and ranks.rank:
         return None
-    scoring = _score(estimator, split.test, constant_guess(estimator.model_.target, split.train))
+    scoring = _score(estimator, split.test, constant_guess(estimator.model_.target, split.train), keep=True)
     return Fitted(kept, (split.everything or split.train).rows, seconds, scoring)
 
 
@@ -152,6 +154,6 @@ def score_file(
     return _score(estimator, load_for_scoring(path, reading, expected))
 
 
-def _score(estimator: Any, data: Dataset, guess: np.ndarray | None = None) -> Scoring:
-    forward = fused_forward(thread_count(getattr(estimator, "n_jobs", None)))
-    return score_dataset(estimator.model_, data, forward, guess)
+def _score(estimator: Any, data: Dataset, guess: np.ndarray | None = None, keep: bool = False) -> Scoring:
+    with encoding_job(n_jobs := getattr(estimator, "n_jobs", None), keep):
+        return score_dataset(estimator.model_, data, fused_forward(thread_count(n_jobs)), guess)

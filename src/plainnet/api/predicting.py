@@ -11,7 +11,7 @@ import polars as pl
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.datasets.files import load_cells, load_images, should_stream
+from plainnet.datasets.files import load_cells, load_images, should_stream, takes_images
 from plainnet.datasets.labelling import conform_cells
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import open_scan
@@ -81,6 +81,8 @@ def with_decision(model: Ensemble, threshold: float | None, positive: str | None
 def _series(name: str, values: np.ndarray, target: Target) -> pl.Series:
     if values.dtype != object:
         return pl.Series(name, values)
+    if name.startswith("words_"):
+        return pl.Series(name, values.tolist(), pl.String)
     if target.tags:
         return pl.Series(name, [(target.tags.separator or ",").join(tags) for tags in values], pl.String)
     return pl.Series(name, values.tolist(), pl.Series(target.labels).dtype)
@@ -90,7 +92,7 @@ def _unlabelled_chunks(
     path: Path, reading: ReadOptions, streaming: Streaming, schema: Schema, keep: Sequence[str]
 ) -> Iterator[tuple[Table, list[pl.Series]]]:
     """The rows to predict, and the columns that go out beside the predictions, as they were written."""
-    if schema.kind == "images":
+    if takes_images(schema, path):
         require(
             not keep, f"Images have no columns to {option('keep')}. Their file names are written in any case."
         )

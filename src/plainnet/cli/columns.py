@@ -31,6 +31,8 @@ def describe_columns(table: "Table") -> list[dict[str, Any]]:
                         str(np.datetime64(int(x // 86_400), "D")) if day else f"{x:,.7g}" for x in ends
                     )
                 ]
+        elif column.type == "image":
+            missing = sum(photo is None for photo in table.column(column.name))
         elif column.type != "ignored":
             cells = pl.Series(table.column(column.name), dtype=pl.String)
             missing = cells.null_count()

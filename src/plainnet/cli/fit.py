@@ -113,6 +113,7 @@ def fit(
             seed=seed,
             checkpoint=checkpoint,
             roles=roles,
+            whole_photos="pretrained" in settings,
         )
         settings |= {} if checkpoint is None else {"checkpoint": str(checkpoint)}
         estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())

@@ -75,9 +75,9 @@ def _inspect_images(path: Path, as_json: bool) -> None:
     from collections import Counter
 
     from plainnet.columns.inputs import infer_table
-    from plainnet.io.images.reading import read_images
+    from plainnet.io.images.reading import read_pixels
 
-    found = read_images(path)
+    found = read_pixels(path)
     if as_json:
         show_json({"rows": len(found.images), "columns": []})
         return

@@ -135,6 +135,9 @@ def column_flags(
     text: Annotated[
         list[str] | None, Option(metavar="COL", help="Read a column as free text. Repeatable.")
     ] = None,
+    image: Annotated[
+        list[str] | None, Option(metavar="COL", help="Read a column as the paths of images. Repeatable.")
+    ] = None,
 ) -> ColumnChoices:
-    flags = {"ignored": drop, "category": categorical, "number": numeric, "text": text}
+    flags = {"ignored": drop, "category": categorical, "number": numeric, "text": text, "image": image}
     return tuple((name, kind) for kind, names in flags.items() for name in names or ())

@@ -42,7 +42,10 @@ def predict(
         ),
     ] = None,
     explain: Annotated[
-        bool, Option("--explain", help="Add each column's contribution to the prediction, and the baseline.")
+        bool,
+        Option(
+            "--explain", help="Add each column's contribution, the baseline, and a text's strongest words."
+        ),
     ] = False,
     reading: ReadOptions,
     streaming: Streaming,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -18,6 +19,10 @@ def model_flags(
     effort: Annotated[str | None, _flag("NAME", "quick, normal or best: trades time for accuracy.")] = None,
     time_limit: Annotated[
         float | None, _flag("SECONDS", "End training by then, with the best model found.")
+    ] = None,
+    pretrained: Annotated[
+        list[str] | None,
+        _flag("[COL=]NAME", "A frozen encoder for text and photos: auto, a name on the hub, or a folder."),
     ] = None,
     class_weight: Annotated[
         Literal["balanced"] | None, _flag("balanced", "Give every class the same total weight.")
@@ -95,6 +100,8 @@ def model_flags(
         settings["dropout"] = rates[0] if len(rates) == 1 else rates
     if quantiles is not None:
         settings["quantiles"] = parse_numbers("--quantiles", quantiles, float, "0.1,0.9")
+    if pretrained:
+        settings["pretrained"] = _encoders(pretrained)
     for name in {"alpha", "C", "threshold"} & settings.keys():
         with suppress(ValueError):  # a word is for the estimator to judge
             settings[name] = float(settings[name])
@@ -105,6 +112,13 @@ def model_flags(
     if rising or falling:
         settings["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
     return settings
+
+
+def _encoders(given: list[str]) -> str | dict[str, str]:
+    if len(given) == 1 and ("=" not in given[0] or Path(given[0]).is_dir()):
+        return given[0]
+    require(all("=" in each for each in given), "Give --pretrained once, or as COL=NAME for each column.")
+    return dict(each.split("=", 1) for each in given)
 
 
 def parse_numbers(flag: str, text: str, kind: Callable[[str], float], example: str) -> tuple[float, ...]:

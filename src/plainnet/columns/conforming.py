@@ -13,12 +13,14 @@ from plainnet.columns.clocks import CLOCK_UNITS, HOURS, clock_unit, read_clock, 
 from plainnet.columns.dates import ISO, native_seconds, native_zoned, read_date, read_dates, unix_seconds
 from plainnet.columns.inference import Formats
 from plainnet.columns.numbers import read_number, read_numbers, shown_decimal
+from plainnet.columns.photos import as_photo, read_photos
 from plainnet.columns.schema import Column, DecimalMark, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableCells, report_unreadable
 from plainnet.io.cells import GAPS, PADDING, filled_count
+from plainnet.io.frames import is_image
 from plainnet.io.limits import MAX_CELL_BYTES, check_cell_length
-from plainnet.support.errors import InputError, notice, warn
+from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.wording import listed, option
 
 FEW_ROWS = 32
@@ -37,7 +39,13 @@ def conform_columns(
     for column, given in zip(columns, cells, strict=True):
         if given.dtype == pl.String:
             check_cell_length(column.name, given)
-        if column.type == "number":
+        require(
+            given.dtype != pl.Object or column.type == "image",
+            f"Column {column.name!r} holds images, and in training it was a {column.type}.",
+        )
+        if column.type == "image":
+            values.append(read_photos(given, formats.folder))
+        elif column.type == "number":
             values.append(_numbers(column, given, decimal or column.decimal))
         elif column.type == "date":
             values.append(_dates(column, given, formats.date_format or column.date_format))
@@ -48,7 +56,7 @@ def conform_columns(
 
 def conform_few(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
     """A few dicts, without the fixed cost of a frame. None if anything in them needs the full treatment."""
-    values: dict[str, list[list[Any]]] = {"number": [], "date": [], "category": [], "text": []}
+    values: dict[str, list[list[Any]]] = {"number": [], "date": [], "category": [], "text": [], "image": []}
     try:
         for column in schema.used:
             read, name = _CELL_READERS[column.type], column.name
@@ -68,6 +76,7 @@ def conform_few(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | No
         dates=[np.array(seconds) for seconds in values["date"]],
         categories=values["category"],
         texts=values["text"],
+        photos=values["image"],
     )
 
 
@@ -204,4 +213,14 @@ def _text_cell(cell: Any, column: Column) -> Any:
     return None if cell is None or (type(cell) is float and cell != cell) else _UNUSUAL
 
 
-_CELL_READERS = {"number": _number_cell, "date": _date_cell, "category": _category_cell, "text": _text_cell}
+def _image_cell(cell: Any, column: Column) -> Any:
+    return as_photo(column.name, cell) if cell is None or is_image(cell) else _UNUSUAL
+
+
+_CELL_READERS = {
+    "number": _number_cell,
+    "date": _date_cell,
+    "category": _category_cell,
+    "text": _text_cell,
+    "image": _image_cell,
+}

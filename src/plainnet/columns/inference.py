@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import polars as pl
 
@@ -18,6 +19,7 @@ from plainnet.columns.dates import (
     read_dates,
 )
 from plainnet.columns.numbers import doubtful_cell, read_numbers, shown_decimal
+from plainnet.columns.photos import read_photos, seem_photos
 from plainnet.columns.schema import Column, ColumnType, DecimalMark
 from plainnet.columns.unreadable import UnreadableCells, report_unreadable
 from plainnet.io.cells import SAMPLE_SIZE, each_column, filled_count, sample_of, without_gaps
@@ -37,6 +39,7 @@ class Formats:
     decimal: DecimalMark | None = None
     date_format: str = ""
     doubt_points: bool = False  # 1.234 may well mean 1234, as in a file of semicolons or of mixed marks
+    folder: Path | None = None  # that relative paths start from, if not the working directory
 
 
 def infer_columns(
@@ -74,6 +77,9 @@ def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats
         return Column(name, "ignored"), cells
     if cells.dtype == pl.String:
         check_cell_length(name, cells)
+    if wanted == "image" or cells.dtype == pl.Object:
+        require(wanted in (None, "image"), f"Column {name!r} holds images, so it cannot be a {wanted}.")
+        return Column(name, "image"), read_photos(cells, formats.folder)
     declared = cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum)
     if wanted == "category" or (wanted is None and declared):
         return learn_levels(name, cells)
@@ -89,6 +95,8 @@ def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats
         sample = without_gaps(sample).drop_nulls()
     if len(sample) < SAMPLE_SIZE // 10 and len(cells) > SAMPLE_SIZE:  # mostly gaps: look at what there is
         sample = sample_of(without_gaps(cells))
+    if wanted is None and seem_photos(name, sample, formats.folder):
+        return Column(name, "image"), read_photos(cells, formats.folder)
     has_digits = sample.str.contains("[0-9]").any()
     if wanted == "date" or (wanted is None and has_digits and _seems_dates(sample, formats)):
         dates = _as_dates(name, cells, formats, forced=wanted is not None)
@@ -113,7 +121,7 @@ def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
         values = values.fill_nan(None)
     if filled_count(values) == 0:
         return "is empty"
-    if len(values) >= 5 and column.type != "date" and looks_like_id(column.name):
+    if len(values) >= 5 and column.type not in ("date", "image") and looks_like_id(column.name):
         fractions = values.dtype.is_float() and (values != values.floor()).any()
         if not fractions and values.n_unique() == len(values):
             return "looks like an id (it differs in every row)"

@@ -18,6 +18,7 @@ from plainnet.columns.arrays import (
 from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_few
 from plainnet.columns.forked import conform_without_polars, is_forked, require_polars
 from plainnet.columns.inference import Formats, infer_columns, reason_to_ignore
+from plainnet.columns.photos import FILE, are_alike, as_photos, photo_frame, read_photos, seem_photos
 from plainnet.columns.schema import COLUMN_TYPES, Column, ColumnType, Schema
 from plainnet.columns.table import Table
 from plainnet.io.frames import CellTypeError, Frame, as_frame, from_array, from_vector, position_names
@@ -44,6 +45,11 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
     frame = as_frame(X)
     if frame is not None:
         return _infer_frame(frame, column_types, formats)
+    if not are_alike(X) and (frame := photo_frame(X)) is not None:
+        cells = frame.column(0)
+        if cells.dtype == pl.Object or seem_photos(FILE, cells.drop_nulls(), None):
+            return _infer_frame(frame, {FILE: "image"}, formats)
+        X = cells.to_list()
     array = as_array(X)
     if holds_strings(array):
         schema = Schema("strings", (Column("text", "text"),))
@@ -83,10 +89,10 @@ def conform_table(
         require(X.schema == schema, "These rows were typed for another model.")
         return X
     if schema.kind == "images":
-        from plainnet.io.images.arrays import as_images
-
-        images = as_images(X, schema.image_shape, schema.image_white)
+        images = _conform_pixels(X, schema, formats)
         return Table(schema, len(images), images=images)
+    if schema.photo_column:
+        X = _with_photo_column(X, schema.photo_column)
     if schema.kind == "sparse":
         return _conform_sparse(X, schema, model_name)
     plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
@@ -186,6 +192,31 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
     return assemble(schema, frame.length, conform_columns(schema.used, cells, formats))
 
 
+def _conform_pixels(X: Any, schema: Schema, formats: Formats) -> np.ndarray:
+    from plainnet.io.images.arrays import as_images
+    from plainnet.io.images.files import decode_files
+
+    frame = None if isinstance(X, np.ndarray) and X.ndim > 1 else as_frame(X) or photo_frame(X)
+    if frame is None or FILE not in frame.names:
+        return as_images(X, schema.image_shape, schema.image_white)
+    photos = as_photos(FILE, read_photos(_column(frame, frame.names.index(FILE)), formats.folder))
+    require(all(photos), "Every row needs an image.")
+    return decode_files(list(filter(None, photos)), schema.image_shape, schema.image_white)[0]
+
+
+def _with_photo_column(X: Any, name: str) -> Any:
+    """For a model of one column of images: a list of them, an array of pixels and `read_images` all serve."""
+    if (frame := as_frame(X)) is not None:
+        renamed = [name if own == FILE else own for own in frame.names]
+        return frame if name in frame.names else replace(frame, names=renamed)
+    if isinstance(X, np.ndarray) and X.ndim > 2:
+        from plainnet.io.images.arrays import as_images
+        from plainnet.io.images.files import photos_of
+
+        X = photos_of(as_images(X))
+    return photo_frame(X, name) or X
+
+
 def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
     if not is_sparse(X):
         X = as_array(X)
@@ -210,6 +241,8 @@ def assemble(schema: Schema, length: int, values: Sequence[pl.Series]) -> Table:
         if column.type in ("number", "date"):
             floats = cells.cast(pl.Float64) if cells.dtype == pl.Boolean else cells
             columns[column.name] = number_columns(floats.to_numpy()[:, None], [column.name])[0]
+        elif column.type == "image":
+            columns[column.name] = as_photos(column.name, cells)
     return Table.of(schema, length, columns)
 
 

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from plainnet.support.errors import require
 
-ColumnType = Literal["number", "category", "date", "text", "ignored"]
+ColumnType = Literal["number", "category", "date", "text", "image", "ignored"]
 SchemaKind = Literal["frame", "array", "strings", "sparse", "images"]
 DecimalMark = Literal[".", ","]
 
@@ -80,6 +80,15 @@ class Schema:
     def used(self) -> tuple[Column, ...]:
         """The columns that a prediction needs."""
         return tuple(column for column in self.columns if column.type != "ignored")
+
+    @cached_property
+    def photo_column(self) -> str:
+        """The name of a column of images, if the model reads nothing else."""
+        return self.used[0].name if [column.type for column in self.used] == ["image"] else ""
+
+    @property
+    def only_images(self) -> bool:
+        return self.kind == "images" or bool(self.photo_column)
 
     @cached_property
     def all_numbers(self) -> bool:

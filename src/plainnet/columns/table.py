@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 import scipy
 
 from plainnet.columns.schema import Column, ColumnType, Schema
+
+if TYPE_CHECKING:
+    from plainnet.io.images.files import Photo
 
 # Text cells, with None for a gap. A few rows come as a list, which is quicker to make than a series.
 Strings = pl.Series | list[str | None]
@@ -20,6 +23,7 @@ _PARTS: dict[ColumnType, str] = {
     "date": "dates",
     "category": "categories",
     "text": "texts",
+    "image": "photos",
 }
 
 
@@ -38,6 +42,7 @@ class Table:
     texts: Sequence[Strings] = ()
     sparse: scipy.sparse.csr_array | None = None  # (rows, columns), when the input was a sparse matrix
     images: np.ndarray | None = None  # (rows, height, width, channels), uint8
+    photos: Sequence[list[Photo | None]] = ()  # the columns of type "image", with None for a gap
 
     @classmethod
     def of(cls, schema: Schema, length: int, columns: Mapping[str, Any]) -> Table:
@@ -70,6 +75,7 @@ class Table:
             texts=[gather(cells) for cells in self.texts],
             sparse=None if self.sparse is None else self.sparse[rows],
             images=None if self.images is None else self.images[rows],
+            photos=[[cells[row] for row in rows] for cells in self.photos],
         )
 
     def followed_by(self, other: Table) -> Table:
@@ -93,6 +99,7 @@ class Table:
             if self.sparse is None
             else scipy.sparse.vstack([self.sparse, other.sparse], format="csr"),
             images=None if self.images is None else np.concatenate([self.images, other.images]),
+            photos=[first + second for first, second in zip(self.photos, other.photos, strict=True)],
         )
 
 

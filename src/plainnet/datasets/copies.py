@@ -73,7 +73,9 @@ def _is_tallied(data: Dataset, inputs: np.ndarray, whole: np.ndarray) -> bool:
 def _hash_inputs(table: Table) -> np.ndarray:
     """A row's hash is the sum of its cells', so that a column can be taken out again."""
     total = np.zeros(table.length, np.uint64)
-    for number, values in enumerate([*table.numbers, *table.dates, *table.categories, *table.texts], 1):
+    for number, values in enumerate(
+        [*table.numbers, *table.dates, *table.categories, *table.texts, *table.photos], 1
+    ):
         total += _hash_column(values, number)
     if table.images is not None:
         total += _hash_column(table.images)

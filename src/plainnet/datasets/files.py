@@ -10,13 +10,15 @@ import polars as pl
 
 from plainnet.columns.inference import Formats
 from plainnet.columns.inputs import image_table
-from plainnet.columns.schema import Schema
+from plainnet.columns.photos import FILE
+from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.labelling import Expected, Labeller, checked_classes, label_cells
 from plainnet.datasets.reading import Cells, read_cells
 from plainnet.datasets.streaming import is_large
-from plainnet.io.images.reading import ImageSet, read_images
+from plainnet.io.images.files import Photo
+from plainnet.io.images.reading import ImageSet, file_names, holds_photos, list_photos, read_pixels
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.io.sources import TableFiles, is_image_source, table_files
 from plainnet.support.errors import notice, require
@@ -48,8 +50,9 @@ def load_dataset(
     task: str | None = None,
     by: SplitBy | None = None,
     roles: Roles = NO_ROLES,
+    whole_photos: bool = False,
 ) -> Dataset:
-    """Training data, with each column typed."""
+    """Training data, with each column typed. Image files become small arrays, unless `whole_photos`."""
     if not is_image_source(path):
         return label_cells(read_cells(path, reading), targets, choices, task, by, roles=roles)
     require(
@@ -60,8 +63,12 @@ def load_dataset(
         "Images have no columns to drop, type, weigh by or split into tags.",
     )
     require(by is None, f"Images have no columns, so {by} does not apply.")
-    found = read_images(path)
-    data = Dataset(image_table(found.images, found.white), found.require_labels(), True, ("label",))
+    if whole_photos and holds_photos(path):
+        table, found = load_images(path, Schema("frame", (Column(FILE, "image"),)))
+    else:
+        found = read_pixels(path)
+        table = image_table(found.images, found.white)
+    data = Dataset(table, found.require_labels(), True, ("label",))
     return checked_classes(_named(data, found, np.arange(data.rows)), task)
 
 
@@ -74,7 +81,7 @@ def _named(data: Dataset, found: ImageSet, rows: np.ndarray) -> Dataset:
 def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Dataset:
     """Labelled data, read as the training data was."""
     labeller = Labeller(expected)
-    if expected.schema.kind == "images":
+    if takes_images(expected.schema, path):
         table, found = load_images(path, expected.schema)
         data, usable = labeller.label(
             table, [("label", pl.Series(found.require_labels().tolist()), Formats())]
@@ -94,10 +101,21 @@ def load_cells(path: Path, reading: ReadOptions) -> Cells:
     return read_cells(path, reading)
 
 
+def takes_images(schema: Schema, path: Path) -> bool:
+    """Whether a model is to read this path as images, and not as a table."""
+    if schema.kind == "images":
+        return True
+    return bool(schema.photo_column) and is_image_source(path) and holds_photos(path)
+
+
 def load_images(path: Path, schema: Schema) -> tuple[Table, ImageSet]:
     """The input of a model of images."""
     require(
         not path.exists() or is_image_source(path), f"The model was trained on images, and {path} holds none."
     )
-    found = read_images(path, schema.image_shape, schema.image_white)
+    if schema.photo_column:
+        files, labels, why_unlabelled = list_photos(path)
+        table = Table.of(schema, len(files), {schema.photo_column: list(map(Photo, files))})
+        return table, ImageSet(np.empty(0), labels, file_names(path, files), why_unlabelled)
+    found = read_pixels(path, schema.image_shape, schema.image_white)
     return Table(schema, len(found.images), images=found.images), found

@@ -14,12 +14,13 @@ from plainnet.columns.forked import require_polars
 from plainnet.columns.inference import Formats, infer_columns
 from plainnet.columns.inputs import resolve_types
 from plainnet.columns.layout import tabulate
+from plainnet.columns.photos import FILE
 from plainnet.columns.schema import Column, DecimalMark
 from plainnet.datasets.streaming import TableStream
 from plainnet.io.cells import each_column, filled_count, trimmed
 from plainnet.io.delimited import how_separated
 from plainnet.io.formats import XLSX, find_format
-from plainnet.io.frames import CellTypeError, Frame, from_table
+from plainnet.io.frames import CellTypeError, Frame, from_table, from_values
 from plainnet.io.options import ReadOptions
 from plainnet.io.source_file import SourceFile
 from plainnet.io.sources import table_files, table_suffix
@@ -78,13 +79,13 @@ def read_table(
     skip_bad_rows : bool
         Leave out ragged rows, repeated headers and totals, with a warning that counts them.
     column_types : dict, optional
-        Maps a column to "number", "category", "date", "text" or "ignored" (left out).
+        Maps a column to "number", "category", "date", "text", "image" or "ignored" (left out).
 
     Returns
     -------
     polars.DataFrame
         Numbers are Int64 or Float64, dates are Date or Datetime, and the rest are String. A gap is null.
-        Times of day and durations are numbers of seconds.
+        Times of day and durations are numbers of seconds. The paths of images are made absolute.
 
     Raises
     ------
@@ -112,6 +113,26 @@ def read_table(
     return pl.DataFrame({name: c.fill_nan(None) if _has_nan(c) else c for name, c in columns.items()})
 
 
+def read_images(folder: str | os.PathLike[str]) -> pl.DataFrame:
+    """List the PNG, JPEG, BMP, GIF and WebP files in a folder, at any depth. None is opened yet.
+
+    Returns
+    -------
+    polars.DataFrame
+        `file` is each image's absolute path. `label` is the name of the folder within `folder` that holds it,
+        or null throughout if some image is in none. `fit(frame, "label")` and `predict(frame)` take it.
+    """
+    from plainnet.io.images.reading import list_photos
+
+    files, labels, why_unlabelled = list_photos(path := Path(folder).expanduser().absolute())
+    if labels is None and any(file.parent != path for file in files) and path.is_dir():
+        warn(why_unlabelled)
+    return pl.DataFrame(
+        {FILE: from_values(files), "label": [None] * len(files) if labels is None else labels.tolist()},
+        {FILE: pl.String, "label": pl.String},
+    )
+
+
 def read_cells(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Cells:
     require_polars()
     files = table_files(Path(path))
@@ -126,17 +147,18 @@ def read_cells(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -
 
 def chunk_cells(stream: TableStream, chunk: pl.DataFrame) -> Cells:
     """Any of a stream's rows, as if they were a file."""
-    formats = replace(_formats(stream.options), doubt_points=";" in stream.separators)
+    folder = Path(os.path.commonpath([path.absolute().parent for path in stream.files.paths]))
+    formats = replace(_formats(stream.options, folder), doubt_points=";" in stream.separators)
     return Cells(from_table(chunk), formats, counted(len(stream.files.paths), "file"), stream.all_text)
 
 
-def _formats(options: ReadOptions) -> Formats:
+def _formats(options: ReadOptions, folder: Path) -> Formats:
     date_format = usable_format(options.date_format) if options.date_format else ""
-    return Formats(cast(DecimalMark | None, options.decimal), date_format)
+    return Formats(cast(DecimalMark | None, options.decimal), date_format, folder=folder)
 
 
 def _read(path: Path, options: ReadOptions) -> Cells:
-    formats, data, suffix = _formats(options), read_bytes(path), table_suffix(path)
+    formats, data, suffix = _formats(options, path.absolute().parent), read_bytes(path), table_suffix(path)
     require(data, "The file is empty.")
     form = find_format(data, suffix)
     require(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plainnet.columns.photos import decode_column
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder, Encodings, Feature, PixelEncoding, Sample
 
@@ -32,21 +33,35 @@ def fit_pixel_values(images: np.ndarray, encoding: PixelEncoding) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PixelEncoder(Encoder):
-    """Flattens each image."""
+    """Flattens each image: those of an array, or one column's photos once they are shrunk. A gap is black."""
 
-    kind, part, position, columns = "pixels", "pixels", 60, ("image",)
+    kind, reads, part, position = "pixels", ("image",), "pixels", 60
     shape: tuple[int, int, int]
     encoding: PixelEncoding
     values: np.ndarray
+    columns: tuple[str] = ("image",)
+    white: int | None = None  # in a column's 16-bit photos; None for an array
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        if (images := sample.table.images) is not None:
+        table, taken, values = sample.table, dict(encodings.pretrained), None
+        if (images := table.images) is not None and not taken:
             encoder = cls(images.shape[1:], encodings.pixels, fit_pixel_values(images, encodings.pixels))
-            yield encoder, encoder.encode(sample.table)
+            yield encoder, encoder.encode(table)
+        for name in (name for name in table.schema.names("image") if name not in taken):
+            images, white = decode_column(table.column(name), None, 0)
+            if values is None:  # a network has one such table
+                values = fit_pixel_values(images, encodings.pixels)
+            yield (
+                cls(images.shape[1:], encodings.pixels, values, (name,), white),
+                images.reshape(len(images), -1),
+            )
 
     def encode(self, source: Any) -> np.ndarray:
-        return source.images.reshape(source.length, self.width)
+        if self.white is None:
+            return source.images.reshape(source.length, self.width)
+        images, _ = decode_column(source.column(self.columns[0]), self.shape, self.white)
+        return images.reshape(source.length, self.width)
 
     @property
     def width(self) -> int:
@@ -58,11 +73,14 @@ class PixelEncoder(Encoder):
 
     def features(self) -> list[Feature]:
         """An image's columns are its pixels, each with all its channels."""
+        if self.white is not None:
+            return [Feature(self.columns[0], f"{self.columns[0]}: pixel{at}") for at in range(self.width)]
         places = enumerate(np.ndindex(self.shape))
         return [Feature(f"pixel_{row}_{column}", f"pixel{index}") for index, (row, column, _) in places]
 
     def suits(self, schema: Schema) -> bool:
-        return schema.image_shape == self.shape and self.values.shape == (256,)
+        fits = schema.image_shape == self.shape if self.white is None else super().suits(schema)
+        return fits and self.values.shape == (256,) and min(self.shape) > 0 and self.shape[2] in (1, 3)
 
     def describe(self, column: str) -> str:
         scaling = "divided by 255" if self.encoding == "unit" else "square-rooted and standardised"

@@ -1,7 +1,7 @@
 """A plan: the list of encoders that turns any table of one schema into a network's input."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -117,6 +117,27 @@ class Plan:
                 own[0].astype(self.precision, copy=False) if part in ("numbers", "sparse") else own[0]
             )
         return Rows(rows.length, **parts)
+
+    def without(self, kinds: Sequence[str]) -> tuple["Plan", Callable[[Rows], Rows]]:
+        """The plan less the encoders of these kinds, and the way from this plan's rows to that one's."""
+        kept = {
+            part: np.repeat([each.kind not in kinds for each in own], [each.width for each in own])
+            for part, own in self._writing.items()
+        }
+        if (order := self.number_order) is not None:
+            kept["numbers"][: len(order)] = kept["numbers"][order]
+
+        def narrowed(rows: Rows) -> Rows:
+            parts = {
+                name: part if kept[name].all() else part[:, kept[name]].copy()
+                for name, part in rows.parts.items()
+                if kept[name].any()
+            }
+            return Rows(rows.length, **parts)
+
+        return replace(
+            self, encoders=tuple(each for each in self.encoders if each.kind not in kinds)
+        ), narrowed
 
     def features(self, *parts: str) -> list[Feature]:
         """One for each column of these parts of `Rows`."""

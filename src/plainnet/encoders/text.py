@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, get_args
 
 import numpy as np
@@ -35,6 +36,7 @@ class TextEncoder(Encoder):
     vocabulary: str  # one term a line, in column order
     word_count: int  # this many columns are words or pairs of words; the rest are pieces of words
     weights: np.ndarray  # (terms,), float32: the inverse document frequency, or ones for "counts"
+    unaccented: bool = False  # a known term with accents also counts as the same term without them
 
     def __post_init__(self) -> None:
         require(
@@ -50,7 +52,9 @@ class TextEncoder(Encoder):
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         table = sample.table
         for name, cells in zip(table.schema.names("text"), table.texts, strict=True):
-            yield fit_text(cells, encodings.text, encodings.max_terms // len(table.texts), name)
+            yield fit_text(
+                cells, encodings.text, encodings.max_terms // len(table.texts), name, encodings.unaccented
+            )
 
     def encode(self, source: Table) -> scipy.sparse.csr_array:
         return self.encode_texts(source.column(self.columns[0]))
@@ -63,7 +67,14 @@ class TextEncoder(Encoder):
     def _weigh(self, stream: Any) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.vocabulary import weigh_terms
 
-        return weigh_terms(stream, self._index, self.weights, self.word_count)
+        return weigh_terms(stream, self._index, self.weights, self.word_count, self.twins)
+
+    @cached_property
+    def twins(self) -> np.ndarray | None:
+        """As `find_twins`."""
+        from plainnet.encoders.terms.vocabulary import find_twins
+
+        return find_twins(self._index, self.vocabulary, self.word_count) if self.unaccented else None
 
     @cached_property
     def _index(self) -> Any:
@@ -82,6 +93,15 @@ class TextEncoder(Encoder):
         terms = self.vocabulary.split("\n")[:-1]
         return terms[: self.word_count] + [f"[{piece}]" for piece in terms[self.word_count :]]
 
+    def words(self) -> list[str]:
+        """Words and pairs, the commonest first, but for those that mostly stand in for an accented one."""
+        own = np.ones(self.width, bool)
+        if (twins := self.twins) is not None:
+            accented = np.flatnonzero(twins[: self.width] >= 0)
+            bare = twins[accented]
+            own[bare[self.weights[accented] - self.weights[bare] < np.log(2)]] = False
+        return list(compress(self.terms()[: self.word_count], own))
+
     def features(self) -> list[Feature]:
         return [Feature(self.columns[0], f"{self.columns[0]}: {term}") for term in self.terms()]
 
@@ -90,7 +110,11 @@ class TextEncoder(Encoder):
 
 
 def fit_text(
-    cells: Strings, encoding: TextEncoding, max_terms: int = MAX_TERMS, column: str = "text"
+    cells: Strings,
+    encoding: TextEncoding,
+    max_terms: int = MAX_TERMS,
+    column: str = "text",
+    unaccented: bool = False,
 ) -> tuple[TextEncoder, scipy.sparse.csr_array]:
     """Learn an encoding from a column's training texts, and encode them."""
     from plainnet.encoders.terms.tokens import token_stream
@@ -100,7 +124,7 @@ def fit_text(
         encoding in get_args(TextEncoding), f"The text encodings are {', '.join(get_args(TextEncoding))}."
     )
     stream = token_stream(cells, encoding == "subword")
-    vocabulary = choose_vocabulary(stream, max_terms)
+    vocabulary = choose_vocabulary(stream, max_terms, unaccented)
     if encoding == "counts":
         weights = np.ones(len(vocabulary.frequencies))
     elif encoding == "tfidf":
@@ -108,6 +132,6 @@ def fit_text(
     else:
         weights = 1 + np.log((1 + len(cells)) / (1 + vocabulary.frequencies))
     encoder = TextEncoder(
-        (column,), encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32)
+        (column,), encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32), unaccented
     )
     return encoder, encoder._weigh(stream)

@@ -1,6 +1,7 @@
 """What every estimator shares: reading its input, predicting, and saving."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
 from numbers import Real
@@ -34,6 +35,7 @@ from plainnet.model.file import write_model
 from plainnet.model.objectives import LOSSES
 from plainnet.model.record import History
 from plainnet.prediction.predictor import checked, predict_with, tables_of
+from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
 from plainnet.support.extras import require_extra
@@ -87,6 +89,9 @@ class Estimator(BaseEstimator):
     def _forward(self) -> Forward:
         return fused_forward(thread_count(getattr(self, "n_jobs", None)))
 
+    def _encoding(self, keep: bool = False) -> AbstractContextManager[None]:
+        return encoding_job(getattr(self, "n_jobs", None), keep)
+
     def fit(
         self,
         X: Any,
@@ -137,8 +142,9 @@ class Estimator(BaseEstimator):
                 data.table.schema, X_val, y_val, tags=data.tags
             )
 
-        model, self._carried = self._fit(read)
-        self.model_ = with_summaries(model, tables[0], self._forward)
+        with self._encoding(keep=True):
+            model, self._carried = self._fit(read)
+            self.model_ = with_summaries(model, tables[0], self._forward)
         return self
 
     @available_if(lambda self: self._learns_by_chunks)
@@ -168,7 +174,8 @@ class Estimator(BaseEstimator):
             labels = declared_classes(labels, classes, earlier and earlier.target.classes)
         if earlier:
             warn_of_late_levels(earlier, data.table)
-        self.model_, self._carried = self._partial_fit(data, labels, earlier)
+        with self._encoding(keep=True):
+            self.model_, self._carried = self._partial_fit(data, labels, earlier)
         return self
 
     def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
@@ -222,7 +229,8 @@ class Estimator(BaseEstimator):
         return tables_of(X, self._model, type(self).__name__)
 
     def _predict_with(self, method: Callable[..., np.ndarray], X: Any, *arguments: Any) -> np.ndarray:
-        return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
+        with self._encoding():
+            return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
 
     def _score_scan(self, X: TableScan, y: Any, weight: str | None = None) -> Scoring:
         data = scan_for_scoring(X, expected_by(self._model, target_columns(y), Roles(weight)))
@@ -255,19 +263,27 @@ class Estimator(BaseEstimator):
         """
         return self._model.target.point_predictions(self._predict_with(Ensemble.predict, X))
 
-    def explain(self, X: Any) -> pl.DataFrame:
+    def explain(self, X: Any, *, words: bool = False) -> pl.DataFrame:
         """Split each prediction into a contribution for each original column and a `baseline`.
 
         Each row of the frame adds up to the prediction or, for a classifier, to a log-odds: of the second
         class against the first or, among more, of the predicted class against the runner-up. A linear model's
         contributions are exact, and measured from the average training row. A network's are Shapley values,
         measured from a row of central numbers, unseen categories and no text.
+
+        With `words`, the frame has a row for each word of each text: `row`, `column`, `word`, and the
+        `contribution` that the same figure would lose if the word were left out. Those do not add up.
         """
         from plainnet.evaluation.explanations import explain
+        from plainnet.evaluation.words import explain_words
 
-        return pl.concat(
-            explain(self.model_, table, self._forward) for table in checked(self._tables(X), self.model_)
-        )
+        frames, rows, forward = [], 0, self._forward
+        with self._encoding():
+            for table in checked(self._tables(X), self.model_):
+                job = self.model_, table, forward
+                frames.append(explain_words(*job, rows) if words else explain(*job))
+                rows += table.length
+        return pl.concat(frames)
 
     def drift(self, X: Any) -> pl.DataFrame:
         """Compare new rows, or a scan, with the training rows.

@@ -19,7 +19,7 @@ CLASSIFIER = """\
 """
 COLUMN_TYPES = """\
     column_types : dict
-        Column name or position to "number", "category", "date", "text" or "ignored".
+        Column name or position to "number", "category", "date", "text", "image" or "ignored".
 """
 _QUANTILES = """\
     quantiles : sequence of float
@@ -30,6 +30,8 @@ _MONOTONIC = """\
         The prediction never falls (1), or never rises (-1), as that number alone grows, whatever the row.
 """
 _SEARCH = """\
+    pretrained : "auto", a name on the Hugging Face Hub, a folder, or a dict of those by column
+        A frozen encoder for text and images, which is downloaded if need be. It needs the extra `pretrained`.
     effort : {"quick", "normal", "best"}
         Trades time for accuracy under recipe="auto".
     time_limit : float

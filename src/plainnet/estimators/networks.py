@@ -30,6 +30,7 @@ class PortfolioEstimator(Estimator):
     cv: Any = None
     effort: str = "normal"
     column_types: Mapping[Any, str] | None = None
+    pretrained: Any = None
     class_weight: Mapping[Any, float] | str | None = None
     quantiles: Sequence[float] | None = None
     engine: str = "auto"

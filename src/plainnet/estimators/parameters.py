@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from plainnet.encoders.base import TextEncoding
+from plainnet.encoders.pretrained import checked_choice
 from plainnet.engines.interface import Optimizer
 from plainnet.model.activations import Nonlinearity
 from plainnet.support.errors import InputError, require
@@ -140,6 +141,8 @@ def check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     given = implied | {
         name: check(name, own[name]) for name, check in RECIPE_PARAMETERS.items() if own.get(name) is not None
     }
+    if pretrained := checked_choice(parameters["pretrained"]):
+        given["pretrained"] = pretrained
     quantiles = given.get("quantiles", ())
     require(
         len(set(quantiles)) == len(quantiles),

@@ -14,6 +14,7 @@ from plainnet.columns.table import Table
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import cross_validation_folds
+from plainnet.encoders.pretrained import PretrainedEncoder
 from plainnet.evaluation.metrics import Scores, score
 from plainnet.evaluation.scored import Scored, constant_guess, guesses
 from plainnet.model.objectives import Tweedie
@@ -28,7 +29,7 @@ from plainnet.training.targets import TargetOptions
 _FOLDS = 4
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000
 _MOST_WORK = 4e7  # rows × inputs × outputs, which keeps the fit to a few seconds
-_TYPICAL_WORDS = 20
+_TYPICAL_WORDS, _TYPICAL_PIXELS = 20, 64 * 64 * 3
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,20 @@ def _linear_choices(target: Target) -> LinearChoices:
 def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
     """Fitted on the training rows if they are at hand, and otherwise cross-validated on the scored ones."""
     schema, length = scored.model.schema, scored.table.length
+    frozen = {
+        each.columns[0]: each for plan in scored.model.plans for each in plan.of_type(PretrainedEncoder)
+    }
     inputs = (
         len(schema.used)
-        + prod(schema.image_shape or [0])
+        + sum(each.width for each in frozen.values())
+        + prod(schema.image_shape or [0]) * (not frozen)
+        + _TYPICAL_PIXELS * len(set(schema.names("image")) - frozen.keys())
         + _TYPICAL_WORDS * (len(scored.table.texts) + bool(schema.width))
     )
     most = int(np.clip(_MOST_WORK / (inputs * scored.target.outputs), _FEWEST_ROWS, _MOST_ROWS))
     rng = np.random.default_rng(0)
-    choices = _linear_choices(scored.target)
+    names = tuple((column, each.extractor.pin.address) for column, each in frozen.items())
+    choices = replace(_linear_choices(scored.target), pretrained=names)
     try:
         if training is not None:
             chosen = np.sort(rng.permutation(training.table.length)[:most])
@@ -112,6 +119,7 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
         kind = f"{choices.target.loss or 'ridge'} regression, alpha = {number(strength, 3)}"
     else:
         kind = f"logistic regression, C = {number(0.5 / strength, 3)}"
+    kind += ", with the same pretrained features" * bool(frozen)
     return Baseline(scores, f"The linear model ({kind}) {method}.")
 
 

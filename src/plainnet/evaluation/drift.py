@@ -302,7 +302,7 @@ def _weights(model: Ensemble, sample: Table, names: list[str], forward: Forward)
     def drawn() -> Table:
         columns: dict[str, Any] = {}
         for at, column in enumerate(model.schema.used):
-            if column.type == "text":
+            if column.type in ("text", "image"):
                 columns[column.name] = sample.take(rng.permutation(sample.length)).column(column.name)
             elif column.type == "category" and (known := levels[column.name].levels):
                 cuts = trained.cuts[at][~np.isnan(trained.cuts[at])] if trained else np.empty(0)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.schema import ColumnType
-from plainnet.encoders.text import TextEncoder
+from plainnet.encoders.text import TextEncoder, fit_text
 from plainnet.evaluation.mixing import neutral_rows, take
 from plainnet.evaluation.scored import Scored
 from plainnet.model.target import SMALLEST_PROBABILITY
@@ -27,9 +27,9 @@ class Effect:
 
 
 def column_effect(scored: Scored, column: str) -> Effect | None:
-    """None for text, and for a column that does not vary."""
+    """None for text and images, and for a column that does not vary."""
     table, kind = scored.table, scored.model.schema.places[column][0]
-    if kind == "text":
+    if kind in ("text", "image"):
         return None
     if kind == "category":
         values, donors = _common_levels(pl.Series("level", table.column(column), pl.String))
@@ -73,7 +73,9 @@ def word_effects(scored: Scored, column: str) -> tuple[list[str], np.ndarray]:
     encoders = [
         each for plan in model.plans for each in plan.of_type(TextEncoder) if each.columns[0] == column
     ]
-    words = [word for each in encoders[:1] for word in each.terms()[: min(each.word_count, _COMMON_TERMS)]]
+    # A model that only reads pretrained features has no words of its own.
+    encoder = encoders[0] if encoders else fit_text(scored.table.column(column), "counts")[0]
+    words = encoder.words()[:_COMMON_TERMS]
     predicted = model.predict(neutral_rows(model, len(words) + 1, {column: [*words, None]}), scored.forward)
     if not scored.target.is_regression:
         chances = predicted.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)

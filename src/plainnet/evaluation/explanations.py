@@ -35,10 +35,7 @@ def explain(model: Ensemble, table: Table, forward: Forward) -> pl.DataFrame:
         f"Explaining {table.length:,} rows would pass the limit of {MAX_CELLS:,} cells. Use fewer at a time.",
     )
     rows = model.encode(table)
-    # Among several classes, the question is why the likeliest beat the runner-up.
-    rivals = None
-    if target.is_multiclass:
-        rivals = np.argsort(-model.predict(table, forward), axis=1, kind="stable")[:, :2]
+    rivals = leading_classes(model, rows, forward)
     if model.record.linear and target.objective.link != "exp" and not target.exposure:  # so parts add up
         parts = _linear_parts(
             model, model.record.linear.feature_means, sources, rows[model.leader.plan], rivals
@@ -52,6 +49,13 @@ def explain(model: Ensemble, table: Table, forward: Forward) -> pl.DataFrame:
         names = [f"{name} ({output})" for output in target.names or range(target.width) for name in names]
     names = distinct_names(names)
     return pl.DataFrame(dict(zip(names, parts.reshape(table.length, len(names)).T, strict=True)))
+
+
+def leading_classes(model: Ensemble, rows: ByPlan, forward: Forward) -> np.ndarray | None:
+    """(rows, 2). Among several classes, the question is why the likeliest beat the runner-up."""
+    if not model.target.is_multiclass:
+        return None
+    return np.argsort(-model.predict_encoded(rows, forward), axis=1, kind="stable")[:, :2]
 
 
 def _linear_parts(
@@ -102,7 +106,7 @@ def _shapley_parts(
             subset, row = some // len(block), block[some % len(block)]
             mixed = sources.mix(subsets[subset], take(rows, row), take(neutral, np.zeros_like(row)))
             predicted = model.predict_encoded(mixed, forward)
-            scores.append(_scores(model.target, predicted, None if rivals is None else rivals[row]))
+            scores.append(explained_scores(model.target, predicted, None if rivals is None else rivals[row]))
         shares = weights @ np.concatenate(scores).reshape(len(subsets), -1)
         parts[block] = shares.T.reshape(len(block), width, -1)
     return parts
@@ -130,7 +134,7 @@ def _walks(count: int) -> tuple[np.ndarray, scipy.sparse.csr_array]:
     return np.unpackbits(packed, axis=1, count=count).astype(bool), scipy.sparse.csr_array(entries)
 
 
-def _scores(target: Target, predicted: np.ndarray, rivals: np.ndarray | None) -> np.ndarray:
+def explained_scores(target: Target, predicted: np.ndarray, rivals: np.ndarray | None) -> np.ndarray:
     """(rows, targets): what is explained. For a classifier that is a log-odds."""
     if target.is_regression:
         return predicted

@@ -76,7 +76,7 @@ class Sources:
 
 
 def neutral_rows(model: Ensemble, length: int = 1, given: Mapping[str, Any] | None = None) -> Table:
-    """Central numbers and dates, categories never seen, no text, and a black image, unless `given`."""
+    """Central numbers and dates, unseen categories, no text or photo, and black pixels, unless `given`."""
     schema = model.schema
     typical = {
         name: value
@@ -84,7 +84,7 @@ def neutral_rows(model: Ensemble, length: int = 1, given: Mapping[str, Any] | No
         for each in plan.encoders
         for name, value in each.typical().items()
     }
-    blank = {"category": "", "text": None}  # "" is never a level, since it is read as a gap
+    blank = {"category": "", "text": None, "image": None}  # "" is never a level, since it is read as a gap
     columns = {
         each.name: [blank[each.type]] * length
         if each.type in blank

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from plainnet.columns.photos import decode_column
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.categories import CategoryEncoder, Levels
@@ -49,6 +50,8 @@ def measures(model: Ensemble, table: Table) -> Iterator[np.ndarray]:
             yield table.images.reshape(table.length, -1).mean(axis=1)
         elif table.sparse is not None:
             yield np.diff(table.sparse.indptr).astype(np.float64)
+        elif kind == "image":
+            yield decode_column(list(filter(None, table.column(name))), (8, 8, 1))[0].mean(axis=(1, 2, 3))
         elif isinstance(cells := table.column(name), np.ndarray):
             yield cells[~np.isnan(cells)].astype(np.float64)
         else:
@@ -98,7 +101,7 @@ def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
         record = replace(record, predictions=PredictionSummary.of(predicted))
     if len(columns) > _MOST_COLUMNS:
         return replace(model, record=record)
-    most = _MOST_ROWS if table.schema.used else 2 * _PREDICTED_ROWS
+    most = _MOST_ROWS if table.schema.used and not table.photos else 2 * _PREDICTED_ROWS
     table, summaries, cuts, counts = scattered(table, min(most, _MOST_CELLS // len(columns))), [], [], []
     for (_, kind), values in zip(columns, measures(model, table), strict=True):
         cuts.append(_cuts(values, kind))

@@ -105,6 +105,8 @@ def from_values(values: list[Any]) -> pl.Series:
     if not kinds <= {str} and kinds != {float}:
         values = [value if type(value) is str else _plain_value(value) for value in values]
         kinds = set(map(type, values)) - {type(None)}
+    if not kinds <= {str, int, float, bool, date}:  # images, among which a string is a path
+        return pl.Series(values, dtype=pl.Object)
     if kinds == {bool}:
         return pl.Series(values, dtype=pl.Boolean)
     if kinds == {int} and all(value is None or abs(value) < 2**63 for value in values):
@@ -192,7 +194,13 @@ def _plain_value(value: Any) -> Any:
     if isinstance(value, Mapping | list | tuple | set | np.ndarray):
         # scikit-learn's estimator checks look for this wording.
         raise CellTypeError(f"each argument must be a string or a number, not {type(value).__name__!r}")
-    return str(value)
+    return value if is_image(value) else str(value)
+
+
+def is_image(value: object) -> bool:
+    """Whether it is a PIL image or a `Photo`. Nothing is until their modules have been imported."""
+    homes = {"PIL.Image": "Image", "plainnet.io.images.files": "Photo"}
+    return isinstance(value, tuple(getattr(sys.modules.get(home), name, ()) for home, name in homes.items()))
 
 
 def _written(value: object) -> str:

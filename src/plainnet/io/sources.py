@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from plainnet.io.images.files import SUFFIXES as IMAGE_SUFFIXES
+from plainnet.io.images import SUFFIXES as IMAGE_SUFFIXES
 from plainnet.io.images.folders import files_within
 from plainnet.io.images.idx import has_idx_name
 from plainnet.support.errors import InputError
@@ -76,7 +76,7 @@ def _is_bookkeeping(name: str) -> bool:
 
 
 def is_image_source(path: PathLike) -> bool:
-    """Whether `read_images` is the reader for this path, rather than `read_table`."""
+    """Whether `read_pixels` is the reader for this path, rather than `read_table`."""
     path = Path(path)
     if path.is_dir():
         return not table_files(path).several

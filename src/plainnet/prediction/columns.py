@@ -7,6 +7,7 @@ import numpy as np
 
 from plainnet.columns.table import Table
 from plainnet.evaluation.explanations import explain
+from plainnet.evaluation.words import words_in_cells
 from plainnet.model.ensemble import Ensemble, Forward
 
 Columns = dict[str, np.ndarray]
@@ -35,6 +36,7 @@ def prediction_columns(
             "contribution_" * bool(at % block) + each.name: each.to_numpy()
             for at, each in enumerate(parts, 1)
         }
+        columns |= words_in_cells(model, rows, forward) if rows.texts else {}
     return columns
 
 

@@ -1,7 +1,10 @@
 """Panels of the scored rows themselves: those that the model gets most wrong, and typical images."""
 
+from pathlib import Path
+
 import numpy as np
 
+from plainnet.columns.photos import decode_column
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
@@ -12,6 +15,7 @@ from plainnet.support.wording import either, number, on_command_line
 
 _ROWS, _IMAGES, _COLUMNS, _OUTPUTS = 10, 30, 6, 5
 _PAIRS, _A_LINE, _MOST_CLASSES, _MOST_COMPARED = 3, 4, 40, 200
+_SHOWN_SIDE, _COMPARED_SIDE = 64, 16
 
 
 def mistake_panels(scored: Scored, data: Dataset, columns: list[str]) -> list[Panel]:
@@ -25,14 +29,14 @@ def mistake_panels(scored: Scored, data: Dataset, columns: list[str]) -> list[Pa
     counting = f"Rows are counted from {either('0, as positions in X', '1, below the header')}." * (
         data.origins is not None
     )
-    if scored.table.images is not None:
+    if scored.model.schema.only_images:
         images = []
         for row in worst[:_IMAGES]:
             actual, predicted = _answers(scored, row)
             name = [f"no. {each}" if title == "row" else each for title, each in _names(data, row).items()][
                 -1:
             ]
-            images.append((image_uri(scored.table.images[row]), [f"is {actual}", f"said {predicted}", *name]))
+            images.append((_picture(scored, row), [f"is {actual}", f"said {predicted}", *name]))
         note = (
             f"The largest errors come first. Images are counted from {either('0', '1')}."
             if data.ids is None
@@ -82,6 +86,15 @@ def mistake_panels(scored: Scored, data: Dataset, columns: list[str]) -> list[Pa
     ]
 
 
+def _pixels(scored: Scored, rows: np.ndarray, side: int) -> np.ndarray:
+    table = scored.table.take(rows)
+    return decode_column(table.photos[0], (side, side, 3))[0] if table.images is None else table.images
+
+
+def _picture(scored: Scored, row: int) -> str:
+    return image_uri(_pixels(scored, np.array([row]), _SHOWN_SIDE)[0], _SHOWN_SIDE)
+
+
 def _names(data: Dataset, row: int) -> dict[str, str]:
     """What finds the row in the user's data, by heading."""
     names = {} if data.origins is None else {"row": str(data.origins[row] + on_command_line())}
@@ -89,17 +102,15 @@ def _names(data: Dataset, row: int) -> dict[str, str]:
 
 
 def _confused_pairs(scored: Scored) -> list[Panel]:
-    if not scored.target.one_class_a_row or (images := scored.table.images) is None:
+    if not scored.target.one_class_a_row or not scored.model.schema.only_images:
         return []
     said, panels = scored.target.decisions(scored.predicted), list[Panel]()
     for (actual, taken_for), count in scored.confusions.most_common(_PAIRS):
         rows = np.flatnonzero((scored.truth == actual) & (said == taken_for))[: 2 * _A_LINE - 2]
-        shown = [(image_uri(images[row]), [percent(scored.predicted[row, taken_for])]) for row in rows]
+        shown = [(_picture(scored, row), [percent(scored.predicted[row, taken_for])]) for row in rows]
         for label in (actual, taken_for):
             if (typical := _typical(scored, label)) is not None:
-                shown.append(
-                    (image_uri(images[typical]), [f"a typical {clipped(scored.outputs[label], 40)}"])
-                )
+                shown.append((_picture(scored, typical), [f"a typical {clipped(scored.outputs[label], 40)}"]))
         panels.append(
             Gallery(
                 title=f"{quoted(scored.outputs[actual])} taken for {quoted(scored.outputs[taken_for])}",
@@ -112,19 +123,18 @@ def _confused_pairs(scored: Scored) -> list[Panel]:
 
 def _typical(scored: Scored, label: int) -> int | None:
     """The class's image that is nearest to its mean."""
-    assert scored.table.images is not None
     if not len(rows := np.flatnonzero(scored.truth == label)[:_MOST_COMPARED]):
         return None
-    pixels = scored.table.images[rows].reshape(len(rows), -1).astype(np.float32)
+    pixels = _pixels(scored, rows, _COMPARED_SIDE).reshape(len(rows), -1).astype(np.float32)
     return int(rows[np.square(pixels - pixels.mean(axis=0)).sum(axis=1).argmin()])
 
 
 def typical_panels(scored: Scored) -> list[Panel]:
-    if not scored.target.one_class_a_row or (images := scored.table.images) is None:
+    if not scored.target.one_class_a_row or not scored.model.schema.only_images:
         return []
     recalls = class_scores(scored).recall
     shown = [
-        (image_uri(images[row]), [clipped(name, 60), f"{percent(recalls[label])} found"])
+        (_picture(scored, row), [clipped(name, 60), f"{percent(recalls[label])} found"])
         for label, name in enumerate(scored.outputs[:_MOST_CLASSES])
         if (row := _typical(scored, label)) is not None
     ]
@@ -149,6 +159,11 @@ def _answers(scored: Scored, row: int) -> tuple[str, str]:
 
 def _cells(schema: Schema, table: Table, name: str) -> list[str]:
     values = table.column(name)
+    if schema.places[name][0] == "image":
+        files = [cell and cell.source for cell in values]
+        return [
+            clipped(each.name) if isinstance(each, Path) else "an image" if each else "–" for each in files
+        ]
     if schema.places[name][0] in ("category", "text"):
         room = LONGEST_CELL // np.clip(len(table.texts), 1, 4)
         return ["–" if cell is None else clipped(cell, room) for cell in values]

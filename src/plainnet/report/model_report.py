@@ -78,7 +78,8 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike | None
     methods = [baseline.method for baseline in (linear, constant) if baseline]
     reasons: list[Panel] = [importance_panel(scored, importance)] if importance else []
     reasons += effect_panels(scored, columns if importance or len(columns) == 1 else [])
-    reasons += [pixel_panel(scored)] if schema.image_shape else word_panels(scored, columns)
+    reads_pixels = schema.only_images and model.leader.plan.inputs.pixels
+    reasons += [pixel_panel(scored)] if reads_pixels else word_panels(scored, columns)
     unseeded = not model.record.linear and not isinstance(run.parameters.get("random_state"), int)
     page = Page(
         title=f"Predicting {_subject(scored)}",
@@ -132,7 +133,7 @@ def _subject(scored: Scored) -> str:
 
 def _introduction(scored: Scored, run: Run) -> str:
     schema, target = scored.model.schema, scored.target
-    inputs = "an image" if schema.image_shape else counted(len(schema.used) or schema.width, "column")
+    inputs = "an image" if schema.only_images else counted(len(schema.used) or schema.width, "column")
     if [column.type for column in schema.used] == ["text"]:
         inputs = "a text"
     what = _subject(scored)

@@ -18,7 +18,7 @@ def model_card(model: Ensemble) -> str:
         else f"{'any' if target.is_multilabel else 'one'} of {listed(target.output_names)}"
     )
     name = listed(target.names) if target.names and not target.is_multilabel else ""
-    counts = {kind: len(schema.names(kind)) for kind in ("number", "category", "date", "text")}
+    counts = {kind: len(schema.names(kind)) for kind in ("number", "category", "date", "text", "image")}
     inputs = ", ".join(counted(count, f"{kind} column") for kind, count in counts.items() if count)
     inputs = inputs or ("images" if schema.image_shape else counted(schema.width, "sparse column"))
     card = Markup("<p>Predicts {}{}, from {}.</p>").format(name + ", " * bool(name), what, inputs)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
+from plainnet.encoders.pixels import PixelEncoder
 from plainnet.evaluation.effects import Effect, column_effect, strongest_words, word_effects
 from plainnet.evaluation.importance import SHUFFLES, Importance
 from plainnet.evaluation.metrics import ERROR_NAMES
@@ -150,8 +151,7 @@ def word_panels(scored: Scored, columns: list[str]) -> list[Panel]:
 
 
 def pixel_panel(scored: Scored) -> Panel:
-    model, shape = scored.model, scored.model.schema.image_shape
-    assert shape is not None
+    model, shape = scored.model, scored.model.leader.plan.of_type(PixelEncoder)[0].shape
     weights = model.coefficients[1:]
     if model.leader.network.hidden:
         chosen = np.argsort(-np.linalg.norm(weights, axis=0), kind="stable")[:_MOST_UNITS]

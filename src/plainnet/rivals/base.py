@@ -1,7 +1,7 @@
 """What every rival shares: raw input in, rows held out to stop on, predictions in the user's terms."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,14 +10,16 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.columns.inputs import ColumnTypes, conform_table
-from plainnet.columns.schema import Schema
+from plainnet.columns.inputs import ColumnTypes, conform_table, image_table
+from plainnet.columns.photos import decode_column
+from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import guess_task
 from plainnet.datasets.arguments import read_dataset, split_off_target
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import stopping_split
-from plainnet.support.errors import require
+from plainnet.support.errors import require, warn
+from plainnet.support.wording import listed
 from plainnet.training.targets import fit_target
 
 _FEWEST_ROWS = 4
@@ -51,6 +53,21 @@ def read_one_target(
     )
 
 
+def _without_photos(table: Table, fitted: Schema | None = None) -> Table:
+    """Photos alone become pixels. No rival reads them beside other columns."""
+    schema = table.schema
+    if not table.photos:
+        return table
+    if schema.photo_column:
+        shape, white = (fitted.image_shape, fitted.image_white) if fitted else (None, 0)
+        return image_table(*decode_column(table.photos[0], shape, white))
+    require(len(schema.used) > len(table.photos), "A rival reads one column of images, not several.")
+    if not fitted:
+        warn(f"A rival reads images only alone, so it goes without {listed(schema.names('image'))}.")
+    columns = (Column(each.name, "ignored") if each.type == "image" else each for each in schema.columns)
+    return replace(table, schema=replace(schema, columns=tuple(columns)), photos=())
+
+
 @dataclass(repr=False, eq=False)
 class Rival(BaseEstimator):
     """A subclass supplies `_fit` and `_outputs`, which deal in class numbers, scaled targets and logits."""
@@ -72,6 +89,8 @@ class Rival(BaseEstimator):
         self.__dict__.pop("fitted_", None)
         data = read_one_target(X, y, self.task, self.column_types)
         require(data.weights is None or self._takes_weights, f"{type(self).__name__} does not take weights.")
+        self.given_schema_ = data.table.schema
+        data = replace(data, table=_without_photos(data.table))
         self.schema_ = data.table.schema
         require(
             data.table.length >= _FEWEST_ROWS, f"{type(self).__name__} needs {_FEWEST_ROWS} rows or more."
@@ -82,10 +101,8 @@ class Rival(BaseEstimator):
             training, validation = stopping_split(data, 0.2 if data.rows < _SMALL else 0.1, seed)
         else:
             task = "classification" if data.classification else "regression"
-            training, validation = (
-                data,
-                read_one_target(X_val, y_val, task, None, self.schema_, type(self).__name__),
-            )
+            given = read_one_target(X_val, y_val, task, None, self.given_schema_, type(self).__name__)
+            training, validation = data, replace(given, table=_without_photos(given.table, self.schema_))
         self._weights = training.weights, validation.weights
         self._fit(training.table, self._truth(training), validation.table, self._truth(validation), seed)
         del self._weights
@@ -143,7 +160,7 @@ class Rival(BaseEstimator):
 
     def _conform(self, X: Any) -> Table:
         check_is_fitted(self)
-        return conform_table(X, self.schema_, type(self).__name__)
+        return _without_photos(conform_table(X, self.given_schema_, type(self).__name__), self.schema_)
 
     def _decoded(self, X: Any) -> np.ndarray:
         table = self._conform(X)

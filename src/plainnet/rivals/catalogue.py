@@ -44,7 +44,7 @@ def _text(schema: Schema) -> bool:
 
 
 def _text_or_images(schema: Schema) -> bool:
-    return _text(schema) or schema.kind == "images"
+    return _text(schema) or schema.only_images
 
 
 RIVALS = {

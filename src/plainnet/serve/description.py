@@ -33,7 +33,7 @@ def describe_model(service: Service) -> dict[str, Any]:
         if column.type == "category":
             about["levels"] = list(levels[column.name].levels[:_MOST_LEVELS])
             about["example"] = next(iter(about["levels"]), None)
-        elif column.type == "text" or np.isnan(value := float(typical.column(column.name)[0])):
+        elif column.type in ("text", "image") or np.isnan(value := float(typical.column(column.name)[0])):
             about["example"] = None
         elif column.type == "date":
             day = np.datetime64(int(value), "s").item()
@@ -60,10 +60,10 @@ def describe_model(service: Service) -> dict[str, Any]:
     }
 
 
-def _cell(column: dict[str, Any]) -> dict[str, Any]:
+def _cell(column: dict[str, Any], may_be_gap: bool) -> dict[str, Any]:
     if column["type"] == "image":
         return {
-            "type": "string",
+            "type": ["string", "null"] if may_be_gap else "string",
             "contentEncoding": "base64",
             "description": "A PNG, JPEG, BMP, GIF or WebP file.",
         }
@@ -82,9 +82,11 @@ def _prediction(service: Service) -> dict[str, Any]:
     columns = prediction_columns(service.model, neutral_rows(service.model), numpy_forward)
     return {
         "type": "object",
-        "description": "interval adds lower and upper. explain adds contribution_<column> and baseline.",
+        "description": "interval adds lower and upper. "
+        "explain adds contribution_<column>, baseline and words_<column>.",
         "required": list(columns),
         "properties": {name: {"type": kinds[type(values.tolist()[0])]} for name, values in columns.items()},
+        "patternProperties": {"^words_": {"type": "string"}},
         "additionalProperties": {"type": "number"},
     }
 
@@ -128,7 +130,7 @@ def describe_api(service: Service, guarded: bool) -> dict[str, Any]:
             "additionalProperties": False,
         },
     )
-    if service.model.schema.image_shape:
+    if service.model.schema.only_images:
         request["content"]["image/*"] = {}
     lists = {"predictions": named("Prediction"), "warnings": {"type": "string"}}
     answer = {
@@ -163,7 +165,10 @@ def describe_api(service: Service, guarded: bool) -> dict[str, Any]:
                     "type": "object",
                     "description": "Other columns are ignored.",
                     "required": service.names,
-                    "properties": {column["name"]: _cell(column) for column in about["columns"]},
+                    "properties": {
+                        column["name"]: _cell(column, bool(service.model.schema.used))
+                        for column in about["columns"]
+                    },
                 },
                 "Prediction": _prediction(service),
                 "Error": {

@@ -14,7 +14,7 @@ from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableTally
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.mixing import neutral_rows
-from plainnet.io.images.files import MAX_FILE_PIXELS, Upload, count_pixels, decode_files
+from plainnet.io.images.files import MAX_FILE_PIXELS, Photo, count_pixels, decode_files
 from plainnet.io.names import match_names
 from plainnet.model.file import read_model
 from plainnet.prediction.columns import Columns, prediction_columns
@@ -57,8 +57,8 @@ class Service:
         prediction_columns(self.model, neutral_rows(self.model), self._forward)
 
     def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
-        if is_image and self.model.schema.image_shape:
-            rows, interval, explain = [{"image": body}], None, False
+        if is_image and self.model.schema.only_images:
+            rows, interval, explain = [{self.names[0]: body}], None, False
         else:
             rows, interval, explain = self._parse(body)
         if not rows:
@@ -131,15 +131,22 @@ class Service:
 
     def _table(self, rows: Sequence[Row]) -> Table:
         schema = self.model.schema
-        if schema.image_shape:
-            uploads = [Upload(_bytes_of(row["image"])) for row in rows]
+        # Every image's cell is replaced here, since further on a string would be taken for a path.
+        photos = {
+            name: [None if row[name] is None and schema.used else _photo(name, row[name]) for row in rows]
+            for name in (schema.names("image") if schema.used else self.names)
+        }
+        if photos:
+            sent = [photo for own in photos.values() for photo in own if photo]
             require(
-                sum(map(count_pixels, uploads)) <= MAX_FILE_PIXELS,
+                sum(map(count_pixels, sent)) <= MAX_FILE_PIXELS,
                 f"The images have more than {MAX_FILE_PIXELS:,} pixels in all, which is the limit.",
             )
-            return Table(
-                schema, len(rows), images=decode_files(uploads, schema.image_shape, schema.image_white)[0]
-            )
+            if schema.image_shape:
+                return Table(
+                    schema, len(rows), images=decode_files(sent, schema.image_shape, schema.image_white)[0]
+                )
+            rows = [row | {name: own[at] for name, own in photos.items()} for at, row in enumerate(rows)]
         with (tally := UnreadableTally()).counting():
             table = conform_table(list(rows), schema)
         for cells in tally.found:  # in a file these would be gaps, but here the sender can mend them
@@ -171,11 +178,16 @@ class Service:
         )
 
 
-def _bytes_of(cell: Any) -> bytes:
+def _photo(column: str, cell: Any) -> Photo:
     """A string is only ever decoded: it is never taken for a path or an address."""
-    if isinstance(cell, bytes):
-        return cell
     try:
-        return base64.b64decode("".join(cell.split()), validate=True)
+        photo = Photo(
+            cell if isinstance(cell, bytes) else base64.b64decode("".join(cell.split()), validate=True)
+        )
     except (ValueError, AttributeError):
-        raise InputError("An image must be the bytes of its file, in base64.") from None
+        raise InputError(f"An image in {column!r} must be the bytes of its file, in base64.") from None
+    try:
+        count_pixels(photo)
+    except InputError as error:
+        raise InputError(f"Column {column!r}: {error}") from None
+    return photo

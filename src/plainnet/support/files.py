@@ -99,3 +99,9 @@ def _reserve_draft(path: PathLike) -> Path:
 
 def _unwritable(path: PathLike, error: OSError) -> InputError:
     return InputError(f"Cannot write {path}: {error.strerror or error}.")
+
+
+def cache_root() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("PLAINNET_CACHE_DIR") or platformdirs.user_cache_dir("plainnet"))

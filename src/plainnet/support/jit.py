@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 from numba.core import caching, event
+
+from plainnet.support.files import cache_root
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -87,10 +88,6 @@ class _CheckedCache(caching.FunctionCache):
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError, pickle.UnpicklingError, EOFError):
             super().save_overload(*arguments)
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("PLAINNET_CACHE_DIR") or platformdirs.user_cache_dir("plainnet"))
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 
 from plainnet.engines.interface import Engine
 from plainnet.support.jit import kernel
+from plainnet.training.augmenting import Augmenter
 from plainnet.training.shards import Shard, Shards
 
 
@@ -38,7 +39,15 @@ ChunkRows = tuple[Any, dict[int, np.ndarray]]
 class Feed:
     """Loads one shard at a time into the engine. A lone shard is loaded once."""
 
-    def __init__(self, engine: Engine, shards: Shards, seeds: Sequence[int], batch_size: int) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        shards: Shards,
+        seeds: Sequence[int],
+        batch_size: int,
+        augment: Augmenter | None = None,
+    ) -> None:
+        self._augment = augment
         self._engine, self._shards, self._seeds = engine, shards, seeds
         self._loaded: tuple[int, Shard, Any, Any] | None = None
         self._sizes = sizes = shards.sizes
@@ -60,6 +69,8 @@ class Feed:
         count = len(self._sizes)
         for index in shuffled(np.arange(count), self._seeds[0], epoch).tolist():
             shard, chunk, _ = self._load(index)
+            if self._augment:
+                chunk = self._engine.load(self._augment(shard.examples, epoch * count + index))
             orders = {
                 member: shuffled(shard.folds[member].training, self._seeds[member], epoch * count + index)
                 for member in members

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from plainnet.datasets.copies import as_observations, with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold, member_folds, shard_folds, splitter_folds
+from plainnet.encoders.pretrained import choose_encoders
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target
 from plainnet.support.errors import DivergenceError, notice, require
@@ -53,7 +54,9 @@ def fit_networks(
     if latest and target.center is not None and choices.target.loss is None:
         target = rescaled(target, data, validation)
     ordered = bool(data.stream) or choices.cv is not None or data.rows > rows
-    problem = Problem(data.table, target, ordered, data.rows)
+    pretrained = choose_encoders(choices.given.get("pretrained"), data.table)
+    may_refit = not given and not choices.target.goal
+    problem = Problem(data.table, target, ordered, data.rows, pretrained=pretrained, may_refit=may_refit)
     holds_out = choose_settings(choices, problem)[0].validation_fraction or choices.cv is not None
     if latest and holds_out and not data.stream:
         data = with_copies(data)
@@ -75,7 +78,11 @@ def fit_networks(
         validation = reweighted(validation, target, weigh_classes(choices.class_weight, target, data))
 
     folds = given_folds or _folds(data, validation, candidates[0], seed)
-    refits = latest and data.times is not None and choices.recipe == "auto"
+    by_time, judged = (
+        latest and data.times is not None and choices.recipe == "auto",
+        candidates[0].final_members,
+    )
+    refits = bool(by_time or judged)
     with encode_dataset(data, target, candidates[0].encodings, seed, choices.class_weight) as encoded:
         if latest and not (validation or data.stream):
             shards = without_leaks(encoded, folds)
@@ -88,6 +95,7 @@ def fit_networks(
             file = checkpoint and checkpoint.for_candidate(name)
             names = [each.name for each in (*candidates, *for_noise)]
             own_seed = seed + latest * (names.index(settings.name) % len(candidates))
+            shards = shards.without(settings.unread)
             if settings.trees:
                 from plainnet.training.boosting import train_trees
 
@@ -102,19 +110,23 @@ def fit_networks(
             _with_part_of_the_time(runtime, 1 + refits),
         )
         weights = choose_weights(target, runs, blend=latest and "members" not in choices.given)
-        # The latest rows have judged the members, but they say most about the future, so train on them too.
-        chosen = np.flatnonzero(weights).tolist() if refits and shards.validates else []
+        # The latest rows say most about the future, and a few texts or images cannot be spared, so once they
+        # have judged the members, they are trained on too.
+        chosen = np.flatnonzero(weights).tolist() if judged or (by_time and shards.validates) else []
         for left, at in zip(range(len(chosen), 0, -1), chosen, strict=True):
             run = runs[at]
             epochs = round(np.mean([member.kept_epoch for member in run.progress.members]))
-            everything = Shards(encoded, [Fold(np.arange(data.rows), np.arange(0))] * len(folds))
+            final = replace(run.settings, members=run.settings.final_members or len(folds))
+            everything = Shards(encoded, [Fold(np.arange(data.rows), np.arange(0))] * final.members)
             again = train(
-                replace(run.settings, epochs=epochs),
+                replace(final, epochs=epochs),
                 everything,
                 f"final-{at + 1}",
                 _with_part_of_the_time(runtime, left),
             )
-            runs[at] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
+            runs[at] = replace(
+                run, settings=final, members=again.members, seconds=run.seconds + again.seconds
+            )
     return combine(target, runs, weights, diverged, choices.target.goal, encoded.class_weights)
 
 

@@ -11,6 +11,7 @@ from plainnet.datasets.splits import Fold
 from plainnet.encoders.base import Sample
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.encoders.plan import Plan, fit_plan
+from plainnet.encoders.pretrained import choose_encoders
 from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import MemberState
 from plainnet.model.ensemble import Ensemble, Group, Member
@@ -79,10 +80,11 @@ def train_on(
     )
     if earlier is None:
         target = _with_usable_scale(network_target(replace(data, y=labels), choices))
-        settings = incremental_settings(choices, Problem(data.table, target))
+        pretrained = choose_encoders(choices.given.get("pretrained"), data.table)
+        settings = incremental_settings(choices, Problem(data.table, target, pretrained=pretrained))
         plan = fit_plan(
             Sample(data.table, weights=data.weights, exposure=target.exposure), settings.encodings
-        )[0]
+        )[0].without(settings.unread)[0]
         _warn_of_constant_columns(plan)
         parts = [(Group(plan, settings.network(plan, target), [], np.ones((1, 1, 1))), settings)]
     else:

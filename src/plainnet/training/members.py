@@ -17,6 +17,7 @@ from plainnet.model.network import MAX_WEIGHTS, Network
 from plainnet.model.target import Target
 from plainnet.support.errors import require
 from plainnet.support.processes import can_fan_out, fan_out
+from plainnet.training.augmenting import Augmenter
 from plainnet.training.calibration import averaged, predict_held_out
 from plainnet.training.checkpoints import CheckpointFile, Identity
 from plainnet.training.display import show_progress
@@ -127,7 +128,7 @@ def _train_together(
             after_epoch.insert(
                 0, checkpoint[0].saver(checkpoint[1], lambda: list(map(engine.state, indexes)))
             )
-        feed = Feed(engine, shards, seeds, settings.batch_size)
+        feed = Feed(engine, shards, seeds, settings.batch_size, Augmenter.of(shards.data.plan, settings))
         pace = _pace(engine, feed, runtime.deadline, len(seeds)) if runtime.deadline else None
         run_epochs(engine, feed, network, settings, progress, after_epoch, pace)
         check_not_blown_up(engine, network, settings, sample, progress)

@@ -28,6 +28,8 @@ class Problem:
     ordered: bool = False
     total_rows: int | None = None  # if `table` is only a part
     noisy: bool = False  # as the first candidate's held-out rows have shown
+    pretrained: tuple[tuple[str, str], ...] = ()  # as in `Encodings`
+    may_refit: bool = False  # the recipe chooses the held-out rows, and may then train again on every row
 
     @property
     def rows(self) -> int:
@@ -87,6 +89,12 @@ class Settings:
     trees: tuple[
         tuple[str, float], ...
     ] = ()  # LightGBM's parameters, if it is no network. An epoch is a round.
+
+    unread: tuple[str, ...] = ()  # kinds of encoder in the shared plan that this candidate goes without
+    # If not 0, `members` only judge the candidate on their folds, and this many then train on every row.
+    final_members: int = 0
+    shift: int = 0  # each epoch moves each training image by up to so many pixels, each way
+    mirror: bool = False  # and flips half of them left to right
 
     # As in `StepRule`.
     beta2: float = 0.999

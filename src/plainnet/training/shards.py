@@ -153,6 +153,23 @@ class Shards:
         """Whether any row is held out."""
         return bool(self._counts[..., 1].any())
 
+    def without(self, kinds: Sequence[str]) -> "Shards":
+        """The same rows, less the features from these kinds of encoder."""
+        if not kinds:
+            return self
+        plan, narrowed = self.data.plan.without(kinds)
+
+        def cut(examples: Examples) -> Examples:
+            return replace(examples, rows=narrowed(examples.rows))
+
+        read = (
+            [cut(self.data.read(0))].__getitem__
+            if len(self.data.lengths) == 1
+            else lambda at: cut(self.data.read(at))
+        )
+        data = replace(self.data, plan=plan, read=read)
+        return replace(self, data=data, validation=self.validation and cut(self.validation))
+
     def _folds(self, length: int) -> Sequence[Fold]:
         return self.folds(length) if callable(self.folds) else self.folds
 

@@ -1,9 +1,11 @@
 """Strings to tokens, in any script."""
 
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -16,7 +18,11 @@ _POINTS_PER_CHUNK = 1 << 15  # small enough that a chunk's spans stay in the pro
 
 _IDEOGRAPHS_AND_KANA = ((0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
 _VARIATION_SELECTORS = ((0xFE00, 0xFE0F), (0xE0100, 0xE01EF))
+_LAST_ACCENTED = 0x1FFF
 _ZERO_WIDTH_SPACE = "\u200b"
+
+_UNSPACED = "".join(f"{chr(low)}-{chr(high)}" for low, high in _IDEOGRAPHS_AND_KANA)
+WRITTEN_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")  # as a reader sees one, with its punctuation
 
 # Filled as characters are first met: looking up all of Unicode would take half a second.
 _ROLES = np.zeros(sys.maxunicode + 1, np.uint8)
@@ -54,6 +60,25 @@ def _fold(text: str) -> str:
         return text.lower()
     # Folding can undo composition (ǰ becomes j and a caron), hence the second pass.
     return unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).casefold())
+
+
+@cache
+def _bare_letters() -> np.ndarray:
+    """For each of the first code points, that of the same Latin, Greek or Cyrillic letter without accents."""
+    bare = np.arange(_LAST_ACCENTED + 1, dtype=np.uint32)
+    for point in range(0xC0, len(bare)):
+        letter, *marks = list(unicodedata.normalize("NFD", chr(point)))
+        if marks and letter.isalpha() and all("\u0300" <= mark <= "\u036f" for mark in marks):
+            bare[point] = ord(letter)
+    bare[code_points("đłøıħ")] = code_points("dloih")  # Unicode does not take these apart
+    return bare[bare]
+
+
+def unaccented(points: np.ndarray) -> np.ndarray:
+    """Each letter stays in its place, so a span of `points` is a span of the result."""
+    if points.max(initial=0) < 0xC0:
+        return points
+    return np.where(points <= _LAST_ACCENTED, _bare_letters().take(points, mode="clip"), points)
 
 
 def code_points(text: str) -> np.ndarray:

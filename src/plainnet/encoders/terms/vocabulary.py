@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from plainnet.encoders.terms import kernels
-from plainnet.encoders.terms.tokens import TokenStream, code_points, from_code_points
+from plainnet.encoders.terms.tokens import TokenStream, code_points, from_code_points, unaccented
 from plainnet.support.errors import notice
 
 MAX_CANDIDATES = 4_000_000  # distinct terms counted while choosing those; bounds the memory of a fit
@@ -38,17 +38,39 @@ class TermIndex:
             kernels.look_up(known, self._slots, self.hashes, 0, self.size, np.empty(self.size, np.int32))
 
 
-def index_lines(lines: str, word_count: int) -> TermIndex:
-    """Index terms that are written one a line, words first."""
+def _line_spans(lines: str, word_count: int) -> tuple[np.ndarray, np.ndarray]:
     points = code_points(lines)
     stops = np.flatnonzero(points == _NEWLINE)
     spans = np.empty((len(stops), 3), np.int32)
     spans[:, 1] = np.diff(stops, prepend=-1) - 1
     spans[:, 0] = stops - spans[:, 1]
     spans[:word_count, 2], spans[word_count:, 2] = kernels.WORDS, kernels.PIECE
-    index = TermIndex()
+    return points, spans
+
+
+def index_lines(lines: str, word_count: int) -> TermIndex:
+    """Index terms that are written one a line, words first."""
+    index, (points, spans) = TermIndex(), _line_spans(lines, word_count)
     index.ids(points, spans, room=len(spans))
     return index
+
+
+def find_twins(index: TermIndex, lines: str, word_count: int) -> np.ndarray | None:
+    """For each term with accents, the column of the same without them; else -1. None if there is none."""
+    points, spans = _line_spans(lines, word_count)
+    twins = index.ids(unaccented(points), spans)
+    twins[twins == np.arange(len(twins))] = -1
+    return twins if (twins >= 0).any() else None
+
+
+def _beside(
+    first: np.ndarray, second: np.ndarray, wanted: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`first`, with its `second` after each item that is `wanted`; and where each text's now end."""
+    after = np.concatenate([[0], (1 + wanted).cumsum()])
+    both = np.empty((after[-1], *first.shape[1:]), first.dtype)
+    both[after[:-1]], both[after[:-1][wanted] + 1] = first, second[wanted]
+    return both, after[ends]
 
 
 def count_terms(ids: np.ndarray, ends: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -65,13 +87,12 @@ class Vocabulary:
     frequencies: np.ndarray  # (terms,), how many texts have each
 
 
-def choose_vocabulary(stream: TokenStream, max_terms: int) -> Vocabulary:
-    """The terms that most texts share, up to `max_terms`."""
-    spans, frequencies, hashes = _candidates(stream)
+def choose_vocabulary(stream: TokenStream, max_terms: int, twins: bool = False) -> Vocabulary:
+    """The terms that most texts share, up to `max_terms`. With `twins`, each also counts without accents."""
+    points, spans, frequencies, hashes = _candidates(stream, twins)
     if len(spans) == MAX_CANDIDATES:
         # Later terms went uncounted. Rows may be sorted by class, so give every part of them the same chance.
-        stream = stream.shuffled()
-        spans, frequencies, hashes = _candidates(stream)
+        points, spans, frequencies, hashes = _candidates(stream.shuffled(), twins)
     # Common terms come first, so that their weights share cache lines. Ties fall by hash: the order of
     # first appearance would let the training texts be read back from a saved vocabulary.
     ranks = (frequencies.max(initial=0) - frequencies).astype(np.uint64) << np.uint64(34)
@@ -81,23 +102,31 @@ def choose_vocabulary(stream: TokenStream, max_terms: int) -> Vocabulary:
         chosen = chosen[:max_terms]
     is_word = spans[chosen, 2] == kernels.WORDS
     chosen = np.concatenate([chosen[is_word], chosen[~is_word]])
-    return Vocabulary(_spell(stream.points, spans[chosen]), int(is_word.sum()), frequencies[chosen])
+    return Vocabulary(_spell(points, spans[chosen]), int(is_word.sum()), frequencies[chosen])
 
 
-def _candidates(stream: TokenStream) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each distinct term: a span that spells it, the number of texts that have it, and its hash."""
-    index = TermIndex()
+def _candidates(stream: TokenStream, twins: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Code points and, for each distinct term, a span of them, the number of texts with it, and its hash."""
+    index, points, accents = TermIndex(), stream.points, None
+    if twins and (changed := (bare := unaccented(points)) != points).any():
+        points, accents = (
+            np.concatenate([points, bare]),
+            np.append(np.int32(0), changed.cumsum(dtype=np.int32)),
+        )
     examples, frequencies = np.empty((0, 3), np.int32), np.empty(0, np.int64)
     for spans, ends in stream.spans():
         known = index.size
-        ids = index.ids(stream.points, spans, room=MAX_CANDIDATES)
+        if accents is not None:
+            wanted = accents[spans[:, 0] + spans[:, 1]] > accents[spans[:, 0]]
+            spans, ends = _beside(spans, spans + np.array([len(bare), 0, 0], np.int32), wanted, ends)
+        ids = index.ids(points, spans, room=MAX_CANDIDATES)
         if len(frequencies) < index.size:
             extra = len(index.hashes) - len(frequencies)
             examples, frequencies = np.pad(examples, ((0, extra), (0, 0))), np.pad(frequencies, (0, extra))
         new = np.flatnonzero(ids >= known)
         examples[ids[new]] = spans[new]
         np.add.at(frequencies, count_terms(ids, ends, index.size)[0], 1)
-    return examples[: index.size], frequencies[: index.size], index.hashes[: index.size]
+    return points, examples[: index.size], frequencies[: index.size], index.hashes[: index.size]
 
 
 def _spell(points: np.ndarray, spans: np.ndarray) -> str:
@@ -109,12 +138,17 @@ def _spell(points: np.ndarray, spans: np.ndarray) -> str:
     return from_code_points(lines)
 
 
-def weigh_terms(stream: TokenStream, index: TermIndex, weights: np.ndarray, word_count: int) -> csr_array:
+def weigh_terms(
+    stream: TokenStream, index: TermIndex, weights: np.ndarray, word_count: int, twins: np.ndarray | None
+) -> csr_array:
     """(texts, terms) float32. A row's columns are distinct, but in no particular order."""
     all_values, all_columns = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
     all_ends = [np.zeros(1, np.int64)]
     for spans, ends in stream.spans():
-        columns, values = count_terms(index.ids(stream.points, spans), ends, len(weights))
+        ids = index.ids(stream.points, spans)
+        if twins is not None:
+            ids, ends = _beside(ids, others := twins[ids], (ids >= 0) & (others >= 0), ends)
+        columns, values = count_terms(ids, ends, len(weights))
         if stream.subword:
             values = 1 + np.log(values)
         values = values * weights.take(columns)

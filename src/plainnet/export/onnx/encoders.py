@@ -25,11 +25,11 @@ from plainnet.encoders.seasons import SeasonEncoder, SeriesEncoder
 from plainnet.encoders.sparse import SparseEncoder
 from plainnet.encoders.statistics import KEY_BASE, StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
-from plainnet.export.onnx.graph import Graph, Value
 from plainnet.export.onnx.text import weighted_terms
 from plainnet.io.cells import CATEGORY_GAPS
 from plainnet.io.names import distinct_names
 from plainnet.support.errors import InputError
+from plainnet.support.graph import Graph, Value
 
 OUTPUTS = ("prediction", "probabilities", "quantiles")
 EXAMPLE_ROWS = 128

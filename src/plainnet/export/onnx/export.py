@@ -6,10 +6,10 @@ from typing import cast
 import numpy as np
 import onnx
 
+from plainnet.encoders.pretrained import PretrainedEncoder
 from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.check import check_against_predict
 from plainnet.export.onnx.encoders import OUTPUTS, GraphRows, input_names
-from plainnet.export.onnx.graph import Graph, Value
 from plainnet.export.onnx.layers import apply_function, last_layer
 from plainnet.io.names import distinct_names
 from plainnet.model.ensemble import Ensemble, Member
@@ -17,6 +17,7 @@ from plainnet.model.intervals import Intervals
 from plainnet.model.target import Target
 from plainnet.support.errors import require, warn
 from plainnet.support.files import PathLike, atomic_output, check_output
+from plainnet.support.graph import Graph, Value
 from plainnet.support.wording import listed
 
 
@@ -40,6 +41,11 @@ def write_onnx(model: Ensemble, path: PathLike, interval: float | None = None) -
 
 
 def build_graph(model: Ensemble, interval: float | None = None) -> onnx.ModelProto:
+    require(
+        not model.schema.names("image") and not any(plan.of_type(PretrainedEncoder) for plan in model.plans),
+        "An ONNX graph cannot decode image files or hold a pretrained encoder. Deploy this model with "
+        "plainnet serve, or with Predictor.",
+    )
     target, names = model.target, list(input_names(model.schema).values())
     bounds_name = distinct_names([*names, "interval"])[-1]  # an input keeps its column's name
     graph = Graph(reserved=[*names, *OUTPUTS, bounds_name])

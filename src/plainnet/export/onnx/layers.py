@@ -6,12 +6,12 @@ from typing import Any, cast
 import numpy as np
 
 from plainnet.export.onnx.encoders import GraphRows
-from plainnet.export.onnx.graph import Graph, Value
 from plainnet.model.activations import LEAKY_SLOPE
 from plainnet.model.ensemble import Member
 from plainnet.model.layers import Activation, Dense, Embedding, Layer, Numbers, PiecewiseLinear, Pixels
 from plainnet.model.trees import Trees
 from plainnet.support.errors import InputError
+from plainnet.support.graph import Graph, Value
 
 
 def last_layer(member: Member, rows: GraphRows) -> Value:

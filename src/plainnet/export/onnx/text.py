@@ -7,7 +7,7 @@ import numpy as np
 from plainnet.encoders.terms.kernels import LONGEST_PIECE, SHORTEST_PIECE
 from plainnet.encoders.terms.tokens import tokenise
 from plainnet.encoders.text import TextEncoder
-from plainnet.export.onnx.graph import Graph, Value
+from plainnet.support.graph import Graph, Value
 
 _PIECE_MARK = " "  # no word or pair begins with one
 
@@ -36,6 +36,8 @@ def weighted_terms(graph: Graph, terms: Value, encoder: TextEncoder) -> tuple[Va
     known = encoder.vocabulary.split("\n")[:-1]
     spelt = ["", *known[:words], *(_PIECE_MARK + piece for piece in known[words:])]
     codes = graph.look_up(terms, {term: code for code, term in enumerate(spelt)})
+    if encoder.twins is not None:
+        codes = op("Concat", codes, op("Gather", np.append(0, encoder.twins + 1), codes), axis=1)
     values = op("Gather", np.append(0.0, encoder.weights), codes)
     if encoder.encoding != "subword":
         return codes, values

@@ -71,7 +71,12 @@ def check_size(count: int, shape: tuple[int, ...]) -> None:
     )
 
 
-def to_shape(image: Image.Image, shape: ImageShape, white: int = 0) -> np.ndarray:
+def to_shape(
+    image: Image.Image,
+    shape: ImageShape,
+    white: int = 0,
+    resample: Image.Resampling = Image.Resampling.BILINEAR,
+) -> np.ndarray:
     """Stretch to `shape`, with 8 bits a channel and white behind anything transparent."""
     height, width, channels = shape
     mode = "L" if channels == 1 else "RGB"
@@ -81,7 +86,7 @@ def to_shape(image: Image.Image, shape: ImageShape, white: int = 0) -> np.ndarra
     working_mode = "RGBA" if image.has_transparency_data else mode
     if image.mode != working_mode:
         image = image.convert(working_mode)
-    image = image.resize((width, height), Image.Resampling.BILINEAR)
+    image = image.resize((width, height), resample)
     if working_mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert(mode)
     return np.asarray(image).reshape(shape)

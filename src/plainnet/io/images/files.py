@@ -1,89 +1,132 @@
 """Decoding image files of any size and mode to one shape."""
 
+import hashlib
 import io
 import math
+import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from plainnet.io.images.arrays import ImageShape, check_size, to_shape, white_for
+from plainnet.support.devices import usable_cores
 from plainnet.support.errors import InputError, notice, require
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp")
 MAX_FILE_PIXELS = 80_000_000
 MAX_STORED_PIXELS = 64 * 64  # an MLP has a weight per pixel and unit, and gains little from finer detail
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
 _GREY_MODES = ("1", "L", "LA", "I", "I;16")
+_PHOTOS_A_TASK = 32
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
-class Upload(io.BytesIO):
-    """An image file that is in memory."""
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """An image that is decoded only when it is needed. Two are equal if they hold the same."""
+
+    source: Path | bytes | Image.Image  # a file, a file's contents, or pixels
+
+    @cached_property
+    def digest(self) -> bytes:
+        form, source = repr(self.header), self.source  # the header refuses what is no image
+        with _opened(self):
+            if isinstance(source, Image.Image):
+                turn = source.getexif().get(ExifTags.Base.Orientation)
+                form += repr((source.mode, source.getpalette(), turn, source.info.get("transparency")))
+                source = source.tobytes()
+            contents = source.read_bytes() if isinstance(source, Path) else source
+        return hashlib.sha256(form.encode() + contents).digest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Photo) and self.digest == other.digest
 
     def __str__(self) -> str:
-        return "The upload"
+        return str(self.source) if isinstance(self.source, Path) else "The image"
 
-    def is_file(self) -> bool:
-        return True
+    @cached_property
+    def header(self) -> tuple[ImageShape, bool]:
+        """Its upright shape, and whether it has 16 bits a pixel. No pixel is decoded."""
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            _opened(self) as image,
+        ):
+            width, height = image.size
+            if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
+                width, height = height, width
+            return (height, width, 1 if image.mode in _GREY_MODES else 3), image.mode.startswith("I")
+
+    @contextmanager
+    def upright(self, least_side: int) -> Iterator[Image.Image]:
+        """A JPEG decodes several times faster at 1/2, 1/4 or 1/8 scale, so it may be as small as this."""
+        with _opened(self) as image:
+            if image is self.source:
+                image = image.copy()  # the caller's own is not to be changed
+            image.draft(None, (least_side, least_side))
+            ImageOps.exif_transpose(image, in_place=True)
+            yield image
 
 
-ImageFile = Path | Upload
+def photos_of(images: np.ndarray) -> list[Photo]:
+    """From (images, height, width, channels), uint8."""
+    return [Photo(Image.fromarray(each[..., 0] if each.shape[2] == 1 else each)) for each in images]
 
 
-def count_pixels(file: ImageFile) -> int:
-    """From the header alone."""
-    return math.prod(_upright_shape_and_depth(file)[0][:2])
+def count_pixels(photo: Photo) -> int:
+    return math.prod(photo.header[0][:2])
 
 
-def decode_files(files: Sequence[ImageFile], shape: ImageShape | None, white: int) -> tuple[np.ndarray, int]:
-    """(files, height, width, channels), uint8, and the value of white in 16-bit files.
+def white_of(photos: Sequence[Photo]) -> int:
+    """The value of white in those that have 16 bits a pixel; 0 if none has."""
+    deep = [photo for photo in photos if photo.header[1]]
+    return white_for(max(map(_brightest, deep))) if deep else 0
 
-    Without a `shape`, both it and `white` are chosen from the files.
+
+def decode_files(photos: Sequence[Photo], shape: ImageShape | None, white: int) -> tuple[np.ndarray, int]:
+    """(photos, height, width, channels), uint8, and the value of white in 16-bit files.
+
+    Without a `shape`, both it and `white` are chosen from the photos.
     """
     # Headers first, so that an oversized or foreign file is refused before any slow decoding.
-    headers = [_upright_shape_and_depth(file) for file in files]
-    shapes = np.array([own for own, _ in headers])
-    target = shape or _common_shape(shapes)
-    check_size(len(files), target)
-    if shape is None and (
-        deep := [file for file, (_, is_deep) in zip(files, headers, strict=True) if is_deep]
-    ):
-        white = white_for(max(map(_brightest, deep)))
-    images = np.empty((len(files), *target), np.uint8)
-    for row, file in enumerate(files):
-        with _opened(file) as image:
-            # A JPEG decodes several times faster at 1/2, 1/4 or 1/8 scale. Keep four pixels a side for each.
-            image.draft(None, (4 * max(target[:2]),) * 2)
-            ImageOps.exif_transpose(image, in_place=True)
-            images[row] = to_shape(image, target, white)
+    shapes = np.array([photo.header[0] for photo in photos])
+    target = shape or common_shape(photos)
+    check_size(len(photos), target)
+    white = white_of(photos) or white if shape is None else white
+    images = np.empty((len(photos), *target), np.uint8)
+
+    def decode(rows: np.ndarray) -> None:
+        for row in rows.tolist():
+            with photos[row].upright(4 * max(target[:2])) as image:  # four pixels a side for each
+                images[row] = to_shape(image, target, white)
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(decode, np.array_split(np.arange(len(photos)), 1 + len(photos) // _PHOTOS_A_TASK)))
     if shape is None:
         if target[2] == 3 and all((image == image[..., :1]).all() for image in images):
             images = images[..., :1].copy()
-        if (shapes[:, :2] != target[:2]).any():
+        if len(photos) and (shapes[:, :2] != target[:2]).any():
             notice(f"Images are resized to {target[1]} × {target[0]} pixels.")
     return images, white
 
 
-def _brightest(file: ImageFile) -> int:
-    with _opened(file) as image:
+def _brightest(photo: Photo) -> int:
+    with _opened(photo) as image:
         return min(int(np.asarray(image).max()), 2**16 - 1)
 
 
-def _upright_shape_and_depth(file: ImageFile) -> tuple[ImageShape, bool]:
-    with _opened(file) as image:
-        width, height = image.size
-        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
-            width, height = height, width
-        return (height, width, 1 if image.mode in _GREY_MODES else 3), image.mode.startswith("I")
-
-
-def _common_shape(shapes: np.ndarray) -> ImageShape:
+def common_shape(photos: Sequence[Photo]) -> ImageShape:
     """The median height and width, shrunk in proportion to at most MAX_STORED_PIXELS."""
+    shapes = np.array([photo.header[0] for photo in photos] or [(1, 1, 1)])
     height, width = np.median(shapes[:, :2], axis=0)
     scale = min(1, math.sqrt(MAX_STORED_PIXELS / (height * width)))
     height, width = (min(MAX_STORED_PIXELS, max(1, int(side * scale + 1e-9))) for side in (height, width))
@@ -91,15 +134,21 @@ def _common_shape(shapes: np.ndarray) -> ImageShape:
 
 
 @contextmanager
-def _opened(file: ImageFile) -> Iterator[Image.Image]:
+def _opened(photo: Photo) -> Iterator[Image.Image]:
     """Names the file in whatever goes wrong while it is open."""
-    too_large = f"{file} has more than {MAX_FILE_PIXELS:,} pixels, which is the limit. Shrink or remove it."
-    require(file.is_file(), f"{file} is not a regular file; it may be a broken link. Replace or remove it.")
+    source = photo.source
+    too_large = f"{photo} has more than {MAX_FILE_PIXELS:,} pixels, which is the limit. Shrink or remove it."
+    if isinstance(source, Path) and not source.is_file():
+        fault = (
+            "is not a regular file; it may be a broken link" if os.path.lexists(source) else "does not exist"
+        )
+        raise InputError(f"{photo} {fault}. Replace or remove it.")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            image = Image.open(file, formats=_FORMATS)
-        with image:
+        with (
+            nullcontext(source)
+            if isinstance(source, Image.Image)
+            else Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS)
+        ) as image:
             require(image.width * image.height <= MAX_FILE_PIXELS, too_large)
             yield image
     except InputError:
@@ -107,6 +156,6 @@ def _opened(file: ImageFile) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except Image.UnidentifiedImageError as error:
-        raise InputError(f"{file} is not a {', '.join(_FORMATS)} image. Replace or remove it.") from error
+        raise InputError(f"{photo} is not a {', '.join(_FORMATS)} image. Replace or remove it.") from error
     except Exception as error:  # Pillow's decoders report damage under many types
-        raise InputError(f"{file} cannot be read as an image ({error}). Replace or remove it.") from error
+        raise InputError(f"{photo} cannot be read as an image ({error}). Replace or remove it.") from error

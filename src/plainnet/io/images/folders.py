@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plainnet.io.images.files import SUFFIXES
+from plainnet.io.images import SUFFIXES
 from plainnet.io.images.idx import has_idx_name
 from plainnet.support.errors import InputError, notice, require
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from plainnet.io.images import idx
+from plainnet.io.images import SUFFIXES, idx
 from plainnet.io.images.arrays import ImageShape, as_images
-from plainnet.io.images.files import SUFFIXES, decode_files
+from plainnet.io.images.files import Photo, decode_files
 from plainnet.io.images.folders import folder_labels, list_images
 from plainnet.support.errors import InputError, require
 
@@ -28,7 +28,7 @@ class ImageSet:
         return self.labels
 
 
-def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None, white: int = 0) -> ImageSet:
+def read_pixels(path: str | os.PathLike[str], shape: ImageShape | None = None, white: int = 0) -> ImageSet:
     """Read a folder per class, a flat folder, one image, or an IDX file with the labels file beside it.
 
     Every image is brought to `shape`, (height, width, channels), which by default is chosen from the images.
@@ -36,15 +36,10 @@ def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None, w
     """
     path = Path(path)
     require(path.exists(), f"{path} does not exist.")
-    if path.is_dir():
-        files = list_images(path)
-        labels, why_unlabelled = folder_labels(path, files)
-        images, white = decode_files([path / file for file in files], shape, white)
-        return ImageSet(images, labels, [_printable(file) for file in files], why_unlabelled, white)
-    if path.suffix.lower() in SUFFIXES:
-        why_unlabelled = f"{path} is one image, with no label. Give a folder that has a folder per class."
-        images, white = decode_files([path], shape, white)
-        return ImageSet(images, None, [_printable(Path(path.name))], why_unlabelled, white)
+    if holds_photos(path):
+        files, labels, why_unlabelled = list_photos(path)
+        images, white = decode_files(list(map(Photo, files)), shape, white)
+        return ImageSet(images, labels, file_names(path, files), why_unlabelled, white)
     images = as_images(idx.read_idx_images(path), shape)
     labels = idx.read_labels_beside(path, len(images))
     why_unlabelled = (
@@ -52,6 +47,26 @@ def read_images(path: str | os.PathLike[str], shape: ImageShape | None = None, w
         '"labels" for "images" and "idx1" for "idx3".'
     )
     return ImageSet(images, labels, None, why_unlabelled if labels is None else "")
+
+
+def holds_photos(path: Path) -> bool:
+    """Whether a source of images is their own files, and not an IDX file."""
+    return path.is_dir() or path.suffix.lower() in SUFFIXES
+
+
+def list_photos(path: Path) -> tuple[list[Path], np.ndarray | None, str]:
+    """The image files in a folder, or the one that `path` is; their labels, or why there are none."""
+    require(path.exists(), f"{path} does not exist.")
+    if path.is_dir():
+        files = list_images(path)
+        return [path / file for file in files], *folder_labels(path, files)
+    require(holds_photos(path), f"{path} is neither a folder nor an image ({', '.join(SUFFIXES)}).")
+    return [path], None, f"{path} is one image, with no label. Give a folder that has a folder per class."
+
+
+def file_names(path: Path, files: list[Path]) -> list[str]:
+    """Printable, and relative to the folder that was read."""
+    return [_printable(file.relative_to(path if path.is_dir() else path.parent)) for file in files]
 
 
 def _printable(file: Path) -> str:

@@ -6,10 +6,10 @@ import numpy as np
 import pooch
 
 from plainnet.estimators.mlp import MLPClassifier
-from plainnet.io.images.reading import read_images
+from plainnet.io.images.reading import read_pixels
 from plainnet.report.experiment_plots import epoch_curves
 from plainnet.support.errors import InputError, notice, require, warn
-from plainnet.support.jit import cache_root
+from plainnet.support.files import cache_root
 from plainnet.support.wording import either
 from plainnet.teaching.experiments import Measurement, Reproduction
 
@@ -81,7 +81,7 @@ def read_part(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     require(folder.is_dir(), f"{folder} is not a folder. Name the one that holds Fashion-MNIST's IDX files.")
     files = sorted(folder.glob(f"{part}-images[-.]idx3-ubyte*"))
     require(files, f"{folder} has no {part}-images-idx3-ubyte, gzipped or not.")
-    found = read_images(files[0])
+    found = read_pixels(files[0])
     return found.images, found.require_labels()
 
 

@@ -119,6 +119,7 @@ class LinearChoices:
     standard_errors: StandardErrors = "classical"
     class_weight: Any = None
     target: TargetOptions = NO_OPTIONS
+    pretrained: tuple[tuple[str, str], ...] = ()  # as in `Encodings`
 
 
 @contextmanager
@@ -129,7 +130,7 @@ def open_job(
     target = fit_target(data if labels is None else replace(data, y=labels), options=choices.target)
     if choices.class_weight is not None:
         check_class_weight(choices.class_weight, target)
-    encodings = Encodings("raw", "dummy", choices.text, revision=REVISION)
+    encodings = Encodings("raw", "dummy", choices.text, pretrained=choices.pretrained, revision=REVISION)
     with encode_dataset(data, target, encodings, class_weight=choices.class_weight) as encoded:
         yield Job(data, target, encoded, choices.intercept, validation)
 

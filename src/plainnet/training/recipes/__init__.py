@@ -9,15 +9,16 @@ from plainnet.io.names import find_name
 from plainnet.support.errors import require
 from plainnet.support.wording import either, option
 from plainnet.training.recipes.blend import with_companions
-from plainnet.training.recipes.images import image_recipe
-from plainnet.training.recipes.tables import table_candidates, table_recipe
-from plainnet.training.recipes.text import sparse_recipe, text_recipe
+from plainnet.training.recipes.images import image_candidates
+from plainnet.training.recipes.pretrained import pretrained_candidates
+from plainnet.training.recipes.tables import smooth_setting, table_candidates, table_recipe
+from plainnet.training.recipes.text import is_mixed, sparse_recipe, text_recipe
 from plainnet.training.settings import Choices, Effort, Problem, Settings
 
 
 def textbook_recipe(problem: Problem) -> Settings:
     """A textbook's settings: one network on all rows, z-scores, one-hot, a raw target, a constant rate."""
-    if problem.table.schema.kind == "images":
+    if problem.table.schema.only_images:
         return Settings(
             hidden_layer_sizes=(256,), optimizer="sgd", learning_rate=0.01, batch_size=128, epochs=10
         )
@@ -54,11 +55,7 @@ def choose_settings(choices: Choices, problem: Problem, may_compare: bool = True
         candidates = [_with_effort(settings, effort, len(candidates) > 2) for settings in candidates]
     if choices.target.goal and not candidates[0].validation_fraction:  # a threshold needs held-out rows
         candidates = [replace(each, validation_fraction=_FOR_A_THRESHOLD) for each in candidates]
-    if (
-        choices.blend
-        and problem.table.schema.columns
-        and len(problem.table.texts) < len(problem.table.schema.used)
-    ):
+    if choices.blend and is_mixed(problem.table):
         candidates = with_companions(candidates, problem, effort)
     return [
         override(replace(each, encodings=replace(each.encodings, revision=REVISION)), problem, given)
@@ -92,17 +89,26 @@ def at_a_constant_rate(settings: Settings, given: Mapping[str, Any]) -> Settings
         validation_fraction=0.0,
         keep_best=False,
         calibrate=False,
+        members=settings.final_members or settings.members,
+        final_members=0,
+        shift=0,
+        mirror=False,
     )
 
 
 def _with_effort(settings: Settings, effort: Effort, in_portfolio: bool) -> Settings:
+    if settings.final_members:  # the judges stay as they are
+        final = _with_effort(
+            replace(settings, members=settings.final_members, final_members=0), effort, in_portfolio
+        )
+        return replace(final, members=settings.members, final_members=final.members)
     if effort == "quick":
         return replace(settings, members=min(2, settings.members), epochs=-(-settings.epochs // 2))
     if effort == "best" and in_portfolio:  # there are more candidates too
         return replace(settings, members=settings.members * 3 // 2)
     if effort == "best":
         # More epochs help only a network that is not stopped early; more members always do.
-        longer = 2 if settings.validation_fraction and not settings.keep_best else 1
+        longer = 1 if settings.keep_best or settings.sparse_dropout else 2
         members = settings.members * (2 if settings.sparse_dropout else 3)  # sparse weights are many
         return replace(settings, members=members, epochs=settings.epochs * longer)
     return settings
@@ -111,6 +117,12 @@ def _with_effort(settings: Settings, effort: Effort, in_portfolio: bool) -> Sett
 def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> Settings:
     """A recipe's settings, with the user's in their place."""
     changes = {name: value for name, value in given.items() if name not in _ENCODINGS}
+    changes.pop("pretrained", None)
+    if settings.final_members and {"validation_fraction", "patience"} & given.keys():  # the user's own way
+        settings = replace(settings, members=settings.final_members, final_members=0, keep_best=True)
+        settings = replace(settings, validation_fraction=_FOR_A_THRESHOLD)
+    elif settings.final_members and "members" in given:
+        changes["final_members"] = changes.pop("members")
     if most := changes.pop("most_epochs", None):
         changes["epochs"] = min(most, changes.get("epochs", settings.epochs))
     if "monotonic" in given:
@@ -133,7 +145,9 @@ def override(settings: Settings, problem: Problem, given: Mapping[str, Any]) -> 
         changes |= {"keep_best": True, "keep_slack": 0.0, "keep_margin": 0.0}
 
     settings = replace(
-        settings, **changes, encodings=replace(settings.encodings, **encodings, ordinal=ordinal)
+        settings,
+        **changes,
+        encodings=replace(settings.encodings, **encodings, ordinal=ordinal, pretrained=problem.pretrained),
     )
     require(
         len(settings.dropout) in (1, len(settings.hidden_layer_sizes)),
@@ -171,9 +185,24 @@ def _constraints(given: Mapping[Any, int] | Sequence[int], problem: Problem) -> 
     return tuple((column, side * sign) for column, sign in signs.items() if sign)
 
 
+def _with_and_without_pixels(problem: Problem) -> list[Settings]:
+    """Thousands of pixels can drown a table's few columns, so held-out rows say whether they help."""
+    settings = text_recipe(problem) if problem.table.texts else smooth_setting(problem)
+    encodings = replace(settings.encodings, pixels="standard_sqrt")
+    return [
+        replace(settings, name="pixels", encodings=encodings, learning_rate=0.001),
+        replace(settings, name="columns", encodings=encodings, unread=("pixels",)),
+    ]
+
+
 def _auto_recipes(problem: Problem, choices: Choices, may_compare: bool) -> list[Settings]:
-    if problem.table.schema.kind == "images":
-        return [image_recipe(problem)]
+    table = problem.table
+    if problem.pretrained:
+        return pretrained_candidates(problem)[: None if may_compare else 1]
+    if table.photos and (is_mixed(table) or table.texts):
+        return _with_and_without_pixels(problem)[: None if may_compare else 1]
+    if table.photos or table.images is not None:
+        return image_candidates(problem, choices.effort)[: None if may_compare else 1]
     if problem.table.schema.kind == "sparse":
         return [sparse_recipe(problem)]
     if problem.table.texts:

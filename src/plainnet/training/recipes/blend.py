@@ -50,6 +50,7 @@ def linear_setting(network: Settings, problem: Problem) -> Settings:
         category_dropout=0.05,
         sparse_dropout=network.sparse_dropout,
         encodings=network.encodings,
+        unread=network.unread,
         members=network.members,
         validation_fraction=network.validation_fraction,
     )
@@ -58,5 +59,7 @@ def linear_setting(network: Settings, problem: Problem) -> Settings:
 def with_companions(networks: list[Settings], problem: Problem, effort: Effort) -> list[Settings]:
     """The best of each kind come first, for when time runs out."""
     first = networks[0]
+    if problem.table.photos:  # a single pixel tells a tree or a line nothing
+        first = replace(first, unread=(*first.unread, "pixels"))
     trees = [trees_setting(first, problem, name) for name in list(TREES)[: 1 if effort == "quick" else None]]
-    return [trees[0], first, linear_setting(first, problem), *networks[1:], *trees[1:]]
+    return [trees[0], networks[0], linear_setting(first, problem), *networks[1:], *trees[1:]]

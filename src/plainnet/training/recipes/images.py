@@ -1,17 +1,41 @@
 """The "auto" recipe for images."""
 
+from dataclasses import replace
 from math import prod
 
 from plainnet.encoders.base import Encodings
-from plainnet.training.settings import Problem, Settings
+from plainnet.training.recipes.judging import judged
+from plainnet.training.settings import Effort, Problem, Settings
 
 _FIRST_LAYER_WEIGHTS = 1 << 25  # 128 MiB
+_MANY = 20_000  # images
 
 
-def image_recipe(problem: Problem) -> Settings:
-    values = prod(problem.table.schema.image_shape or ())
+def image_candidates(problem: Problem, effort: Effort) -> list[Settings]:
+    """Shifts help unless position is the point, and mirrors unless left differs from right, as in writing."""
+    shapes = (
+        [problem.table.schema.image_shape] if problem.table.schema.image_shape else _photo_shapes(problem)
+    )
+    plain = _plain_setting(problem, sum(map(prod, shapes)))
+    if effort == "best":
+        plain = replace(plain, hidden_layer_sizes=tuple(2 * units for units in plain.hidden_layer_sizes))
+    shifted = replace(plain, name="shifted", shift=max(1, min(*shapes[0][:2]) // 16), epochs=2 * plain.epochs)
+    candidates = [plain, shifted, replace(shifted, name="mirrored", mirror=True)]
+    # Many images already show most of the positions, so there the gain is small beside its cost.
+    few = effort == "normal" and problem.rows < _MANY
+    return [judged(each, problem) for each in candidates[: 3 if few or effort == "best" else 1]]
+
+
+def _photo_shapes(problem: Problem) -> list[tuple[int, int, int]]:
+    from plainnet.io.images.files import common_shape
+
+    return [common_shape(list(filter(None, photos))) for photos in problem.table.photos]
+
+
+def _plain_setting(problem: Problem, values: int) -> Settings:
     return Settings(
         recipe="auto",
+        name="plain",
         hidden_layer_sizes=(min(256, _FIRST_LAYER_WEIGHTS // values), 128),
         dropout=(0.1,),
         optimizer="adamw",
@@ -21,7 +45,6 @@ def image_recipe(problem: Problem) -> Settings:
         schedule="linear",
         batch_size=128,
         epochs=problem.epochs_for(500, 128, fewest=15, most=100),
-        validation_fraction=0.1 if problem.target.is_regression else 0.0,  # intervals need held-out errors
         encodings=Encodings(pixels="standard_sqrt"),
         keep_best=True,
         start_at_prior=True,

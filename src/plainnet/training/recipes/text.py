@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from plainnet.columns.table import Table
 from plainnet.encoders.base import Encodings
+from plainnet.training.recipes.judging import judged
 from plainnet.training.recipes.tables import table_recipe
 from plainnet.training.settings import Problem, Settings
 
@@ -11,15 +13,21 @@ _NARROW = 1000  # a sparse matrix with no more columns than this is a table that
 _SPARSE_WEIGHTS = 1 << 26  # over all members: 256 MiB
 
 
-def text_recipe(problem: Problem) -> Settings:
-    table = problem.table
-    mixed = len(table.numbers) or len(table.dates) or table.categories
+def is_mixed(table: Table) -> bool:
+    """Whether there are columns beside texts and images."""
+    return bool(len(table.numbers) or len(table.dates) or table.categories)
+
+
+def text_recipe(problem: Problem, judge: bool = True) -> Settings:
+    mixed = is_mixed(problem.table)
     settings = _mixed_recipe(problem) if mixed else _wide_recipe(problem)
+    settings = replace(settings, encodings=replace(settings.encodings, unaccented=True))
     if problem.target.is_regression:  # plain steps gain nothing here, and a wild target could upset them
         return settings
     # Many classes need faster terms: each class has few rows to learn from.
     term_rate = min(30.0, 3 * max(2, problem.target.outputs) ** 0.5)
-    return replace(settings, term_rate=term_rate, learning_rate=settings.learning_rate if mixed else 0.01)
+    settings = replace(settings, term_rate=term_rate, learning_rate=settings.learning_rate if mixed else 0.01)
+    return judged(settings, problem) if judge and not mixed else settings
 
 
 def sparse_recipe(problem: Problem) -> Settings:

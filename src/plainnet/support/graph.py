@@ -14,6 +14,8 @@ from plainnet.support.version import __version__
 Value = str  # the name of a tensor in the graph
 Shape = Sequence[int | str]
 
+RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
+
 _OPSETS = (helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2))
 
 
@@ -92,11 +94,15 @@ class Graph:
 
     def model(self, inputs: Sequence[str], metadata: dict[str, str]) -> onnx.ModelProto:
         """`inputs` gives their order."""
+        opsets = [
+            *_OPSETS,
+            *[helper.make_opsetid(RUNTIME, 1)] * any(n.domain == RUNTIME for n in self._nodes),
+        ]
         ordered = [self._inputs[name] for name in inputs]
         graph = helper.make_graph(self._nodes, "plainnet", ordered, self._outputs, self._constants)
         model = helper.make_model(
             graph,
-            opset_imports=_OPSETS,
+            opset_imports=opsets,
             ir_version=helper.find_min_ir_version_for(_OPSETS),
             producer_name="plainnet",
             producer_version=__version__,

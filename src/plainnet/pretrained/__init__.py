@@ -1,0 +1,1 @@
+"""Frozen transformers that turn texts and photos into features. Their modules need the extra `pretrained`."""

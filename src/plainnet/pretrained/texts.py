@@ -1,0 +1,60 @@
+"""A text's features: the mean of its tokens' last states."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from plainnet.pretrained.batches import Batch
+from plainnet.pretrained.source import Source
+from plainnet.pretrained.transformer import Tensors, Transformer
+
+_TOKENS_A_BATCH = 256  # more would leave the processor's cache
+_CHARACTERS_A_TOKEN = 32  # no tokenizer needs more of a text than this
+_FARTHEST = 128  # MPNet's bias is the same for all greater distances
+
+
+class TextModel:
+    def __init__(self, source: Source, most_tokens: int, quantised: bool = True) -> None:
+        tensors, architecture = Tensors(source), source.architecture
+        self._transformer = Transformer(source, tensors, quantised)
+        self._words = tensors["embeddings.word_embeddings.weight"]
+        self._positions = tensors["embeddings.position_embeddings.weight"][architecture.first_position :]
+        if (name := "embeddings.token_type_embeddings.weight") in tensors:
+            self._positions = self._positions + tensors[name][0]
+        self._distances = tensors[architecture.distance_bias] if architecture.distance_bias else None
+        self._most_tokens = min(most_tokens, len(self._positions))
+        self._tokenizer = Tokenizer.from_file(str(source.input_file))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(self._most_tokens)
+        self.width = self._transformer.width
+
+    def batches(self, texts: Sequence[str]) -> Iterator[Batch]:
+        """The longest come first, so that the threads finish together."""
+        longest = _CHARACTERS_A_TOKEN * self._most_tokens
+        by_length = defaultdict(list)
+        for row, text in enumerate(texts):
+            ids = self._tokenizer.encode(text[:longest]).ids or [0]
+            by_length[len(ids)].append((row, ids))
+        for length, own in sorted(by_length.items(), reverse=True):
+            size = max(1, _TOKENS_A_BATCH // length)
+            for start in range(0, len(own), size):
+                rows, tokens = zip(*own[start : start + size], strict=True)
+                yield Batch(rows, partial(self._features, np.array(tokens)))
+
+    def _features(self, ids: np.ndarray) -> np.ndarray:
+        length = ids.shape[1]
+        return self._transformer(self._words[ids] + self._positions[:length], self._bias(length)).mean(axis=1)
+
+    def _bias(self, length: int) -> np.ndarray | None:
+        """Half of the table is for each direction: a row for each short distance, then on a log scale."""
+        if self._distances is None:
+            return None
+        ahead = np.arange(length) - np.arange(length)[:, None]
+        half, distances = len(self._distances) // 2, np.abs(ahead)
+        exact = half // 2
+        far = exact * (1 + np.log2(distances.clip(min=exact) / exact) / np.log2(_FARTHEST / exact))
+        rows = np.where(distances < exact, distances, far.astype(int).clip(max=half - 1)) + half * (ahead > 0)
+        return np.ascontiguousarray(self._distances[rows].transpose(2, 0, 1)[None])
