@@ -6,6 +6,7 @@ import sys
 ALL = (
     "california", "startup", "large_table", "least_squares", "reading", "tables", "prediction", "intervals",
     "text", "fashion", "report", "rivals", "scale", "portfolio", "controls", "serving", "drift",
+    "pretrained",
 )  # fmt: skip
 
 for name in sys.argv[1:] or ALL:

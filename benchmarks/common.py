@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from plainnet.support.devices import usable_cores
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,6 +31,13 @@ def median_seconds(job: Callable[[], object], repeats: int = 5, warm_up: bool = 
     if warm_up:
         job()
     return statistics.median(seconds(job) for _ in range(repeats))
+
+
+def calibration_error(probabilities: np.ndarray, classes: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten equally full bins of confidence."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == classes
+    bins = np.array_split(np.argsort(confidence), 10)
+    return float(np.mean([abs(confidence[rows].mean() - right[rows].mean()) for rows in bins]))
 
 
 def machine() -> str:

@@ -12,7 +12,6 @@ import time
 import warnings
 from pathlib import Path
 
-import fasttext
 import numpy as np
 import polars as pl
 from sklearn import neural_network
@@ -57,6 +56,8 @@ def linear_svc(X, y, X_test, seed):
 
 
 def fast_text(X, y, X_test, seed):
+    import fasttext
+
     def line(text):
         return " ".join(text.lower().split())
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.sparse import csr_array, issparse
+from tiny_encoders import tiny
 
 from plainnet import MLPRegressor, load
 from plainnet.columns.inputs import conform_table
@@ -32,6 +33,7 @@ TABLE = {
 CASES = {
     "auto": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}}),
     "textbook": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}, "recipe": "textbook"}),
+    "pretrained": (TABLE["note"], {"pretrained": tiny}),
     "exposed": (pl.DataFrame(TABLE).drop("note"), {"exposure": "flag"}),
     "later": (
         pl.DataFrame({"shop": ROW % 3, "day": np.datetime64("2020-01-04") + ROW // 3 * 7}),
@@ -45,6 +47,7 @@ CASES = {
 @cache
 def fitted(name, engine="fused"):
     X, parameters = CASES[name]
+    parameters = {key: value() if callable(value) else value for key, value in parameters.items()}
     return MLPRegressor(
         (8,), epochs=2, members=2, random_state=0, engine=engine, device="cpu", **parameters
     ).fit(X, Y)
@@ -104,6 +107,10 @@ def test_its_onnx_form_agrees_on_the_training_rows(case, tmp_path):
     import onnxruntime
 
     name, X, plan, _ = case
+    if name == "pretrained":
+        with pytest.raises(InputError, match="cannot .* hold a pretrained encoder"):
+            fitted(name).to_onnx(tmp_path / "graph")
+        return
     fitted(name).to_onnx(tmp_path / "graph")
     session = onnxruntime.InferenceSession(tmp_path / "graph")
     (found,) = session.run(["prediction"], feeds(fitted(name).model_, conform_table(X, plan.schema)))

@@ -168,3 +168,41 @@ def test_folders_of_photos_on_the_command_line(tmp_path):
     assert pl.read_csv(out).select("file", "prediction").rows() == list(
         zip(names, colours[y_new], strict=True)
     )
+
+
+def test_text_typed_without_accents_is_still_understood(shared_data):
+    train, test = (pl.read_csv(shared_data / f"text/uit_vsfc_{part}.csv.gz") for part in ("train", "dev"))
+    model = MLPClassifier(random_state=0).fit(train["sentence"][:3000], train["sentiment"][:3000])
+    decomposed = (unicodedata.normalize("NFD", text.replace("đ", "d")) for text in test["sentence"])
+    bare = ["".join(each for each in text if not unicodedata.combining(each)) for text in decomposed]
+    with_them, without = (model.score(texts, test["sentiment"]) for texts in (test["sentence"], bare))
+    assert with_them > 0.88 and without > with_them - 0.03
+
+
+def test_an_accent_that_changes_the_meaning_still_counts():
+    texts = [f"{word} {filler}" for word in ("má", "mà", "ma") for filler in "abcdefghij"]
+    model = MLPClassifier(random_state=0).fit(texts, np.repeat([0, 1, 2], 10))
+    assert model.predict(["má z", "mà z", "ma z"]).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", ["text", "images"])
+def test_labels_that_are_noise_get_no_confident_probability(kind):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 256, (900, 8, 8), np.uint8)
+    X = X if kind == "images" else [" ".join(f"w{each}" for each in image[0]) for image in X]
+    model = MLPClassifier(random_state=0).fit(X[:600], rng.integers(2, size=600))
+    assert model.predict_proba(X[600:]).max(axis=1).mean() < 0.62
+
+
+@pytest.mark.parametrize("by_side", [True, False])
+def test_images_are_mirrored_only_where_held_out_rows_allow(by_side):
+    rng = np.random.default_rng(0)
+    images, y = rng.integers(0, 90, (160, 16, 16), np.uint8), np.arange(160) % 2
+    for image, label, top, left in zip(images, y, *rng.integers(1, 11, (2, 160)), strict=True):
+        if by_side:
+            image[top : top + 3, 9 * label + left // 3 :][:, :3] = 255
+        else:
+            image[top : top + (1, 5)[label], left : left + (5, 1)[label]] = 255
+    found = MLPClassifier(random_state=0).fit(images, y).candidates_
+    weights, losses = (dict(found.select("name", each).rows()) for each in ("weight", "loss"))
+    assert weights["mirrored"] == 0 if by_side else losses["mirrored"] < losses["plain"]

@@ -20,6 +20,7 @@ import pytest
 from browsing import OVERFLOWING
 from command_line import plainnet  # noqa: F401
 from PIL import Image
+from tiny_encoders import photo_folder, tiny
 
 from plainnet import MLPClassifier, MLPRegressor, Predictor, load
 from plainnet.prediction import predictor
@@ -267,6 +268,34 @@ def test_photos_arrive_as_bytes_and_workers_share_their_counts_and_finish_on_sig
             connection.sendall(body)
             assert b'"light"' in connection.makefile("rb").read()
         assert process.wait(30) == 0
+
+
+def test_a_column_of_photos_takes_bytes_and_never_a_path_and_words_are_explained(tmp_path, browser):
+    paths, colours = photo_folder(tmp_path, 60)
+    notes = RNG.choice(["a good one", "a bad one"], 60)
+    table = pl.DataFrame({"note": notes, "photo": [str(tmp_path / path) for path in paths]})
+    model = MLPRegressor(pretrained={"photo": tiny("vit")}, column_types={"note": "text"}, random_state=0)
+    model.fit(table, (np.array(colours) == "red") + 2.0 * (notes == "a good one")).save(tmp_path / "m")
+    cells = [base64.b64encode((tmp_path / path).read_bytes()).decode() for path in paths]
+    with serving(tmp_path / "m") as (client, _):
+        for count in (2, 59):  # a few rows are typed by another route than many
+            rows = [{"note": note, "photo": cell} for note, cell in zip(notes[:count], cells, strict=False)]
+            found = client.post("/predict", json={"rows": [*rows, {"note": "a", "photo": None}]}).json()
+            predicted = [each["prediction"] for each in found["predictions"][:-1]]
+            np.testing.assert_allclose(predicted, model.predict(table[:count]), atol=1e-4)
+            for cell in (table["photo"][0], cells[0][:120], 7):
+                for name in ("photo", "PHOTO "):
+                    answer = client.post("/predict", json={"rows": [*rows, {"note": "a", name: cell}]})
+                    where = answer.status_code, answer.json()["row"], answer.json()["column"]
+                    assert where == (422, count, "photo")
+        page = browser.new_page()
+        page.goto(str(client.base_url))
+        page.get_by_label("note").fill(f"a good {SCRIPT}")
+        page.get_by_label("photo").set_input_files(tmp_path / paths[0])
+        page.get_by_role("button", name="Predict").click()
+        page.get_by_text("Words in note").wait_for()
+        assert "good (+" in page.inner_text("#details") and not page.locator("#details img").count()
+        page.close()
 
 
 def test_it_warns_when_open_to_others_and_names_a_port_in_use(folder, plainnet, monkeypatch):  # noqa: F811

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from tiny_encoders import MINI, photos
 
 import plainnet
 from plainnet.encoders.base import Encoder
@@ -54,6 +55,7 @@ INPUTS = {
     "array": np.column_stack([np.sin(ROW), np.where(ROW % 7, ROW % 5, np.nan), ROW % 2]),
     "strings": [row["note"] + " day" * (index % 4) for index, row in enumerate(TABLE)],
     "images": (ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8),
+    "photos": photos(80)[0],
     "sparse": csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0),
 }
 
@@ -90,6 +92,7 @@ def test_a_saved_file_predicts_as_it_did(path):
     for name, values in expected.items():
         if isinstance(np.array(values, object).flat[0], float):  # rows of tags differ in length
             atol = 1e-4 if name == "explain" else 1e-6  # its terms are differences of float32 outputs
+            atol = 0.02 if "pretrained" in path.stem else atol  # each processor rounds to 8 bits in its way
             np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=atol, err_msg=name)
         elif name == "settings":  # later releases add to them
             assert ast.literal_eval(found[name]).items() >= ast.literal_eval(values).items()
@@ -141,6 +144,9 @@ if __name__ == "__main__":
         ("array", plainnet.LinearRegression(fit_intercept=False), numbers),
         ("strings", plainnet.MLPClassifier(**small), label),
         ("strings", plainnet.LinearRegression(alpha=0.1, text_encoding="counts"), number),
+        ("strings-accents", plainnet.MLPClassifier(**small), label),
+        ("strings-pretrained", plainnet.MLPClassifier(**small, pretrained=MINI), label),
+        ("photos", plainnet.MLPClassifier(**single), ROW % 2),
         ("months", plainnet.MLPRegressor(**small, time_by="day"), np.arange(90) % 3 * 9 + np.arange(90) % 36),
         ("policies", plainnet.MLPRegressor(**small, loss="poisson", exposure="years"), ROW % 3),
         ("policies", plainnet.MLPClassifier(**small, monotonic_cst={"age": 1}, threshold=0.3), ROW % 50 > 30),

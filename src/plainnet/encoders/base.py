@@ -46,7 +46,6 @@ class Encodings:
     max_terms: int = MAX_TERMS  # shared equally among the text columns
     ordinal: tuple[str, ...] = ()  # numbers that are never also read as codes
     pretrained: tuple[tuple[str, str], ...] = ()  # columns, and the models that give them features
-    feature_size: float = 1.0  # the root mean square of those features
     unaccented: bool = False  # a term with accents also counts as the same term without them
     # A checkpoint finishes under the rules that it began with. From 2 on, copies of a row stay together,
     # weights count in every scale, and neither a column's scale nor the target's is set by a few odd values.

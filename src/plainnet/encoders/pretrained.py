@@ -36,7 +36,7 @@ class PretrainedEncoder(Encoder):
     columns: tuple[str]
     extractor: Extractor
     center: np.ndarray  # (width,) float32
-    factor: float  # one for all the features, which keeps their distances in proportion
+    factor: float  # gives a typical row a length of 1, as its terms have, and keeps distances in proportion
 
     def __post_init__(self) -> None:
         require(
@@ -56,10 +56,8 @@ class PretrainedEncoder(Encoder):
             extractor = _extractor(name, known)
             features = extractor.features(known)
             center = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-            spread = float(np.sqrt(np.square(features - center).mean()))
-            encoder = cls(
-                (column,), extractor, center, encodings.feature_size / spread if spread > 1e-6 else 0.0
-            )
+            length = float(np.sqrt(np.square(features - center).sum(axis=1).mean()))
+            encoder = cls((column,), extractor, center, 1 / length if length > 1e-5 else 0.0)
             yield encoder, encoder._placed(features, rows, len(cells))
 
     def encode(self, source: Table) -> np.ndarray:

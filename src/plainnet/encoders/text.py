@@ -64,6 +64,21 @@ class TextEncoder(Encoder):
 
         return self._weigh(token_stream(cells, self.encoding == "subword"))
 
+    def as_if_new(self, encoded: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+        """Each training text less the terms that it alone has, which a new text would go without.
+
+        Otherwise they take up part of its length, and held-out texts seem less sure than new ones will be.
+        """
+        from plainnet.encoders.terms.kernels import normalise
+
+        shared = encoded.copy()
+        shared.data *= np.bincount(shared.indices, minlength=self.width)[shared.indices] > 1
+        shared.eliminate_zeros()
+        if self.encoding == "subword":
+            columns, ends = shared.indices.astype(np.int32), shared.indptr[1:].astype(np.int64)
+            normalise(shared.data, columns, ends, self.word_count)
+        return shared
+
     def _weigh(self, stream: Any) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.vocabulary import weigh_terms
 

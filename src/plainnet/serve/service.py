@@ -180,14 +180,9 @@ class Service:
 
 def _photo(column: str, cell: Any) -> Photo:
     """A string is only ever decoded: it is never taken for a path or an address."""
+    name = f"The image in {column!r}"
     try:
-        photo = Photo(
-            cell if isinstance(cell, bytes) else base64.b64decode("".join(cell.split()), validate=True)
-        )
+        sent = cell if isinstance(cell, bytes) else base64.b64decode("".join(cell.split()), validate=True)
     except (ValueError, AttributeError):
-        raise InputError(f"An image in {column!r} must be the bytes of its file, in base64.") from None
-    try:
-        count_pixels(photo)
-    except InputError as error:
-        raise InputError(f"Column {column!r}: {error}") from None
-    return photo
+        raise InputError(f"{name} must be the bytes of its file, in base64.") from None
+    return Photo(sent, name)

@@ -16,15 +16,17 @@ from plainnet.encoders.pretrained import choose_encoders
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target
 from plainnet.support.errors import DivergenceError, notice, require
+from plainnet.support.wording import option
 from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.engine_choice import Runtime, estimate_work
 from plainnet.training.members import Run, train_members
 from plainnet.training.portfolio import choose_weights, combine
 from plainnet.training.recipes import choose_settings
+from plainnet.training.recipes.pretrained import would_gain
 from plainnet.training.recipes.tables import is_noisy
 from plainnet.training.settings import Choices, Problem, Settings
-from plainnet.training.shards import Shards, as_examples, encode_dataset, without_leaks
+from plainnet.training.shards import Shards, as_examples, as_new_rows, encode_dataset, without_leaks
 from plainnet.training.targets import fit_target, rescaled
 
 _MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
@@ -84,7 +86,9 @@ def fit_networks(
     )
     refits = bool(by_time or judged)
     with encode_dataset(data, target, candidates[0].encodings, seed, choices.class_weight) as encoded:
-        if latest and not (validation or data.stream):
+        if judged:
+            shards = Shards(encoded, folds, as_new_rows(encoded))
+        elif latest and not (validation or data.stream):
             shards = without_leaks(encoded, folds)
         else:
             shards = Shards(
@@ -127,7 +131,24 @@ def fit_networks(
             runs[at] = replace(
                 run, settings=final, members=again.members, seconds=run.seconds + again.seconds
             )
+        if (
+            choices.recipe == "auto"
+            and shards.validates
+            and would_gain(problem, partial(_unexplained, runs, shards))
+        ):
+            notice(
+                f"A pretrained encoder is likely to do much better on this data: try {option('pretrained', 'auto')}."
+            )
     return combine(target, runs, weights, diverged, choices.target.goal, encoded.class_weights)
+
+
+def _unexplained(runs: Sequence[Run], shards: Shards) -> float:
+    """The networks' usual held-out loss, over a constant guess's."""
+    examples, objective = shards.read(0).examples, runs[0].members[0].network.objective
+    losses = [
+        member.best_loss for run in runs if not run.settings.companion for member in run.progress.members
+    ]
+    return float(np.median(losses)) / (objective.constant_loss(examples.targets, examples.weights) or np.inf)
 
 
 def _train_each(

@@ -45,7 +45,11 @@ def combine(
     held, fitted = _calibrated(target, runs)
     members, candidates = [], []
     for run, own, factor, weight in zip(runs, held, fitted, weights.tolist(), strict=True):
-        settings, factor = run.settings, confidence_for(factor, len(run.members))
+        settings = run.settings
+        # Members that trained on the same rows agree too well for their mean to be any softer.
+        factor = confidence_for(
+            factor, np.count_nonzero(weights) if settings.final_members else len(run.members)
+        )
         candidates.append(
             Candidate(settings.name, _error(target, own), weight, run.seconds, settings.as_record())
         )

@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import hstack, issparse
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.splits import Fold
 from plainnet.encoders.base import Encodings, Sample
 from plainnet.encoders.plan import Plan, fit_plan, rows_by_fold
 from plainnet.encoders.rows import Examples, Rows
+from plainnet.encoders.text import TextEncoder
 from plainnet.model.target import Target
 from plainnet.training.class_weights import reweighted, weigh_classes
 from plainnet.training.held_out import HeldOut
@@ -198,6 +199,16 @@ def without_leaks(data: Encoded, folds: Sequence[Fold]) -> Shards:
     stacked = replace(examples, rows=rows, targets=examples.targets[again], weights=weights)
     own = [Fold(fold.training + at * length, fold.validation + at * length) for at, fold in enumerate(folds)]
     return Shards(replace(data, read=[stacked].__getitem__), own, period=length)
+
+
+def as_new_rows(data: Encoded) -> Examples | None:
+    """The examples as they are to be judged when held out, if that differs from how they are trained on."""
+    if not (texts := data.plan.of_type(TextEncoder)) or not data.plan.inputs.sparse:
+        return None
+    examples, ends = data.read(0), np.cumsum([each.width for each in texts])
+    terms = examples.rows.parts["sparse"]
+    parts = [each.as_if_new(terms[:, end - each.width : end]) for each, end in zip(texts, ends, strict=True)]
+    return replace(examples, rows=replace(examples.rows, sparse=hstack(parts, format="csr")))
 
 
 def fingerprint(shards: Shards) -> str:

@@ -33,6 +33,7 @@ class Photo:
     """An image that is decoded only when it is needed. Two are equal if they hold the same."""
 
     source: Path | bytes | Image.Image  # a file, a file's contents, or pixels
+    name: str = "The image"  # in messages, if it is no file
 
     @cached_property
     def digest(self) -> bytes:
@@ -52,7 +53,7 @@ class Photo:
         return isinstance(other, Photo) and self.digest == other.digest
 
     def __str__(self) -> str:
-        return str(self.source) if isinstance(self.source, Path) else "The image"
+        return str(self.source) if isinstance(self.source, Path) else self.name
 
     @cached_property
     def header(self) -> tuple[ImageShape, bool]:
