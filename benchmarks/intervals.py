@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import table_data
-from benchmarks.common import print_table, verdict
+from benchmarks.common import calibration_error, print_table, verdict
 from plainnet import MLPClassifier, MLPRegressor
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
@@ -19,16 +19,11 @@ def coverage_row(split):
 
 
 def calibration_row(split):
-    """The gap between confidence and accuracy, averaged over ten equally full bins of confidence."""
     model = MLPClassifier(random_state=0).fit(split.X, split.y)
-    confidence, right = (
-        model.predict_proba(split.X_test).max(axis=1),
-        model.predict(split.X_test) == split.y_test,
-    )
-    gaps = [
-        abs(np.mean(confidence[rows] - right[rows])) for rows in np.array_split(np.argsort(confidence), 10)
-    ]
-    return split.name, f"{confidence.mean():.1%}", f"{right.mean():.1%}", f"{np.mean(gaps):.1%}"
+    probabilities, classes = model.predict_proba(split.X_test), np.searchsorted(model.classes_, split.y_test)
+    confidence, accuracy = probabilities.max(axis=1).mean(), np.mean(probabilities.argmax(axis=1) == classes)
+    figures = confidence, accuracy, calibration_error(probabilities, classes)
+    return split.name, *(f"{each:.1%}" for each in figures)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Texts and photos with and without a pretrained encoder: accuracy, calibration, and the speed of encoding."""
+"""Texts and photos with and without a pretrained encoder: accuracy, calibration, and speed of encoding."""
 
 import argparse
 import json
@@ -79,7 +79,7 @@ def all_labels():
 
 
 def few_labels():
-    """Logistic regression gets the features as they are, at unit length, and standardised; the best counts."""
+    """Logistic regression gets the features raw, at unit length, and standardised; the best counts."""
     rows = []
     for name, each_class in (("banking77", 4), ("sst2", None)):
         X, X_test, y, y_test = load(manifest()[name])

@@ -108,7 +108,7 @@ def test_its_onnx_form_agrees_on_the_training_rows(case, tmp_path):
 
     name, X, plan, _ = case
     if name == "pretrained":
-        with pytest.raises(InputError, match="cannot .* hold a pretrained encoder"):
+        with pytest.raises(InputError, match=r"cannot .* hold a pretrained encoder"):
             fitted(name).to_onnx(tmp_path / "graph")
         return
     fitted(name).to_onnx(tmp_path / "graph")

@@ -176,7 +176,7 @@ def test_text_typed_without_accents_is_still_understood(shared_data):
     decomposed = (unicodedata.normalize("NFD", text.replace("đ", "d")) for text in test["sentence"])
     bare = ["".join(each for each in text if not unicodedata.combining(each)) for text in decomposed]
     with_them, without = (model.score(texts, test["sentiment"]) for texts in (test["sentence"], bare))
-    assert with_them > 0.88 and without > with_them - 0.03
+    assert with_them > 0.88 and without > with_them - 0.02
 
 
 def test_an_accent_that_changes_the_meaning_still_counts():

@@ -147,7 +147,7 @@ def test_a_changed_encoder_is_refused(saved, file):
     path, folder, _ = saved
     other = Path(tiny(seed=1), file).read_bytes()
     (folder / file).write_bytes(other if file.endswith("safetensors") else other + b" ")
-    with pytest.raises(InputError, match="is not the .* that the model was trained on: its checksum"):
+    with pytest.raises(InputError, match=r"is not the .* that the model was trained on: its checksum"):
         load(path).predict(X)
 
 

@@ -1,15 +1,17 @@
 """Models on pretrained features, from Python and from the command line."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from command_line import plainnet  # noqa: F401
 from report_pages import titles
 from sklearn.linear_model import LogisticRegression
-from tiny_encoders import MINI, photo_folder, photos, tiny
+from tiny_encoders import MINI, WORDS, photo_folder, photos, tiny
 
 from plainnet import BlendRegressor, MLPClassifier, MLPRegressor, load
-from plainnet.columns.inputs import infer_table
+from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.encoders import pretrained
 from plainnet.support.errors import InputError
 
@@ -34,6 +36,19 @@ def test_few_labels_go_further_with_an_encoder(shared_data, report):
     page = report(model, test, "category")
     assert "with the same pretrained features" in page.inner_text("body")
     assert "Words that weigh most in “text”" in titles(page)
+
+
+def test_an_encoder_also_learns_the_texts_without_their_accents():
+    """The tiny encoder knows only "très", so to it "tres" is the same as any other unknown word."""
+    texts = [f"{word} {filler}" for word in ("très", "bad") for filler in WORDS[5:] * 3]
+    model = MLPClassifier(pretrained=tiny(), random_state=0).fit(texts, [text[0] for text in texts]).model_
+    (alone, *_) = (
+        each for each in model.members if len(each.plan.encoders) == 1 and each.plan.inputs.numbers
+    )
+    chances = replace(model, members=(alone,)).predict(
+        conform_table(["tres film", "très film"], model.schema)
+    )
+    assert chances[:, 1].min() > 0.95
 
 
 def test_auto_takes_a_multilingual_encoder_only_for_other_languages(manifest, shared_data):

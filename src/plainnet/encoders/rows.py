@@ -50,6 +50,13 @@ class Rows:
         length = len(range(self.length)[rows] if isinstance(rows, slice) else rows)
         return Rows(length, **{name: part[rows] for name, part in self.parts.items()})
 
+    def followed_by(self, other: Rows) -> Rows:
+        def joined(name: str, pair: list[Any]) -> Any:
+            return scipy.sparse.vstack(pair, format="csr") if name == "sparse" else np.concatenate(pair)
+
+        parts = {name: joined(name, [part, other.parts[name]]) for name, part in self.parts.items()}
+        return Rows(self.length + other.length, **parts)
+
     @property
     def values_per_row(self) -> int:
         """About how many values an average row stores."""

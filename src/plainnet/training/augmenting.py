@@ -1,14 +1,49 @@
-"""Training images that are shifted and mirrored afresh in each epoch."""
+"""More to train on: images that are shifted and mirrored in each epoch, and texts without their accents."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainnet.datasets.splits import Fold
 from plainnet.encoders.pixels import PixelEncoder
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import Examples
 from plainnet.support.jit import kernel
 from plainnet.training.settings import Settings
+from plainnet.training.shards import Shards
+
+_ACCENTED = 0.1  # of the rows; with fewer, the language is one that does without
+
+
+def with_unaccented_copies(shards: Shards) -> Shards:
+    """The rows with accents again, as if typed without them, for the members that train on the originals.
+
+    Terms count in both forms anyway, but a pretrained encoder makes something quite new of a bare text.
+    """
+    data, folds = shards.data, shards.folds
+    if data.sample is None or not data.sample.table.texts or callable(folds) or shards.period:
+        return shards
+    from plainnet.encoders.terms.tokens import without_accents
+
+    table = data.sample.table
+    texts = [list(cells) for cells in table.texts]
+    bare = [[cell and without_accents(cell) for cell in cells] for cells in texts]
+    copied = np.flatnonzero((np.array(texts, object) != np.array(bare, object)).any(axis=0))
+    if len(copied) < _ACCENTED * table.length:
+        return shards
+    examples = data.read(0)
+    rows, originals = data.plan.encode(replace(table, texts=bare).take(copied)), examples.rows.take(copied)
+    for _, columns in data.plan.derived_numbers:  # worked out afresh, these would know the row's own target
+        rows.parts["numbers"][:, columns] = originals.parts["numbers"][:, columns]
+    order = np.append(np.arange(table.length), copied)
+    both = replace(
+        examples,
+        rows=examples.rows.followed_by(replace(rows, offset=originals.offset)),
+        targets=examples.targets[order],
+        weights=None if examples.weights is None else examples.weights[order],
+    )
+    folds = [Fold(np.flatnonzero(np.isin(order, fold.training)), fold.validation) for fold in folds]
+    return replace(shards, data=replace(data, read=[both].__getitem__), folds=folds)
 
 
 @kernel

@@ -17,6 +17,7 @@ from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target
 from plainnet.support.errors import DivergenceError, notice, require
 from plainnet.support.wording import option
+from plainnet.training.augmenting import with_unaccented_copies
 from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
 from plainnet.training.class_weights import check_class_weight, reweighted, weigh_classes
 from plainnet.training.engine_choice import Runtime, estimate_work
@@ -99,6 +100,8 @@ def fit_networks(
             file = checkpoint and checkpoint.for_candidate(name)
             names = [each.name for each in (*candidates, *for_noise)]
             own_seed = seed + latest * (names.index(settings.name) % len(candidates))
+            if settings.unaccented_copies:
+                shards = with_unaccented_copies(shards)
             shards = shards.without(settings.unread)
             if settings.trees:
                 from plainnet.training.boosting import train_trees
@@ -136,9 +139,7 @@ def fit_networks(
             and shards.validates
             and would_gain(problem, partial(_unexplained, runs, shards))
         ):
-            notice(
-                f"A pretrained encoder is likely to do much better on this data: try {option('pretrained', 'auto')}."
-            )
+            notice(f"A pretrained encoder would probably do better: try {option('pretrained', 'auto')}.")
     return combine(target, runs, weights, diverged, choices.target.goal, encoded.class_weights)
 
 

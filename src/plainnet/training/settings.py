@@ -93,6 +93,7 @@ class Settings:
     unread: tuple[str, ...] = ()  # kinds of encoder in the shared plan that this candidate goes without
     # If not 0, `members` only judge the candidate on their folds, and this many then train on every row.
     final_members: int = 0
+    unaccented_copies: bool = False  # it also trains on some texts without their accents
     shift: int = 0  # each epoch moves each training image by up to so many pixels, each way
     mirror: bool = False  # and flips half of them left to right
 

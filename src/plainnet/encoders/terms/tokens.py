@@ -81,6 +81,14 @@ def unaccented(points: np.ndarray) -> np.ndarray:
     return np.where(points <= _LAST_ACCENTED, _bare_letters().take(points, mode="clip"), points)
 
 
+def without_accents(text: str) -> str:
+    if text.isascii():
+        return text
+    bare = unaccented(code_points(composed := unicodedata.normalize("NFC", text)))
+    found = bare.tobytes().decode("utf-32-le", "surrogatepass")
+    return text if found == composed else found
+
+
 def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).copy()
 

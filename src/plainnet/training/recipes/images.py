@@ -19,6 +19,9 @@ def image_candidates(problem: Problem, effort: Effort) -> list[Settings]:
     plain = _plain_setting(problem, sum(map(prod, shapes)))
     if effort == "best":
         plain = replace(plain, hidden_layer_sizes=tuple(2 * units for units in plain.hidden_layer_sizes))
+        if problem.rows >= _MANY:  # Muon fits moved images much sooner, but only large batches repay its step
+            rate = 3 * plain.learning_rate
+            plain = replace(plain, optimizer="muon", muon_rounds=2, batch_size=1024, learning_rate=rate)
     shifted = replace(plain, name="shifted", shift=max(1, min(*shapes[0][:2]) // 16), epochs=2 * plain.epochs)
     candidates = [plain, shifted, replace(shifted, name="mirrored", mirror=True)]
     # Many images already show most of the positions, so there the gain is small beside its cost.

@@ -27,7 +27,7 @@ def pretrained_candidates(problem: Problem) -> list[Settings]:
     if mixed:
         features, both = replace(subwords, term_rate=0.0), subwords
     else:
-        features = _head(problem, subwords.encodings)
+        features = replace(_head(problem, subwords.encodings), unaccented_copies=True)
         # The terms' rate is a multiple of the layers', and stays what it was.
         term_rate = subwords.term_rate * subwords.learning_rate / _RATE_BESIDE_TERMS
         both = replace(subwords, learning_rate=_RATE_BESIDE_TERMS, term_rate=term_rate, weight_decay=0.3)

@@ -21,7 +21,9 @@ def is_mixed(table: Table) -> bool:
 def text_recipe(problem: Problem, judge: bool = True) -> Settings:
     mixed = is_mixed(problem.table)
     settings = _mixed_recipe(problem) if mixed else _wide_recipe(problem)
-    settings = replace(settings, encodings=replace(settings.encodings, unaccented=True))
+    settings = replace(
+        settings, encodings=replace(settings.encodings, unaccented=True), unaccented_copies=True
+    )
     if problem.target.is_regression:  # plain steps gain nothing here, and a wild target could upset them
         return settings
     # Many classes need faster terms: each class has few rows to learn from.
