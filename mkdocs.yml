@@ -42,6 +42,7 @@ nav:
       - Tables and the blend: tables.md
       - Text: text.md
       - Images: images.md
+      - Pretrained encoders: pretrained.md
       - Reports and explanations: report.md
       - The command line: cli.md
       - ONNX: onnx.md

@@ -13,6 +13,7 @@ from plainnet.training.settings import Settings
 from plainnet.training.shards import Shards
 
 _ACCENTED = 0.1  # of the rows; with fewer, the language is one that does without
+_COPY_WEIGHT = 0.5  # so that a text that really has no accents outweighs a copy that looks the same
 
 
 def with_unaccented_copies(shards: Shards) -> Shards:
@@ -36,11 +37,13 @@ def with_unaccented_copies(shards: Shards) -> Shards:
     for _, columns in data.plan.derived_numbers:  # worked out afresh, these would know the row's own target
         rows.parts["numbers"][:, columns] = originals.parts["numbers"][:, columns]
     order = np.append(np.arange(table.length), copied)
+    weights = np.ones(len(order), np.float32) if examples.weights is None else examples.weights[order]
+    weights[table.length :] *= _COPY_WEIGHT
     both = replace(
         examples,
         rows=examples.rows.followed_by(replace(rows, offset=originals.offset)),
         targets=examples.targets[order],
-        weights=None if examples.weights is None else examples.weights[order],
+        weights=weights,
     )
     folds = [Fold(np.flatnonzero(np.isin(order, fold.training)), fold.validation) for fold in folds]
     return replace(shards, data=replace(data, read=[both].__getitem__), folds=folds)

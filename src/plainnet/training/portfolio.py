@@ -48,7 +48,7 @@ def combine(
         settings = run.settings
         # Members that trained on the same rows agree too well for their mean to be any softer.
         factor = confidence_for(
-            factor, np.count_nonzero(weights) if settings.final_members else len(run.members)
+            factor, int(np.count_nonzero(weights)) if settings.final_members else len(run.members)
         )
         candidates.append(
             Candidate(settings.name, _error(target, own), weight, run.seconds, settings.as_record())
