@@ -9,7 +9,7 @@ _SPARED = 0.05  # a share of the rows that a model does not miss
 _FOLDS, _FEW_ROWS = 5, 2_000
 
 
-def judged(settings: Settings, problem: Problem) -> Settings:
+def judged(settings: Settings, problem: Problem, costly: bool = False) -> Settings:
     """Of many rows, a few are held out. Otherwise fold networks judge it, and then it trains on them all."""
     share, settings = _ENOUGH_ROWS / problem.rows, replace(settings, calibrate=True)
     if share <= _SPARED:
@@ -19,7 +19,7 @@ def judged(settings: Settings, problem: Problem) -> Settings:
     return replace(
         settings,
         validation_fraction=1 / _FOLDS,
-        members=_FOLDS if problem.rows < _FEW_ROWS else 2,
+        members=_FOLDS if problem.rows < _FEW_ROWS and not costly else 2,
         final_members=settings.members,
         keep_best=False,
     )
