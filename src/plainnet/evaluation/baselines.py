@@ -27,6 +27,7 @@ from plainnet.training.linear.job import LinearChoices
 from plainnet.training.targets import TargetOptions
 
 _FOLDS = 4
+_TOLERANCE = 3e-3  # what a last Newton step may still promise; it leaves far less
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000
 _MOST_WORK = 4e7  # rows × inputs × outputs, which keeps the fit to a few seconds
 _TYPICAL_WORDS, _TYPICAL_PIXELS = 20, 64 * 64 * 3
@@ -65,7 +66,9 @@ def _linear_choices(target: Target) -> LinearChoices:
     )
     power = target.objective.power if isinstance(target.objective, Tweedie) else None
     return LinearChoices(
-        1.0 if loss == "huber" else None, target=TargetOptions(loss, power, target.exposure or None)
+        1.0 if loss == "huber" else None,
+        target=TargetOptions(loss, power, target.exposure or None),
+        tolerance=_TOLERANCE,
     )
 
 

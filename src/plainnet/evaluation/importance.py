@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plainnet.evaluation.mixing import take, values_per_row
+from plainnet.evaluation.mixing import ByPlan, take, values_per_row
 from plainnet.evaluation.scored import Scored
 
 SHUFFLES = 5
@@ -32,18 +32,23 @@ def permutation_importance(scored: Scored) -> Importance | None:
         return None
     chosen, rows = scored.sample(int(np.clip(_WORK / work, _FEWEST_ROWS, _MOST_ROWS)))
 
-    def error(predicted: np.ndarray) -> float:
-        return float(
-            scored.target.error_from(scored.target.row_losses(scored.truth[chosen], predicted).mean())
-        )
+    def losses(rows: ByPlan, places: np.ndarray) -> np.ndarray:
+        return scored.target.row_losses(scored.truth[chosen[places]], scored.predict(rows))
 
-    rng = np.random.default_rng(0)
-    shuffled = [take(rows, rng.permutation(len(chosen))) for _ in range(SHUFFLES)]
-    errors = [
-        [error(scored.predict(sources.mix(sources.single(name), other, rows))) for other in shuffled]
-        for name in sources.names
-    ]
-    rises = np.array(errors) - error(scored.predict(rows))
+    rng, usual = np.random.default_rng(0), losses(rows, np.arange(len(chosen)))
+    donors = np.array([rng.permutation(len(chosen)) for _ in range(SHUFFLES)])
+    errors = []
+    for name in sources.names:
+        # In a column of flags or of few levels, most rows get the value that they had.
+        shuffles, places = np.nonzero(sources.differs(name, rows, donors))
+        own = np.tile(usual, (SHUFFLES, 1))
+        if len(places):
+            mixed = sources.mix(
+                sources.single(name), take(rows, donors[shuffles, places]), take(rows, places)
+            )
+            own[shuffles, places] = losses(mixed, places)
+        errors.append([scored.target.error_from(each) for each in own.mean(axis=1)])
+    rises = np.array(errors) - scored.target.error_from(usual.mean())
     order = np.argsort(-rises.mean(axis=1), kind="stable")
     return Importance([sources.names[index] for index in order], rises[order], len(chosen))
 

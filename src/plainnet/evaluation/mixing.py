@@ -71,6 +71,15 @@ class Sources:
         parts = {part: mixed(part, one, second.parts[part]) for part, one in first.parts.items()}
         return plan.refresh(Rows(first.length, **parts))  # a derived feature may depend on several columns
 
+    def differs(self, name: str, encoded: ByPlan, donors: np.ndarray) -> np.ndarray:
+        """Whether each row's features from this column may differ from its donor's. `donors` is (…, rows)."""
+        found, position = np.zeros(donors.shape, bool), self.names.index(name)
+        for plan, rows in encoded.items():
+            for part, matrix in rows.parts.items():
+                if len(own := np.flatnonzero(self.behind[plan][part] == position)):
+                    found |= is_sparse(matrix) or ((values := matrix[:, own])[donors] != values).any(axis=-1)
+        return found
+
     def single(self, name: str) -> np.ndarray:
         return np.arange(len(self.names)) == self.names.index(name)
 

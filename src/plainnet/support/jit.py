@@ -12,21 +12,60 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 
 from plainnet.support.files import cache_root
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _LinkedOnly(codegen.JITCodeLibrary):
+    """A helper's code, left as it is until a kernel links it in.
+
+    Numba would optimise each helper and make machine code of it, and then do both again in every caller.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        return _WithoutEnvironment(self._codegen)
+
+
+class _WithoutEnvironment:
+    """There is no machine code in which to note a helper's Python objects, and it has none."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def set_env(self, *_: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+class _HelperCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_HELPER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
-    return numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function)
+    return numba.njit(**_HELPER_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that is always merged into its caller, so that its vectors stay in registers."""
-    return numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)(function)
+    return numba.njit(**_HELPER_OPTIONS, forceinline=True)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

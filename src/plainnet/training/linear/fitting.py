@@ -41,7 +41,8 @@ def fit_linear(
         least_squares = isinstance(objective, SquaredError) and not job.moments.gaps
         _check(data, choices, job, least_squares)
         small = least_squares and can_factor(design.first, job.moments.rows)
-        penalty = Penalty(_strength(data, choices, job, small), choices.l1_ratio)
+        strength, start = _strength(data, choices, job, small)
+        penalty = Penalty(strength, choices.l1_ratio)
         groups, factored = data.groups if choices.standard_errors == "cluster" else None, None
         if least_squares and not penalty.lasso:
             model, factored = fit_regression(
@@ -54,8 +55,8 @@ def fit_linear(
             if choices.standard_errors != "classical":
                 model = _with_statistics(job, theta, plain.errors is not None, penalty, choices, groups)
         else:
-            model = _with_statistics(job, *(found := _solve(job, penalty, small)), penalty, choices, groups)
-            theta = found[0]
+            theta, has_errors = _solve(job, penalty, small, start, choices.tolerance)
+            model = _with_statistics(job, theta, has_errors, penalty, choices, groups)
 
         if goal := choices.target.goal:
             held = averaged(held_out_outputs(design, objective, penalty, Folds.of(data), theta), job.network)
@@ -94,19 +95,26 @@ def _check(data: Dataset, choices: LinearChoices, job: Job, least_squares: bool)
         )
 
 
-def _strength(data: Dataset, choices: LinearChoices, job: Job, small: bool) -> float:
+def _strength(
+    data: Dataset, choices: LinearChoices, job: Job, small: bool
+) -> tuple[float, np.ndarray | None]:
+    """The penalty's, and any θ that the search for it has left to start from."""
     if choices.strength is not None:
-        return choices.strength
+        return choices.strength, None
     if small:
-        found = best_strength_for_least_squares(job.design, choices.l1_ratio, Folds.of(data))
+        found, start = best_strength_for_least_squares(job.design, choices.l1_ratio, Folds.of(data)), None
     else:
-        found = walk_to_best_strength(job.design, job.target.objective, choices.l1_ratio, Folds.of(data))
+        found, start = walk_to_best_strength(
+            job.design, job.target.objective, choices.l1_ratio, Folds.of(data), choices.tolerance
+        )
     name, value = ("alpha", found) if job.target.is_regression else ("C", 0.5 / found)
     notice(f"Cross-validation chose {option(name)} {number(value, 3)}.")
-    return found
+    return found, start
 
 
-def _solve(job: Job, penalty: Penalty, small: bool) -> tuple[np.ndarray, bool]:
+def _solve(
+    job: Job, penalty: Penalty, small: bool, start: np.ndarray | None, tolerance: float | None
+) -> tuple[np.ndarray, bool]:
     """θ, and whether it has standard errors. A lasso's choice of columns, or a median, has none."""
     objective, design = job.target.objective, job.design
     if isinstance(objective, AbsoluteError):
@@ -120,7 +128,7 @@ def _solve(job: Job, penalty: Penalty, small: bool) -> tuple[np.ndarray, bool]:
         job.record(theta := elastic_net(factorise(design.blocks, job.intercept), penalty))
         finite = True
     else:
-        theta, finite = optimum(design, objective, penalty, job.record)
+        theta, finite = optimum(design, objective, penalty, job.record, start, tolerance)
     return theta, finite and not penalty.lasso
 
 

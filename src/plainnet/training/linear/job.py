@@ -120,6 +120,9 @@ class LinearChoices:
     class_weight: Any = None
     target: TargetOptions = NO_OPTIONS
     pretrained: tuple[tuple[str, str], ...] = ()  # as in `Encodings`
+    tolerance: float | None = (
+        None  # the share of the loss that is not worth a step, if scores are all that matter
+    )
 
 
 @contextmanager

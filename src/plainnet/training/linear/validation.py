@@ -92,8 +92,13 @@ def held_out_outputs(
         ]
 
 
-def walk_to_best_strength(design: Design, objective: Objective, l1_ratio: float, folds: Folds) -> float:
-    """From 0.5, stride towards stronger or else weaker penalties for as long as the held-out loss falls."""
+def walk_to_best_strength(
+    design: Design, objective: Objective, l1_ratio: float, folds: Folds, tolerance: float | None = None
+) -> tuple[float, np.ndarray]:
+    """From 0.5, stride towards stronger or else weaker penalties for as long as the held-out loss falls.
+
+    Returns the best, and a fold's θ under it, which is near that of all the rows.
+    """
     trainings = {
         fold: folds.training(design, fold) for fold in folds.worth_fitting(design, objective.outputs)
     }
@@ -103,7 +108,7 @@ def walk_to_best_strength(design: Design, objective: Objective, l1_ratio: float,
         for fold, own in trainings.items():
             with warnings.catch_warnings(action="ignore", category=PlainnetWarning):
                 thetas[fold] = optimum(
-                    own, objective, Penalty(strength, l1_ratio), None, starts.get(fold), _ROUGH
+                    own, objective, Penalty(strength, l1_ratio), None, starts.get(fold), tolerance or _ROUGH
                 )[0]
             held = folds.held_out(design, fold, thetas[fold])
             loss += held.weights @ objective.losses(held.outputs, held.targets)
@@ -117,12 +122,12 @@ def walk_to_best_strength(design: Design, objective: Objective, l1_ratio: float,
             loss, latest = judge(strength := strength * stride, latest)
             empty = not any(theta[design.first.intercept :].any() for theta in latest.values())
             if loss < lowest * (1 - _ROUGH):
-                best, lowest, moved = strength, loss, True
+                best, lowest, thetas, moved = strength, loss, latest, True
             elif not (empty and stride < 1):  # a lasso that keeps nothing may yet keep something
                 break
         if moved:
             break
-    return best
+    return best, thetas[folds.count - 1]
 
 
 def best_strength_for_least_squares(design: Design, l1_ratio: float, folds: Folds) -> float:
