@@ -56,6 +56,7 @@ CASES = {
     ),
     "muon, embedded": (mlp(MIXED, (33, 8), 1, "silu"), StepRule(48, "muon", muon_rounds=2, lazy_sparse=True)),
     "muon, sparse alone": (mlp(Inputs(sparse=50), (8,), 1), StepRule(16, "muon")),
+    "muon, in whole strips": (mlp(MIXED, (64, 96), 1), StepRule(48, "muon", muon_rounds=2)),
     "everything": (
         mlp(MIXED, (100, 17), 5, "silu", SOFTMAX),
         StepRule(

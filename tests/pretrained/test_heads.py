@@ -35,6 +35,7 @@ def test_few_labels_go_further_with_an_encoder(shared_data, report):
     assert model.score(test, "category") > linear - 0.02
     page = report(model, test, "category")
     assert "with the same pretrained features" in page.inner_text("body")
+    assert "validation loss rose" not in page.inner_text("body")
     assert "Words that weigh most in “text”" in titles(page)
 
 

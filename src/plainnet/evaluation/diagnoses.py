@@ -107,11 +107,15 @@ def _weakness(scored: Scored, constant: Scores, linear: Scores | None) -> Iterat
             "inputs may say little about the target, or the model may need more rows or epochs.",
         )
     elif linear and own > simple and max(lead("accuracy", linear), lead("balanced_accuracy", linear)) <= 0:
+        advice = (
+            f"Consider a linear model{either('', ' (--model linear)')}, whose coefficients can be read, or "
+        )
+        if scored.model.record.settings.get("pretrained"):
+            advice = "The pretrained encoder does nearly all the work. Try a larger one, or "
         yield Diagnosis(
             "A linear model does as well",
             f"The {name} is {number(own)}, against {number(simple)} for a linear model.",
-            f"Consider a linear model{either('', ' (--model linear)')}, whose coefficients can be read, or "
-            "find more rows.",
+            advice + "find more rows.",
         )
 
 
@@ -167,13 +171,16 @@ def _worse_than_held_out(scored: Scored) -> Iterator[Diagnosis]:
 
 def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
     model, history = scored.model, scored.model.record.history
-    if any(each.name in PORTFOLIO for each in model.record.candidates):
+    # A temperature undoes the rise in the loss of a classifier that is meant to train to the end.
+    settings = model.record.settings
+    tempered = settings.get("calibrate") and not settings.get("keep_best") and history.get("val_accuracy")
+    if tempered or any(each.name in PORTFOLIO for each in model.record.candidates):
         yield from _worse_than_held_out(scored)
         return
     if not model.record.linear:
         advice = f"Try fewer epochs, more dropout or {option('weight_decay')}, smaller layers, or more rows."
         if losses := history.get("val_loss"):
-            undone, best = bool(model.record.settings.get("keep_best")), int(np.argmin(losses))
+            undone, best = bool(settings.get("keep_best")), int(np.argmin(losses))
             rise = _VALIDATION_RISE_IF_UNDONE if undone else _VALIDATION_RISE
             risen = losses[-1] > max(rise * losses[best], losses[best] + _NEGLIGIBLE * losses[0])
             if risen and history["train_loss"][-1] < history["train_loss"][best]:

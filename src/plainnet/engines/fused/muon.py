@@ -8,14 +8,15 @@ from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import hold
 from plainnet.engines.fused.records import Pointer, Record
-from plainnet.engines.fused.vector import LANES, fma, load, store, total, zero
+from plainnet.engines.fused.vector import LANES, fma, load, store, total, transpose_8x8, zero
 from plainnet.engines.interface import MUON_EPSILON, MUON_POLYNOMIAL, MUON_SIZE
 from plainnet.support.jit import helper, inlined
 
 _LINEAR, _CUBIC, _QUINTIC = MUON_POLYNOMIAL
+_STRIP = 2 * LANES  # the width of a tile
 
 
-@inlined
+@helper
 def _product(
     layer: Record,
     out: Pointer,
@@ -24,28 +25,41 @@ def _product(
     right: Pointer,
     rows: int,
     depth: int,
-    transposed: bool,
+    symmetric: bool,
 ) -> None:
-    """out = left·right, or leftᵀ·right, for matrices with the layer's stride and columns."""
-    stride = layer.stride
-    row_step, depth_step = (1, stride) if transposed else (stride, 1)
-    multiply(
-        out,
-        stride,
-        zeros,
-        int64(0),
-        left,
-        row_step,
-        depth_step,
-        right,
-        stride,
-        rows,
-        layer.columns,
-        depth,
-        int64(KEEP),
-        out,
-        1.0,
-    )
+    """out = left·right, for matrices with the layer's stride and columns.
+
+    If `symmetric`, out = leftᵀ·right is known to be so, and only its lower strips are multiplied.
+    """
+    stride, columns = layer.stride, layer.columns
+    row_step, depth_step = (1, stride) if symmetric else (stride, 1)
+    strip = (
+        _STRIP if symmetric and rows % _STRIP == 0 else columns
+    )  # a ragged edge would spill into the padding
+    for first in range(0, columns, strip):
+        corner = shift(out, first * stride + first)
+        multiply(
+            corner,
+            stride,
+            zeros,
+            int64(0),
+            shift(left, first * row_step),
+            row_step,
+            depth_step,
+            shift(right, first),
+            stride,
+            rows - first,
+            strip,
+            depth,
+            int64(KEEP),
+            corner,
+            1.0,
+        )
+        for row in range(first + strip, columns, 8):
+            for column in range(first, first + strip, 8):
+                transpose_8x8(
+                    shift(out, column * stride + row), stride, shift(out, row * stride + column), stride
+                )
 
 
 @inlined
@@ -116,7 +130,7 @@ def step_matrix(
             _scale(layer, gram, gram, second, 0.0)
             scale = math.sqrt(first * second)
         _scale(layer, inner, gram, _QUINTIC, _CUBIC)
-        _product(layer, factor, zeros, gram, inner, units, units, False)
+        _product(layer, factor, zeros, gram, inner, units, units, True)
         _scale(layer, factor, factor, scale, scale * _LINEAR)
         _product(layer, other, zeros, x, factor, inputs, units, False)
         x, other = other, x
