@@ -148,8 +148,8 @@ def main():
     data = load()
     contenders = {  # the least speed-up wanted, and the runs in each round
         "plainnet": (plainnet_fit(*data), None, 7),
-        "PyTorch, a DataLoader loop": (torch_fit(*data), 80, 1),
-        "scikit-learn MLPRegressor": (sklearn_fit(*data), 30, 1),
+        "PyTorch, a DataLoader loop": (torch_fit(*data), 130, 1),
+        "scikit-learn MLPRegressor": (sklearn_fit(*data), 50, 1),
         "JAX, a jitted `scan` an epoch": (jax_fit(*data), 4, 3),
     }
     times, losses = {name: [] for name in contenders}, {}
@@ -174,7 +174,10 @@ def main():
     forward = 2 * sum(fan_in * units for fan_in, units in pairwise(WIDTHS))
     training = 3 * forward - 2 * WIDTHS[0] * WIDTHS[1]  # the input needs no gradient
     flops = EPOCHS * (training * len(data[0]) + forward * len(data[1]))
-    print(f"Achieved {flops / ours / 1e9:.0f} GFLOP/s in all; a core's peak is {peak_gflops():.0f}.")
+    rate, peak = flops / ours / 1e9, peak_gflops()
+    print(
+        f"{rate:.0f} GFLOP/s in all, and a core's peak is {peak:.0f}. Half wanted: {verdict(rate >= peak / 2)}."
+    )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from plainnet.support.devices import usable_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 RESULTS = ROOT / "benchmarks" / "results"  # not committed
 
 

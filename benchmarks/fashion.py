@@ -15,11 +15,13 @@ import torch
 from sklearn import neural_network
 from torch import nn
 
-from benchmarks.common import machine, print_table, seconds, verdict
+from benchmarks.common import FASHION, machine, print_table, seconds, verdict
+from benchmarks.peak import peak_gflops
 from plainnet import MLPClassifier
 from plainnet.encoders.pixels import fit_pixel_values
 from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.engines.fused.engine import FusedEngine
+from plainnet.engines.fused.vector import LANES
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import SoftmaxCrossEntropy
@@ -173,11 +175,14 @@ def speed(images, y, test_images, y_test):
     taken = {name: statistics.median(each) for name, each in times.items()}
 
     rows = []
-    for name, target in zip(contenders, (None, 3.5, 1.8, 1), strict=False):
+    for name, target in zip(contenders, (None, 3.5, 1.8, 1.8 if LANES == 16 else 1.3), strict=False):
         ratio = taken[name] / taken["plainnet"]
         outcome = (f"{ratio:.2f}×", f"{target}×", verdict(ratio >= target)) if target else ("", "", "")
         rows.append((name, f"{taken[name]:.2f}", f"{np.mean(accuracies[name]):.2f}", *outcome))
     print_table(("fashion MLP recipe", "seconds", "test accuracy, %", "speed-up", "target", ""), rows)
+    flops = EPOCHS * len(y) * 2 * (2 * 784 * 256 + 3 * 256 * 10)  # the input needs no gradient
+    share = flops / taken["plainnet"] / 1e9 / (peak_gflops() * usable_cores())
+    print(f"{share:.0%} of the cores' peak, of 70% wanted: {verdict(share >= 0.7)}.\n")
 
     scores, ours, limit = accuracies["default"], taken["default"], taken["scikit-learn"]
     spread = f"{np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f})"
@@ -192,7 +197,7 @@ def speed(images, y, test_images, y_test):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--data", type=Path, default=FASHION)
     parser.add_argument("--rows", type=int, help="train on this many images, to check the script")
     parser.add_argument("--only", choices=("agreement", "speed"))
     options = parser.parse_args()

@@ -16,7 +16,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
-from benchmarks.common import SHARED_DATA, calibration_error, machine, manifest, print_table, seconds, verdict
+from benchmarks.common import (
+    FASHION,
+    SHARED_DATA,
+    calibration_error,
+    machine,
+    manifest,
+    print_table,
+    seconds,
+    verdict,
+)
 from benchmarks.text import SETS, load
 from plainnet import MLPClassifier
 from plainnet.encoders.pretrained import ENGLISH, PHOTOS, PretrainedEncoder
@@ -30,7 +39,6 @@ from plainnet.support.devices import usable_cores
 from plainnet.teaching.experiments.fashion import read_part
 
 SEEDS, DRAWS, ROUNDS = 3, 5, 3
-FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 def scores(model, X, y):

@@ -1,4 +1,4 @@
-"""What `--report` adds to `plainnet fit` on adult: python -m benchmarks.report"""
+"""What `--report` adds to `plainnet fit`, on a usual table, a wide one, many classes, and images."""
 
 import argparse
 import statistics
@@ -7,49 +7,44 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import SHARED_DATA, machine, manifest, print_table, seconds, verdict
+from benchmarks.common import FASHION, SHARED_DATA, machine, manifest, print_table, seconds, verdict
 
 MOST_SECONDS, MOST_MEGABYTES = 5, 2
+
+
+def jobs() -> dict[str, list]:
+    entries, found = manifest(), {"Fashion-MNIST": [FASHION / "train-images-idx3-ubyte.gz"]}
+    for name in ("adult", "qsar_androgen", "letter", "banking77"):
+        entry = entries[name]
+        found[name] = [
+            SHARED_DATA / (entry.get("file") or entry["files"]["train"]),
+            "--target",
+            entry["target"],
+        ]
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    repeats = parser.parse_args().repeats
-    adult = manifest()["adult"]
-    command = [
-        sys.executable,
-        "-m",
-        "plainnet",
-        "fit",
-        SHARED_DATA / adult["file"],
-        "--target",
-        adult["target"],
-    ]
+    repeats, rows = parser.parse_args().repeats, []
 
-    def fit(*flags: str | Path) -> float:
-        return seconds(lambda: subprocess.run([*command, *flags], check=True, capture_output=True))
+    def fit(*arguments: str | Path) -> float:
+        command = [sys.executable, "-m", "plainnet", "fit", *arguments]
+        return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
 
     with TemporaryDirectory() as folder:
         page = Path(folder) / "report.html"
-        fit("--report", page)  # fills the caches of Numba and Matplotlib
-        pairs = [(fit(), fit("--report", page)) for _ in range(repeats)]
-        megabytes = page.stat().st_size / 1e6
-    added = statistics.median(reported - plain for plain, reported in pairs)
-    alone = statistics.median(plain for plain, _ in pairs)
-    print(f"{machine()}. Whole processes, median of {repeats} pairs; fit alone took {alone:.1f} s.\n")
-    print_table(
-        ["report on adult", "measured", "target", ""],
-        [
-            ["time added", f"{added:.1f} s", f"at most {MOST_SECONDS} s", verdict(added <= MOST_SECONDS)],
-            [
-                "size",
-                f"{megabytes:.2f} MB",
-                f"under {MOST_MEGABYTES} MB",
-                verdict(megabytes < MOST_MEGABYTES),
-            ],
-        ],
-    )
+        fit(*jobs()["banking77"], "--report", page)  # fills the caches of Numba and Matplotlib
+        for name, job in jobs().items():
+            pairs = [(fit(*job), fit(*job, "--report", page)) for _ in range(repeats)]
+            added = statistics.median(reported - plain for plain, reported in pairs)
+            alone, megabytes = statistics.median(plain for plain, _ in pairs), page.stat().st_size / 1e6
+            met = added <= max(alone, MOST_SECONDS) and megabytes < MOST_MEGABYTES
+            rows.append([name, f"{alone:.1f}", f"{added:.1f}", f"{megabytes:.2f}", verdict(met)])
+    print(f"{machine()}. Whole processes, median of {repeats} pairs.\n")
+    target = f"adds at most the fit's time or {MOST_SECONDS} s, and under {MOST_MEGABYTES} MB"
+    print_table(["data", "fit, s", "the report adds, s", "MB", target], rows)
 
 
 if __name__ == "__main__":

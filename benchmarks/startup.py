@@ -9,11 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, print_table, verdict
+from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, median_seconds, print_table, verdict
 
 NOTICE = "Compiling plainnet's kernels"
+PEER = "import sklearn.neural_network, pandas"
 
 
 def install(folder: Path) -> None:
@@ -59,6 +61,7 @@ def main() -> None:
         warm_runs = [run(python, fit, site, cache) for _ in range(repeats)]
         warm = statistics.median(seconds for seconds, _ in warm_runs)
         helping = statistics.median(run(python, ["--help"], site, cache)[0] for _ in range(repeats))
+        importing = median_seconds(partial(subprocess.run, [python, "-c", PEER], check=True), repeats)
         untouched = listing(site) == before  # permissions alone would not stop root
 
     told = NOTICE in first_said and not any(NOTICE in said for _, said in warm_runs)
@@ -72,9 +75,10 @@ def main() -> None:
                 "20 s",
                 verdict(first - warm <= 20),
             ],
-            ["the first fit, whole process", f"{first:.1f} s", "", ""],
+            [f"`{PEER}`", f"{importing:.2f} s", "", ""],
+            ["the first fit, whole process", f"{first:.1f} s", "4× that", verdict(first <= 4 * importing)],
             ["only the first says that it compiles", "yes" if told else "no", "yes", verdict(told)],
-            ["a warm fit, whole process", f"{warm:.2f} s", "4 s", verdict(warm <= 4)],
+            ["a warm fit, whole process", f"{warm:.2f} s", "1.5× that", verdict(warm <= 1.5 * importing)],
             ["`--help`", f"{helping:.2f} s", "0.3 s", verdict(helping <= 0.3)],
             ["ran read-only, install unchanged", "yes" if untouched else "no", "yes", verdict(untouched)],
         ],

@@ -23,6 +23,7 @@ _MOST_PASSES = 1_000  # over rows that are on disk
 _MOST_BLOCK_CELLS = 10_000_000
 _FEW_COEFFICIENTS = 200
 _SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
+_ROUGH_TOLERANCE, _MANY_COLUMNS = 1e-3, 500
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -116,7 +117,9 @@ def newton_optimum(
     surface = Surface(design, objective, penalty)
     scaling, ridge, at, tolerance = surface.scaling, surface.ridge, surface.at, tolerance or surface.tolerance
     fits, value = at(theta := surface.start(start))
-    first_value, products, passes = value, np.inf, 0
+    first_value, products, passes, rough = value, np.inf, 0, tolerance >= _ROUGH_TOLERANCE
+    if rough and scaling.split > _MANY_COLUMNS:  # it may be done before a whole inverse would pay
+        precondition, products = _rough_inverse(fits, ridge, 0, objective.outputs), 0
 
     def hessian(direction: np.ndarray) -> np.ndarray:
         return sum((each.bend(direction) for each in fits()), ridge * direction)
@@ -126,7 +129,9 @@ def newton_optimum(
         # A new inverse costs about as much as one product for every 20 columns, so wait until it would pay.
         if products >= scaling.split / 20:
             precondition, products = _rough_inverse(fits, ridge, scaling.split, objective.outputs), 0
-        step, used = _conjugate_gradients(hessian, precondition, -gradient, value or 1.0)
+        step, used = _conjugate_gradients(
+            hessian, precondition, -gradient, value or 1.0, 0.3 if rough else 0.03
+        )
         products, passes, promised = products + used, passes + used, -np.vdot(gradient, step)
         converged = promised <= tolerance * value or value < 1e-12 * first_value
         for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
@@ -196,13 +201,13 @@ def _gram(dense: np.ndarray, curvature: np.ndarray) -> np.ndarray:
 
 
 def _conjugate_gradients(
-    hessian: Operator, precondition: Operator, right: np.ndarray, scale: float
+    hessian: Operator, precondition: Operator, right: np.ndarray, scale: float, coarsest: float
 ) -> tuple[np.ndarray, int]:
     """Solve hessian(step) = right, the more finely the nearer the optimum, and count the products used."""
     step, residual = np.zeros(right.shape), np.ascontiguousarray(right)
     direction = precondition(residual)
     size = np.vdot(residual, direction)
-    enough = size * np.clip(np.sqrt(max(size, 0) / scale), 1e-8, 0.03)
+    enough = size * np.clip(np.sqrt(max(size, 0) / scale), 1e-8, coarsest)
     used = 0
     while used < _MOST_INNER_STEPS:
         product, used = hessian(direction), used + 1
