@@ -175,9 +175,7 @@ def main():
     training = 3 * forward - 2 * WIDTHS[0] * WIDTHS[1]  # the input needs no gradient
     flops = EPOCHS * (training * len(data[0]) + forward * len(data[1]))
     rate, peak = flops / ours / 1e9, peak_gflops()
-    print(
-        f"{rate:.0f} GFLOP/s in all, and a core's peak is {peak:.0f}. Half wanted: {verdict(rate >= peak / 2)}."
-    )
+    print(f"{rate:.0f} GFLOP/s of a core's peak of {peak:.0f}. Half wanted: {verdict(rate >= peak / 2)}.")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import RESULTS, SHARED_DATA, machine, manifest, print_table, verdict
+from benchmarks.common import FASHION, RESULTS, SHARED_DATA, machine, manifest, print_table, verdict
 from plainnet.api.comparison import set_up
 from plainnet.api.comparison_models import Contest, run_model, suitable_models
 from plainnet.api.comparison_ranking import Outcome, metric_names, rank
@@ -186,7 +186,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--time-limit", type=float, default=3600)
     parser.add_argument("--transformer", default=DEFAULT_TRANSFORMER)
-    parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--fashion", type=Path, default=FASHION)
     options = parser.parse_args()
     scores = {}
     for name in options.data:
