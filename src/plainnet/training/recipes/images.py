@@ -10,6 +10,7 @@ from plainnet.training.settings import Effort, Problem, Settings
 _FIRST_LAYER_WEIGHTS = 1 << 25  # 128 MiB
 _WEIGHTS_AN_IMAGE = 2_000
 _MOST_EPOCHS = 100
+_SMALL = 1024  # values in an image
 _MANY = 20_000  # images
 
 
@@ -18,7 +19,7 @@ def image_candidates(problem: Problem, effort: Effort) -> list[Settings]:
     shapes = (
         [problem.table.schema.image_shape] if problem.table.schema.image_shape else _photo_shapes(problem)
     )
-    plain = _plain_setting(problem, sum(map(prod, shapes)))
+    plain = _plain_setting(problem, values := sum(map(prod, shapes)))
     if effort == "best":
         plain = replace(plain, hidden_layer_sizes=tuple(2 * units for units in plain.hidden_layer_sizes))
         if problem.rows >= _MANY:  # Muon fits moved images much sooner, but only large batches repay its step
@@ -33,7 +34,8 @@ def image_candidates(problem: Problem, effort: Effort) -> list[Settings]:
     candidates = [plain, shifted, replace(shifted, name="mirrored", mirror=True)]
     # Many images already show most of the positions, so there the gain is small beside its cost.
     few = effort == "normal" and problem.rows < _MANY
-    return [judged(each, problem, costly=True) for each in candidates[: 3 if few or effort == "best" else 1]]
+    candidates = candidates[: 3 if few or effort == "best" else 1]
+    return [judged(each, problem, costly=values > _SMALL) for each in candidates]
 
 
 def _photo_shapes(problem: Problem) -> list[tuple[int, int, int]]:

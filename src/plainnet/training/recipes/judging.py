@@ -10,7 +10,10 @@ _FOLDS, _FEW_ROWS = 5, 2_000
 
 
 def judged(settings: Settings, problem: Problem, costly: bool = False) -> Settings:
-    """Of many rows, a few are held out. Otherwise fold networks judge it, and then it trains on them all."""
+    """Of many rows, a few are held out. Otherwise fold networks judge it, and then it trains on them all.
+
+    Few rows are all held out in turn, unless the network is `costly`.
+    """
     share, settings = _ENOUGH_ROWS / problem.rows, replace(settings, calibrate=True)
     if share <= _SPARED:
         return replace(settings, validation_fraction=share, keep_best=False)
