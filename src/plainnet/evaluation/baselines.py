@@ -17,6 +17,7 @@ from plainnet.datasets.splits import cross_validation_folds
 from plainnet.encoders.pretrained import PretrainedEncoder
 from plainnet.evaluation.metrics import Scores, score
 from plainnet.evaluation.scored import Scored, constant_guess, guesses
+from plainnet.io.images.files import MAX_STORED_PIXELS
 from plainnet.model.objectives import Tweedie
 from plainnet.model.record import LinearStatistics
 from plainnet.model.target import Target
@@ -30,7 +31,7 @@ _FOLDS = 4
 _TOLERANCE = 3e-3  # what a last Newton step may still promise; it leaves far less
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000
 _MOST_WORK = 4e7  # rows × inputs × outputs, which keeps the fit to a few seconds
-_TYPICAL_WORDS, _TYPICAL_PIXELS = 20, 64 * 64 * 3
+_TYPICAL_WORDS = 20
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
         len(schema.used)
         + sum(each.width for each in frozen.values())
         + prod(schema.image_shape or [0]) * (not frozen)
-        + _TYPICAL_PIXELS * len(set(schema.names("image")) - frozen.keys())
+        + 3 * MAX_STORED_PIXELS * len(set(schema.names("image")) - frozen.keys())
         + _TYPICAL_WORDS * (len(scored.table.texts) + bool(schema.width))
     )
     most = int(np.clip(_MOST_WORK / (inputs * scored.target.outputs), _FEWEST_ROWS, _MOST_ROWS))

@@ -89,7 +89,7 @@ class Rival(BaseEstimator):
         self.__dict__.pop("fitted_", None)
         data = read_one_target(X, y, self.task, self.column_types)
         require(data.weights is None or self._takes_weights, f"{type(self).__name__} does not take weights.")
-        self.given_schema_ = data.table.schema
+        self._given_schema = data.table.schema
         data = replace(data, table=_without_photos(data.table))
         self.schema_ = data.table.schema
         require(
@@ -101,7 +101,7 @@ class Rival(BaseEstimator):
             training, validation = stopping_split(data, 0.2 if data.rows < _SMALL else 0.1, seed)
         else:
             task = "classification" if data.classification else "regression"
-            given = read_one_target(X_val, y_val, task, None, self.given_schema_, type(self).__name__)
+            given = read_one_target(X_val, y_val, task, None, self._given_schema, type(self).__name__)
             training, validation = data, replace(given, table=_without_photos(given.table, self.schema_))
         self._weights = training.weights, validation.weights
         self._fit(training.table, self._truth(training), validation.table, self._truth(validation), seed)
@@ -160,7 +160,7 @@ class Rival(BaseEstimator):
 
     def _conform(self, X: Any) -> Table:
         check_is_fitted(self)
-        return _without_photos(conform_table(X, self.given_schema_, type(self).__name__), self.schema_)
+        return _without_photos(conform_table(X, self._given_schema, type(self).__name__), self.schema_)
 
     def _decoded(self, X: Any) -> np.ndarray:
         table = self._conform(X)
