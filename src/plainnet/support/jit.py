@@ -13,6 +13,8 @@ from typing import Any
 
 import numba
 from numba.core import caching, codegen, compiler, event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 from plainnet.support.files import cache_root
 
@@ -74,7 +76,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     Numba's own cache misses edits to callees in other files. This one is keyed by every source file in the
     kernel's folder and by the constants that it reads, so a kernel must call only helpers from that folder.
     """
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    return cached_dispatcher(function)
+
+
+def cached_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     folder = _cache_folder(Path(inspect.getfile(function)).parent, repr(_constants(function, set())))
     if folder is not None:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -83,6 +89,16 @@ def kernel(function: Callable[..., Any]) -> Any:
         finally:
             numba.config.CACHE_DIR = users_folder
     return dispatcher
+
+
+def load_cached(dispatcher: Any, signature: Any) -> bool:
+    """Whether the dispatcher has this signature now, without compiling it."""
+    with global_compiler_lock:
+        if signature.args not in dispatcher.overloads and (
+            code := dispatcher._cache.load_overload(signature, dispatcher.targetctx)
+        ):
+            dispatcher.add_overload(code)
+        return signature.args in dispatcher.overloads
 
 
 def _constants(function: Any, seen: set[Any]) -> list[Any]:
@@ -116,9 +132,10 @@ class _CheckedCache(caching.FunctionCache):
         super().__init__(function)
         self._cache_file.__class__ = _CheckedFiles
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Numba's own would also import all that only compiling needs
         try:
-            return super().load_overload(*arguments)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling can raise anything
             with suppress(OSError):
                 self.flush()
@@ -130,10 +147,13 @@ class _CheckedCache(caching.FunctionCache):
 
 
 @cache
+def _digest(sources: Path) -> bytes:
+    paths = [Path(__file__), Path(__file__).with_name("parts.py"), *sorted(sources.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
 def _cache_folder(sources: Path, constants: str) -> Path | None:
-    digest = hashlib.sha256(constants.encode())
-    for path in [Path(__file__), *sorted(sources.glob("*.py"))]:
-        digest.update(path.read_bytes())
+    digest = hashlib.sha256(_digest(sources) + constants.encode())
     folder = cache_root() / "kernels" / digest.hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,15 @@
 
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.noise import draw_tile
-from plainnet.engines.fused.records import LEAKY_RELU, RELU, SIGMOID, SILU, TANH, Record, Registers
+from plainnet.engines.fused.records import (
+    LEAKY_RELU,
+    RELU,
+    SIGMOID,
+    SILU,
+    TANH,
+    Layer,
+    Registers,
+)
 from plainnet.engines.fused.vector import (
     LANES,
     Tile,
@@ -14,7 +22,8 @@ from plainnet.engines.fused.vector import (
     zeros_of,
 )
 from plainnet.model.activations import LEAKY_SLOPE
-from plainnet.support.jit import helper, inlined
+from plainnet.support.jit import inlined
+from plainnet.support.parts import Part
 
 # Several rows at a time, since one vector's exponential is a long chain of dependent steps.
 _ROWS = 4
@@ -62,8 +71,8 @@ def _value_and_slope(activation: int, z: Registers) -> tuple[Registers, Register
     return z, _tile() + 1.0
 
 
-@helper
-def activate(layer: Record, first: int, end: int, dropout: float, counter: int) -> None:
+@Part
+def activate(layer: Layer, first: int, end: int, dropout: float, counter: int) -> None:
     """Turn the sums of rows first..end into activations and slopes, with inverted dropout."""
     activation, rectified, columns, stride = layer.activation, layer.rectified, layer.columns, layer.stride
     units, gain = layer.units, 1.0 / (1.0 - dropout)

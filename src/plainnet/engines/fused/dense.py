@@ -1,11 +1,13 @@
 """The fully connected layer: z = a·W + b forward, δ·Wᵀ backward, and the step on ∂loss/∂W = aᵀ·δ."""
 
-from numba import int64  # keeps a constant from compiling its own copy of the callee
-
 from plainnet.engines.fused.matrix import GATE, KEEP, RECTIFY, SCALE, multiply
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import Update, apply_update
-from plainnet.engines.fused.records import Pointer, Record, Records
+from plainnet.engines.fused.records import (
+    Floats,
+    Layer,
+    Layers,
+)
 from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, transpose_8x8, zero
 from plainnet.support.jit import helper, inlined
 
@@ -14,7 +16,7 @@ PANEL = 24
 
 
 @inlined
-def forward(layer: Record, parameters: Pointer, first: int, end: int, sums_started: bool) -> None:
+def forward(layer: Layer, parameters: Floats, first: int, end: int, sums_started: bool) -> None:
     """The sums of rows first..end. With `sums_started`, they hold the bias and the sparse part already."""
     sums = shift(floats(layer.sums), first * layer.stride)
     multiply(
@@ -24,7 +26,7 @@ def forward(layer: Record, parameters: Pointer, first: int, end: int, sums_start
         layer.stride if sums_started else 0,
         shift(floats(layer.input), first * layer.input_stride),
         layer.input_stride,
-        int64(1),
+        1,
         shift(parameters, layer.weights_at),
         layer.stride,
         end - first,
@@ -37,7 +39,7 @@ def forward(layer: Record, parameters: Pointer, first: int, end: int, sums_start
 
 
 @inlined
-def backward(layers: Records, index: int, parameters: Pointer, zeros: Pointer, first: int, end: int) -> None:
+def backward(layers: Layers, index: int, parameters: Floats, zeros: Floats, first: int, end: int) -> None:
     """The layer below's δ = (δ·Wᵀ) ⊙ slopes, for rows first..end. Embeddings have a slope of 1."""
     layer = layers[index]
     finish, other, gain = KEEP, layer.input, 1.0
@@ -51,10 +53,10 @@ def backward(layers: Records, index: int, parameters: Pointer, zeros: Pointer, f
         shift(floats(layer.input_deltas), first * layer.input_stride),
         layer.input_stride,
         zeros,
-        int64(0),
+        0,
         shift(floats(layer.deltas), first * layer.stride),
         layer.stride,
-        int64(1),
+        1,
         shift(parameters, layer.transposed_at),
         layer.input_stride,
         end - first,
@@ -68,11 +70,11 @@ def backward(layers: Records, index: int, parameters: Pointer, zeros: Pointer, f
 
 @inlined
 def step_weights(
-    layer: Record,
-    parameters: Pointer,
+    layer: Layer,
+    parameters: Floats,
     update: Update,
-    zeros: Pointer,
-    gradients: Pointer,
+    zeros: Floats,
+    gradients: Floats,
     rows: int,
     first_input: int,
     end_input: int,
@@ -87,16 +89,16 @@ def step_weights(
             gradients,
             stride,
             zeros,
-            int64(0),
+            0,
             shift(floats(layer.input), panel),
-            int64(1),
+            1,
             input_stride,
             floats(layer.deltas),
             stride,
             count,
             layer.columns,
             rows,
-            int64(KEEP),
+            KEEP,
             gradients,
             1.0,
         )
@@ -106,7 +108,7 @@ def step_weights(
 
 
 @helper
-def transpose(layer: Record, parameters: Pointer, first_input: int, count: int) -> None:
+def transpose(layer: Layer, parameters: Floats, first_input: int, count: int) -> None:
     """The backward pass reads Wᵀ by rows, so it has a copy of its own."""
     stride, input_stride = layer.stride, layer.input_stride
     for row in range(first_input, first_input + count, 8):
@@ -121,7 +123,7 @@ def transpose(layer: Record, parameters: Pointer, first_input: int, count: int) 
 
 @helper
 def _sum_rows(
-    out: Pointer, matrix: Pointer, rows: int, columns: int, stride: int, factors: Pointer, step: int
+    out: Floats, matrix: Floats, rows: int, columns: int, stride: int, factors: Floats, step: int
 ) -> None:
     """out = Σ factors[row · step] · matrix[row]."""
     for column in range(0, columns, LANES):
@@ -139,23 +141,21 @@ def _sum_rows(
 
 @inlined
 def step_bias(
-    layer: Record, parameters: Pointer, update: Update, one: Pointer, gradients: Pointer, rows: int
+    layer: Layer, parameters: Floats, update: Update, one: Floats, gradients: Floats, rows: int
 ) -> float:
     """∂loss/∂b is the sum of δ over the batch. Returns its squared norm."""
     unit_gradients, columns = floats(layer.unit_gradients), layer.columns
-    _sum_rows(gradients, floats(layer.deltas), rows, columns, layer.stride, one, int64(0))
+    _sum_rows(gradients, floats(layer.deltas), rows, columns, layer.stride, one, 0)
     for unit in range(0, columns, LANES):
         store(unit_gradients, unit, load(unit_gradients, unit) + magnitude(load(gradients, unit)))
-    return total(
-        apply_update(update, shift(parameters, layer.bias_at), gradients, int64(1), columns, columns)
-    )
+    return total(apply_update(update, shift(parameters, layer.bias_at), gradients, 1, columns, columns))
 
 
 # A layer of one unit would fill one lane of each tile, so its vectors run along the inputs instead.
 
 
 @inlined
-def forward_single(layer: Record, parameters: Pointer, first: int, end: int) -> None:
+def forward_single(layer: Layer, parameters: Floats, first: int, end: int) -> None:
     weights, bias, sums = shift(parameters, layer.weights_at), parameters[layer.bias_at], floats(layer.sums)
     inputs, stride, input_stride, rectified = layer.inputs, layer.stride, layer.input_stride, layer.rectified
     for row in range(first, end):
@@ -167,12 +167,10 @@ def forward_single(layer: Record, parameters: Pointer, first: int, end: int) -> 
 
 
 @inlined
-def step_single(layer: Record, parameters: Pointer, update: Update, gradients: Pointer, rows: int) -> float:
+def step_single(layer: Layer, parameters: Floats, update: Update, gradients: Floats, rows: int) -> float:
     inputs = layer.inputs
     _sum_rows(
         gradients, floats(layer.input), rows, inputs, layer.input_stride, floats(layer.deltas), layer.stride
     )
     store(gradients, inputs, zero())  # the padding must get no gradient
-    return total(
-        apply_update(update, shift(parameters, layer.weights_at), gradients, int64(1), inputs, inputs)
-    )
+    return total(apply_update(update, shift(parameters, layer.weights_at), gradients, 1, inputs, inputs))

@@ -1,20 +1,20 @@
 """The first layer's dense input: plain numbers, pixels, and the embeddings with their gradients."""
 
-from numba import float32, int64
+from numba import float32
 
 from plainnet.engines.fused.memory import floats, ints, octets, prefetch, shift
 from plainnet.engines.fused.noise import draw
 from plainnet.engines.fused.optimizers import Update, apply_update, clear
-from plainnet.engines.fused.records import LINE, Pointer, Record, Records
+from plainnet.engines.fused.records import LINE, Chunk, Column, Columns, Floats, Layer, Longs, Work
 from plainnet.engines.fused.vector import QUAD, fma, load_quad, store, zero_quad
-from plainnet.support.jit import helper
+from plainnet.support.parts import Part
 
 _ROWS_AHEAD = 24  # shuffled rows miss the cache, so they are asked for early
 
 
-@helper
+@Part
 def gather(
-    work: Record, layer: Record, chunk: Record, batch: Pointer, first: int, end: int, rows_left: int
+    work: Work, layer: Layer, chunk: Chunk, batch: Longs, first: int, end: int, rows_left: int
 ) -> None:
     """Copy the batch's rows first..end: plain values to the input, and those to embed to their columns.
 
@@ -49,9 +49,9 @@ def gather(
             plain[numbers - embedded + pixel] = pixel_values[row_pixels[pixel]]
 
 
-@helper
+@Part
 def embed_numbers(
-    work: Record, layer: Record, columns: Records, parameters: Pointer, first: int, end: int
+    work: Work, layer: Layer, columns: Columns, parameters: Floats, first: int, end: int
 ) -> None:
     """x·slope + (the sum of the bins below x) + fraction·(x's own bin)."""
     width, input_stride = work.embedding_width, layer.input_stride
@@ -86,16 +86,16 @@ def embed_numbers(
                 store(out, row * input_stride + lane, fma(slope, values[row], piecewise))
 
 
-@helper
+@Part
 def step_number(
-    work: Record,
-    layer: Record,
-    column: Record,
+    work: Work,
+    layer: Layer,
+    column: Column,
     index: int,
-    parameters: Pointer,
+    parameters: Floats,
     slope_update: Update,
     bin_update: Update,
-    scratch: Pointer,
+    scratch: Floats,
     rows: int,
 ) -> None:
     """A bin's gradient is fraction·δ from the rows inside it, plus δ from every row above it."""
@@ -120,7 +120,7 @@ def step_number(
             store(bin_gradients, at, load_quad(bin_gradients, at) + above)
             above = above + load_quad(inside, at)
     table, running = shift(parameters, column.table_at), shift(parameters, column.running_at)
-    apply_update(slope_update, shift(parameters, column.slope_at), slope_gradients, int64(1), width, width)
+    apply_update(slope_update, shift(parameters, column.slope_at), slope_gradients, 1, width, width)
     apply_update(bin_update, table, bin_gradients, entries, width, width)
     for lane in range(0, width, QUAD):
         below = zero_quad()
@@ -129,12 +129,12 @@ def step_number(
             below = below + load_quad(table, entry * width + lane)
 
 
-@helper
+@Part
 def embed_categories(
-    work: Record,
-    layer: Record,
-    columns: Records,
-    parameters: Pointer,
+    work: Work,
+    layer: Layer,
+    columns: Columns,
+    parameters: Floats,
     first: int,
     end: int,
     dropout: float,
@@ -154,15 +154,15 @@ def embed_categories(
                 store(out, row * input_stride + lane, load_quad(table, codes[row] * width + lane))
 
 
-@helper
+@Part
 def step_category(
-    work: Record,
-    layer: Record,
-    column: Record,
+    work: Work,
+    layer: Layer,
+    column: Column,
     index: int,
-    parameters: Pointer,
+    parameters: Floats,
     update: Update,
-    gradients: Pointer,
+    gradients: Floats,
     rows: int,
 ) -> None:
     """A level's gradient is the sum of δ over the rows that have it."""

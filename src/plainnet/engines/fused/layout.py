@@ -10,7 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from plainnet.engines.fused.matrix import ROW_GROUP
-from plainnet.engines.fused.records import ACTIVATIONS, COLUMN, IDENTITY, LAYER, LINE, Record
+from plainnet.engines.fused.records import ACTIVATIONS, COLUMN, IDENTITY, LAYER, LINE, Column
 from plainnet.engines.fused.vector import LANES, QUAD
 from plainnet.model.layers import (
     Activation,
@@ -149,7 +149,7 @@ class Layout:
         require(0 <= layer.depth < len(self.layers) - 1, "A layer is out of place.")
         self.layers[layer.depth]["activation"] = ACTIVATIONS.index(layer.function)
 
-    def _embed(self, name: str, counts: Sequence[int], width: int) -> list[tuple[Record, _Block]]:
+    def _embed(self, name: str, counts: Sequence[int], width: int) -> list[tuple[Column, _Block]]:
         """Add a column's record and table for each of `counts`."""
         require(
             width % QUAD == 0 and self.inputs.setdefault("embedding_width", width) == width,

@@ -9,10 +9,21 @@ from numba import float32
 
 from plainnet.engines.fused.activations import exp
 from plainnet.engines.fused.memory import doubles, floats, shift
-from plainnet.engines.fused.records import LOSS_TOTAL, METRIC_TOTAL, WEIGHT_TOTAL, Pointer, Record
+from plainnet.engines.fused.records import (
+    LOSS_TOTAL,
+    METRIC_TOTAL,
+    WEIGHT_TOTAL,
+    Chunk,
+    Doubles,
+    Floats,
+    Layer,
+    Longs,
+    Work,
+)
 from plainnet.engines.fused.vector import LANES, load, store
 from plainnet.model import objectives
-from plainnet.support.jit import helper, inlined
+from plainnet.support.jit import inlined
+from plainnet.support.parts import Part
 
 # The kernel knows them by position. Those before the last two predict amounts.
 LOSSES = (
@@ -30,7 +41,7 @@ SQUARED_ERROR, QUANTILES, ABSOLUTE_ERROR, HUBER, POISSON, GAMMA, TWEEDIE, BINARY
 
 
 @inlined
-def _amount(kind: int, z: float, y: float, constants: Pointer) -> tuple[float, float, float]:
+def _amount(kind: int, z: float, y: float, constants: Doubles) -> tuple[float, float, float]:
     """One target's loss, its slope ∂loss/∂z, and the prediction."""
     error = z - y
     if kind <= QUANTILES:
@@ -55,13 +66,13 @@ def _amount(kind: int, z: float, y: float, constants: Pointer) -> tuple[float, f
 @inlined
 def _amounts(
     kind: int,
-    z: Pointer,
-    y: Pointer,
-    deltas: Pointer,
+    z: Floats,
+    y: Floats,
+    deltas: Floats,
     targets: int,
     share: float,
-    constants: Pointer,
-    units: Pointer,
+    constants: Doubles,
+    units: Doubles,
 ) -> tuple[float, float]:
     """The mean over the targets, in which a gap counts as 0. The metric is the absolute error."""
     loss = metric = 0.0
@@ -77,7 +88,7 @@ def _amounts(
 
 
 @inlined
-def _pinball(z: Pointer, y: float, deltas: Pointer, count: int, share: float, quantiles: Pointer) -> float:
+def _pinball(z: Floats, y: float, deltas: Floats, count: int, share: float, quantiles: Doubles) -> float:
     """The mean over quantiles q of (z - y)(1[z > y] - q), whose slope is the second factor."""
     loss = 0.0
     for index in range(count):
@@ -89,7 +100,7 @@ def _pinball(z: Pointer, y: float, deltas: Pointer, count: int, share: float, qu
 
 @inlined
 def _binary_cross_entropy(
-    z: Pointer, y: Pointer, deltas: Pointer, labels: int, share: float
+    z: Floats, y: Floats, deltas: Floats, labels: int, share: float
 ) -> tuple[float, float]:
     """mean log(1 + eᶻ) - y·z, so δ = (sigmoid(z) - y) / labels. The metric is the share of right labels."""
     loss = metric = 0.0
@@ -108,7 +119,7 @@ def _binary_cross_entropy(
 
 @inlined
 def _softmax_cross_entropy(
-    z: Pointer, answer: int, deltas: Pointer, classes: int, share: float, smoothing: float
+    z: Floats, answer: int, deltas: Floats, classes: int, share: float, smoothing: float
 ) -> tuple[float, float]:
     """log Σeᶻ - Σ y·z, so δ = softmax(z) - y. y is one-hot, less `smoothing` spread over every class."""
     best, top, sum_of_logits = 0, z[0], 0.0
@@ -131,17 +142,17 @@ def _softmax_cross_entropy(
     return top + math.log(normaliser) - expected_logit, 1.0 if best == answer else 0.0
 
 
-@helper
+@Part
 def score(
-    work: Record,
-    layer: Record,
-    chunk: Record,
-    batch: Pointer,
+    work: Work,
+    layer: Layer,
+    chunk: Chunk,
+    batch: Longs,
     first: int,
     end: int,
     rows: int,
     smoothing: float,
-    totals: Pointer,
+    totals: Doubles,
 ) -> None:
     """Write δ for rows first..end of a batch of `rows`, and add them to the totals."""
     kind, outputs, target_width, stride = work.loss, layer.units, work.target_width, layer.stride

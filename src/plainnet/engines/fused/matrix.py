@@ -1,7 +1,10 @@
 """The matrix product, in register tiles. Forward, backward and gradient passes all go through it."""
 
 from plainnet.engines.fused.memory import shift
-from plainnet.engines.fused.records import Pointer, Registers
+from plainnet.engines.fused.records import (
+    Floats,
+    Registers,
+)
 from plainnet.engines.fused.vector import (
     LANES,
     Tile,
@@ -11,7 +14,8 @@ from plainnet.engines.fused.vector import (
     where_above,
     zeros_of,
 )
-from plainnet.support.jit import helper, inlined
+from plainnet.support.jit import inlined
+from plainnet.support.parts import Part
 
 # Matrices have room for their rows rounded up to this, and workers split rows at multiples of it.
 ROW_GROUP = 8
@@ -32,18 +36,18 @@ KEEP, RECTIFY, GATE, SCALE = range(4)
 @inlined
 def _tile(
     shape: Registers,
-    out: Pointer,
+    out: Floats,
     out_stride: int,
-    start: Pointer,
+    start: Floats,
     start_stride: int,
-    left: Pointer,
+    left: Floats,
     left_row_step: int,
     left_depth_step: int,
-    right: Pointer,
+    right: Floats,
     right_stride: int,
     depth: int,
     finish: int,
-    other: Pointer,
+    other: Floats,
     gain: float,
 ) -> None:
     tile = load_tile(shape, start, start_stride)
@@ -61,22 +65,22 @@ def _tile(
         store_tile(out, out_stride, tile * load_tile(shape, other, out_stride))
 
 
-@helper
+@Part
 def multiply(
-    out: Pointer,
+    out: Floats,
     out_stride: int,
-    start: Pointer,
+    start: Floats,
     start_stride: int,
-    left: Pointer,
+    left: Floats,
     left_row_step: int,
     left_depth_step: int,
-    right: Pointer,
+    right: Floats,
     right_stride: int,
     rows: int,
     columns: int,
     depth: int,
     finish: int,
-    other: Pointer,
+    other: Floats,
     gain: float,
 ) -> None:
     """out = finish(start + left · right), for (rows, depth) `left` and (depth, columns) `right`.

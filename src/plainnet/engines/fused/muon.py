@@ -2,15 +2,19 @@
 
 import math
 
-from numba import int64
-
 from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import hold
-from plainnet.engines.fused.records import Pointer, Record
+from plainnet.engines.fused.records import (
+    Floats,
+    Layer,
+    Rule,
+    Work,
+)
 from plainnet.engines.fused.vector import LANES, fma, load, store, total, transpose_8x8, zero
 from plainnet.engines.interface import MUON_EPSILON, MUON_POLYNOMIAL, MUON_SIZE
 from plainnet.support.jit import helper, inlined
+from plainnet.support.parts import Part
 
 _LINEAR, _CUBIC, _QUINTIC = MUON_POLYNOMIAL
 _STRIP = 2 * LANES  # the width of a tile
@@ -18,11 +22,11 @@ _STRIP = 2 * LANES  # the width of a tile
 
 @helper
 def _product(
-    layer: Record,
-    out: Pointer,
-    zeros: Pointer,
-    left: Pointer,
-    right: Pointer,
+    layer: Layer,
+    out: Floats,
+    zeros: Floats,
+    left: Floats,
+    right: Floats,
     rows: int,
     depth: int,
     symmetric: bool,
@@ -42,7 +46,7 @@ def _product(
             corner,
             stride,
             zeros,
-            int64(0),
+            0,
             shift(left, first * row_step),
             row_step,
             depth_step,
@@ -51,7 +55,7 @@ def _product(
             rows - first,
             strip,
             depth,
-            int64(KEEP),
+            KEEP,
             corner,
             1.0,
         )
@@ -63,7 +67,7 @@ def _product(
 
 
 @inlined
-def _scale(layer: Record, out: Pointer, square: Pointer, factor: float, diagonal: float) -> float:
+def _scale(layer: Layer, out: Floats, square: Floats, factor: float, diagonal: float) -> float:
     """out = factor·square + diagonal·I, for (units, units). Returns the first term's squared norm."""
     squares = zero()
     for row in range(layer.units):
@@ -75,9 +79,9 @@ def _scale(layer: Record, out: Pointer, square: Pointer, factor: float, diagonal
     return total(squares)
 
 
-@helper
+@Part
 def step_matrix(
-    work: Record, layer: Record, rule: Record, parameters: Pointer, scratch: Pointer, rows: int, rate: float
+    work: Work, layer: Layer, rule: Rule, parameters: Floats, scratch: Floats, rows: int, rate: float
 ) -> float:
     """Step all of W on a batch of `rows`. Returns its gradient's squared norm."""
     inputs, units, columns, stride, zeros = (
@@ -97,16 +101,16 @@ def step_matrix(
         x,
         stride,
         zeros,
-        int64(0),
+        0,
         floats(layer.input),
-        int64(1),
+        1,
         layer.input_stride,
         floats(layer.deltas),
         stride,
         inputs,
         columns,
         rows,
-        int64(KEEP),
+        KEEP,
         x,
         1.0,
     )

@@ -4,10 +4,15 @@ import math
 from typing import NamedTuple
 
 from plainnet.engines.fused.memory import shift
-from plainnet.engines.fused.records import Pointer, Record, Registers
-from plainnet.engines.fused.vector import LANES, fma, load, sqrt, store, where_above, zero
+from plainnet.engines.fused.records import (
+    Floats,
+    Registers,
+    Rule,
+)
+from plainnet.engines.fused.vector import LANES, Vector, fma, load, sqrt, store, where_above, zero
 from plainnet.engines.interface import ADAM_EPSILON
 from plainnet.support.jit import helper, inlined
+from plainnet.support.parts import Part
 
 
 class Update(NamedTuple):
@@ -25,7 +30,7 @@ class Update(NamedTuple):
 
 
 @helper
-def plan_update(rule: Record, moment_distance: int, rate: float, step: int) -> Update:
+def plan_update(rule: Rule, moment_distance: int, rate: float, step: int) -> Update:
     size, epsilon = rate, 0.0
     if rule.adam:
         # m̂ / (√v̂ + ε), with the corrections moved out of the loop over weights.
@@ -46,10 +51,10 @@ def plan_update(rule: Record, moment_distance: int, rate: float, step: int) -> U
     )
 
 
-@helper
+@Part
 def apply_update(
-    update: Update, weights: Pointer, gradients: Pointer, rows: int, columns: int, stride: int
-) -> Registers:
+    update: Update, weights: Floats, gradients: Floats, rows: int, columns: int, stride: int
+) -> Vector:
     """Step a (rows, columns) block whose gradients have the same layout. Returns their squares, by lane."""
     first_moments = shift(weights, update.moment_distance)
     second_moments = shift(first_moments, update.moment_distance)
@@ -81,13 +86,13 @@ def apply_update(
 
 
 @inlined
-def hold(weight: Registers, weights: Pointer, at: int, moment_distance: int) -> Registers:
+def hold(weight: Registers, weights: Floats, at: int, moment_distance: int) -> Registers:
     """A weight, held within its lower and upper bounds, which lie after its two moments."""
     lower, upper = load(weights, at + 3 * moment_distance), load(weights, at + 4 * moment_distance)
     return where_above(lower, weight, lower, where_above(weight, upper, upper, weight))
 
 
 @inlined
-def clear(pointer: Pointer, count: int) -> None:
+def clear(pointer: Floats, count: int) -> None:
     for at in range(0, count, LANES):
         store(pointer, at, zero())

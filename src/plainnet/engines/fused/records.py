@@ -4,17 +4,12 @@ A field that ends in `_at` is an offset, in floats, into a member's parameters. 
 address, and `layout.py` and `workspace.py` keep them alive. Matrices are row-major.
 """
 
-from typing import Any, TypeAlias, get_args
+from typing import Annotated, Any, TypeAlias, get_args
 
 import numpy as np
+from numba import from_dtype, types
 
 from plainnet.model.activations import Nonlinearity
-
-# In kernels: one of the records below, an array of them, a raw pointer, and a `Tile`.
-Record: TypeAlias = Any
-Records: TypeAlias = Any
-Pointer: TypeAlias = Any
-Registers: TypeAlias = Any
 
 ACTIVATIONS = get_args(Nonlinearity)
 RELU, LEAKY_RELU, SILU, SIGMOID, TANH, IDENTITY = range(len(ACTIVATIONS))
@@ -132,3 +127,16 @@ CHUNK = _record(
         "target_units",  # float64
     ]
 )
+
+# The kernels' arguments. A `Part` is compiled for the Numba types that are noted here.
+Work: TypeAlias = Annotated[Any, from_dtype(WORK)]
+Layer: TypeAlias = Annotated[Any, from_dtype(LAYER)]
+Column: TypeAlias = Annotated[Any, from_dtype(COLUMN)]
+Rule: TypeAlias = Annotated[Any, from_dtype(RULE)]
+Chunk: TypeAlias = Annotated[Any, from_dtype(CHUNK)]
+Layers: TypeAlias = Annotated[Any, from_dtype(LAYER)[::1]]
+Columns: TypeAlias = Annotated[Any, from_dtype(COLUMN)[::1]]
+Floats: TypeAlias = Annotated[Any, types.CPointer(types.float32)]
+Doubles: TypeAlias = Annotated[Any, types.CPointer(types.float64)]
+Longs: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
+Registers: TypeAlias = Any  # a `Tile` of any shape

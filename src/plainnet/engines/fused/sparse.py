@@ -1,33 +1,34 @@
 """The first layer's sparse part. Under the lazy rule a step costs in proportion to the batch's non-zeros."""
 
-from numba import float32, int64
+from numba import float32
 
 from plainnet.engines.fused.memory import floats, ints, longs, prefetch, shift
 from plainnet.engines.fused.noise import draw
 from plainnet.engines.fused.optimizers import Update, apply_update, clear
-from plainnet.engines.fused.records import LINE, Pointer, Record
+from plainnet.engines.fused.records import LINE, Chunk, Floats, Layer, Longs, Work
 from plainnet.engines.fused.vector import LANES, fma, load, store, total, zero
-from plainnet.support.jit import helper, inlined
+from plainnet.support.jit import inlined
+from plainnet.support.parts import Part
 
 _AHEAD = 6  # rows of W are scattered in memory, so they are asked for early
 _RUN_BITS = 4  # a worker owns runs of 16 columns: one cache line of `last_entries`
 
 
 @inlined
-def _count_entries(chunk: Record, batch: Pointer, rows: int) -> int:
+def _count_entries(chunk: Chunk, batch: Longs, rows: int) -> int:
     starts, count = longs(chunk.sparse_starts), 0
     for row in range(rows):
         count += starts[batch[row] + 1] - starts[batch[row]]
     return count
 
 
-@helper
+@Part
 def forward(
-    work: Record,
-    layer: Record,
-    chunk: Record,
-    parameters: Pointer,
-    batch: Pointer,
+    work: Work,
+    layer: Layer,
+    chunk: Chunk,
+    parameters: Floats,
+    batch: Longs,
     first: int,
     end: int,
     dropout: float,
@@ -68,17 +69,17 @@ def forward(
                 store(sums, unit, fma(load(column_weights, unit), value, load(sums, unit)))
 
 
-@helper
+@Part
 def step(
-    work: Record,
-    layer: Record,
-    chunk: Record,
-    parameters: Pointer,
+    work: Work,
+    layer: Layer,
+    chunk: Chunk,
+    parameters: Floats,
     update: Update,
     rate: float,
     lazy: int,
-    gradients: Pointer,
-    batch: Pointer,
+    gradients: Floats,
+    batch: Longs,
     rows: int,
     worker: int,
     workers: int,
@@ -130,5 +131,5 @@ def step(
                 squares = fma(gradient, gradient, squares)
                 store(column_weights, unit, fma(gradient, size, load(column_weights, unit)))
         else:
-            squares = squares + apply_update(update, column_weights, gradients, int64(1), units, units)
+            squares = squares + apply_update(update, column_weights, gradients, 1, units, units)
     return total(squares)

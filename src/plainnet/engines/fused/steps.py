@@ -4,12 +4,14 @@ A team of workers can share one network. Each takes its rows of the batch forwar
 barrier, each steps its rows of the weights. No sum is split, so the weights do not depend on the team's size.
 """
 
+from typing import Annotated
+
 import numpy as np
-from numba import int64
+from numba import float64, from_dtype, int64
 
 from plainnet.engines.fused import dense, embeddings, losses, muon, sparse
 from plainnet.engines.fused.activations import activate
-from plainnet.engines.fused.matrix import ROW_GROUP
+from plainnet.engines.fused.matrix import ROW_GROUP, multiply
 from plainnet.engines.fused.memory import (
     doubles,
     floats,
@@ -22,9 +24,20 @@ from plainnet.engines.fused.memory import (
     yield_core,
 )
 from plainnet.engines.fused.noise import CATEGORY_STREAM, SPARSE_STREAM, first_counter
-from plainnet.engines.fused.optimizers import plan_update
-from plainnet.engines.fused.records import GRADIENT_TOTALS, LINE, Pointer, Records
-from plainnet.support.jit import inlined, kernel
+from plainnet.engines.fused.optimizers import apply_update, plan_update
+from plainnet.engines.fused.records import (
+    CHUNK,
+    GRADIENT_TOTALS,
+    LINE,
+    RULE,
+    WORK,
+    Columns,
+    Layers,
+    Longs,
+    Work,
+)
+from plainnet.support.jit import inlined
+from plainnet.support.parts import Part, entry
 
 _SPINS_BEFORE_YIELDING = 20_000
 
@@ -38,7 +51,7 @@ def _share(count: int, worker: int, workers: int) -> tuple[int, int]:
 
 
 @inlined
-def _barrier(arrivals: Pointer, stop: Pointer, worker: int, workers: int, number: int) -> None:
+def _barrier(arrivals: Longs, stop: Longs, worker: int, workers: int, number: int) -> None:
     """Wait until every worker has reached its barrier of this number, or the job is stopped."""
     if workers == 1:
         return
@@ -51,22 +64,22 @@ def _barrier(arrivals: Pointer, stop: Pointer, worker: int, workers: int, number
                 yield_core()
 
 
-@kernel
+@entry
 def run_batches(
-    works: Records,
-    layers: Records,
-    columns: Records,
-    rules: Records,
-    chunks: Records,
-    members: np.ndarray,
-    order: np.ndarray,
-    rates: np.ndarray,
+    works: Annotated[np.ndarray, from_dtype(WORK)[::1]],
+    layers: Layers,
+    columns: Columns,
+    rules: Annotated[np.ndarray, from_dtype(RULE)[::1]],
+    chunks: Annotated[np.ndarray, from_dtype(CHUNK)[::1]],
+    members: Annotated[np.ndarray, int64[::1]],
+    order: Annotated[np.ndarray, int64[::1]],
+    rates: Annotated[np.ndarray, float64[::1]],
     seed: int,
     first_step: int,
     output_address: int,
     output_distance: int,
-    totals: np.ndarray,
-    stop_flag: np.ndarray,
+    totals: Annotated[np.ndarray, float64[::1]],
+    stop_flag: Annotated[np.ndarray, int64[::1]],
     worker: int,
     workers: int,
 ) -> None:
@@ -184,3 +197,23 @@ def run_batches(
         _barrier(arrivals, stop, worker, workers, 2 * number + 2)
 
     swap_float_mode(int64(0), float_mode)
+
+
+def parts_for(work: Work, layers: Layers) -> list[Part]:
+    """All that `run_batches` can call for this network, the slowest to compile first."""
+    wanted = {
+        run_batches: True,
+        losses.score: True,
+        multiply: True,
+        muon.step_matrix: layers["muon"].any(),
+        activate: len(layers) > 1,
+        sparse.step: work["sparse"],
+        sparse.forward: work["sparse"],
+        embeddings.gather: True,
+        embeddings.embed_numbers: work["embedded_numbers"],
+        embeddings.step_number: work["embedded_numbers"],
+        apply_update: True,
+        embeddings.embed_categories: work["categories"],
+        embeddings.step_category: work["categories"],
+    }
+    return [part for part, used in wanted.items() if used]

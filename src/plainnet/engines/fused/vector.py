@@ -6,7 +6,7 @@ element by element, and a scalar operand is broadcast. LLVM turns each into the 
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -184,6 +184,7 @@ def _loader(tile: Tile) -> Any:
 
 
 VECTOR = Tile(1, 1)
+Vector: TypeAlias = Annotated[Any, VECTOR]
 zero, load = zeros_of(VECTOR), _loader(VECTOR)
 zero_quad, load_quad = zeros_of(Tile(1, 1, QUAD)), _loader(Tile(1, 1, QUAD))
 

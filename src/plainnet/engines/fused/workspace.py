@@ -8,9 +8,10 @@ from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_s
 from plainnet.engines.fused.losses import LOSSES
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
-from plainnet.engines.fused.steps import run_batches
+from plainnet.engines.fused.steps import parts_for, run_batches
 from plainnet.engines.interface import StepRule
 from plainnet.support.errors import require
+from plainnet.support.parts import prepare
 from plainnet.support.wording import option
 
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
@@ -79,6 +80,7 @@ class Workspace:
         self._rule["bounded"] = layout.network.bounds is not None
         for name in RULE.names[3:]:  # type: ignore[index]
             self._rule[name] = getattr(rule, name)
+        prepare(parts_for(self._work[0], self._layers), workers)
 
     def _allocate(self, key: object, count: int, dtype: type = np.float32) -> int:
         self._arrays[key] = aligned_zeros(count, dtype)
