@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
@@ -17,10 +16,7 @@ from plainnet.datasets.labelling import Expected
 from plainnet.datasets.scan import open_scan, scan_dataset, scan_for_scoring
 from plainnet.datasets.splits import check_given_split, split_off_test, stream_side
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.estimators.blend import BlendClassifier, BlendRegressor
-from plainnet.estimators.linear import LinearRegression
-from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
-from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
+from plainnet.estimators.networks import MLPClassifier, MLPRegressor
 from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.pretrained.features import encoding_job
@@ -103,17 +99,7 @@ def open_split(
 
 def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: int, verbose: bool) -> Any:
     """The estimator for the data's task. `settings` are the user's, and every one of them must apply."""
-    estimator: Any
-    if model == "mlp":
-        estimator = MLPClassifier() if data.classification else MLPRegressor()
-    elif model == "blend":
-        estimator = BlendClassifier() if data.classification else BlendRegressor()
-    elif not data.classification:
-        estimator = LinearRegression()
-    else:
-        estimator = (
-            LogisticRegression() if data.classes is None or len(data.classes) == 2 else SoftmaxRegression()
-        )
+    estimator = _estimator_class(model, data)()
     known = estimator.get_params()
     for setting in settings:
         require(
@@ -122,16 +108,29 @@ def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: 
         )
     time_by = data.keys.by.name if data.keys and data.keys.by.kind == "time" else None
     general = {"random_state": seed, "verbose": verbose, "time_by": time_by}
-    return estimator.set_params(**{key: value for key, value in general.items() if key in known}, **settings)
+    return replace(estimator, **{key: value for key, value in general.items() if key in known}, **settings)
+
+
+def _estimator_class(model: str, data: Dataset) -> Any:
+    if model == "mlp":  # without scikit-learn, which the others need in any case
+        return MLPClassifier if data.classification else MLPRegressor
+    from plainnet.estimators import blend, linear, logistic
+
+    if model == "blend":
+        return blend.BlendClassifier if data.classification else blend.BlendRegressor
+    if not data.classification:
+        return linear.LinearRegression
+    two_classes = data.classes is None or len(data.classes) == 2
+    return logistic.LogisticRegression if two_classes else logistic.SoftmaxRegression
 
 
 def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
     """Under torchrun only the first rank scores, and so has a result. No other waits for it by then."""
     start, kept = time.perf_counter(), estimator.fit(split.train, None)
     if split.everything:
-        kept = clone(estimator)
+        kept = replace(estimator)  # unfitted
         if folder := getattr(kept, "checkpoint", None):
-            kept.set_params(checkpoint=CheckpointFile(Path(folder).expanduser(), "refit"))
+            kept.checkpoint = CheckpointFile(Path(folder).expanduser(), "refit")
         kept.fit(split.everything, None)
     seconds = time.perf_counter() - start
     if (ranks := joined_ranks.get()) and ranks.rank:

@@ -1,6 +1,7 @@
 """Every way to split rows: test rows from training rows, and each member's validation rows from those.
 
 Each keeps a dataset's groups, or else its `copies`, on one side.
+scikit-learn is slow to import, so only the functions that use it do.
 """
 
 import warnings
@@ -12,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit, check_cv
 
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
@@ -126,6 +126,8 @@ def cross_validation_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
 
     Groups stay whole. By time, each fold is a later stretch, and trains on the rows before it.
     """
+    from sklearn.model_selection import KFold, StratifiedKFold
+
     if data.keys:
         return _folds_by_keys(data.keys, count, seed)
     classes, copies = _classes_of_originals(data)
@@ -141,6 +143,8 @@ def cross_validation_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
 
 
 def _folds_by_keys(keys: SplitKeys, count: int, seed: int) -> list[Fold]:
+    from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+
     require(
         isinstance(count, Integral) and count >= 2, f"The number of folds must be 2 or more, not {count!r}."
     )
@@ -184,6 +188,8 @@ def shard_folds(length: int, members: int, fraction: float) -> list[Fold]:
 
 def splitter_folds(data: Dataset, cv: Any, members: int | None) -> list[Fold]:
     """A scikit-learn splitter's folds: a member for each, or `members` that take them in turn."""
+    from sklearn.model_selection import check_cv
+
     y = data.y.reshape(data.rows, -1) if data.class_numbers is None else data.class_numbers
 
     def split(y: np.ndarray, groups: np.ndarray | None) -> list[Fold]:

@@ -1,12 +1,8 @@
 """What every estimator shares: reading its input, predicting, and saving."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from math import prod
-from numbers import Real
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -23,40 +19,26 @@ from plainnet.datasets.arguments import declared_classes, read_dataset, split_of
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.scan import TableScan, scan_for_scoring
 from plainnet.datasets.tags import Tags
-from plainnet.encoders.outliers import warn_of_odd_targets
-from plainnet.engines.fused.predictor import fused_forward
-from plainnet.estimators.parameters import number, one_of
+from plainnet.estimators.learner import Classification, Learner, Regression
 from plainnet.evaluation.novelty import warn_of_late_levels
-from plainnet.evaluation.profile import with_summaries
 from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
 from plainnet.io.options import Roles
-from plainnet.model.ensemble import Ensemble, Forward
-from plainnet.model.file import write_model
-from plainnet.model.objectives import LOSSES
+from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import History
 from plainnet.prediction.predictor import checked, predict_with, tables_of
-from plainnet.pretrained.features import encoding_job
-from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
-from plainnet.support.wording import option
-from plainnet.training.targets import TargetOptions, suggest_loss
-from plainnet.training.thresholds import read_threshold
 
 if TYPE_CHECKING:
     from plainnet.report.page import Report
 
-Reader = Callable[[], tuple[Dataset, Dataset | None]]  # gives the training rows, and any validation rows
 
-
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator, Learner):
     """`fit` sets `model_`, which is plain data. Every other fitted attribute is read from it."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # for scikit-learn's routing
-    model_: Ensemble
     _learns_by_chunks: ClassVar[bool] = True
-    _carried: Any = None  # what `partial_fit` needs beside the model; pickled, but not saved
 
     def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
@@ -84,13 +66,6 @@ class Estimator(BaseEstimator):
     @property
     def history_(self) -> History:
         return self._model.record.history
-
-    @property
-    def _forward(self) -> Forward:
-        return fused_forward(thread_count(getattr(self, "n_jobs", None)))
-
-    def _encoding(self, keep: bool = False) -> AbstractContextManager[None]:
-        return encoding_job(getattr(self, "n_jobs", None), keep)
 
     def fit(
         self,
@@ -123,8 +98,6 @@ class Estimator(BaseEstimator):
         y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val
         require((X_val is None) == (y_val is None), "X_val and y_val must be given together.")
 
-        tables = []
-
         def read() -> tuple[Dataset, Dataset | None]:
             if earlier := self._continued:
                 data = self._read_like(earlier.schema, X, y, sample_weight, earlier.target.tags)
@@ -132,20 +105,11 @@ class Estimator(BaseEstimator):
                 data = self._read_training(
                     X, y, sample_weight, groups, getattr(self, "time_by", None), tag_separator
                 )
-            tables.append(data.table)
-            if not data.classification and getattr(self, "loss", None) in (None, "squared_error"):
-                counted = data.y if data.weights is None else data.y[data.weights > 0]
-                warn_of_odd_targets(counted.reshape(len(counted), -1), data.name)
-            if not data.classification and getattr(self, "loss", None) is None:
-                suggest_loss(data)
             return data, None if X_val is None else self._read_like(
                 data.table.schema, X_val, y_val, tags=data.tags
             )
 
-        with self._encoding(keep=True):
-            model, self._carried = self._fit(read)
-            self.model_ = with_summaries(model, tables[0], self._forward)
-        return self
+        return self._learn(read)
 
     @available_if(lambda self: self._learns_by_chunks)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -178,10 +142,6 @@ class Estimator(BaseEstimator):
             self.model_, self._carried = self._partial_fit(data, labels, earlier)
         return self
 
-    def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
-        """Check the parameters, then read the rows. Returns the model, and what `_carried` is."""
-        raise NotImplementedError
-
     def _partial_fit(
         self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
     ) -> tuple[Ensemble, Any]:
@@ -191,9 +151,6 @@ class Estimator(BaseEstimator):
     def _continued(self) -> Ensemble | None:
         """The model that `fit` is to go on training, if any."""
         return None
-
-    def _target_options(self) -> TargetOptions:
-        raise NotImplementedError
 
     def _read_training(
         self,
@@ -366,31 +323,8 @@ class Estimator(BaseEstimator):
 
         write_onnx(self.model_, path, interval)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file, which `plainnet.load` opens. It holds no pickle or training rows."""
-        model = self._model
-        # A user's subclass is saved as the plainnet class that it extends.
-        own_class = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("plainnet."))
-        names = [name for name in own_class._get_param_names() if name != "checkpoint"]  # type: ignore[attr-defined]
-        write_model(Path(path), own_class.__name__, {name: getattr(self, name) for name in names}, model)
 
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class Regressor(RegressorMixin, Estimator):
-    loss: str | None = None
-    power: float | None = None
-    exposure: str | None = None
-
-    def _target_options(self) -> TargetOptions:
-        require(isinstance(self.exposure, str | None), f"{option('exposure')} must be the name of a column.")
-        loss = None if self.loss is None else one_of(*LOSSES)("loss", self.loss)
-        power = (
-            None
-            if self.power is None
-            else number(Real, lambda p: 1 <= p <= 2, "from 1 to 2")("power", self.power)
-        )
-        return TargetOptions(loss, power, self.exposure)
-
+class Regressor(RegressorMixin, Regression, Estimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(rows, 2): bounds that hold the target for about `coverage` of rows like those in training.
 
@@ -408,18 +342,11 @@ class Regressor(RegressorMixin, Estimator):
         return self._score("r2", super().score, X, y, sample_weight)
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class Classifier(ClassifierMixin, Estimator):
-    threshold: float | str | None = None
-    pos_label: Any = None
-
+class Classifier(ClassifierMixin, Classification, Estimator):
     def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-    def _target_options(self) -> TargetOptions:
-        return TargetOptions(threshold=read_threshold(self.threshold), pos_label=self.pos_label)
 
     @property
     def threshold_(self) -> float | np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from plainnet.estimators.base import Classifier
 from plainnet.estimators.documentation import documentation
-from plainnet.estimators.networks import PortfolioEstimator, QuantileRegressor
+from plainnet.estimators.portfolio import PortfolioEstimator, QuantileRegressor
 from plainnet.support.extras import require_extra
 from plainnet.training.settings import Choices
 

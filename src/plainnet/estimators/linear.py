@@ -7,16 +7,17 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.encoders.base import TextEncoding
-from plainnet.estimators.base import Estimator, Reader, Regressor
+from plainnet.estimators.base import Estimator, Regressor
 from plainnet.estimators.documentation import COLUMN_TYPES, REGRESSOR
+from plainnet.estimators.learner import Reader
 from plainnet.estimators.parameters import number, one_of
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import LinearStatistics
 from plainnet.support.errors import require
+from plainnet.support.seeds import draw_seed
 from plainnet.support.wording import option
 from plainnet.training.linear.fitting import fit_linear
 from plainnet.training.linear.incremental import update_least_squares
@@ -47,7 +48,7 @@ class LinearEstimator(Estimator):
 
     def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
         choices, (data, validation) = self._choices(), read()
-        seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
+        seed = draw_seed(getattr(self, "random_state", 0))
         return fit_linear(data, choices, validation, seed)
 
     def _partial_fit(

@@ -1,7 +1,6 @@
 """The multilayer perceptrons."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,14 +8,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.estimators.base import Classifier, Reader
+from plainnet.estimators.base import Classifier
 from plainnet.estimators.documentation import documentation
-from plainnet.estimators.networks import PortfolioEstimator, QuantileRegressor
+from plainnet.estimators.learner import Reader
+from plainnet.estimators.networks import Perceptron
 from plainnet.estimators.parameters import refuse_sklearn_parameters
+from plainnet.estimators.portfolio import PortfolioEstimator, QuantileRegressor
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
-from plainnet.support.files import PathLike
 from plainnet.training.incremental import train_on
 from plainnet.training.settings import Settings
 
@@ -26,38 +26,7 @@ if TYPE_CHECKING:
 _WARM_EPOCHS = 10
 
 
-@dataclass(repr=False, eq=False)
-class _MLP(PortfolioEstimator):
-    hidden_layer_sizes: Sequence[int] | int | None = None
-    activation: str | None = None
-    _: KW_ONLY
-    recipe: str = "auto"
-    dropout: Sequence[float] | float | None = None
-    optimizer: str | None = None
-    learning_rate: float | str | None = None
-    momentum: float | None = None
-    weight_decay: float | None = None
-    schedule: str | None = None
-    batch_size: int | str | None = None
-    epochs: int | None = None
-    patience: int | None = None
-    members: int | None = None
-    numeric_encoding: str | None = None
-    categorical_encoding: str | None = None
-    text_encoding: str | None = None
-    checkpoint: PathLike | None = None
-    # scikit-learn's names: see `SKLEARN_PARAMETERS`.
-    max_iter: int | None = None
-    solver: str | None = None
-    alpha: float | None = None
-    learning_rate_init: float | None = None
-    beta_1: float | None = None
-    beta_2: float | None = None
-    early_stopping: bool | None = None
-    n_iter_no_change: int | None = None
-    tol: float | None = None
-    warm_start: bool = False
-
+class _MLP(PortfolioEstimator, Perceptron):
     def __new__(cls, *_: Any, **parameters: Any) -> Self:
         if cls.__module__ == __name__:  # a user's subclass may give those names a meaning
             refuse_sklearn_parameters(parameters)

@@ -1,20 +1,21 @@
-"""What the MLPs and the blends share: training a portfolio of candidates."""
+"""The parameters of the MLPs and the blends, and training their candidates. No scikit-learn is imported."""
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
-import polars as pl
-from sklearn.utils import check_random_state
 
-from plainnet.estimators.base import Estimator, Reader, Regressor
+from plainnet.datasets.dataset import Dataset
+from plainnet.estimators.learner import Classification, Learner, Reader, Regression
 from plainnet.estimators.parameters import check_parameters
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
+from plainnet.support.files import PathLike
 from plainnet.support.launch import joined_ranks
+from plainnet.support.seeds import draw_seed
 from plainnet.support.wording import option
 from plainnet.training.checkpoints import open_checkpoint
 from plainnet.training.engine_choice import EngineName, Runtime
@@ -25,7 +26,7 @@ _SHARE_FOR_TRAINING = 0.95  # of a time limit; the rest is for weighing and cali
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PortfolioEstimator(Estimator):
+class Portfolio(Learner):
     validation_fraction: float | None = None
     cv: Any = None
     effort: str = "normal"
@@ -75,7 +76,7 @@ class PortfolioEstimator(Estimator):
         )
 
     def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31))
+        return draw_seed(self.random_state)
 
     def _runtime(self) -> Runtime:
         threads, ranks = thread_count(self.n_jobs), joined_ranks.get()
@@ -83,14 +84,52 @@ class PortfolioEstimator(Estimator):
             threads = max(1, threads // ranks.local_size)
         return Runtime(cast(EngineName, self.engine), self.device, threads, ranks, bool(self.verbose))
 
-    @property
-    def candidates_(self) -> pl.DataFrame:
-        schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}
-        rows = [[getattr(each, name) for name in schema] for each in self.model_.record.candidates]
-        return pl.DataFrame(rows, schema, orient="row")
+
+@dataclass(repr=False, eq=False)
+class Perceptron(Portfolio):
+    hidden_layer_sizes: Sequence[int] | int | None = None
+    activation: str | None = None
+    _: KW_ONLY
+    recipe: str = "auto"
+    dropout: Sequence[float] | float | None = None
+    optimizer: str | None = None
+    learning_rate: float | str | None = None
+    momentum: float | None = None
+    weight_decay: float | None = None
+    schedule: str | None = None
+    batch_size: int | str | None = None
+    epochs: int | None = None
+    patience: int | None = None
+    members: int | None = None
+    numeric_encoding: str | None = None
+    categorical_encoding: str | None = None
+    text_encoding: str | None = None
+    checkpoint: PathLike | None = None
+    # scikit-learn's names: see `SKLEARN_PARAMETERS`.
+    max_iter: int | None = None
+    solver: str | None = None
+    alpha: float | None = None
+    learning_rate_init: float | None = None
+    beta_1: float | None = None
+    beta_2: float | None = None
+    early_stopping: bool | None = None
+    n_iter_no_change: int | None = None
+    tol: float | None = None
+    warm_start: bool = False
 
 
-class QuantileRegressor(Regressor):
-    def predict_quantiles(self, X: Any) -> np.ndarray:
-        """(rows, quantiles), in the order of the `quantiles` parameter. They never cross."""
-        return self._predict_with(Ensemble.predict_quantiles, X)
+class _OnDatasets(Perceptron):
+    """Stands in for the estimator of the same name where the rows are read already, as in a command."""
+
+    def fit(self, data: Dataset, _: None) -> Self:
+        return self._learn(lambda: (data, None))
+
+
+@dataclass(repr=False, eq=False)
+class MLPRegressor(Regression, _OnDatasets):
+    pass
+
+
+@dataclass(repr=False, eq=False)
+class MLPClassifier(Classification, _OnDatasets):
+    pass

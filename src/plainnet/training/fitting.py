@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from plainnet.datasets.copies import as_observations, with_copies
 from plainnet.datasets.dataset import Dataset
@@ -16,6 +15,7 @@ from plainnet.encoders.pretrained import choose_encoders
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target
 from plainnet.support.errors import DivergenceError, notice, require
+from plainnet.support.seeds import draw_seed
 from plainnet.support.wording import option
 from plainnet.training.augmenting import with_unaccented_copies
 from plainnet.training.checkpoints import CheckpointFile, choices_text, held_candidates
@@ -76,7 +76,7 @@ def fit_networks(
     if candidates not in (usual, for_noise):  # a checkpoint's own
         for_noise = candidates
     if seed is None:
-        seed = held[0].seed if held else int(check_random_state(None).randint(2**31))
+        seed = held[0].seed if held else draw_seed(None)
     if validation and choices.class_weight is not None:
         validation = reweighted(validation, target, weigh_classes(choices.class_weight, target, data))
 

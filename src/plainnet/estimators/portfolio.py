@@ -1,0 +1,24 @@
+"""What the MLPs and the blends offer once they are fitted."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.estimators.base import Estimator, Regressor
+from plainnet.estimators.networks import Portfolio
+from plainnet.model.ensemble import Ensemble
+
+
+class PortfolioEstimator(Portfolio, Estimator):
+    @property
+    def candidates_(self) -> pl.DataFrame:
+        schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}
+        rows = [[getattr(each, name) for name in schema] for each in self.model_.record.candidates]
+        return pl.DataFrame(rows, schema, orient="row")
+
+
+class QuantileRegressor(Regressor):
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """(rows, quantiles), in the order of the `quantiles` parameter. They never cross."""
+        return self._predict_with(Ensemble.predict_quantiles, X)
