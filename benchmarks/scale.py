@@ -22,6 +22,7 @@ from benchmarks.common import machine, print_table, verdict
 from benchmarks.large_table import MIB, alone, mixed_table
 
 SMALL, LARGE, PIECE = 2_000_000, 20_000_000, 500_000
+FOR_RANKS = 5_000_000
 SEEDS, ROUNDS = (0, 1, 2), 3
 TORCHRUN = ("-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1")
 
@@ -34,11 +35,11 @@ class Fit:
     peak: float  # MiB
 
 
-def fit(*arguments, launcher=()):
+def fit(*arguments, launcher=(), environment=None):
     command = [sys.executable, *launcher, "-m", "plainnet", "fit", *arguments, "--device", "cpu", "--json"]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
-        with subprocess.Popen(list(map(str, command)), stdout=out, stderr=err) as process:
+        with subprocess.Popen(list(map(str, command)), stdout=out, stderr=err, env=environment) as process:
             _, status, usage = os.wait4(process.pid, 0)
         taken = time.perf_counter() - start
         out.seek(0), err.seek(0)
@@ -108,23 +109,30 @@ def print_sorted(folder):
 
 
 def print_ranks(folder):
-    rows = []
-    for layers, batch, epochs in (("64,32", 256, 40), ("2048,2048", 4096, 2)):
-        command = (*generated(folder, 50_000), "--recipe", "textbook", "--hidden-layer-sizes", layers)
-        command += ("--batch-size", batch, "--epochs", epochs)
-        rounds = [(fit(*command), fit(*command, launcher=TORCHRUN)) for _ in range(ROUNDS)]
-        one, two = (
-            statistics.median(run.result["seconds"] for run in each) for each in zip(*rounds, strict=True)
-        )
-        warning = [line for line in rounds[0][1].messages.splitlines() if "would be faster" in line]
-        rows.append(
-            (layers, batch, f"{one:.2f}", f"{two:.2f}", f"{two / one:.1f}×", "".join(warning) or "no")
-        )
-    print_table(("hidden layers", "batch", "one fused process, s", "two ranks, s", "time", "warned"), rows)
+    """The default recipe on a stream. Every process has one thread, in Polars too."""
+    single = os.environ | dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    command = (*generated(folder, FOR_RANKS), "--stream", "--n-jobs", 1)
+    one, two = (fit(*command, launcher=launcher, environment=single) for launcher in ((), TORCHRUN))
+    rows = [
+        (label, f"{run.seconds:.0f}", f"{run.result['seconds']:.0f}", f"{run.result['metrics']['rmse']:.6f}")
+        for label, run in (("one process", one), ("two ranks", two))
+    ]
+    print_table((f"{FOR_RANKS:,} rows", "the command, s", "training, s", "test RMSE"), rows)
+    gain = one.seconds / two.seconds
+    print(f"Two ranks are {gain:.2f}× as fast, of 1.6× wanted: {verdict(gain >= 1.6)}.\n")
+
+
+def print_slices(folder):
+    """One member, so that the ranks can only share its batches."""
+    command = (*generated(folder, 50_000), "--recipe", "textbook", "--hidden-layer-sizes", "2048,2048")
+    command += ("--batch-size", 4096, "--epochs", 2)
+    rounds = [(fit(*command), fit(*command, "--engine", "torch", launcher=TORCHRUN)) for _ in range(ROUNDS)]
+    times = [statistics.median(run.result["seconds"] for run in each) for each in zip(*rounds, strict=True)]
+    print_table(("one fused process, s", "two ranks that share each batch, s"), [map("{:.1f}".format, times)])
 
 
 def main():
-    parts = {"size": print_size, "sorted": print_sorted, "ranks": print_ranks}
+    parts = {"size": print_size, "sorted": print_sorted, "ranks": print_ranks, "slices": print_slices}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     print(machine())

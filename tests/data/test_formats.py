@@ -16,6 +16,7 @@ import xlsxwriter
 from plainnet import read_table
 from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.datasets.reading import chunk_cells
+from plainnet.datasets.scan import TableScan
 from plainnet.datasets.streaming import TableStream
 from plainnet.datasets.survey import survey
 from plainnet.io.options import ReadOptions
@@ -123,7 +124,7 @@ def whole(path):
 
 def in_chunks(path):
     stream = TableStream(table_files(path), ReadOptions(), chunk_rows=1)
-    return chunk_cells(stream, survey(stream.chunks(), "x", (), 0).sample).frame.column(0)
+    return chunk_cells(stream, survey(TableScan(stream).share, "x", (), 0).sample).frame.column(0)
 
 
 @pytest.fixture(params=[whole, in_chunks])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from plainnet import read_table
+from plainnet import read_table, scan_table
 from plainnet.datasets import streaming, survey
 from plainnet.io.options import ReadOptions
 from plainnet.io.sources import table_files
@@ -124,11 +124,12 @@ def test_a_file_cut_short_is_refused(tmp_path):
             chunks(tmp_path / name)
 
 
-def test_a_survey_samples_evenly_and_misses_no_rare_class_gap_or_level(monkeypatch):
+def test_a_survey_samples_evenly_and_misses_no_rare_class_gap_or_level(monkeypatch, tmp_path):
     monkeypatch.setattr(survey, "_SAMPLE_ROWS", 1000)
     table = pl.DataFrame({"place": range(100_000), "gappy": 1.0, "level": "usual", "label": "common"})
     table[99_990, "label"], table[99_991, "gappy"], table[99_992, "level"] = "rare", None, "odd"
-    found = survey.survey(table.iter_slices(700), "label", (), seed=0)
+    table.write_parquet(tmp_path / "rows.parquet")
+    found = survey.survey(scan_table(tmp_path / "rows.parquet", chunk_rows=700).share, "label", (), seed=0)
     assert found.rows == 100_000
     assert 1000 <= found.sample.height <= 1002
     assert np.histogram(found.sample["place"], 5, (0, 100_000))[0].min() > 150

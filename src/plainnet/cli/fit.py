@@ -168,7 +168,6 @@ def _check_outputs(
 def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager[None]:
     if launch.size == 1:
         return nullcontext()
-    require(settings.get("engine") != "fused", "Ranks train with the torch engine. Leave out --engine fused.")
     from plainnet.engines.torch.ranks import join_ranks
 
     return join_ranks(launch, settings.get("device", "auto"))

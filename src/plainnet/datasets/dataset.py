@@ -1,9 +1,9 @@
 """Typed rows with their targets: in memory, or a shard at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,8 @@ from plainnet.datasets.keys import SplitKeys
 from plainnet.datasets.tags import Tags
 from plainnet.support.errors import InputError, require
 
+Converted = TypeVar("Converted")
+
 
 class Stream(Protocol):
     """Rows that are too many to hold."""
@@ -21,8 +23,8 @@ class Stream(Protocol):
     chunk_rows: int | None  # the user's choice
     levels: Mapping[str, pl.Series]  # all the values of each category column that has few enough to list
 
-    def shards(self) -> Iterator["Dataset"]:
-        """Each call reads the input afresh."""
+    def shards(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
+        """Each call reads the input afresh. The ranks of torchrun share the conversion of training rows."""
 
     def average(self) -> np.ndarray:
         """As `Dataset.average`, once `shards` has been read to its end."""
@@ -48,8 +50,8 @@ class Dataset:
     origins: np.ndarray | None = None  # (rows,): each one's position among the rows that were read, from 0
     ids: pl.Series | None = None  # a column that names the rows, or the images' files
 
-    def shards(self) -> Iterator["Dataset"]:
-        return self.stream.shards() if self.stream else iter([self])
+    def shards(self, convert: Callable[["Dataset"], Any] = lambda shard: shard) -> Iterator[Any]:
+        return self.stream.shards(convert) if self.stream else iter([convert(self)])
 
     @property
     def rows(self) -> int:

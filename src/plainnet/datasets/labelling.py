@@ -163,15 +163,28 @@ class Expected:
         )
 
 
+@dataclass(frozen=True)
+class Counts:
+    """What a `Labeller` has read. Those of several chunks add up."""
+
+    name: str = ""  # of the target
+    rows: int = 0
+    usable: int = 0
+    of_new_classes: int = 0
+    totals: Any = 0  # as `Dataset.totals`
+
+    def __add__(self, other: "Counts") -> "Counts":
+        (name, *ours), (other_name, *theirs) = vars(self).values(), vars(other).values()
+        return Counts(name or other_name, *(own + more for own, more in zip(ours, theirs, strict=True)))
+
+
 class Labeller:
     """Reads a file, or each of its chunks, as `Expected`, and counts what it cannot use."""
 
     def __init__(self, expected: Expected, closed: bool = False) -> None:
         """If the classes are `closed`, any other label is no usable target."""
         self._expected, self._closed, self._amounts = expected, closed, dict(expected.amounts)
-        self._name, self._new_classes = "", list[str]()
-        self.rows = self.usable = self._of_new_classes = 0
-        self.totals: Any = 0  # as `Dataset.totals`
+        self._new_classes, self.counts = list[str](), Counts()
 
     def read(self, cells: Cells) -> Dataset:
         found = [target_cells(cells, target) for target in self._expected.targets]
@@ -181,7 +194,7 @@ class Labeller:
         data = _with_weights(data, cells, self._expected.weight, usable)
         data = replace(data, origins=usable, ids=find_ids(cells.frame, table.schema, usable))
         if self._closed and len(usable):
-            self.totals += data.totals(self._expected.classes)
+            self.counts += Counts(totals=data.totals(self._expected.classes))
         if keys is None or keys.by.name not in cells.frame.names:
             return data
         key_cells = cells.frame.column(cells.frame.names.index(keys.by.name)).gather(usable)
@@ -207,8 +220,8 @@ class Labeller:
             y = (np.array([*classes.tolist(), *self._new_classes], object) if more else classes)[
                 numbers[usable]
             ]
-            self._of_new_classes += int(new.sum())
-        self._name, self.rows, self.usable = ", ".join(names), self.rows + table.length, self.usable + len(y)
+            self.counts += Counts(of_new_classes=int(new.sum()))
+        self.counts += Counts(", ".join(names), table.length, len(y))
         return Dataset(
             table if len(y) == table.length else table.take(usable),
             y,
@@ -219,11 +232,12 @@ class Labeller:
 
     def report(self, what: str = "row") -> None:
         """Tell of the rows that were skipped, and of classes that training did not have."""
+        counts = self.counts
         if self._expected.classes is not None and not self._closed:
             report_new_classes(
-                self._name, self._expected.classes, self._new_classes, self._of_new_classes, self.usable
+                counts.name, self._expected.classes, self._new_classes, counts.of_new_classes, counts.usable
             )
-        report_skipped(self._name, self.rows, self.usable, what)
+        report_skipped(counts.name, counts.rows, counts.usable, what)
 
     def _read_amounts(self, name: str, cells: pl.Series, formats: Formats) -> np.ndarray:
         if name in self._amounts or cells.null_count() == len(cells):

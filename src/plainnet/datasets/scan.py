@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import accumulate, chain, islice
 from numbers import Integral
 from pathlib import Path
 from typing import TypeVar, cast
@@ -14,15 +15,16 @@ import polars as pl
 from plainnet.columns.categories import read_levels
 from plainnet.columns.inference import infer_column
 from plainnet.columns.inputs import resolve_types
-from plainnet.columns.unreadable import UnreadableTally
+from plainnet.columns.unreadable import UnreadableCells, UnreadableTally
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.labelling import Expected, Labeller, chosen_types, label_cells, target_cells
+from plainnet.datasets.labelling import Counts, Expected, Labeller, chosen_types, label_cells, target_cells
 from plainnet.datasets.reading import Cells, chunk_cells
-from plainnet.datasets.streaming import TableStream
+from plainnet.datasets.streaming import Block, Skipped, TableStream
 from plainnet.datasets.survey import Sampler, survey
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles
 from plainnet.io.sources import TableFiles, table_files
 from plainnet.support.errors import notice, require
+from plainnet.support.launch import check_ranks_agree, joined_ranks, on_each_rank
 from plainnet.support.wording import listed, option
 
 Converted = TypeVar("Converted")
@@ -34,7 +36,8 @@ class TableScan:
 
     stream: TableStream
     choices: ColumnChoices = ()
-    select: Callable[[Iterator[pl.DataFrame]], Iterator[pl.DataFrame]] = iter  # such as one side of a split
+    # From the first row's number and a count, to a mask of those to keep, such as one side of a split.
+    select: Callable[[int, int], np.ndarray] | None = None
 
     def __repr__(self) -> str:
         return f"scan_table({listed([str(path) for path in self.stream.files.paths], 3)})"
@@ -43,7 +46,38 @@ class TableScan:
         return next(self.stream.chunks()).columns
 
     def chunks(self) -> Iterator[pl.DataFrame]:
-        return self.select(self.stream.chunks())
+        return self._selected(self.stream.chunks(), 0)
+
+    def _selected(self, chunks: Iterable[pl.DataFrame], first: int) -> Iterator[pl.DataFrame]:
+        for chunk in chunks:
+            yield chunk.filter(self.select(first, chunk.height)) if self.select else chunk
+            first += chunk.height
+
+    def share(self, convert: Callable[[pl.DataFrame, int], Converted]) -> Iterator[Converted]:
+        """Convert each chunk that has rows, given how many selected rows precede it.
+
+        The ranks of torchrun take turns at the blocks, and every rank gets all the results, in order.
+        """
+        rank, size = (ranks.rank, ranks.size) if (ranks := joined_ranks.get()) else (0, 1)
+        blocks, rows, selected, skipped = self.stream.blocks(), 0, 0, Skipped()
+        chunks: list[pl.DataFrame] = []
+
+        def parse(own: Sequence[Block]) -> tuple[int, Skipped]:
+            chunks[:], passed_over = own[0]() if own else ([], Skipped())
+            return sum(map(len, chunks)), passed_over
+
+        def convert_all(first: int) -> list[Converted]:
+            firsts = accumulate(map(len, chunks), initial=first)
+            return [convert(*each) for each in zip(chunks, firsts, strict=False)]
+
+        while turn := list(islice(blocks, size)):
+            heights, faults = zip(*on_each_rank(partial(parse, turn[rank : rank + 1])), strict=True)
+            skipped = reduce(self.stream.tally, faults, skipped)
+            chunks[:] = filter(len, list(self._selected(chunks, rows + sum(heights[:rank]))))
+            counts = list(on_each_rank(lambda: sum(map(len, chunks))))
+            yield from chain.from_iterable(on_each_rank(partial(convert_all, selected + sum(counts[:rank]))))
+            rows, selected = rows + sum(heights), selected + sum(counts)
+            chunks.clear()
 
     def read(
         self, convert: Callable[[Cells], Converted], chunks: Iterable[pl.DataFrame] | None = None
@@ -118,22 +152,43 @@ class _LabelledStream:
     def __post_init__(self) -> None:
         self.chunk_rows = self.scan.stream.chunk_rows
 
-    def shards(self) -> Iterator[Dataset]:
-        self._labeller, self._sampler = Labeller(self.expected, closed=self.training), Sampler(seed=0)
-        yield from (shard for shard in self.scan.read(self._labeller.read, self._chunks()) if shard.rows)
-        require(self._labeller.rows, f"There is no {self.what} to use.")
+    def shards(self, convert: Callable[[Dataset], Converted]) -> Iterator[Converted]:
+        self._labeller = Labeller(self.expected, closed=self.training)
+        yield from self._shared(convert) if self.training else self._sampled(convert)
+        require(self._labeller.counts.rows, f"There is no {self.what} to use.")
         self._labeller.report(self.what)
-        self.rows = self._labeller.usable
+        self.rows = self._labeller.counts.usable
 
-    def _chunks(self) -> Iterator[pl.DataFrame]:
-        for chunk in self.scan.chunks():
-            if not self.training:  # which has its sample already
-                self._sampler.add(chunk)
-            if chunk.height:
-                yield chunk
+    def _shared(self, convert: Callable[[Dataset], Converted]) -> Iterator[Converted]:
+        """The classes are known, so no chunk depends on another, and any rank can read it."""
+
+        def read(chunk: pl.DataFrame, _: int) -> tuple[list[Converted], Counts, list[UnreadableCells]]:
+            labeller, own = Labeller(self.expected, closed=True), UnreadableTally()
+            with own.counting():
+                shard = labeller.read(chunk_cells(self.scan.stream, chunk))
+            return [convert(shard)] if shard.rows else [], labeller.counts, own.found
+
+        tally = UnreadableTally()
+        for converted, counts, unreadable in self.scan.share(read):
+            self._labeller.counts += counts
+            for cells in unreadable:
+                tally.add(cells)
+            yield from converted
+        tally.report()
+
+    def _sampled(self, convert: Callable[[Dataset], Converted]) -> Iterator[Converted]:
+        self._sampler = Sampler(seed=0)
+
+        def chunks() -> Iterator[pl.DataFrame]:
+            for chunk in self.scan.chunks():
+                self._sampler.add(chunk, self._sampler.draws(self._sampler.rows, chunk.height), chunk.height)
+                if chunk.height:
+                    yield chunk
+
+        return (convert(shard) for shard in self.scan.read(self._labeller.read, chunks()) if shard.rows)
 
     def average(self) -> np.ndarray:
-        return np.divide(*self._labeller.totals)
+        return np.divide(*self._labeller.counts.totals)
 
     def sample(self) -> Dataset:
         sample = next(self.scan.read(Labeller(self.expected).read, [self._sampler.sample()]))
@@ -149,12 +204,14 @@ def scan_dataset(
     roles: Roles = NO_ROLES,
 ) -> Dataset:
     """Training data, typed from an even sample that one pass collects."""
+    if joined_ranks.get():  # each reads only a part, so nothing else would show that their files differ
+        check_ranks_agree(scan.stream.signature(), lambda own, first: "other data" if own != first else None)
     first = chunk_cells(scan.stream, next(scan.stream.chunks()))
     names = [target_cells(first, target)[0] for target in targets]
     categorical = [
         name for name, kind in chosen_types(choices, first.frame.names).items() if kind == "category"
     ]
-    found = survey(scan.chunks(), names[0], categorical, seed)
+    found = survey(scan.share, names[0], categorical, seed)
     require(found.rows, f"Every row fell among the test rows. Lower {option('test_fraction')}.")
     if found.sample.height < found.rows:
         notice(f"The columns are typed from {found.sample.height:,} of the {found.rows:,} training rows.")

@@ -5,19 +5,18 @@ scikit-learn is slow to import, so only the functions that use it do.
 """
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from itertools import cycle, islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys
 from plainnet.support.errors import InputError, require, warn
+from plainnet.support.seeds import row_draws
 from plainnet.support.wording import counted, listed
 
 _FEWEST_VALIDATION_ROWS = 4  # with fewer, stopping follows noise, and every row is better spent on training
@@ -88,12 +87,9 @@ def _test_rows_by_keys(keys: SplitKeys, fraction: float, rng: np.random.Generato
     return _latest_rows(places, fraction) & (places >= 2)  # one to train on, and one to validate on
 
 
-def stream_side(
-    chunks: Iterator[pl.DataFrame], fraction: float, seed: int, test: bool
-) -> Iterator[pl.DataFrame]:
-    """A stream's test rows, or the others. A row's side depends on the seed and its number alone."""
-    rng = np.random.default_rng([seed, 0])
-    return (chunk.filter((rng.random(chunk.height) < fraction) == test) for chunk in chunks)
+def stream_side(first: int, count: int, fraction: float, seed: int, test: bool) -> np.ndarray:
+    """Of `count` rows from row `first`: a mask of the test rows, or of the others."""
+    return (row_draws([seed, 0], first, count) < fraction) == test
 
 
 def check_given_split(train: Dataset, test: Dataset) -> None:

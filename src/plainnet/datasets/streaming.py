@@ -1,20 +1,23 @@
 """CSV and Parquet files as one table, a chunk of rows at a time."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from zlib import crc32
 
 import polars as pl
 
-from plainnet.columns.layout import find_heading, is_blank, name_columns, read_body, report_empty_rows
+from plainnet.columns.layout import Body, find_heading, is_blank, name_columns, read_body, report_empty_rows
 from plainnet.io.delimited import read_delimited, read_more, whole_rows
 from plainnet.io.formats import PARQUET, TEXT, FileFormat, find_format
 from plainnet.io.grid import report_bad_rows
 from plainnet.io.limits import MAX_ROW_BYTES
 from plainnet.io.names import match_names
 from plainnet.io.options import ReadOptions
-from plainnet.io.parquet import parquet_chunks, parquet_shape
+from plainnet.io.parquet import parquet_blocks, parquet_shape
 from plainnet.io.sources import TAB_SUFFIXES, Partition, TableFiles, table_suffix
 from plainnet.io.unpacking import GZIP_START, file_encoding, first_bytes, utf8_blocks
 from plainnet.support.errors import InputError, notice, require
@@ -25,6 +28,21 @@ _BLOCK_CHARACTERS = 8 * 2**20
 # Past these, a table is streamed unasked. Loading it would take about 2 GiB.
 _LARGE_TEXT_BYTES, _LARGE_CELLS = 512 * 2**20, 50_000_000
 _USUAL_GZIP_RATIO = 5
+_END_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """What was no data in a block of a file, or in all its blocks so far."""
+
+    path: Path | None = None  # given with the file's last block
+    empty_rows: int = 0
+    bad_count: int = 0
+    bad_rows: dict[str, str] = field(default_factory=dict)  # the first few
+
+
+# Reads and parses a block of rows, as chunks. Blocks can be read in any order, or left to another rank.
+Block = Callable[[], tuple[list[pl.DataFrame], Skipped]]
 
 
 class TableStream:
@@ -46,22 +64,62 @@ class TableStream:
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         """At least one, which is empty if there are no rows."""
-        blank, any_rows = None, False
-        for path, form in self._forms.items():
-            try:
-                for table in parquet_chunks(path) if form is PARQUET else self._delimited(path):
-                    table = _with_partition(table, self.files.partitions[path])
-                    if blank is None:
-                        blank = table.clear()
-                    table = _with_columns_of(blank.columns, table, self.files.paths[0])
-                    any_rows |= table.height > 0
-                    yield from table.iter_slices(self.chunk_rows or max(1, table.height))
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from error
-        if blank is not None and not any_rows:
-            yield blank
+        any_rows, skipped = False, Skipped()
+        for block in self.blocks():
+            chunks, more = block()
+            skipped = self.tally(skipped, more)
+            for chunk in filter(len, chunks):
+                any_rows = True
+                yield chunk
+        if not any_rows:
+            yield chunks[0]
 
-    def _delimited(self, path: Path) -> Iterator[pl.DataFrame]:
+    def blocks(self) -> Iterator[Block]:
+        names = list[str]()
+
+        def read(path: Path, block: Block) -> tuple[list[pl.DataFrame], Skipped]:
+            with _naming(path):
+                tables, skipped = block()
+                tables = [_with_partition(table, self.files.partitions[path]) for table in tables]
+                names[:] = names or tables[0].columns
+                tables = [_with_columns_of(names, table, self.files.paths[0]) for table in tables]
+            slices = (table.iter_slices(self.chunk_rows or max(1, table.height)) for table in tables)
+            return list(chain.from_iterable(slices)) or tables, skipped
+
+        for path in self._forms:
+            for block in self._blocks_of(path):
+                # The first is read at once, since the others need its columns.
+                yield partial(read, path, block) if names else [read(path, block)].pop
+
+    def _blocks_of(self, path: Path) -> Iterator[Block]:
+        with _naming(path):
+            if self._forms[path] is PARQUET:
+                yield from (partial(lambda read: (read(), Skipped()), read) for read in parquet_blocks(path))
+            else:
+                yield from self._delimited(path)
+
+    def tally(self, earlier: Skipped, more: Skipped) -> Skipped:
+        """Add a block's to those before it, and tell of them at a file's end."""
+        empty_rows, bad_count = earlier.empty_rows + more.empty_rows, earlier.bad_count + more.bad_count
+        bad_rows = dict(islice((earlier.bad_rows | more.bad_rows).items(), 5))
+        if more.path is None:
+            return Skipped(None, empty_rows, bad_count, bad_rows)
+        report_empty_rows(empty_rows, f" in {more.path}" if self.files.several else "")
+        where = f"{more.path} " if self.files.several else ""
+        report_bad_rows({where + place: fault for place, fault in bad_rows.items()}, True, bad_count)
+        return Skipped()
+
+    def signature(self) -> list[tuple[int, int]]:
+        """Each file's size and a checksum of its two ends, which tell copies from other files."""
+        found = []
+        for path in self.files.paths:
+            with path.open("rb") as file:
+                start, size = file.read(_END_BYTES), file.seek(0, 2)
+                file.seek(max(0, size - _END_BYTES))
+                found.append((size, crc32(start + file.read())))
+        return found
+
+    def _delimited(self, path: Path) -> Iterator[Block]:
         options, size, tabs = self.options, path.stat().st_size, table_suffix(path) in TAB_SUFFIXES
         if path not in self._encodings:
             self._encodings[path] = options.encoding or file_encoding(path)
@@ -71,21 +129,17 @@ class TableStream:
         separator = read_delimited(top, options, size, tabs).separator
         self.separators.add(separator)
 
-        line, empty_rows, bad_count, bad_rows = 1, 0, 0, dict[str, str]()
-        for block, is_last in _row_blocks(chain([start], text), separator):
-            if is_first := line == 1:
-                grid = read_delimited(block, replace(options, separator=separator), size, tabs)
-                heading = find_heading(grid, options)
-            else:
-                grid = read_more(block, separator, line, len(heading.given), size)
-            line += block.count(b"\n")
-            body = read_body(grid, heading, is_first, is_last)
+        blocks = _row_blocks(chain([start], text), separator)
+        first, alone = next(blocks)
+        grid = read_delimited(first, replace(options, separator=separator), size, tabs)
+        heading = find_heading(grid, options)
+
+        def checked(body: Body) -> Body:
             if not options.skip_bad_rows:
                 report_bad_rows(body.bad_rows, skip=False)
-            empty_rows, bad_count = empty_rows + body.empty_rows, bad_count + len(body.bad_rows)
-            bad_rows = dict(islice((bad_rows | body.bad_rows).items(), 5))
-            if is_first:
-                places = name_columns(heading, body.cells)
+            return body
+
+        def named(body: Body, is_last: bool) -> tuple[list[pl.DataFrame], Skipped]:
             for unused in set(range(heading.width)) - set(places.values()):
                 require(
                     is_blank(body.cells.to_series(unused)).all(),
@@ -93,10 +147,30 @@ class TableStream:
                     f"Give it a name in the header, or read this file alone with "
                     f"{either('read_table', '--no-stream')}.",
                 )
-            yield pl.DataFrame({name: body.cells.to_series(at) for name, at in places.items()})
-        report_empty_rows(empty_rows, f" in {path}" if self.files.several else "")
-        where = f"{path} " if self.files.several else ""
-        report_bad_rows({where + place: fault for place, fault in bad_rows.items()}, True, bad_count)
+            table = pl.DataFrame({name: body.cells.to_series(at) for name, at in places.items()})
+            return [table], Skipped(
+                path if is_last else None, body.empty_rows, len(body.bad_rows), body.bad_rows
+            )
+
+        def read(block: bytes, line: int, is_last: bool) -> tuple[list[pl.DataFrame], Skipped]:
+            grid = read_more(block, separator, line, len(heading.given), size)
+            return named(checked(read_body(grid, heading, False, is_last)), is_last)
+
+        body, line = checked(read_body(grid, heading, True, alone)), 1 + first.count(b"\n")
+        places = name_columns(heading, body.cells)
+        yield partial(named, body, alone)
+        del grid, body
+        for block, is_last in blocks:
+            yield partial(read, block, line, is_last)
+            line += block.count(b"\n")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def is_large(files: TableFiles) -> bool:

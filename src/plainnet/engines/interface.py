@@ -1,6 +1,6 @@
 """What the training loop asks of an engine: train on these batches, score, predict, get and set state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -86,6 +86,18 @@ class Totals:
     squared_gradients: np.ndarray | None = None
     # Training only. Per hidden unit, one layer after another: the magnitudes of its bias gradients.
     unit_gradients: np.ndarray | None = None
+
+
+def add_up(chunks: Iterable[Mapping[int, Totals]]) -> dict[int, Totals]:
+    """Each member's totals over several chunks."""
+    sums: dict[int, Totals] = {}
+    for totals in chunks:
+        for member, more in totals.items():
+            if member in sums:
+                pairs = zip(vars(sums[member]).values(), vars(more).values(), strict=True)
+                more = Totals(*(None if first is None else first + second for first, second in pairs))  # type: ignore[arg-type]
+            sums[member] = more
+    return sums
 
 
 class Engine(Protocol):

@@ -1,8 +1,9 @@
 """Parquet, whole or a chunk of rows at a time."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -26,19 +27,24 @@ def read_parquet(file: SourceFile) -> Frame:
     return from_table(table)
 
 
-def parquet_chunks(path: Path) -> Iterator[pl.DataFrame]:
+def parquet_blocks(path: Path) -> Iterator[Callable[[], list[pl.DataFrame]]]:
+    """For each block of rows, a function that reads it as a few chunks."""
     scan, file_bytes, text_bytes = _scan(path), path.stat().st_size, 0
     rows, columns = _shape(scan)
     check_table_size(rows, columns, file_bytes)
     head = _collect(scan.head(1000))
     row_bytes = head.estimated_size() / max(1, head.height) + 8 * columns
     size = int(min(_MOST_CHUNK_ROWS, 1 + _CHUNK_BYTES // row_bytes))
-    # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
-    for start in range(0, max(1, rows), _CHUNKS_A_READ * size):
+
+    def read(start: int) -> list[pl.DataFrame]:
+        nonlocal text_bytes
         table = _collect(scan.slice(start, _CHUNKS_A_READ * size))
         check_unpacked_size(text_bytes := text_bytes + long_text_bytes(table), file_bytes)
         table.columns = usable_names(table.columns)
-        yield from table.iter_slices(size) if rows else [table]
+        return list(table.iter_slices(size)) if rows else [table]
+
+    # Polars' own batches read whole row groups ahead, which takes more memory the longer the file.
+    return (partial(read, start) for start in range(0, max(1, rows), _CHUNKS_A_READ * size))
 
 
 def parquet_shape(path: Path) -> tuple[int, int]:

@@ -1,7 +1,11 @@
 """How plainnet speaks up: errors for what it cannot do, warnings and notices for what it did."""
 
 import logging
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 logger = logging.getLogger("plainnet")
 
@@ -31,3 +35,33 @@ def notice(message: str) -> None:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+@dataclass
+class Messages:
+    """Notices and warnings, kept to be repeated in the process that the user sees."""
+
+    notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        from logging.handlers import BufferingHandler
+
+        log, level = BufferingHandler(sys.maxsize), logger.level
+        logger.addHandler(log)
+        logger.setLevel(logging.INFO)
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                yield
+        finally:
+            logger.removeHandler(log)
+            logger.setLevel(level)
+        self.notices += [record.getMessage() for record in log.buffer]
+        self.warnings += [str(each.message) for each in caught if each.category is PlainnetWarning]
+
+    def repeat(self) -> None:
+        for message in dict.fromkeys(self.notices):
+            notice(message)
+        for message in dict.fromkeys(self.warnings):
+            warn(message)

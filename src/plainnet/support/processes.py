@@ -1,18 +1,14 @@
 """Other processes, through joblib: a fresh interpreter, or the user's backend, such as a Dask cluster."""
 
 import faulthandler
-import logging
 import multiprocessing
 import os
 import re
-import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable
-from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
-from plainnet.support.errors import PlainnetWarning, logger, notice, warn
+from plainnet.support.errors import Messages
 from plainnet.support.wording import called_from, on_command_line
 
 Result = TypeVar("Result")
@@ -60,7 +56,7 @@ def call_in_subprocess(
     with tempfile.NamedTemporaryFile(prefix="plainnet-") as output:
         try:
             future = executor.submit(_call, function, arguments, wait, on_command_line(), output.name)
-            result, notices, doubts = future.result(wait)
+            result, messages = future.result(wait)
         except TimeoutError:
             raise ProcessError(f"timed out: the time limit is {time_limit:g} s") from None
         except loky.BrokenProcessPool as error:
@@ -72,27 +68,17 @@ def call_in_subprocess(
         finally:
             executor.shutdown(kill_workers=True)
             caller.daemon = is_daemon
-    for message in notices:
-        notice(message)
-    for message in doubts:
-        warn(message)
+    messages.repeat()
     return result
 
 
 def _call(
     function: Callable[..., Any], arguments: tuple[Any, ...], wait: float, command_line: bool, output: str
-) -> tuple[Any, list[str], list[str]]:
+) -> tuple[Any, Messages]:
     for stream in (1, 2):  # a library's chatter must not mix with the caller's results
         os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
     faulthandler.disable()
     faulthandler.dump_traceback_later(wait + _ORPHAN_GRACE, exit=True)  # in case the caller has been killed
-    logger.addHandler(log := BufferingHandler(sys.maxsize))
-    logger.setLevel(logging.INFO)
-    with warnings.catch_warnings(record=True) as caught, called_from(command_line):
+    with (messages := Messages()).recording(), called_from(command_line):
         result = function(*arguments)
-    doubts = [str(each.message) for each in caught if each.category is PlainnetWarning]
-    return (
-        result,
-        list(dict.fromkeys(map(logging.LogRecord.getMessage, log.buffer))),
-        list(dict.fromkeys(doubts)),
-    )
+    return result, messages

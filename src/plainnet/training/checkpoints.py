@@ -13,7 +13,7 @@ from plainnet.engines.interface import MemberState
 from plainnet.model.container import StoredDocument, write_document
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.files import make_folder, remove_drafts
-from plainnet.support.launch import joined_ranks
+from plainnet.support.launch import joined_ranks, on_first_rank
 from plainnet.support.wording import either, option
 from plainnet.training.loop import Progress
 from plainnet.training.recipes import override
@@ -98,14 +98,19 @@ class CheckpointFile:
     def saver(
         self, identity: Identity, states: Callable[[], list[MemberState]]
     ) -> Callable[[Progress], None]:
-        """To call after each epoch. It saves the first and the last, and as many between as are cheap."""
+        """To call after each epoch. It saves the first and the last, and as many between as are cheap.
+
+        Every rank calls it, since each may hold some of the members, and the first one writes.
+        """
         due = 0.0
 
         def save(progress: Progress) -> None:
             nonlocal due
             last = progress.epochs == identity.settings.epochs or all(m.stopped for m in progress.members)
-            if (start := time.monotonic()) >= due or last:
-                write_document(self.path, FORMAT, FORMAT_VERSION, Checkpoint(identity, progress, states()))
+            start = time.monotonic()
+            if last or on_first_rank(lambda: start >= due):
+                saved = Checkpoint(identity, progress, states())
+                on_first_rank(lambda: write_document(self.path, FORMAT, FORMAT_VERSION, saved))
                 due = start + (1 + _TRAINING_PER_SAVING) * (time.monotonic() - start)
 
         return save
@@ -128,7 +133,7 @@ def begun_revision(folder: Any) -> int:
     """The `Encodings.revision` of the run that has begun in this folder, or else the latest."""
     if (file := open_checkpoint(folder)) is None:
         return REVISION
-    held = ranks.from_first(file.identities) if (ranks := joined_ranks.get()) else file.identities()
+    held = on_first_rank(file.identities)
     return held[0].settings.encodings.revision if held else REVISION
 
 

@@ -3,18 +3,21 @@
 docs/gpu.md and docs/scale.md say where each cost comes from.
 """
 
+import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from plainnet.encoders.rows import Examples
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import Engine, MemberState
+from plainnet.engines.spread import SpreadEngine
 from plainnet.model.network import Network
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.extras import require_extra
+from plainnet.support.launch import on_first_rank
 from plainnet.support.wording import option
 from plainnet.training.settings import Settings
 
@@ -25,6 +28,9 @@ _CORE_PRODUCTS_A_SECOND = 3e10
 _TORCH_STEP_SECONDS = 5e-4  # Python's share of one member's step
 _GPU_START_SECONDS = 5.0  # importing torch, and starting CUDA
 _GPU_PRODUCTS_A_SECOND = 3e12  # a modest GPU's, in float32
+_EXCHANGES_AN_EPOCH = 4  # of members' totals, in training and in validation; each is two messages
+_SECONDS_BETWEEN_EXCHANGES = 20  # far under the time after which a silent rank counts as lost
+_CLEARLY_SLOWER = 1.1
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,10 @@ class Work:
     @property
     def gpu_step_seconds(self) -> float:
         return self.members * _TORCH_STEP_SECONDS + self.products / _GPU_PRODUCTS_A_SECOND
+
+    def of_members(self, count: int) -> "Work":
+        costs = (self.batch_products, self.gradient_size, self.muon_products)
+        return Work(self.steps, count, *(cost * count / self.members for cost in costs))
 
     def fused_step_seconds(self, threads: int) -> float:
         cores = min(threads, max(self.members, self.products / 1.5e6))  # small steps cannot be shared
@@ -70,24 +80,6 @@ def gpu_would_gain(work: Work, threads: int) -> bool:
     return on_gpu < work.steps * work.fused_step_seconds(threads)
 
 
-def warn_if_ranks_lose(work: Work, ranks: "Ranks", threads: int) -> None:
-    """The all-reduce is timed on the real connection. The arithmetic is estimated."""
-    exchange = work.members * ranks.seconds_to_add_up(int(work.gradient_size / work.members))
-    own_products = work.products - work.batch_products * (1 - 1 / ranks.size)
-    if ranks.device == "cpu":
-        speed, alone = threads * _CORE_PRODUCTS_A_SECOND, work.fused_step_seconds(threads * ranks.local_size)
-    else:
-        speed, alone = _GPU_PRODUCTS_A_SECOND, work.gpu_step_seconds
-    together = work.members * _TORCH_STEP_SECONDS + exchange + own_products / speed
-    if together > alone:
-        warn(
-            f"One process would be faster than these {ranks.size} ranks. A step should take about "
-            f"{together * 1e3:,.1f} ms here, of which {exchange * 1e3:,.1f} ms is spent adding up gradients, "
-            f"and about {alone * 1e3:,.2f} ms without torchrun. Distributing pays only for wide networks and "
-            "large batches."
-        )
-
-
 EngineName = Literal["auto", "fused", "torch"]
 
 
@@ -102,10 +94,6 @@ class Runtime:
     verbose: bool = False
     deadline: float | None = None  # as `time.monotonic` gives it
 
-    def on_first_rank(self, function: Callable[[], Any]) -> Any:
-        """Only the first rank needs the checkpoint's folder."""
-        return self.ranks.from_first(function) if self.ranks else function()
-
 
 def start_engine(
     runtime: Runtime,
@@ -117,14 +105,48 @@ def start_engine(
 ) -> Engine:
     """`rows` is the data's size, if `sample` is not all of it."""
     work, ranks = estimate_work(network, settings, sample, rows), runtime.ranks
+    if ranks and _spreads_members(runtime, ranks, work, -(-work.steps // settings.epochs)):
+        stretch = math.ceil(_SECONDS_BETWEEN_EXCHANGES / work.fused_step_seconds(runtime.threads))
+        return SpreadEngine(network, settings.step_rule, members, runtime.threads, ranks, stretch)
     device = ranks.device if ranks else _torch_device(runtime, work)
     if device is None:
         return FusedEngine(network, settings.step_rule, members, runtime.threads)
     from plainnet.engines.torch.engine import TorchEngine
 
-    if ranks:
-        warn_if_ranks_lose(work, ranks, runtime.threads)
     return TorchEngine(network, settings.step_rule, members, device, runtime.threads, ranks)
+
+
+def _spreads_members(runtime: Runtime, ranks: "Ranks", work: Work, epoch_steps: float) -> bool:
+    """Whether each rank takes whole members, or else a slice of every batch. Warns if neither pays.
+
+    Exchanges are timed on the real connection. The arithmetic is estimated.
+    """
+    threads, on_cpus = runtime.threads, ranks.device == "cpu"
+    if runtime.engine == "fused" and not on_cpus:
+        _torch_device(runtime, work)  # which refuses it
+    gradients = work.members * ranks.seconds_to_add_up(int(work.gradient_size / work.members))
+    own_products = work.products - work.batch_products * (1 - 1 / ranks.size)
+    speed = threads * _CORE_PRODUCTS_A_SECOND if on_cpus else _GPU_PRODUCTS_A_SECOND
+    sliced = work.members * _TORCH_STEP_SECONDS + gradients + own_products / speed
+    spread = work.of_members(-(-work.members // ranks.size)).fused_step_seconds(threads)
+    spread += _EXCHANGES_AN_EPOCH * ranks.seconds_to_add_up(1) / epoch_steps
+    spreads = on_first_rank(
+        lambda: on_cpus and (spread < sliced if runtime.engine == "auto" else runtime.engine == "fused")
+    )
+    together = spread if spreads else sliced
+    alone = work.fused_step_seconds(threads * ranks.local_size) if on_cpus else work.gpu_step_seconds
+    if together > _CLEARLY_SLOWER * alone:
+        warn(
+            f"One process would be faster than these {ranks.size} ranks. A step should take about "
+            f"{together * 1e3:,.2f} ms here, and about {alone * 1e3:,.2f} ms without torchrun. Distributing "
+            "pays only for many rows and a member for each rank, or for wide networks and large batches."
+        )
+    elif spreads and work.members < ranks.size:
+        warn(
+            f"Each rank trains whole members, so only {work.members} of the {ranks.size} ranks train. "
+            f"Raise {option('members')}, or start fewer ranks."
+        )
+    return spreads
 
 
 def _torch_device(runtime: Runtime, work: Work) -> str | None:

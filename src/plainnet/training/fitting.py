@@ -15,6 +15,7 @@ from plainnet.encoders.pretrained import choose_encoders
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target
 from plainnet.support.errors import DivergenceError, notice, require
+from plainnet.support.launch import on_first_rank
 from plainnet.support.seeds import draw_seed
 from plainnet.support.wording import option
 from plainnet.training.augmenting import with_unaccented_copies
@@ -49,7 +50,7 @@ def fit_networks(
     given = [name for name, value in setters.items() if value is not None]
     require(len(given) < 2, f"Give {' or '.join(given)}, not both: each sets the validation rows.")
     target = network_target(data, choices)
-    held = runtime.on_first_rank(checkpoint.identities) if checkpoint else []
+    held = on_first_rank(checkpoint.identities) if checkpoint else []
     latest = not held or held[0].settings.encodings.revision > 1
     rows = data.rows
     if latest and choices.cv is None:  # a splitter may name rows by their numbers

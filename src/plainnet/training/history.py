@@ -1,6 +1,5 @@
 """What is recorded of each epoch."""
 
-from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -8,18 +7,6 @@ import numpy as np
 from plainnet.engines.interface import Totals
 from plainnet.model.network import Network
 from plainnet.model.record import History
-
-
-def add_up(chunks: Iterable[Mapping[int, Totals]]) -> dict[int, Totals]:
-    """Each member's totals over several chunks."""
-    sums: dict[int, Totals] = {}
-    for totals in chunks:
-        for member, more in totals.items():
-            if member in sums:
-                pairs = zip(vars(sums[member]).values(), vars(more).values(), strict=True)
-                more = Totals(*(None if first is None else first + second for first, second in pairs))  # type: ignore[arg-type]
-            sums[member] = more
-    return sums
 
 
 def epoch_figures(network: Network, training: Totals, validation: Totals | None) -> dict[str, float]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from plainnet.engines.interface import Engine, Pass, Totals
+from plainnet.engines.interface import Engine, Pass, Totals, add_up
 from plainnet.model.network import Network
 from plainnet.model.record import History
 from plainnet.support.errors import DivergenceError
 from plainnet.support.wording import option
 from plainnet.training.feeds import ChunkRows, Feed
-from plainnet.training.history import add_up, epoch_figures, record
+from plainnet.training.history import epoch_figures, record
 from plainnet.training.pace import Pace
 from plainnet.training.settings import Schedule, Settings
 

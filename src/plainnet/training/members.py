@@ -16,6 +16,7 @@ from plainnet.model.layers import Weights
 from plainnet.model.network import MAX_WEIGHTS, Network
 from plainnet.model.target import Target
 from plainnet.support.errors import require
+from plainnet.support.launch import check_ranks_agree, on_first_rank
 from plainnet.support.processes import can_fan_out, fan_out
 from plainnet.training.augmenting import Augmenter
 from plainnet.training.calibration import averaged, predict_held_out
@@ -62,10 +63,7 @@ def train_members(
     if checkpoint or runtime.ranks:
         loss = "" if target.error in ("rmse", "log_loss") else repr(target.objective)  # as the user chose
         identity = Identity(settings, seed, shards.rows, fingerprint(shards) + loss, choices)
-        first, *others = runtime.ranks.from_each(identity) if runtime.ranks else [identity]
-        for rank, other in enumerate(others, 1):
-            reason = other.difference(first)
-            require(not reason, f"Rank {rank} has {reason}. Every rank needs rank 0's command and data.")
+        check_ranks_agree(identity, Identity.difference)
         weights, progress, held_out = _train_together(*job, (checkpoint, identity) if checkpoint else None)
     elif not callable(shards.folds) and settings.members > 1 and not runtime.deadline and can_fan_out():
         weights, progress, held_out = _train_apart(*job)
@@ -116,15 +114,15 @@ def _train_together(
     runtime: Runtime,
     checkpoint: tuple[CheckpointFile, Identity] | None = None,
 ) -> _Trained:
-    sample, indexes, ranks = shards.read(0), range(len(seeds)), runtime.ranks
-    saved = checkpoint and runtime.on_first_rank(partial(checkpoint[0].read, checkpoint[1]))
+    sample, indexes = shards.read(0), range(len(seeds))
+    saved = checkpoint and on_first_rank(partial(checkpoint[0].read, checkpoint[1]))
     members = saved.members if saved else new_members(network, settings, sample, seeds)
     progress = saved.progress if saved else Progress([MemberProgress() for _ in seeds])
     engine = start_engine(runtime, network, settings, members, sample.examples, shards.rows)
     del members, saved  # the engine has its own copy, which for text is large
     with closing(engine), show_progress(settings.epochs, runtime.verbose) as show:
         after_epoch = [show]
-        if checkpoint and not (ranks and ranks.rank):
+        if checkpoint:
             after_epoch.insert(
                 0, checkpoint[0].saver(checkpoint[1], lambda: list(map(engine.state, indexes)))
             )

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -86,8 +86,9 @@ def encode_dataset(
     if data.stream.chunk_rows:
         shard_rows = min(shard_rows, max(data.stream.chunk_rows, data.rows // _MOST_SMALL_SHARDS))
     with closing(Spool(-(-data.rows // max(shard_rows, _FEWEST_SHARD_ROWS)), seed)) as spool:
-        for shard in data.shards():
-            spool.add(as_examples(plan, target, shard, unit=None if weights is None else weights.mean()))
+        unit = None if weights is None else weights.mean()
+        for examples in data.shards(partial(as_examples, plan, target, unit=unit)):
+            spool.add(examples)
         factors = None if class_weight is None else weigh_classes(class_weight, target, data)
 
         def read(index: int) -> Examples:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, distributed
 
 from plainnet.support.devices import choose_device
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, Messages, require
 from plainnet.support.launch import Launch, joined_ranks
 from plainnet.support.wording import option
 
@@ -43,18 +43,24 @@ class Ranks:
             distributed.all_gather_object(values, value)
         return values
 
-    def from_first(self, function: Callable[[], Value]) -> Value:
-        """Call this on the first rank alone. Every rank gets its result, or raises its `InputError`."""
-        outcome: list[Any] = [None]
-        try:
-            outcome = [None if self.rank else function()]
-        except InputError as error:  # the others should name the cause, and not a lost rank
-            outcome = [error]
+    def from_rank(self, rank: int, function: Callable[[], Value]) -> Value:
+        """Call this on one rank alone. Every rank gets its result, or raises its `InputError`."""
+        outcome: list[Any] = [_outcome(function) if rank == self.rank else None]
         with suppress(InputError) if isinstance(outcome[0], InputError) else nullcontext(), _naming_a_loss():
-            distributed.broadcast_object_list(outcome)
+            distributed.broadcast_object_list(outcome, rank)
         if isinstance(outcome[0], InputError):
             raise outcome[0]
         return outcome[0]
+
+    def in_order(self, function: Callable[[], Value]) -> Iterator[Value]:
+        """Call this on every rank at once. All get each rank's result and messages, one rank's at a time."""
+        with (messages := Messages()).recording():
+            own = _outcome(function)
+        sent: Any = own if isinstance(own, InputError) else (own, messages)
+        for rank in range(self.size):
+            result, said = self.from_rank(rank, lambda: sent)
+            said.repeat()
+            yield result
 
     def seconds_to_add_up(self, count: int) -> float:
         """The measured time of one all-reduce of so many floats."""
@@ -64,6 +70,13 @@ class Ranks:
             self.add_up([values])[0][0].item()  # waits for a GPU
             times.append(time.perf_counter() - start)
         return median(times)
+
+
+def _outcome(function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except InputError as error:  # the others should name the cause, and not a lost rank
+        return error
 
 
 @contextmanager
