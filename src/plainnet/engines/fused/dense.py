@@ -8,6 +8,7 @@ from plainnet.engines.fused.records import (
     Layer,
     Layers,
 )
+from plainnet.engines.fused.skipping import multiply_skipping
 from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, transpose_8x8, zero
 from plainnet.support.jit import helper, inlined
 
@@ -19,7 +20,7 @@ PANEL = 24
 def forward(layer: Layer, parameters: Floats, first: int, end: int, sums_started: bool) -> None:
     """The sums of rows first..end. With `sums_started`, they hold the bias and the sparse part already."""
     sums = shift(floats(layer.sums), first * layer.stride)
-    multiply(
+    operands = (
         sums,
         layer.stride,
         sums if sums_started else shift(parameters, layer.bias_at),
@@ -36,6 +37,7 @@ def forward(layer: Layer, parameters: Floats, first: int, end: int, sums_started
         sums,
         1.0,
     )
+    multiply_skipping(*operands) if layer.skips_inputs else multiply(*operands)
 
 
 @inlined
@@ -49,7 +51,7 @@ def backward(layers: Layers, index: int, parameters: Floats, zeros: Floats, firs
             finish, gain = GATE, 1.0 / (1.0 - below.dropout)
         else:
             finish, other = SCALE, below.slopes
-    multiply(
+    operands = (
         shift(floats(layer.input_deltas), first * layer.input_stride),
         layer.input_stride,
         zeros,
@@ -66,6 +68,7 @@ def backward(layers: Layers, index: int, parameters: Floats, zeros: Floats, firs
         shift(floats(other), first * layer.input_stride),
         gain,
     )
+    multiply_skipping(*operands) if layer.skips_deltas else multiply(*operands)
 
 
 @inlined
@@ -85,7 +88,7 @@ def step_weights(
     for panel in range(first_input, end_input, PANEL):
         count = min(PANEL, end_input - panel)
         weights = shift(parameters, layer.weights_at + panel * stride)
-        multiply(
+        operands = (
             gradients,
             stride,
             zeros,
@@ -102,6 +105,7 @@ def step_weights(
             gradients,
             1.0,
         )
+        multiply_skipping(*operands) if layer.skips_inputs else multiply(*operands)
         squares = squares + apply_update(update, weights, gradients, count, layer.columns, stride)
         transpose(layer, parameters, panel, min(count, layer.back_columns - panel))
     return total(squares)

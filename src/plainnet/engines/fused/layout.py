@@ -76,6 +76,7 @@ class Layout:
         self.layers = np.zeros(len(network.dense), LAYER)
         self.columns = np.zeros(0, COLUMN)
         self.inputs = Counter[str]()  # fields of `WORK`
+        self.has_zero_pixels = False  # black is read as 0
         self._blocks: list[_Block] = []
         # Copies that the kernels derive from a block after each step, and how.
         self._copies: list[tuple[_Block, _Block, Callable[[np.ndarray], np.ndarray]]] = []
@@ -117,6 +118,7 @@ class Layout:
     @_place.register
     def _(self, layer: Pixels) -> None:
         self.inputs.update(pixels=layer.count, pixel_values=self._keep(np.array(layer.values)))
+        self.has_zero_pixels = bool(layer.values[0] == 0)
 
     @_place.register
     def _(self, layer: Dense) -> None:

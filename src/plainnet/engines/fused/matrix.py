@@ -34,6 +34,20 @@ KEEP, RECTIFY, GATE, SCALE = range(4)
 
 
 @inlined
+def leave_registers(
+    tile: Registers, out: Floats, out_stride: int, finish: int, other: Floats, gain: float
+) -> None:
+    if finish == KEEP:
+        store_tile(out, out_stride, tile)
+    elif finish == RECTIFY:
+        store_tile(out, out_stride, where_above(0.0, tile, 0.0, tile))  # NaN passes, so divergence shows
+    elif finish == GATE:
+        store_tile(out, out_stride, where_above(load_tile(tile, other, out_stride), 0.0, tile * gain, 0.0))
+    else:
+        store_tile(out, out_stride, tile * load_tile(tile, other, out_stride))
+
+
+@inlined
 def _tile(
     shape: Registers,
     out: Floats,
@@ -55,14 +69,7 @@ def _tile(
         tile = add_outer_product(tile, left, left_row_step, right)
         left = shift(left, left_depth_step)
         right = shift(right, right_stride)
-    if finish == KEEP:
-        store_tile(out, out_stride, tile)
-    elif finish == RECTIFY:
-        store_tile(out, out_stride, where_above(0.0, tile, 0.0, tile))  # NaN passes, so divergence shows
-    elif finish == GATE:
-        store_tile(out, out_stride, where_above(load_tile(shape, other, out_stride), 0.0, tile * gain, 0.0))
-    else:
-        store_tile(out, out_stride, tile * load_tile(shape, other, out_stride))
+    leave_registers(tile, out, out_stride, finish, other, gain)
 
 
 @Part

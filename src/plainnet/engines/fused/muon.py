@@ -11,6 +11,7 @@ from plainnet.engines.fused.records import (
     Rule,
     Work,
 )
+from plainnet.engines.fused.skipping import multiply_skipping
 from plainnet.engines.fused.vector import LANES, fma, load, store, total, transpose_8x8, zero
 from plainnet.engines.interface import MUON_EPSILON, MUON_POLYNOMIAL, MUON_SIZE
 from plainnet.support.jit import helper, inlined
@@ -67,6 +68,22 @@ def _product(
 
 
 @inlined
+def _gradient(layer: Layer, out: Floats, spare: Floats, zeros: Floats, rows: int) -> None:
+    """out = aᵀ·δ. Only a left side's zeros can be skipped, so for δ's it is made as (δᵀ·a)ᵀ."""
+    a = floats(layer.input), layer.input_stride, layer.inputs
+    deltas = floats(layer.deltas), layer.stride, layer.columns
+    turned = layer.skips_deltas and not layer.skips_inputs
+    (left, left_stride, height), (right, stride, width) = (deltas, a) if turned else (a, deltas)
+    to = spare if turned else out
+    operands = (to, stride, zeros, 0, left, 1, left_stride, right, stride, height, width, rows, KEEP, to, 1.0)
+    multiply_skipping(*operands) if turned or layer.skips_inputs else multiply(*operands)
+    for row in range(0, height if turned else 0, 8):
+        for column in range(0, width, 8):
+            corner = shift(spare, row * stride + column)
+            transpose_8x8(shift(out, column * left_stride + row), left_stride, corner, stride)
+
+
+@inlined
 def _scale(layer: Layer, out: Floats, square: Floats, factor: float, diagonal: float) -> float:
     """out = factor·square + diagonal·I, for (units, units). Returns the first term's squared norm."""
     squares = zero()
@@ -97,23 +114,7 @@ def step_matrix(
     weights = shift(parameters, layer.weights_at)
     moments = shift(weights, work.moment_distance)
 
-    multiply(
-        x,
-        stride,
-        zeros,
-        0,
-        floats(layer.input),
-        1,
-        layer.input_stride,
-        floats(layer.deltas),
-        stride,
-        inputs,
-        columns,
-        rows,
-        KEEP,
-        x,
-        1.0,
-    )
+    _gradient(layer, x, other, zeros, rows)
     squares = norm = zero()
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):

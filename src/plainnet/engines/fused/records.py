@@ -34,6 +34,8 @@ LAYER = _record(
         "rectified",  # ReLU is applied as sums leave the registers, and `slopes` is not used
         "single",  # one unit above a hidden layer: its weights are one row, which is also their transpose
         "muon",  # its matrix takes Muon's steps
+        "skips_inputs",  # its products with the input pass over zeros: see `skipping.py`
+        "skips_deltas",  # likewise, those with its δ
         "weights_at",  # (inputs, units)
         "bias_at",
         "transposed_at",  # (units, back_columns) with the stride `input_stride`

@@ -8,6 +8,7 @@ from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_s
 from plainnet.engines.fused.losses import LOSSES
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
+from plainnet.engines.fused.skipping import CAN_SKIP, STRIP
 from plainnet.engines.fused.steps import parts_for, run_batches
 from plainnet.engines.interface import StepRule
 from plainnet.support.errors import require
@@ -91,6 +92,10 @@ class Workspace:
         layers["dropout"][: len(rule.dropout)] = rule.dropout
         layers["rectified"] = (layers["activation"] == RELU) & (not keep_sums)
         layers["muon"][:-1] = (rule.optimizer == "muon") & (layers["single"][:-1] == 0)
+        if CAN_SKIP:
+            half_zeros = np.append(self.layout.has_zero_pixels, layers["rectified"][:-1] != 0)
+            layers["skips_inputs"] = half_zeros & (layers["columns"] >= STRIP) & (layers["inputs"] > 0)
+            layers["skips_deltas"] = layers["rectified"] & (layers["inputs"] >= STRIP)
         size = self._rows * int(layers[0]["input_stride"])
         below = self._allocate("input", size)
         below_deltas = self._allocate("input_deltas", size if layers[0]["back_columns"] else 0)
