@@ -1,6 +1,6 @@
 """The fully connected layer: z = a·W + b forward, δ·Wᵀ backward, and the step on ∂loss/∂W = aᵀ·δ."""
 
-from plainnet.engines.fused.matrix import GATE, KEEP, RECTIFY, SCALE, multiply
+from plainnet.engines.fused.matrix import GATE, KEEP, RECTIFY, SCALE, multiply, transpose
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import Update, apply_update
 from plainnet.engines.fused.records import (
@@ -8,9 +8,10 @@ from plainnet.engines.fused.records import (
     Layer,
     Layers,
 )
-from plainnet.engines.fused.skipping import multiply_skipping
-from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, transpose_8x8, zero
+from plainnet.engines.fused.skipping import STRIP, multiply_skipping
+from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, zero
 from plainnet.support.jit import helper, inlined
+from plainnet.support.parts import Part
 
 # Rows of W whose gradient is made and applied together, while it is still in the first-level cache.
 PANEL = 24
@@ -83,46 +84,62 @@ def step_weights(
     end_input: int,
 ) -> float:
     """Step rows first_input..end_input of W on a batch of `rows`. Returns their gradient's squared norm."""
-    stride, input_stride = layer.stride, layer.input_stride
-    squares = zero()
-    for panel in range(first_input, end_input, PANEL):
-        count = min(PANEL, end_input - panel)
+    stride, squares = layer.stride, zero()
+    height = STRIP if layer.skips_deltas and not layer.skips_inputs else PANEL
+    for panel in range(first_input, end_input, height):
+        count = height if height < end_input - panel else end_input - panel
         weights = shift(parameters, layer.weights_at + panel * stride)
-        operands = (
-            gradients,
-            stride,
-            zeros,
-            0,
-            shift(floats(layer.input), panel),
-            1,
-            input_stride,
-            floats(layer.deltas),
-            stride,
-            count,
-            layer.columns,
-            rows,
-            KEEP,
-            gradients,
-            1.0,
-        )
-        multiply_skipping(*operands) if layer.skips_inputs else multiply(*operands)
+        weight_gradient(layer, gradients, shift(gradients, height * stride), zeros, rows, panel, count)
         squares = squares + apply_update(update, weights, gradients, count, layer.columns, stride)
-        transpose(layer, parameters, panel, min(count, layer.back_columns - panel))
+        copy_transposed(layer, parameters, panel, count)
     return total(squares)
 
 
-@helper
-def transpose(layer: Layer, parameters: Floats, first_input: int, count: int) -> None:
+@Part
+def weight_gradient(
+    layer: Layer, out: Floats, spare: Floats, zeros: Floats, rows: int, first_input: int, count: int
+) -> None:
+    """`count` rows of aᵀ·δ. Only a left side's zeros can be skipped, so for δ's it is made as (δᵀ·a)ᵀ.
+
+    That needs a `spare` matrix of as many rows, rounded up to whole vectors.
+    """
+    a = shift(floats(layer.input), first_input), layer.input_stride, count
+    deltas = floats(layer.deltas), layer.stride, layer.columns
+    turned = layer.skips_deltas and not layer.skips_inputs and count >= STRIP and first_input % LANES == 0
+    (left, left_stride, height), (right, right_stride, width) = (deltas, a) if turned else (a, deltas)
+    to, stride = (spare, (count + LANES - 1) // LANES * LANES) if turned else (out, layer.stride)
+    operands = (
+        to,
+        stride,
+        zeros,
+        0,
+        left,
+        1,
+        left_stride,
+        right,
+        right_stride,
+        height,
+        width,
+        rows,
+        KEEP,
+        to,
+        1.0,
+    )
+    multiply_skipping(*operands) if turned or layer.skips_inputs else multiply(*operands)
+    if turned:
+        transpose(out, layer.stride, spare, stride, height, width)
+
+
+@inlined
+def copy_transposed(layer: Layer, parameters: Floats, first_input: int, count: int) -> None:
     """The backward pass reads Wᵀ by rows, so it has a copy of its own."""
-    stride, input_stride = layer.stride, layer.input_stride
-    for row in range(first_input, first_input + count, 8):
-        weights, to = (
-            shift(parameters, layer.weights_at + row * stride),
-            shift(parameters, layer.transposed_at + row),
+    needed = layer.back_columns - first_input
+    if needed > 0:
+        to = shift(parameters, layer.transposed_at + first_input)
+        weights = shift(parameters, layer.weights_at + first_input * layer.stride)
+        transpose(
+            to, layer.input_stride, weights, layer.stride, count if count < needed else needed, layer.units
         )
-        for _ in range(0, layer.units, 8):
-            transpose_8x8(to, input_stride, weights, stride)
-            weights, to = shift(weights, 8), shift(to, 8 * input_stride)
 
 
 @helper

@@ -6,7 +6,7 @@ from plainnet.engines.fused.memory import floats, ints, octets, prefetch, shift
 from plainnet.engines.fused.noise import draw
 from plainnet.engines.fused.optimizers import Update, apply_update, clear
 from plainnet.engines.fused.records import LINE, Chunk, Column, Columns, Floats, Layer, Longs, Work
-from plainnet.engines.fused.vector import QUAD, fma, load_quad, store, zero_quad
+from plainnet.engines.fused.vector import QUAD, count_up_to, fma, load_quad, store, zero_quad
 from plainnet.support.parts import Part
 
 _ROWS_AHEAD = 24  # shuffled rows miss the cache, so they are asked for early
@@ -63,19 +63,22 @@ def embed_numbers(
             floats(column.knots),
             floats(column.inverse_widths),
         )
-        # A binary search without branches, one level at a time for all rows.
+        # A search without branches, eight knots at a time: first among every eighth, and then between those.
+        # The padding is NaN, which no value reaches, so that even infinity stays inside the table.
+        eighths, last_bin = floats(column.eighth_knots), column.entries - 1
         for row in range(first, end):
-            bins[row] = 0
-        jump = column.first_jump
-        while jump:
+            bins[row] = count_up_to(eighths, values[row])
+        for at in range(8, last_bin // 8, 8):
             for row in range(first, end):
-                bins[row] += jump * (knots[bins[row] + jump] <= values[row])
-            jump >>= 1
-        last_bin = column.entries - 1
+                bins[row] += count_up_to(shift(eighths, at), values[row])
         for row in range(first, end):
-            found = bins[row] = min(bins[row], last_bin)  # even infinity stays inside the table
+            found = 8 * bins[row]
+            bins[row] = found + count_up_to(shift(knots, found + 1), values[row])
+        for row in range(first, end):
+            found = bins[row]
             fraction = (values[row] - knots[found]) * inverse_widths[found]
-            fractions[row] = min(max(fraction, float32(0)), float32(1))
+            fraction = float32(0) if fraction < 0 else fraction
+            fractions[row] = float32(1) if fraction > 1 else fraction
         table, running = shift(parameters, column.table_at), shift(parameters, column.running_at)
         out = shift(floats(layer.input), index * width)
         for lane in range(0, width, QUAD):

@@ -96,9 +96,12 @@ class Layout:
         self.inputs.update(numbers=len(layer.knots), embedded_numbers=len(layer.knots))
         for index, (column, table) in enumerate(self._embed(bins, layer.bins, width)):
             knots, count = layer.knots[index], layer.bins[index]
-            lower_knots = np.full(1 << (count - 1).bit_length(), np.inf, np.float32)
+            lower_knots = np.full(round_up(count, 64) + 9, np.nan, np.float32)
             lower_knots[:count] = knots[:-1]
-            column["knots"], column["first_jump"] = self._keep(lower_knots), len(lower_knots) // 2
+            column["knots"], column["eighth_knots"] = (
+                self._keep(lower_knots),
+                self._keep(lower_knots[8::8].copy()),
+            )
             column["inverse_widths"] = self._keep(1 / np.diff(knots))
             column["slope_at"] = self._block(slopes, (1, width), width, index).offset
             column["running_at"] = self._reserve(count * width)

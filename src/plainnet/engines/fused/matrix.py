@@ -11,6 +11,7 @@ from plainnet.engines.fused.vector import (
     add_outer_product,
     load_tile,
     store_tile,
+    transpose_8x8,
     where_above,
     zeros_of,
 )
@@ -136,3 +137,13 @@ def multiply(
             done += count
             if last:
                 break
+
+
+@Part
+def transpose(out: Floats, out_stride: int, matrix: Floats, stride: int, rows: int, columns: int) -> None:
+    """out = matrixᵀ, in whole squares of eight."""
+    for row in range(0, rows, 8):
+        to, source = shift(out, row), shift(matrix, row * stride)
+        for _ in range(0, columns, 8):
+            transpose_8x8(to, out_stride, source, stride)
+            to, source = shift(to, 8 * out_stride), shift(source, 8)

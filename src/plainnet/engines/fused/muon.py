@@ -1,18 +1,22 @@
 """Muon's step on a dense layer's matrix: its momentum, made nearly orthogonal. See `StepRule`."""
 
 import math
+from typing import Any
 
-from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply
+import numpy as np
+
+from plainnet.engines.fused.dense import weight_gradient
+from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply, transpose
 from plainnet.engines.fused.memory import floats, shift
-from plainnet.engines.fused.optimizers import hold
+from plainnet.engines.fused.optimizers import clear, hold
 from plainnet.engines.fused.records import (
+    LINE,
     Floats,
     Layer,
     Rule,
     Work,
 )
-from plainnet.engines.fused.skipping import multiply_skipping
-from plainnet.engines.fused.vector import LANES, fma, load, store, total, transpose_8x8, zero
+from plainnet.engines.fused.vector import LANES, fma, load, store, total, zero
 from plainnet.engines.interface import MUON_EPSILON, MUON_POLYNOMIAL, MUON_SIZE
 from plainnet.support.jit import helper, inlined
 from plainnet.support.parts import Part
@@ -22,78 +26,71 @@ _STRIP = 2 * LANES  # the width of a tile
 
 
 @helper
-def _product(
-    layer: Layer,
-    out: Floats,
-    zeros: Floats,
-    left: Floats,
-    right: Floats,
-    rows: int,
-    depth: int,
-    symmetric: bool,
+def _symmetric(
+    out: Floats, left: Floats, right: Floats, size: int, depth: int, stride: int, zeros: Floats
 ) -> None:
-    """out = left·right, for matrices with the layer's stride and columns.
-
-    If `symmetric`, out = leftᵀ·right is known to be so, and only its lower strips are multiplied.
-    """
-    stride, columns = layer.stride, layer.columns
-    row_step, depth_step = (1, stride) if symmetric else (stride, 1)
-    strip = (
-        _STRIP if symmetric and rows % _STRIP == 0 else columns
-    )  # a ragged edge would spill into the padding
-    for first in range(0, columns, strip):
-        corner = shift(out, first * stride + first)
+    """out = leftᵀ·right, which is known to be a symmetric (size, size). Only its lower strips are multiplied."""
+    strip = size if size % _STRIP else _STRIP  # a ragged edge would spill into the padding
+    for first in range(0, size, strip):
+        corner, a, b = shift(out, first * stride + first), shift(left, first), shift(right, first)
         multiply(
-            corner,
-            stride,
-            zeros,
-            0,
-            shift(left, first * row_step),
-            row_step,
-            depth_step,
-            shift(right, first),
-            stride,
-            rows - first,
-            strip,
-            depth,
-            KEEP,
-            corner,
-            1.0,
+            corner, stride, zeros, 0, a, 1, stride, b, stride, size - first, strip, depth, KEEP, corner, 1.0
         )
-        for row in range(first + strip, columns, 8):
-            for column in range(first, first + strip, 8):
-                transpose_8x8(
-                    shift(out, column * stride + row), stride, shift(out, row * stride + column), stride
-                )
+        below, beside = shift(corner, strip * stride), shift(corner, strip)
+        transpose(beside, stride, below, stride, size - first - strip, strip)
 
 
-@inlined
-def _gradient(layer: Layer, out: Floats, spare: Floats, zeros: Floats, rows: int) -> None:
-    """out = aᵀ·δ. Only a left side's zeros can be skipped, so for δ's it is made as (δᵀ·a)ᵀ."""
-    a = floats(layer.input), layer.input_stride, layer.inputs
-    deltas = floats(layer.deltas), layer.stride, layer.columns
-    turned = layer.skips_deltas and not layer.skips_inputs
-    (left, left_stride, height), (right, stride, width) = (deltas, a) if turned else (a, deltas)
-    to = spare if turned else out
-    operands = (to, stride, zeros, 0, left, 1, left_stride, right, stride, height, width, rows, KEEP, to, 1.0)
-    multiply_skipping(*operands) if turned or layer.skips_inputs else multiply(*operands)
-    for row in range(0, height if turned else 0, 8):
-        for column in range(0, width, 8):
-            corner = shift(spare, row * stride + column)
-            transpose_8x8(shift(out, column * left_stride + row), left_stride, corner, stride)
-
-
-@inlined
-def _scale(layer: Layer, out: Floats, square: Floats, factor: float, diagonal: float) -> float:
-    """out = factor·square + diagonal·I, for (units, units). Returns the first term's squared norm."""
+@helper
+def _scale(out: Floats, square: Floats, size: int, stride: int, factor: float, diagonal: float) -> float:
+    """out = factor·square + diagonal·I. Returns the first term's squared norm."""
     squares = zero()
-    for row in range(layer.units):
-        for at in range(row * layer.stride, row * layer.stride + layer.columns, LANES):
+    for row in range(size):
+        for at in range(row * stride, row * stride + size, LANES):
             value = load(square, at) * factor
             squares = fma(value, value, squares)
             store(out, at, value)
-        out[row * layer.stride + row] += diagonal
+        out[row * stride + row] += diagonal
     return total(squares)
+
+
+@inlined
+def _find_factor(
+    spare: Floats, x: Floats, rows: int, size: int, stride: int, norm: float, rounds: int, zeros: Floats
+) -> Floats:
+    """The F that makes X·F nearly orthogonal, for a (rows, size) X of this squared norm.
+
+    A round is X ← X·P, where P = a + b·A + c·A² and A = XᵀX. It takes A to P·A·P, so X is read only once.
+    """
+    room = (size + ROW_GROUP) * stride
+    gram, other, polynomial, factor = (
+        spare,
+        shift(spare, room),
+        shift(spare, 2 * room),
+        shift(spare, 3 * room),
+    )
+    _symmetric(gram, x, x, size, rows, stride, zeros)
+    first = 1.0 / (norm + MUON_EPSILON)  # these two bring the singular values under 1
+    second = 1.0 / math.sqrt(_scale(gram, gram, size, stride, first, 0.0) + MUON_EPSILON)
+    _scale(gram, gram, size, stride, second, 0.0)
+    for number in range(rounds):
+        if number:
+            _symmetric(other, polynomial, gram, size, size, stride, zeros)
+            _symmetric(gram, other, polynomial, size, size, stride, zeros)
+        _scale(other, gram, size, stride, _QUINTIC, _CUBIC)
+        _symmetric(polynomial, gram, other, size, size, stride, zeros)
+        for row in range(size):
+            polynomial[row * stride + row] += _LINEAR
+        if number:
+            _symmetric(other, factor, polynomial, size, size, stride, zeros)
+            factor, other = other, factor
+        else:
+            _scale(factor, polynomial, size, stride, math.sqrt(first * second), 0.0)
+    return factor
+
+
+def scratch_rows(inputs: Any, units: Any) -> Any:
+    """The room that `step_matrix` needs, in rows of the layer's stride: for X, its direction, and four squares."""
+    return inputs + np.maximum(inputs, units) + 2 * LINE + 4 * (units + ROW_GROUP)
 
 
 @Part
@@ -101,20 +98,16 @@ def step_matrix(
     work: Work, layer: Layer, rule: Rule, parameters: Floats, scratch: Floats, rows: int, rate: float
 ) -> float:
     """Step all of W on a batch of `rows`. Returns its gradient's squared norm."""
-    inputs, units, columns, stride, zeros = (
-        layer.inputs,
-        layer.units,
-        layer.columns,
-        layer.stride,
-        floats(work.zeros),
-    )
-    tall, square = (inputs + ROW_GROUP) * stride, (units + ROW_GROUP) * stride
-    x, other, gram = scratch, shift(scratch, tall), shift(scratch, 2 * tall)
-    inner, factor = shift(gram, square), shift(gram, 2 * square)
+    inputs, units, columns, stride = layer.inputs, layer.units, layer.columns, layer.stride
+    if inputs == 0:
+        return 0.0
+    longer, shorter = (inputs, units) if inputs > units else (units, inputs)
+    x, direction, zeros = scratch, shift(scratch, (inputs + LINE) * stride), floats(work.zeros)
+    spare = shift(direction, (longer + LINE) * stride)
     weights = shift(parameters, layer.weights_at)
     moments = shift(weights, work.moment_distance)
 
-    _gradient(layer, x, other, zeros, rows)
+    weight_gradient(layer, x, direction, zeros, rows, 0, inputs)
     squares = norm = zero()
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):
@@ -125,25 +118,21 @@ def step_matrix(
             store(moments, at, moment)
             store(x, at, ahead)
 
-    # X ← X·(a + b·A + c·A²) with A = XᵀX. The first round also brings the singular values under 1.
-    for number in range(rule.muon_rounds):
-        _product(layer, gram, zeros, x, x, units, inputs, True)
-        scale = 1.0
-        if number == 0:
-            first = 1.0 / (total(norm) + MUON_EPSILON)
-            second = 1.0 / math.sqrt(_scale(layer, gram, gram, first, 0.0) + MUON_EPSILON)
-            _scale(layer, gram, gram, second, 0.0)
-            scale = math.sqrt(first * second)
-        _scale(layer, inner, gram, _QUINTIC, _CUBIC)
-        _product(layer, factor, zeros, gram, inner, units, units, True)
-        _scale(layer, factor, factor, scale, scale * _LINEAR)
-        _product(layer, other, zeros, x, factor, inputs, units, False)
-        x, other = other, x
+    tall = x
+    if inputs < units:  # the factor is found on the shorter side, and so multiplies from the left
+        tall, padded = direction, (inputs + LANES - 1) // LANES * LANES
+        clear(shift(x, inputs * stride), (padded - inputs) * stride)
+        transpose(tall, stride, x, stride, padded, units)
+    factor = _find_factor(spare, tall, longer, shorter, stride, total(norm), rule.muon_rounds, zeros)
+    left, right = (factor, x) if inputs < units else (x, factor)
+    multiply(
+        direction, stride, zeros, 0, left, stride, 1, right, stride, inputs, columns, shorter, KEEP, x, 1.0
+    )
 
-    size = -rate * rule.matrix_rate * MUON_SIZE * math.sqrt(max(inputs, units))
+    size = -rate * rule.matrix_rate * MUON_SIZE * math.sqrt(longer)
     shrink = 1.0 - rate * rule.weight_decay
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):
-            weight = fma(load(x, at), size, load(weights, at) * shrink)
+            weight = fma(load(direction, at), size, load(weights, at) * shrink)
             store(weights, at, hold(weight, weights, at, work.moment_distance) if rule.bounded else weight)
     return total(squares)

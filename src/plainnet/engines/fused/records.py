@@ -59,9 +59,9 @@ COLUMN = _record(
         "entries",
         "slope_at",  # numbers only, like the rest
         "running_at",  # row b holds the sum of the bins before b
-        "knots",  # the bins' lower knots, then +inf up to a power of two
+        "knots",  # the bins' lower knots, then NaN
+        "eighth_knots",  # knots 8, 16 and so on, then NaN
         "inverse_widths",
-        "first_jump",  # half of that power of two
     ]
 )
 

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, leave_registers, multiply
-from plainnet.engines.fused.memory import FEATURES, call, shift
+from plainnet.engines.fused.memory import FEATURES, shift
 from plainnet.engines.fused.records import Floats, Longs
 from plainnet.engines.fused.vector import LANES, Tile, add_outer_product, load_tile, zeros_of
 from plainnet.support.jit import inlined
@@ -73,9 +73,7 @@ def _new_masks(_: Any) -> Any:
 
 @intrinsic
 def _count_bits(_: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, given: call(
-        builder, "llvm.ctpop.i64", _INT64, *given
-    )
+    return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
 
 
 @intrinsic

@@ -11,7 +11,7 @@ from numba import float64, from_dtype, int64
 
 from plainnet.engines.fused import dense, embeddings, losses, muon, sparse
 from plainnet.engines.fused.activations import activate
-from plainnet.engines.fused.matrix import ROW_GROUP, multiply
+from plainnet.engines.fused.matrix import ROW_GROUP, multiply, transpose
 from plainnet.engines.fused.memory import (
     doubles,
     floats,
@@ -156,7 +156,7 @@ def run_batches(
             if layer.muon:
                 if index % workers == worker:
                     squares += muon.step_matrix(work, layer, rule, parameters, scratch, rows, rate)
-                    dense.transpose(layer, parameters, int64(0), layer.back_columns)
+                    dense.copy_transposed(layer, parameters, int64(0), layer.inputs)
             elif not layer.single:
                 first_input, end_input = _share(layer.inputs, worker, workers)
                 squares += dense.step_weights(
@@ -215,6 +215,8 @@ def parts_for(work: Work, layers: Layers) -> list[Part]:
         embeddings.embed_numbers: work["embedded_numbers"],
         embeddings.step_number: work["embedded_numbers"],
         apply_update: True,
+        dense.weight_gradient: True,
+        transpose: True,
         embeddings.embed_categories: work["categories"],
         embeddings.step_category: work["categories"],
     }

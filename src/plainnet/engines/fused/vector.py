@@ -171,6 +171,20 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), emit
 
 
+@intrinsic
+def count_up_to(_: Any, pointer: Any, limit: Any) -> Any:
+    """How many of eight floats are at most `limit`."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        (values,) = Tile(1, 1, 8).read(builder, arguments[0], _INT64(0))
+        bits = builder.bitcast(
+            builder.fcmp_ordered("<=", values, broadcast(builder, arguments[1], 8)), ir.IntType(8)
+        )
+        return builder.ctpop(builder.zext(bits, _INT64))
+
+    return types.int64(pointer, types.float32), emit
+
+
 def zeros_of(tile: Tile) -> Any:
     """A function that returns a zero tile, whose type carries its shape into other functions."""
     return intrinsic(lambda _: (tile(), lambda *_: ir.Constant(tile.registers, None)))

@@ -7,6 +7,7 @@ from plainnet.engines.fused.dense import PANEL
 from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_stride
 from plainnet.engines.fused.losses import LOSSES
 from plainnet.engines.fused.matrix import ROW_GROUP
+from plainnet.engines.fused.muon import scratch_rows
 from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
 from plainnet.engines.fused.skipping import CAN_SKIP, STRIP
 from plainnet.engines.fused.steps import parts_for, run_batches
@@ -117,8 +118,10 @@ class Workspace:
         longest_table = round_up(
             int(layout.columns["entries"].max(initial=0)) * inputs["embedding_width"], LINE
         )
-        layers = self._layers  # Muon needs two matrices shaped like the weights, and three square ones
-        rows = PANEL + layers["muon"] * (2 * layers["inputs"] + 3 * layers["units"] + 5 * ROW_GROUP)
+        layers = self._layers
+        rows = np.where(
+            layers["muon"], scratch_rows(layers["inputs"], layers["units"]), 2 * max(PANEL, STRIP)
+        )
         scratch_size = max(int((rows * layers["stride"]).max()), 3 * longest_table) + 2 * LINE
         column_stride = row_stride(batch_size)
         self._arrays["constants"] = np.array(objective.constants, np.float64)
