@@ -57,6 +57,9 @@ CASES = {
     "muon, embedded": (mlp(MIXED, (33, 8), 1, "silu"), StepRule(48, "muon", muon_rounds=2, lazy_sparse=True)),
     "muon, sparse alone": (mlp(Inputs(sparse=50), (8,), 1), StepRule(16, "muon")),
     "muon, in whole strips": (mlp(MIXED, (64, 96), 1), StepRule(48, "muon", muon_rounds=2)),
+    # Wide enough that products pass over ReLU's zeros, with whole strips and a rest, on any processor.
+    "wide": (mlp(Inputs(150), (200, 136, 130), 2), StepRule(70, "sgd", dropout=(0.1, 0.0, 0.2))),
+    "muon, wide": (mlp(Inputs(150), (40, 136, 130), 2), StepRule(70, "muon", muon_rounds=2)),
     "everything": (
         mlp(MIXED, (100, 17), 5, "silu", SOFTMAX),
         StepRule(

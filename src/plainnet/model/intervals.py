@@ -100,6 +100,8 @@ def fit_intervals(
     spreads = np.maximum([np.abs(errors[band]).mean() for band in bands], 1e-300)
     scores = np.sort(errors / np.interp(guide, guides, spreads))
     if len(scores) > _SCORES:
-        scores = np.quantile(scores, np.arange(1, _SCORES + 1) / (_SCORES + 1))
+        # Their quantiles, which np.quantile would search for although they are sorted.
+        places = np.arange(1, _SCORES + 1) / (_SCORES + 1) * (len(scores) - 1)
+        scores = np.interp(places, np.arange(len(scores)), scores)
     whole = lowest is not None and np.allclose(targets, targets.round(), rtol=1e-6, atol=0)
     return Intervals(guides, spreads, scores, lowest, bool(whole))

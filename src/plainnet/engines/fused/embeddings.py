@@ -22,31 +22,38 @@ def gather(
     """
     numbers, embedded, categories, pixels = work.numbers, work.embedded_numbers, work.categories, work.pixels
     values, entries, column_stride = floats(work.values), ints(work.entries), work.column_stride
-    pixel_values = floats(work.pixel_values)
-    plain_start = (embedded + categories) * work.embedding_width
+    all_numbers, all_codes, all_pixels = floats(chunk.numbers), ints(chunk.codes), octets(chunk.pixels)
+    targets, target_width, stride = floats(chunk.targets), work.target_width, layer.input_stride
+    plain = shift(floats(layer.input), (embedded + categories) * work.embedding_width)
+    whole = embedded + (numbers - embedded) // QUAD * QUAD
     for row in range(first, end):
         ahead = batch[min(row + _ROWS_AHEAD, rows_left - 1)]
-        prefetch(floats(chunk.numbers), ahead * numbers)
-        prefetch(ints(chunk.codes), ahead * categories)
-        prefetch(floats(chunk.targets), ahead * work.target_width)
-        for pixel in range(0, pixels, 4 * LINE):
-            prefetch(octets(chunk.pixels), batch[min(row + 2, rows_left - 1)] * pixels + pixel)
-
-        row_numbers = shift(floats(chunk.numbers), batch[row] * numbers)
-        row_codes = shift(ints(chunk.codes), batch[row] * categories)
-        row_pixels = shift(octets(chunk.pixels), batch[row] * pixels)
-        plain = shift(floats(layer.input), row * layer.input_stride + plain_start)
+        prefetch(all_numbers, ahead * numbers)
+        prefetch(all_codes, ahead * categories)
+        prefetch(targets, ahead * target_width)
+        row_numbers, to = shift(all_numbers, batch[row] * numbers), shift(plain, row * stride - embedded)
         for column in range(embedded):
             values[column * column_stride + row] = row_numbers[column]
+        for column in range(embedded, whole, QUAD):
+            store(to, column, load_quad(row_numbers, column))
+        for column in range(whole, numbers):
+            to[column] = row_numbers[column]
+
+    for row in range(first, end if categories else first):
+        row_codes = shift(all_codes, batch[row] * categories)
         for column in range(categories):
             entries[(embedded + column) * column_stride + row] = row_codes[column]
-        whole = (numbers - embedded) // QUAD * QUAD
-        for column in range(0, whole, QUAD):
-            store(plain, column, load_quad(row_numbers, embedded + column))
-        for column in range(whole, numbers - embedded):
-            plain[column] = row_numbers[embedded + column]
+
+    pixel_values = floats(work.pixel_values)
+    for row in range(first, end if pixels else first):
+        for pixel in range(0, pixels, 4 * LINE):
+            prefetch(all_pixels, batch[min(row + 2, rows_left - 1)] * pixels + pixel)
+        to, row_pixels = (
+            shift(plain, row * stride + numbers - embedded),
+            shift(all_pixels, batch[row] * pixels),
+        )
         for pixel in range(pixels):
-            plain[numbers - embedded + pixel] = pixel_values[row_pixels[pixel]]
+            to[pixel] = pixel_values[row_pixels[pixel]]
 
 
 @Part

@@ -29,7 +29,7 @@ _STRIP = 2 * LANES  # the width of a tile
 def _symmetric(
     out: Floats, left: Floats, right: Floats, size: int, depth: int, stride: int, zeros: Floats
 ) -> None:
-    """out = leftᵀ·right, which is known to be a symmetric (size, size). Only its lower strips are multiplied."""
+    """out = leftᵀ·right, known to be a symmetric (size, size). Only its lower strips are multiplied."""
     strip = size if size % _STRIP else _STRIP  # a ragged edge would spill into the padding
     for first in range(0, size, strip):
         corner, a, b = shift(out, first * stride + first), shift(left, first), shift(right, first)
@@ -89,7 +89,7 @@ def _find_factor(
 
 
 def scratch_rows(inputs: Any, units: Any) -> Any:
-    """The room that `step_matrix` needs, in rows of the layer's stride: for X, its direction, and four squares."""
+    """The room that `step_matrix` needs, in rows of the stride: for X, its direction, and four squares."""
     return inputs + np.maximum(inputs, units) + 2 * LINE + 4 * (units + ROW_GROUP)
 
 
