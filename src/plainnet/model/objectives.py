@@ -61,7 +61,7 @@ class Objective(Variant):
         raise NotImplementedError
 
     def curvature(self, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Each row's ∂²loss/∂z², which is diag(d) − c·cᵀ, as d and c. Only Newton's method needs it."""
+        """Each row's ∂²loss/∂z² = diag(d) − c·cᵀ, as d and c. For softmax c is d, and otherwise None."""
         raise NotImplementedError
 
     def metrics(self, z: np.ndarray, y: np.ndarray, units: np.ndarray | None = None) -> np.ndarray:

@@ -42,13 +42,20 @@ class _Fit:
     def curvature(self) -> tuple[np.ndarray, np.ndarray | None]:
         return self.objective.curvature(self.z, self.y)
 
+    @cached_property
+    def coarse(self) -> "_Fit":
+        """In float32, which halves the cost of a direction that need only be roughly right."""
+        X = Scaled(self.X.dense.astype(np.float32), self.X.sparse.astype(np.float32))
+        return _Fit(X, self.y, self.shares.astype(np.float32), self.z.astype(np.float32), self.objective)
+
     def bend(self, direction: np.ndarray) -> np.ndarray:
         """The Hessian times a direction."""
         moved, (diagonal, coupling) = self.X.times(direction), self.curvature
-        bent = diagonal * moved
-        if coupling is not None:
-            bent -= coupling * (coupling * moved).sum(axis=1, keepdims=True)
-        return self.X.transposed_times(self.shares * bent)
+        if coupling is not None:  # softmax's, which is its diagonal too
+            moved -= np.einsum("ij,ij->i", coupling, moved)[:, None]
+        moved *= diagonal
+        moved *= self.shares
+        return self.X.transposed_times(moved)
 
 
 Fits = Callable[[], Iterable[_Fit]]
@@ -118,11 +125,13 @@ def newton_optimum(
     scaling, ridge, at, tolerance = surface.scaling, surface.ridge, surface.at, tolerance or surface.tolerance
     fits, value = at(theta := surface.start(start))
     first_value, products, passes, rough = value, np.inf, 0, tolerance >= _ROUGH_TOLERANCE
+    coarse = rough and surface.first.sparse.nnz > 0 and objective.link == "softmax"
     if rough and scaling.split > _MANY_COLUMNS:  # it may be done before a whole inverse would pay
         precondition, products = _rough_inverse(fits, ridge, 0, objective.outputs), 0
 
     def hessian(direction: np.ndarray) -> np.ndarray:
-        return sum((each.bend(direction) for each in fits()), ridge * direction)
+        own = direction.astype(np.float32) if coarse else direction
+        return sum(((each.coarse if coarse else each).bend(own) for each in fits()), ridge * direction)
 
     for _ in range(_MOST_STEPS):
         gradient = surface.gradient(fits, theta)

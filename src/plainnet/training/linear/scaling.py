@@ -22,8 +22,11 @@ class Scaled:
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ, for θ shaped (columns, outputs)."""
         split = self.dense.shape[1]
-        product = self.dense @ theta[:split]
-        return product + self.sparse @ theta[split:] if self.sparse.shape[1] else product
+        if not self.sparse.shape[1]:
+            return self.dense @ theta
+        product = self.sparse @ theta[split:]
+        product += self.dense * theta[0] if split == 1 else self.dense @ theta[:split]
+        return product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """Xᵀv, for v shaped (rows, outputs)."""
