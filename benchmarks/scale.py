@@ -111,11 +111,16 @@ def print_sorted(folder):
 def print_ranks(folder):
     """The default recipe on a stream. Every process has one thread, in Polars too."""
     single = os.environ | dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    command = (*generated(folder, FOR_RANKS), "--stream", "--n-jobs", 1)
-    one, two = (fit(*command, launcher=launcher, environment=single) for launcher in ((), TORCHRUN))
+    command = (*generated(folder, FOR_RANKS), "--stream", "--n-jobs")
+    runs = {
+        "one process": fit(*command, 1, environment=single),
+        "two ranks": fit(*command, 1, launcher=TORCHRUN, environment=single),
+        "one process with two threads, for scale": fit(*command, 2),
+    }
+    one, two, _ = runs.values()
     rows = [
         (label, f"{run.seconds:.0f}", f"{run.result['seconds']:.0f}", f"{run.result['metrics']['rmse']:.6f}")
-        for label, run in (("one process", one), ("two ranks", two))
+        for label, run in runs.items()
     ]
     print_table((f"{FOR_RANKS:,} rows", "the command, s", "training, s", "test RMSE"), rows)
     gain = one.seconds / two.seconds

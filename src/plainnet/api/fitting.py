@@ -125,7 +125,7 @@ def _estimator_class(model: str, data: Dataset) -> Any:
 
 
 def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
-    """Under torchrun only the first rank scores, and so has a result. No other waits for it by then."""
+    """Under torchrun only the first rank has a result. The others help it to score only a stream."""
     start, kept = time.perf_counter(), estimator.fit(split.train, None)
     if split.everything:
         kept = replace(estimator)  # unfitted
@@ -133,10 +133,11 @@ def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
             kept.checkpoint = CheckpointFile(Path(folder).expanduser(), "refit")
         kept.fit(split.everything, None)
     seconds = time.perf_counter() - start
-    if (ranks := joined_ranks.get()) and ranks.rank:
+    is_first = not ((ranks := joined_ranks.get()) and ranks.rank)
+    if not (is_first or split.test.stream):
         return None
     scoring = _score(estimator, split.test, constant_guess(estimator.model_.target, split.train), keep=True)
-    return Fitted(kept, (split.everything or split.train).rows, seconds, scoring)
+    return Fitted(kept, (split.everything or split.train).rows, seconds, scoring) if is_first else None
 
 
 def score_file(

@@ -24,7 +24,7 @@ class Stream(Protocol):
     levels: Mapping[str, pl.Series]  # all the values of each category column that has few enough to list
 
     def shards(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
-        """Each call reads the input afresh. The ranks of torchrun share the conversion of training rows."""
+        """Each call reads the input afresh. The ranks of torchrun share that, and the conversion."""
 
     def average(self) -> np.ndarray:
         """As `Dataset.average`, once `shards` has been read to its end."""

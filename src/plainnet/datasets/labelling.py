@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -172,6 +173,7 @@ class Counts:
     usable: int = 0
     of_new_classes: int = 0
     totals: Any = 0  # as `Dataset.totals`
+    new_classes: tuple[str, ...] = ()  # with repeats, if several ranks met one
 
     def __add__(self, other: "Counts") -> "Counts":
         (name, *ours), (other_name, *theirs) = vars(self).values(), vars(other).values()
@@ -185,6 +187,12 @@ class Labeller:
         """If the classes are `closed`, any other label is no usable target."""
         self._expected, self._closed, self._amounts = expected, closed, dict(expected.amounts)
         self._new_classes, self.counts = list[str](), Counts()
+
+    def counting_afresh(self) -> "Labeller":
+        """One that shares what this one has learnt of how the targets are written."""
+        other = copy(self)
+        other.counts = Counts()
+        return other
 
     def read(self, cells: Cells) -> Dataset:
         found = [target_cells(cells, target) for target in self._expected.targets]
@@ -213,6 +221,7 @@ class Labeller:
             usable = np.flatnonzero(np.isfinite(y).any(axis=1))
             y = _as_targets(y[usable], names, self._expected.classification)
         else:
+            known = len(self._new_classes)
             numbers = class_positions(found[0][1], classes, self._new_classes).fill_null(-1).to_numpy()
             new = numbers >= len(classes)
             usable = np.flatnonzero((numbers >= 0) & ~(new & self._closed))
@@ -220,7 +229,7 @@ class Labeller:
             y = (np.array([*classes.tolist(), *self._new_classes], object) if more else classes)[
                 numbers[usable]
             ]
-            self.counts += Counts(of_new_classes=int(new.sum()))
+            self.counts += Counts(of_new_classes=int(new.sum()), new_classes=tuple(self._new_classes[known:]))
         self.counts += Counts(", ".join(names), table.length, len(y))
         return Dataset(
             table if len(y) == table.length else table.take(usable),
@@ -235,7 +244,11 @@ class Labeller:
         counts = self.counts
         if self._expected.classes is not None and not self._closed:
             report_new_classes(
-                counts.name, self._expected.classes, self._new_classes, counts.of_new_classes, counts.usable
+                counts.name,
+                self._expected.classes,
+                list(dict.fromkeys(counts.new_classes)),
+                counts.of_new_classes,
+                counts.usable,
             )
         report_skipped(counts.name, counts.rows, counts.usable, what)
 

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from itertools import accumulate, chain, islice
 from numbers import Integral
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -153,39 +153,30 @@ class _LabelledStream:
         self.chunk_rows = self.scan.stream.chunk_rows
 
     def shards(self, convert: Callable[[Dataset], Converted]) -> Iterator[Converted]:
-        self._labeller = Labeller(self.expected, closed=self.training)
-        yield from self._shared(convert) if self.training else self._sampled(convert)
-        require(self._labeller.counts.rows, f"There is no {self.what} to use.")
-        self._labeller.report(self.what)
-        self.rows = self._labeller.counts.usable
+        """Each chunk is counted apart, since any rank may read it."""
+        self._labeller, self._sampler = Labeller(self.expected, self.training), Sampler(seed=0)
 
-    def _shared(self, convert: Callable[[Dataset], Converted]) -> Iterator[Converted]:
-        """The classes are known, so no chunk depends on another, and any rank can read it."""
-
-        def read(chunk: pl.DataFrame, _: int) -> tuple[list[Converted], Counts, list[UnreadableCells]]:
-            labeller, own = Labeller(self.expected, closed=True), UnreadableTally()
+        def read(
+            chunk: pl.DataFrame, first: int
+        ) -> tuple[list[Converted], Counts, list[UnreadableCells], Any]:
+            labeller, own = self._labeller.counting_afresh(), UnreadableTally()
             with own.counting():
                 shard = labeller.read(chunk_cells(self.scan.stream, chunk))
-            return [convert(shard)] if shard.rows else [], labeller.counts, own.found
+            drawn = None if self.training else self._sampler.drawn(chunk, first)  # which has its sample
+            return [convert(shard)] if shard.rows else [], labeller.counts, own.found, drawn
 
         tally = UnreadableTally()
-        for converted, counts, unreadable in self.scan.share(read):
+        for converted, counts, unreadable, drawn in self.scan.share(read):
             self._labeller.counts += counts
             for cells in unreadable:
                 tally.add(cells)
+            if drawn:
+                self._sampler.add(*drawn)
             yield from converted
         tally.report()
-
-    def _sampled(self, convert: Callable[[Dataset], Converted]) -> Iterator[Converted]:
-        self._sampler = Sampler(seed=0)
-
-        def chunks() -> Iterator[pl.DataFrame]:
-            for chunk in self.scan.chunks():
-                self._sampler.add(chunk, self._sampler.draws(self._sampler.rows, chunk.height), chunk.height)
-                if chunk.height:
-                    yield chunk
-
-        return (convert(shard) for shard in self.scan.read(self._labeller.read, chunks()) if shard.rows)
+        require(self._labeller.counts.rows, f"There is no {self.what} to use.")
+        self._labeller.report(self.what)
+        self.rows = self._labeller.counts.usable
 
     def average(self) -> np.ndarray:
         return np.divide(*self._labeller.counts.totals)

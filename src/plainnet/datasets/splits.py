@@ -138,6 +138,16 @@ def cross_validation_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
         return [Fold.holding_out(np.isin(copies, rows[held])) for _, held in splitter.split(rows, strata)]
 
 
+def dealt_folds(data: Dataset, count: int, seed: int) -> np.ndarray:
+    """Each row's fold, as each class is dealt round, or -1 for a class's only row. It takes no groups."""
+    classes, copies = _classes_of_originals(data)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(np.bincount(classes)[classes] > 1))
+    require(len(order) >= count, f"Cross-validation needs {count} rows or more that share their class.")
+    folds = np.full(len(classes), -1)
+    folds[order[np.argsort(classes[order], kind="stable")]] = np.arange(len(order)) % count
+    return folds[copies]
+
+
 def _folds_by_keys(keys: SplitKeys, count: int, seed: int) -> list[Fold]:
     from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 

@@ -21,18 +21,23 @@ class Sampler:
     """Keeps the rows that draw the lowest numbers, so every row has the same chance."""
 
     def __init__(self, seed: int) -> None:
-        self.rows, self._seed, self.bar = 0, seed, 1.0
+        self.rows, self._seed, self._bar = 0, seed, 1.0
         self._tables: list[pl.DataFrame] = []
         self._draws = np.empty(0)
 
-    def draws(self, first: int, count: int) -> np.ndarray:
-        return row_draws([self._seed, 1], first, count)
+    def drawn(
+        self, chunk: pl.DataFrame, first: int, also: np.ndarray | bool = False
+    ) -> tuple[pl.DataFrame, np.ndarray, int]:
+        """For `add`: the rows that may enter the sample, or that `also` marks. `first` rows precede them."""
+        draws = row_draws([self._seed, 1], first, chunk.height)
+        keep = also | (draws < self._bar)
+        return chunk.filter(keep), draws[keep], chunk.height
 
     def add(self, chunk: pl.DataFrame, draws: np.ndarray, count: int) -> None:
         """The chunk stands for `count` rows, and may lack those whose draws are not under the bar."""
         self.rows += count
-        self._tables.append(chunk.filter(draws < self.bar))
-        self._draws = np.append(self._draws, draws[draws < self.bar])
+        self._tables.append(chunk.filter(draws < self._bar))
+        self._draws = np.append(self._draws, draws[draws < self._bar])
         if (
             len(self._draws) > 1.5 * _SAMPLE_ROWS
             or self._bytes() > 1.5 * _SAMPLE_BYTES
@@ -44,8 +49,8 @@ class Sampler:
         most = min(_SAMPLE_ROWS, max(100, int(len(self._draws) * _SAMPLE_BYTES / (1 + self._bytes()))))
         table = pl.concat(self._tables, how="vertical_relaxed")
         if len(self._draws) > most:
-            self.bar = np.partition(self._draws, most)[most]
-            table, self._draws = table.filter(self._draws < self.bar), self._draws[self._draws < self.bar]
+            self._bar = np.partition(self._draws, most)[most]
+            table, self._draws = table.filter(self._draws < self._bar), self._draws[self._draws < self._bar]
         self._tables = [table.rechunk()]
         return self._tables[0]
 
@@ -77,7 +82,7 @@ def survey(
 
     def telling_rows(chunk: pl.DataFrame, first: int) -> tuple[pl.DataFrame, np.ndarray, int]:
         """The few rows that can change the survey, which are all that the other ranks need."""
-        keep = (draws := sampler.draws(first, chunk.height)) < sampler.bar
+        keep = np.zeros(chunk.height, bool)
         for name, cells in zip(chunk.columns, chunk.get_columns(), strict=True):
             cells = cells.alias("")
             if name not in with_gap and cells.has_nulls():
@@ -86,7 +91,7 @@ def survey(
                 keep[cells.arg_unique().to_numpy()] = True
         if len(labels) <= _MOST_CLASSES:
             keep[_labels(chunk, target).arg_unique().to_numpy()] = True
-        return chunk.filter(keep), draws[keep], chunk.height
+        return sampler.drawn(chunk, first, keep)
 
     for chunk, draws, count in share(telling_rows):
         sampler.add(chunk, draws, count)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from plainnet.evaluation.scored import Scored
 
@@ -27,7 +27,7 @@ def check_residuals(scored: Scored) -> Residuals | None:
     errors = scored.truth[known, 0] - fitted
     if len(errors) < _FEWEST_ROWS or not np.ptp(fitted) or errors.std() <= 1e-9 * fitted.std():
         return None
-    ranks, typical = stats.rankdata(fitted), stats.median_abs_deviation(errors, scale="normal")
+    ranks, typical = scipy.stats.rankdata(fitted), scipy.stats.median_abs_deviation(errors, scale="normal")
     return Residuals(
         errors,
         _is_related(np.square(ranks - ranks.mean()), errors),
@@ -40,4 +40,4 @@ def check_residuals(scored: Scored) -> Residuals | None:
 def _is_related(x: np.ndarray, y: np.ndarray) -> bool:
     """By the correlation's sandwich error, so that a funnel is not taken for a bend."""
     products = (x - x.mean()) * (y - y.mean())
-    return bool(abs(products.sum()) > stats.norm.isf(_UNLIKELY / 2) * np.sqrt(products @ products))
+    return bool(abs(products.sum()) > scipy.stats.norm.isf(_UNLIKELY / 2) * np.sqrt(products @ products))

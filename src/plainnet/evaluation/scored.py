@@ -37,10 +37,15 @@ def score_dataset(
 ) -> Scoring:
     """Score every shard. `guess`, from `constant_guess`, is scored beside the model's."""
     ours, constant = Scorer.of(model.target), Scorer.of(model.target)
-    for shard in data.shards():
-        ours.add(truth := model.target.truth(shard.y), model.predict(shard.table, forward), shard.weights)
-        if guess is not None:
-            constant.add(truth, guesses(model.target, guess, shard.table), shard.weights)
+
+    def predict(shard: Dataset) -> tuple[Any, ...]:
+        guessed = None if guess is None else guesses(model.target, guess, shard.table)
+        return model.target.truth(shard.y), model.predict(shard.table, forward), guessed, shard.weights
+
+    for truth, predicted, guessed, weights in data.shards(predict):
+        ours.add(truth, predicted, weights)
+        if guessed is not None:
+            constant.add(truth, guessed, weights)
     baseline = {} if guess is None else constant.scores()
     return Scoring(ours.rows, ours.scores(), baseline, data.stream.sample() if data.stream else data)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy
 from rich.cells import cell_len
-from scipy import stats
 
 from plainnet.encoders.categories import CategoryEncoder
 from plainnet.model.ensemble import Ensemble
@@ -94,7 +94,7 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     theta = model.coefficients[shown].T.ravel()
     errors = np.full(len(theta), np.nan) if statistics.errors is None else statistics.errors[shown].T.ravel()
     goodness = statistics.goodness or _unknown_goodness(model, statistics)
-    distribution = stats.t(np.resize(goodness.freedom, len(outputs)).repeat(len(shown)))
+    distribution = scipy.stats.t(np.resize(goodness.freedom, len(outputs)).repeat(len(shown)))
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         ratios = theta / errors
     margins = distribution.ppf((1 + _COVERAGE) / 2) * errors
@@ -149,9 +149,9 @@ def _figures(model: Ensemble, statistics: LinearStatistics, fit: GoodnessOfFit) 
             fit.rows - fit.parameters
         )
     p = (
-        stats.f.sf(fit.test, fit.test_freedom, fit.freedom)
+        scipy.stats.f.sf(fit.test, fit.test_freedom, fit.freedom)
         if least_squares
-        else stats.chi2.sf(fit.test, fit.test_freedom)
+        else scipy.stats.chi2.sf(fit.test, fit.test_freedom)
     )
     return [
         statistics.r2,

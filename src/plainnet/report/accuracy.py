@@ -2,7 +2,6 @@
 
 import numpy as np
 from markupsafe import Markup
-from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from plainnet.evaluation.confidence import measure_confidence
 from plainnet.evaluation.periods import Periods
@@ -11,6 +10,7 @@ from plainnet.report import charts
 from plainnet.report.page import inline_svg
 from plainnet.report.panels import Grid, Matrix, Panel, Picture, clipped, percent, quoted
 from plainnet.support.wording import number
+from plainnet.training.thresholds import counts_by_threshold
 
 _MOST_TARGETS = 3
 _MOST_MATRIX_CLASSES, _MOST_HEAT_MAP_CLASSES = 12, 300
@@ -23,7 +23,7 @@ def accuracy_panels(scored: Scored) -> list[Panel]:
             panel for index in range(len(scored.outputs))[:_MOST_TARGETS] for panel in _errors(scored, index)
         ]
     confusion = _confusion(scored) if scored.target.one_class_a_row else []
-    return [*confusion, _class_table(scored), *_ranking_curves(scored), _calibration(scored)]
+    return [*confusion, _class_table(scored), *_ranking_panels(scored), _calibration(scored)]
 
 
 def _errors(scored: Scored, index: int) -> list[Panel]:
@@ -163,7 +163,15 @@ def _class_table(scored: Scored) -> Panel:
     )
 
 
-def _ranking_curves(scored: Scored) -> list[Panel]:
+def ranking_curves(answers: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The ROC curve and that of precision by recall, each as (2, points), and the average precision."""
+    _, caught, flagged = counts_by_threshold(answers, chances)
+    recall, precision = np.append(0, caught / caught[-1]), np.append(1, caught / (caught + flagged))
+    roc = np.array([np.append(0, flagged / (flagged[-1] or 1)), recall])
+    return roc, np.array([recall, precision]), float(np.diff(recall) @ precision[1:])
+
+
+def _ranking_panels(scored: Scored) -> list[Panel]:
     actual, binary = scored.actual, scored.target.is_binary
     drawn = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))[:_MOST_CURVES]
     positive, known = scored.sought, scored.known
@@ -179,9 +187,8 @@ def _ranking_curves(scored: Scored) -> list[Panel]:
         if binary
         else "Faint lines are classes, and the dark one their mean."
     )
-    rocs = [roc_curve(*pair)[:2] for pair in pairs]
-    recalls = [np.flip(precision_recall_curve(*pair, drop_intermediate=True)[:2]) for pair in pairs]
-    precision = np.mean([average_precision_score(*pair) for pair in pairs])
+    rocs, recalls, precisions = map(list, zip(*(ranking_curves(*pair) for pair in pairs), strict=True))
+    precision = np.mean(precisions)
     share = float(np.mean([marks.mean() for marks, _ in pairs]))
 
     def drawing(x: str, y: str, curves: list, chance: tuple[float, float]) -> Markup:

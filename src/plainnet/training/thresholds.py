@@ -58,6 +58,15 @@ def meeting_goal(
     return replace(cast(Any, target), thresholds=tuple(thresholds))
 
 
+def counts_by_threshold(
+    answers: np.ndarray, chances: np.ndarray, weights: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct probability, highest first, and the weight of the rows caught and falsely flagged."""
+    cuts, places = np.unique(-chances, return_inverse=True)
+    caught, flagged = (np.bincount(places, weights * side).cumsum() for side in (answers, ~answers))
+    return -cuts, caught, flagged
+
+
 def _threshold(goal: Goal, name: str, answers: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> float:
     wanted = option("threshold", str(goal))
     require(
@@ -67,9 +76,7 @@ def _threshold(goal: Goal, name: str, answers: np.ndarray, chances: np.ndarray, 
     )
     if positives < _FEW_POSITIVES:
         warn(f"{wanted} rests on only {positives} held-out rows of {name!r}, so new rows may miss it widely.")
-    # At each distinct probability, from the highest down: the weight of the rows caught and falsely flagged.
-    cuts, places = np.unique(-chances, return_inverse=True)
-    caught, flagged = (np.bincount(places, weights * side).cumsum() for side in (answers, ~answers))
+    cuts, caught, flagged = counts_by_threshold(answers, chances, weights)
     recall, precision = caught / caught[-1], caught / (caught + flagged)
     if goal.level is None:
         f1, balanced = caught / (caught + flagged + caught[-1]), recall - flagged / flagged[-1]
@@ -84,4 +91,4 @@ def _threshold(goal: Goal, name: str, answers: np.ndarray, chances: np.ndarray, 
             f"No threshold meets {wanted} for {name!r}. The one chosen gives {precision[best]:.1%} on "
             "held-out rows."
         )
-    return float(-(cuts[best] + (cuts[best + 1] if best + 1 < len(cuts) else 0)) / 2)  # halfway to the next
+    return float((cuts[best] + (cuts[best + 1] if best + 1 < len(cuts) else 0)) / 2)  # halfway to the next

@@ -101,11 +101,12 @@ def _strength(
     """The penalty's, and any θ that the search for it has left to start from."""
     if choices.strength is not None:
         return choices.strength, None
+    folds = Folds.of(data)
     if small:
-        found, start = best_strength_for_least_squares(job.design, choices.l1_ratio, Folds.of(data)), None
+        found, start = best_strength_for_least_squares(job.design, choices.l1_ratio, folds), None
     else:
         found, start = walk_to_best_strength(
-            job.design, job.target.objective, choices.l1_ratio, Folds.of(data), choices.tolerance
+            job.design, job.target.objective, choices.l1_ratio, folds, choices.tolerance
         )
     name, value = ("alpha", found) if job.target.is_regression else ("C", 0.5 / found)
     notice(f"Cross-validation chose {option(name)} {number(value, 3)}.")

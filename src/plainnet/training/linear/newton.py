@@ -125,7 +125,7 @@ def newton_optimum(
     scaling, ridge, at, tolerance = surface.scaling, surface.ridge, surface.at, tolerance or surface.tolerance
     fits, value = at(theta := surface.start(start))
     first_value, products, passes, rough = value, np.inf, 0, tolerance >= _ROUGH_TOLERANCE
-    coarse = rough and surface.first.sparse.nnz > 0 and objective.link == "softmax"
+    coarse = rough and len(ridge) > _MANY_COLUMNS and objective.link == "softmax"
     if rough and scaling.split > _MANY_COLUMNS:  # it may be done before a whole inverse would pay
         precondition, products = _rough_inverse(fits, ridge, 0, objective.outputs), 0
 
@@ -180,17 +180,21 @@ def _rough_inverse(fits: Fits, ridge: np.ndarray, dense_columns: int, outputs: i
         own, coupling = fit.curvature
         curvatures = fit.shares * (own if coupling is None else own - coupling**2)
         alike = (curvatures == curvatures[:, :1]).all()  # as at the start
-        if split:
+        if split == 1:  # as for text, with its intercept. A call for each class would cost more than its sum
+            blocks += (curvatures.T @ np.square(fit.X.dense))[:, None]
+        elif split:
             blocks += [_gram(fit.X.dense, each) for each in (curvatures.T[:1] if alike else curvatures.T)]
         mean, rest = curvatures.mean(axis=1), fit.X.dense[:, split:]
         diagonal[:, 0] += np.append(np.einsum("i,ij,ij->j", mean, rest, rest), mean @ fit.X.sparse.power(2))
     reciprocal = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
     # Collinear columns must not stop Cholesky's method.
-    steadied = (block + (1e-10 * block.max() + 1e-30) * np.eye(split) for block in blocks if split)
+    steadied = (block + (1e-10 * block.max() + 1e-30) * np.eye(split) for block in blocks if split > 1)
     factors = [linalg.cho_factor(block, check_finite=False) for block in steadied]
 
     def precondition(residual: np.ndarray) -> np.ndarray:
         result = np.empty(residual.shape)
+        if split == 1:
+            result[0] = residual[0] / (blocks[:, 0, 0] + 1e-30)
         for output, factor in enumerate(factors):
             result[:split, output] = linalg.cho_solve(factor, residual[:split, output], check_finite=False)
         if coupling is not None:  # adding one number to every class's logit changes nothing, so never do so

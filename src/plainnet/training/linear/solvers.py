@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, linprog, minimize
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import enet_path
 
 from plainnet.model.objectives import Huber, Objective, column_medians
 from plainnet.support.errors import require, warn
@@ -103,6 +101,8 @@ def penalised_path(
         left, singular, right = np.linalg.svd(features, full_matrices=False)
         gains = singular / (singular**2 + np.array(strengths)[:, None])
         return right.T @ (gains[..., None] * (left.T @ targets))
+    from sklearn.linear_model import enet_path  # only a lasso waits for this import
+
     alphas, gram = np.array(strengths) / len(features), features.T @ features
     paths = [
         enet_path(
@@ -121,6 +121,8 @@ def penalised_path(
 
 def elastic_net(factor: Factor, penalty: Penalty) -> np.ndarray:
     """θ as (columns, targets), by coordinate descent on the factor of all the rows."""
+    from sklearn.exceptions import ConvergenceWarning
+
     first, columns, triangle = int(factor.intercept), factor.columns, factor.triangle
     features, targets = triangle[first:, first:columns], triangle[first:, columns:]
     slopes = np.zeros((features.shape[1], targets.shape[1]))

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.splits import cross_validation_folds
+from plainnet.datasets.splits import cross_validation_folds, dealt_folds
 from plainnet.model.objectives import Objective
 from plainnet.support.errors import PlainnetWarning, require
 from plainnet.training.held_out import HeldOut
@@ -41,6 +40,9 @@ class Folds:
         require(
             units >= 2 * FOLDS or data.keys, f"Cross-validation needs {2 * FOLDS} different rows or more."
         )
+        if not data.keys:
+            dealt = dealt_folds(data, FOLDS, seed=0)
+            return cls(lambda *_: dealt, FOLDS)
         folds, labels = cross_validation_folds(data, min(FOLDS, units), seed=0), np.full(data.rows, -1)
         for number, fold in enumerate(folds):
             labels[fold.validation] = number
@@ -168,7 +170,7 @@ def best_strength_for_least_squares(design: Design, l1_ratio: float, folds: Fold
         norms = np.sqrt(np.diag(own := centred(gram)).clip(min=1e-300))
         eigenvalues, vectors = np.linalg.eigh(own / norms / norms[:, None])
         root = np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T * norms
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a lasso has not converged
             slopes = penalised_path(root[:, :width], root[:, width:], strengths, l1_ratio, 1e-6)
         # Each column of these turns a row of [1, X, Y] into an error.
         mixes = np.concatenate([slopes, np.tile(-np.eye(size - columns), (len(strengths), 1, 1))], axis=1)
