@@ -66,9 +66,10 @@ class TableScan:
             chunks[:], passed_over = own[0]() if own else ([], Skipped())
             return sum(map(len, chunks)), passed_over
 
-        def convert_all(first: int) -> list[Converted]:
+        def convert_all(first: int) -> Iterable[Converted]:
             firsts = accumulate(map(len, chunks), initial=first)
-            return [convert(*each) for each in zip(chunks, firsts, strict=False)]
+            results = map(convert, chunks, firsts)
+            return list(results) if ranks else results  # alone, it need hold only one at a time
 
         while turn := list(islice(blocks, size)):
             heights, faults = zip(*on_each_rank(partial(parse, turn[rank : rank + 1])), strict=True)
