@@ -10,7 +10,7 @@ from torch_oracle import random_weights
 
 from plainnet.encoders.rows import Inputs, Rows
 from plainnet.engines.fused.layout import round_up, row_stride
-from plainnet.engines.fused.matrix import GATE, KEEP, RECTIFY, SCALE, multiply
+from plainnet.engines.fused.matrix import CLAIM, GATE, KEEP, RECTIFY, SCALE, multiply
 from plainnet.engines.fused.memory import floats
 from plainnet.engines.fused.predictor import CompiledNetworks
 from plainnet.engines.fused.skipping import STRIP, multiply_skipping
@@ -44,7 +44,7 @@ def product(skipping, bias, left, right, finish, other, transposed=False):
 @given(
     shape=st.tuples(st.integers(1, 140), st.integers(STRIP - 9, 3 * STRIP), st.integers(1, 200)),
     share=st.sampled_from([0.0, 0.05, 0.5, 0.7, 1.0]),
-    finish=st.sampled_from([KEEP, RECTIFY, GATE, SCALE]),
+    finish=st.sampled_from([KEEP, RECTIFY, GATE, SCALE, CLAIM]),
     transposed=st.booleans(),
 )
 def test_passing_over_zeros_changes_no_float(shape, share, finish, transposed):
@@ -53,8 +53,8 @@ def test_passing_over_zeros_changes_no_float(shape, share, finish, transposed):
     bias, right, other = (rng.normal(size=(height, columns)) for height in (1, depth, rows))
     whole, skipped = (product(each, bias, left, right, finish, other, transposed) for each in (False, True))
     sums = bias + left @ right
-    expected = {KEEP: sums, RECTIFY: sums.clip(min=0), GATE: 2 * sums * (other > 0), SCALE: sums * other}
-    np.testing.assert_allclose(whole, expected[finish], atol=2e-4)
+    expected = {RECTIFY: sums.clip(min=0), GATE: 2 * sums * (other > 0), SCALE: sums * other}
+    np.testing.assert_allclose(whole, expected.get(finish, sums), atol=2e-4)
     np.testing.assert_array_equal(skipped, whole)
 
 

@@ -1,6 +1,6 @@
 """The fully connected layer: z = a·W + b forward, δ·Wᵀ backward, and the step on ∂loss/∂W = aᵀ·δ."""
 
-from plainnet.engines.fused.matrix import GATE, KEEP, RECTIFY, SCALE, multiply, transpose
+from plainnet.engines.fused.matrix import CLAIM, GATE, KEEP, RECTIFY, SCALE, multiply, transpose
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import Update, apply_update
 from plainnet.engines.fused.records import (
@@ -84,12 +84,14 @@ def step_weights(
     end_input: int,
 ) -> float:
     """Step rows first_input..end_input of W on a batch of `rows`. Returns their gradient's squared norm."""
+    in_team = end_input - first_input < layer.inputs
     stride, squares = layer.stride, zero()
     height = STRIP if layer.skips_deltas and not layer.skips_inputs else PANEL
     for panel in range(first_input, end_input, height):
         count = height if height < end_input - panel else end_input - panel
         weights = shift(parameters, layer.weights_at + panel * stride)
-        weight_gradient(layer, gradients, shift(gradients, height * stride), zeros, rows, panel, count)
+        spare = shift(gradients, height * stride)
+        weight_gradient(layer, gradients, spare, zeros, rows, panel, count, weights, in_team)
         squares = squares + apply_update(update, weights, gradients, count, layer.columns, stride)
         copy_transposed(layer, parameters, panel, count)
     return total(squares)
@@ -97,11 +99,20 @@ def step_weights(
 
 @Part
 def weight_gradient(
-    layer: Layer, out: Floats, spare: Floats, zeros: Floats, rows: int, first_input: int, count: int
+    layer: Layer,
+    out: Floats,
+    spare: Floats,
+    zeros: Floats,
+    rows: int,
+    first_input: int,
+    count: int,
+    weights: Floats,
+    in_team: bool,
 ) -> None:
     """`count` rows of aᵀ·δ. Only a left side's zeros can be skipped, so for δ's it is made as (δᵀ·a)ᵀ.
 
-    That needs a `spare` matrix of as many rows, rounded up to whole vectors.
+    That needs a `spare` matrix of as many rows, rounded up to whole vectors. Team-mates have read the same
+    rows of `weights`, so those are taken from their caches while the product runs, ready for the step.
     """
     a = shift(floats(layer.input), first_input), layer.input_stride, count
     deltas = floats(layer.deltas), layer.stride, layer.columns
@@ -121,8 +132,8 @@ def weight_gradient(
         height,
         width,
         rows,
-        KEEP,
-        to,
+        CLAIM if in_team and not turned else KEEP,
+        weights,
         1.0,
     )
     multiply_skipping(*operands) if turned or layer.skips_inputs else multiply(*operands)

@@ -9,6 +9,7 @@ from plainnet.engines.fused.vector import (
     LANES,
     Tile,
     add_outer_product,
+    claim_tile,
     load_tile,
     store_tile,
     transpose_8x8,
@@ -31,7 +32,7 @@ _narrow_tile = zeros_of(Tile(ROW_GROUP, 1))
 _ROW_BLOCK, _DEPTH_BLOCK = 144, 256
 
 # What happens to a tile as it leaves the registers.
-KEEP, RECTIFY, GATE, SCALE = range(4)
+KEEP, RECTIFY, GATE, SCALE, CLAIM = range(5)
 
 
 @inlined
@@ -44,6 +45,9 @@ def leave_registers(
         store_tile(out, out_stride, where_above(0.0, tile, 0.0, tile))  # NaN passes, so divergence shows
     elif finish == GATE:
         store_tile(out, out_stride, where_above(load_tile(tile, other, out_stride), 0.0, tile * gain, 0.0))
+    elif finish == CLAIM:
+        store_tile(out, out_stride, tile)
+        claim_tile(tile, other, out_stride)
     else:
         store_tile(out, out_stride, tile * load_tile(tile, other, out_stride))
 
@@ -94,8 +98,9 @@ def multiply(
     """out = finish(start + left · right), for (rows, depth) `left` and (depth, columns) `right`.
 
     `left` has a step for each axis, so it may be transposed. A `start_stride` of 0 repeats one row: a bias.
-    `other` is laid out like `out`: GATE multiplies by `gain` where it is positive and by 0 elsewhere, and
-    SCALE multiplies by it. Every sum runs in the order of depth, so no result depends on how rows are split.
+    `other` is laid out like `out`: GATE multiplies by `gain` where it is positive and by 0 elsewhere,
+    SCALE multiplies by it, and CLAIM only prefetches it for writing.
+    Every sum runs in the order of depth, so no result depends on how rows are split.
     """
     for first_row in range(0, rows, _ROW_BLOCK):
         # An even count splits into main and short tiles without passing the next multiple of ROW_GROUP.

@@ -60,13 +60,19 @@ def shift(_: Any, pointer: Any, elements: Any) -> Any:
     return pointer(pointer, types.int64), lambda _, builder, __, given: builder.gep(given[0], [given[1]])
 
 
-@intrinsic
-def prefetch(_: Any, pointer: Any, elements: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), _BYTE_POINTER)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+def emit_prefetch(builder: Any, pointer: Any, cache_level: int = 1, to_write: bool = False) -> None:
+    hints = map(_INT32, (int(to_write), 4 - cache_level, 1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(pointer, _BYTE_POINTER), *hints)
 
-    return types.void(pointer, types.int64), emit
+
+def _prefetcher(cache_level: int) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        emit_prefetch(builder, builder.gep(arguments[0], [arguments[1]]), cache_level)
+
+    return intrinsic(lambda _, pointer, elements: (types.void(pointer, types.int64), emit))
+
+
+prefetch, prefetch_far = _prefetcher(1), _prefetcher(2)
 
 
 @intrinsic

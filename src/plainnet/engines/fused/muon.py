@@ -107,7 +107,7 @@ def step_matrix(
     weights = shift(parameters, layer.weights_at)
     moments = shift(weights, work.moment_distance)
 
-    weight_gradient(layer, x, direction, zeros, rows, 0, inputs)
+    weight_gradient(layer, x, direction, zeros, rows, 0, inputs, weights, False)
     squares = norm = zero()
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):

@@ -12,8 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, leave_registers, multiply
-from plainnet.engines.fused.memory import FEATURES, shift
-from plainnet.engines.fused.records import Floats, Longs
+from plainnet.engines.fused.memory import FEATURES, prefetch_far, shift
+from plainnet.engines.fused.records import LINE, Floats, Longs
 from plainnet.engines.fused.vector import LANES, Tile, add_outer_product, load_tile, zeros_of
 from plainnet.support.jit import inlined
 from plainnet.support.parts import Part
@@ -134,6 +134,9 @@ def multiply_skipping(
                     tile = load_tile(
                         _row_tile(), shift(source, (first_row + row) * source_stride + column), 0
                     )
+                    if left_depth_step == 1 and first_row == 0 and done + _BLOCK < depth:
+                        for line in range(0, STRIP, LINE):  # the next weights, which a team-mate may hold
+                            prefetch_far(strip, (_BLOCK + row) * right_stride + line)
                     while mask:
                         at = _lowest_bit(mask)
                         mask &= mask - 1

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from plainnet.engines.fused.memory import FEATURES, IS_X86, call
+from plainnet.engines.fused.memory import FEATURES, IS_X86, call, emit_prefetch
 
 # Arm has 32 registers of 4 floats, which serve as 16 of 8.
 LANES = 16 if "avx512f" in FEATURES else 4 if IS_X86 and "avx" not in FEATURES else 8
@@ -226,6 +226,17 @@ def store_tile(_: Any, pointer: Any, stride: Any, tile: Any) -> Any:
         tile.write(builder, arguments[0], arguments[1], tile.unpack(builder, arguments[2]))
 
     return types.void(pointer, types.int64, tile), emit
+
+
+@intrinsic
+def claim_tile(_: Any, like: Any, pointer: Any, stride: Any) -> Any:
+    """Prefetch a tile for writing, which takes its lines out of the other cores' caches."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        for at in like.addresses(builder, arguments[1], arguments[2])[:: min(like.vectors, 16 // like.lanes)]:
+            emit_prefetch(builder, at, to_write=True)
+
+    return types.void(like, pointer, types.int64), emit
 
 
 @intrinsic
