@@ -12,7 +12,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, median_seconds, print_table, verdict
+from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, print_table, seconds, verdict
 
 NOTICE = "Compiling plainnet's kernels"
 PEER = "import sklearn.neural_network, pandas"
@@ -54,18 +54,19 @@ def main() -> None:
     entry = manifest()["penguins"]
     fit = ["fit", str(SHARED_DATA / entry["file"]), "--target", entry["target"]]
     with tempfile.TemporaryDirectory() as name:
-        site, cache = Path(name) / "site", Path(name) / "cache"
+        site, rounds, told = Path(name) / "site", [], True
         install(site)
         before = listing(site)
-        first, first_said = run(python, fit, site, cache)
-        warm_runs = [run(python, fit, site, cache) for _ in range(repeats)]
-        warm = statistics.median(seconds for seconds, _ in warm_runs)
-        helping = statistics.median(run(python, ["--help"], site, cache)[0] for _ in range(repeats))
-        importing = median_seconds(partial(subprocess.run, [python, "-c", PEER], check=True), repeats)
+        for number in range(repeats):  # in turns, so that a slow spell of the machine falls on all alike
+            cache = Path(name) / f"cache{number}"
+            (first, first_said), (warm, warm_said) = (run(python, fit, site, cache) for _ in range(2))
+            importing = seconds(partial(subprocess.run, [python, "-c", PEER], check=True))
+            rounds.append((first, warm, importing, run(python, ["--help"], site, cache)[0]))
+            told = told and NOTICE in first_said and NOTICE not in warm_said
         untouched = listing(site) == before  # permissions alone would not stop root
 
-    told = NOTICE in first_said and not any(NOTICE in said for _, said in warm_runs)
-    print(f"{machine()}. `plainnet fit` on penguins; warm times are medians of {repeats}.\n")
+    first, warm, importing, helping = map(statistics.median, zip(*rounds, strict=True))
+    print(f"{machine()}. `plainnet fit` on penguins, as medians of {repeats}.\n")
     print_table(
         ["what", "measured", "target", "verdict"],
         [
