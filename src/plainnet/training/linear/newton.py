@@ -24,6 +24,9 @@ _MOST_BLOCK_CELLS = 10_000_000
 _FEW_COEFFICIENTS = 200
 _SMALL_WORK, _SMALL_TOLERANCE, _LARGE_TOLERANCE = 5e6, 1e-13, 1e-5
 _ROUGH_TOLERANCE, _MANY_COLUMNS = 1e-3, 500
+# Armijo's share of the fall that the slope promises. A parabola gives 0.5. A step that gives much less has
+# left some rows sure of a wrong class, where they have no curvature, and the next steps overshoot too.
+_SUFFICIENT_DECREASE = 0.4
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -145,7 +148,7 @@ def newton_optimum(
         converged = promised <= tolerance * value or value < 1e-12 * first_value
         for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
             trial_fits, trial = at(theta + length * step)
-            if trial <= value - 1e-4 * length * promised + 1e-14 * value:
+            if trial <= value - _SUFFICIENT_DECREASE * length * promised + 1e-14 * value:
                 theta, fits, value = theta + length * step, trial_fits, trial
                 break
         if on_step:
