@@ -12,6 +12,7 @@ import joblib
 import plainnet
 from benchmarks import table_data
 from benchmarks.common import RESULTS
+from plainnet.engines.fused.memory import PROCESSOR
 
 # The packages between a frame and a model's predictions.
 _DECIDING = ("columns", "datasets", "encoders", "model", "engines/fused", "training")
@@ -19,10 +20,10 @@ _DECIDING = ("columns", "datasets", "encoders", "model", "engines/fused", "train
 
 @cache
 def version(package="plainnet"):
-    """A peer's release, or a hash of our own source."""
+    """A peer's release, or a hash of our own source and the processor that it is compiled for."""
     if package != "plainnet":
         return metadata.version(package)
-    root, digest = Path(plainnet.__file__).parent, hashlib.sha256()
+    root, digest = Path(plainnet.__file__).parent, hashlib.sha256(PROCESSOR.encode())
     for path in sorted(path for folder in _DECIDING for path in (root / folder).rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

@@ -24,6 +24,12 @@ def present_or_skip(folder, reason):
     return folder
 
 
+@pytest.fixture
+def in_float32(monkeypatch):
+    """For a fit that must follow another step by step, on a processor that would round to bfloat16."""
+    monkeypatch.setattr("plainnet.engines.fused.workspace.CAN_ROUND", False)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     return present_or_skip(SHARED_DATA, "needs the data sets in ../shared/data")

@@ -54,7 +54,7 @@ def fitted(name, engine="fused"):
 
 
 @pytest.fixture(params=Encoder.variants())
-def case(request):
+def case(request, in_float32):
     for name, (X, _) in CASES.items():
         plan = fitted(name).model_.leader.plan
         if found := [encoder for encoder in plan.encoders if encoder.kind == request.param]:

@@ -69,7 +69,7 @@ def values(model, X):
 
 @on_each_device
 @pytest.mark.parametrize("problem", PROBLEMS)
-def test_the_engines_give_the_same_model_with_dropout_on(device, problem):
+def test_the_engines_give_the_same_model_with_dropout_on(device, problem, in_float32):
     model, X, y = PROBLEMS[problem]
     fused = clone(model).set_params(engine="fused").fit(X, y)
     found = clone(model).set_params(engine="torch", device=device).fit(X, y)

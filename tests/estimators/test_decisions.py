@@ -53,7 +53,7 @@ def test_the_temperature_undoes_a_known_overconfidence():
 
 
 def test_probabilities_are_near_the_true_ones(reloaded):
-    model = reloaded(MLPClassifier(**QUICK).fit(*coins(4000, 0)[:2]))
+    model = reloaded(MLPClassifier(**QUICK).fit(*coins(20_000, 0)[:2]))
     X, _, logits = coins(5000, 1)
     claimed = model.predict_proba(X)[:, 1]
     assert np.abs(claimed - expit(logits)).mean() < 0.04

@@ -157,7 +157,9 @@ def another_recipe(*arguments):
     ("name", "recipe"),
     [*((name, choose_settings) for name in RELEASED), *((name, another_recipe) for name in RELEASED)],
 )
-def test_a_released_checkpoint_finishes_with_its_own_settings(plainnet, monkeypatch, name, recipe):
+def test_a_released_checkpoint_finishes_with_its_own_settings(
+    plainnet, monkeypatch, name, recipe, in_float32
+):
     monkeypatch.setattr("plainnet.training.fitting.choose_settings", recipe)
     shutil.copytree(SAVED / name, ".", dirs_exist_ok=True)
     flags, epoch = RELEASED[name]

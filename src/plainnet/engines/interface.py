@@ -45,6 +45,7 @@ class StepRule:
     lazy_sparse: bool = False
     muon_rounds: int = 3
     matrix_rate: float = 1.0  # Muon's rate, as a multiple of the step's
+    mixed_precision: bool = False  # an engine may round the factors of its matrix products to bfloat16
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,7 @@ class Settings:
             lazy_sparse=self.lazy_sparse,
             muon_rounds=self.muon_rounds,
             matrix_rate=self.matrix_rate,
+            mixed_precision=self.recipe == "auto",
         )
 
     @property

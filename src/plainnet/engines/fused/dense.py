@@ -1,5 +1,7 @@
 """The fully connected layer: z = a·W + b forward, δ·Wᵀ backward, and the step on ∂loss/∂W = aᵀ·δ."""
 
+from typing import Any
+
 from plainnet.engines.fused.matrix import CLAIM, GATE, KEEP, RECTIFY, SCALE, multiply, transpose
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import Update, apply_update
@@ -8,6 +10,7 @@ from plainnet.engines.fused.records import (
     Layer,
     Layers,
 )
+from plainnet.engines.fused.rounding import ROW_BLOCK, multiply_rounded
 from plainnet.engines.fused.skipping import STRIP, multiply_skipping
 from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, zero
 from plainnet.support.jit import helper, inlined
@@ -15,6 +18,17 @@ from plainnet.support.parts import Part
 
 # Rows of W whose gradient is made and applied together, while it is still in the first-level cache.
 PANEL = 24
+
+
+@inlined
+def product(rounded: bool, skipping: bool, operands: Any) -> None:
+    """One of the three forms of `multiply`."""
+    if rounded:
+        multiply_rounded(*operands)
+    elif skipping:
+        multiply_skipping(*operands)
+    else:
+        multiply(*operands)
 
 
 @inlined
@@ -38,7 +52,7 @@ def forward(layer: Layer, parameters: Floats, first: int, end: int, sums_started
         sums,
         1.0,
     )
-    multiply_skipping(*operands) if layer.skips_inputs else multiply(*operands)
+    product(layer.rounded, layer.skips_inputs, operands)
 
 
 @inlined
@@ -69,7 +83,7 @@ def backward(layers: Layers, index: int, parameters: Floats, zeros: Floats, firs
         shift(floats(other), first * layer.input_stride),
         gain,
     )
-    multiply_skipping(*operands) if layer.skips_deltas else multiply(*operands)
+    product(layer.rounded, layer.skips_deltas, operands)
 
 
 @inlined
@@ -86,7 +100,7 @@ def step_weights(
     """Step rows first_input..end_input of W on a batch of `rows`. Returns their gradient's squared norm."""
     in_team = end_input - first_input < layer.inputs
     stride, squares = layer.stride, zero()
-    height = STRIP if layer.skips_deltas and not layer.skips_inputs else PANEL
+    height = ROW_BLOCK if layer.rounded else STRIP if layer.skips_deltas and not layer.skips_inputs else PANEL
     for panel in range(first_input, end_input, height):
         count = height if height < end_input - panel else end_input - panel
         weights = shift(parameters, layer.weights_at + panel * stride)
@@ -136,7 +150,7 @@ def weight_gradient(
         weights,
         1.0,
     )
-    multiply_skipping(*operands) if turned or layer.skips_inputs else multiply(*operands)
+    product(layer.rounded, turned or layer.skips_inputs, operands)
     if turned:
         transpose(out, layer.stride, spare, stride, height, width)
 

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from plainnet.support.jit import helper
 
 # The processor that Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can change.
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+_TRIPLE, PROCESSOR, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 IS_X86 = _TRIPLE.startswith("x86_64")
 FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswith("+"))
 
@@ -52,6 +52,18 @@ doubles = _pointer_to(types.float64)
 ints = _pointer_to(types.int32)
 longs = _pointer_to(types.int64)
 octets = _pointer_to(types.uint8)
+
+
+def on_stack(count: int) -> Any:
+    """A function that returns room for so many floats, at the start of a cache line."""
+
+    def emit(_: Any, builder: Any, *__: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.FloatType(), count)
+        room.align = 64
+        return room
+
+    return intrinsic(lambda _: (types.CPointer(types.float32)(), emit))
 
 
 @intrinsic

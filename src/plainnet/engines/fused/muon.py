@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from plainnet.engines.fused.dense import weight_gradient
-from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, multiply, transpose
+from plainnet.engines.fused.dense import product, weight_gradient
+from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, transpose
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import clear, hold
 from plainnet.engines.fused.records import (
@@ -27,15 +27,14 @@ _STRIP = 2 * LANES  # the width of a tile
 
 @helper
 def _symmetric(
-    out: Floats, left: Floats, right: Floats, size: int, depth: int, stride: int, zeros: Floats
+    out: Floats, left: Floats, right: Floats, size: int, depth: int, stride: int, zeros: Floats, rounded: bool
 ) -> None:
     """out = leftᵀ·right, known to be a symmetric (size, size). Only its lower strips are multiplied."""
     strip = size if size % _STRIP else _STRIP  # a ragged edge would spill into the padding
     for first in range(0, size, strip):
         corner, a, b = shift(out, first * stride + first), shift(left, first), shift(right, first)
-        multiply(
-            corner, stride, zeros, 0, a, 1, stride, b, stride, size - first, strip, depth, KEEP, corner, 1.0
-        )
+        sides = a, 1, stride, b, stride, size - first, strip, depth
+        product(rounded, False, (corner, stride, zeros, 0, *sides, KEEP, corner, 1.0))
         below, beside = shift(corner, strip * stride), shift(corner, strip)
         transpose(beside, stride, below, stride, size - first - strip, strip)
 
@@ -55,7 +54,15 @@ def _scale(out: Floats, square: Floats, size: int, stride: int, factor: float, d
 
 @inlined
 def _find_factor(
-    spare: Floats, x: Floats, rows: int, size: int, stride: int, norm: float, rounds: int, zeros: Floats
+    spare: Floats,
+    x: Floats,
+    rows: int,
+    size: int,
+    stride: int,
+    norm: float,
+    rounds: int,
+    zeros: Floats,
+    rounded: bool,
 ) -> Floats:
     """The F that makes X·F nearly orthogonal, for a (rows, size) X of this squared norm.
 
@@ -68,20 +75,20 @@ def _find_factor(
         shift(spare, 2 * room),
         shift(spare, 3 * room),
     )
-    _symmetric(gram, x, x, size, rows, stride, zeros)
+    _symmetric(gram, x, x, size, rows, stride, zeros, rounded)
     first = 1.0 / (norm + MUON_EPSILON)  # these two bring the singular values under 1
     second = 1.0 / math.sqrt(_scale(gram, gram, size, stride, first, 0.0) + MUON_EPSILON)
     _scale(gram, gram, size, stride, second, 0.0)
     for number in range(rounds):
         if number:
-            _symmetric(other, polynomial, gram, size, size, stride, zeros)
-            _symmetric(gram, other, polynomial, size, size, stride, zeros)
+            _symmetric(other, polynomial, gram, size, size, stride, zeros, rounded)
+            _symmetric(gram, other, polynomial, size, size, stride, zeros, rounded)
         _scale(other, gram, size, stride, _QUINTIC, _CUBIC)
-        _symmetric(polynomial, gram, other, size, size, stride, zeros)
+        _symmetric(polynomial, gram, other, size, size, stride, zeros, rounded)
         for row in range(size):
             polynomial[row * stride + row] += _LINEAR
         if number:
-            _symmetric(other, factor, polynomial, size, size, stride, zeros)
+            _symmetric(other, factor, polynomial, size, size, stride, zeros, rounded)
             factor, other = other, factor
         else:
             _scale(factor, polynomial, size, stride, math.sqrt(first * second), 0.0)
@@ -123,11 +130,12 @@ def step_matrix(
         tall, padded = direction, (inputs + LANES - 1) // LANES * LANES
         clear(shift(x, inputs * stride), (padded - inputs) * stride)
         transpose(tall, stride, x, stride, padded, units)
-    factor = _find_factor(spare, tall, longer, shorter, stride, total(norm), rule.muon_rounds, zeros)
-    left, right = (factor, x) if inputs < units else (x, factor)
-    multiply(
-        direction, stride, zeros, 0, left, stride, 1, right, stride, inputs, columns, shorter, KEEP, x, 1.0
+    factor = _find_factor(
+        spare, tall, longer, shorter, stride, total(norm), rule.muon_rounds, zeros, layer.rounded
     )
+    left, right = (factor, x) if inputs < units else (x, factor)
+    sides = left, stride, 1, right, stride, inputs, columns, shorter
+    product(layer.rounded, False, (direction, stride, zeros, 0, *sides, KEEP, x, 1.0))
 
     size = -rate * rule.matrix_rate * MUON_SIZE * math.sqrt(longer)
     shrink = 1.0 - rate * rule.weight_decay

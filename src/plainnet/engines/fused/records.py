@@ -36,6 +36,7 @@ LAYER = _record(
         "muon",  # its matrix takes Muon's steps
         "skips_inputs",  # its products with the input pass over zeros: see `skipping.py`
         "skips_deltas",  # likewise, those with its δ
+        "rounded",  # its products' factors are rounded to bfloat16: see `rounding.py`
         "weights_at",  # (inputs, units)
         "bias_at",
         "transposed_at",  # (units, back_columns) with the stride `input_stride`

@@ -36,6 +36,7 @@ from plainnet.engines.fused.records import (
     Longs,
     Work,
 )
+from plainnet.engines.fused.rounding import multiply_rounded
 from plainnet.engines.fused.skipping import multiply_skipping
 from plainnet.support.jit import inlined
 from plainnet.support.parts import Part, entry
@@ -207,6 +208,7 @@ def parts_for(work: Work, layers: Layers) -> list[Part]:
         losses.score: True,
         multiply: True,
         muon.step_matrix: layers["muon"].any(),
+        multiply_rounded: layers["rounded"].any(),
         multiply_skipping: (layers["skips_inputs"] | layers["skips_deltas"]).any(),
         activate: len(layers) > 1,
         sparse.step: work["sparse"],

@@ -239,21 +239,24 @@ def claim_tile(_: Any, like: Any, pointer: Any, stride: Any) -> Any:
     return types.void(like, pointer, types.int64), emit
 
 
-@intrinsic
-def add_outer_product(_: Any, tile: Any, column: Any, column_stride: Any, row: Any) -> Any:
+def outer_product_by(multiply_add: Callable[..., Any]) -> Any:
     """tile[i, j] + column[i · column_stride] · row[j]: the innermost step of a matrix product."""
 
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        tile = signature.return_type
         sums = iter(tile.unpack(builder, arguments[0]))
         row_vectors = Tile(1, tile.vectors).read(builder, arguments[3], _INT64(0))
         results = []
         for index in range(tile.rows):
             at = builder.gep(arguments[1], [builder.mul(arguments[2], _INT64(index))])
             factor = broadcast(builder, builder.load(at, typ=_FLOAT), tile.lanes)
-            results += [_math("fmuladd")(builder, factor, vector, next(sums)) for vector in row_vectors]
+            results += [multiply_add(builder, factor, vector, next(sums)) for vector in row_vectors]
         return tile.pack(builder, results)
 
-    return tile(tile, column, types.int64, row), emit
+    return intrinsic(lambda _, tile, column, column_stride, row: (tile(tile, column, types.int64, row), emit))
+
+
+add_outer_product = outer_product_by(_math("fmuladd"))
 
 
 @intrinsic

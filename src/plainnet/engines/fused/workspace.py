@@ -9,6 +9,7 @@ from plainnet.engines.fused.losses import LOSSES
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.muon import scratch_rows
 from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
+from plainnet.engines.fused.rounding import CAN_ROUND, LEAST_SIDE, ROW_BLOCK
 from plainnet.engines.fused.skipping import CAN_SKIP, STRIP
 from plainnet.engines.fused.steps import parts_for, run_batches
 from plainnet.engines.interface import StepRule
@@ -85,7 +86,7 @@ class Workspace:
         prepare(parts_for(self._work[0], self._layers), workers)
 
     def _allocate(self, key: object, count: int, dtype: type = np.float32) -> int:
-        self._arrays[key] = aligned_zeros(count, dtype)
+        self._arrays[key] = aligned_zeros(count + LINE, dtype)[:count]  # a last vector may pass the end
         return self._arrays[key].ctypes.data
 
     def _allocate_layers(self, rule: StepRule, keep_sums: bool) -> np.ndarray:
@@ -93,7 +94,9 @@ class Workspace:
         layers["dropout"][: len(rule.dropout)] = rule.dropout
         layers["rectified"] = (layers["activation"] == RELU) & (not keep_sums)
         layers["muon"][:-1] = (rule.optimizer == "muon") & (layers["single"][:-1] == 0)
-        if CAN_SKIP:
+        if rule.mixed_precision and rule.batch_size > LEAST_SIDE and CAN_ROUND:
+            layers["rounded"] = (layers["inputs"] > LEAST_SIDE) & (layers["units"] > 1)
+        elif CAN_SKIP:
             half_zeros = np.append(self.layout.has_zero_pixels, layers["rectified"][:-1] != 0)
             layers["skips_inputs"] = half_zeros & (layers["columns"] >= STRIP) & (layers["inputs"] > 0)
             layers["skips_deltas"] = layers["rectified"] & (layers["inputs"] >= STRIP)
@@ -120,7 +123,9 @@ class Workspace:
         )
         layers = self._layers
         rows = np.where(
-            layers["muon"], scratch_rows(layers["inputs"], layers["units"]), 2 * max(PANEL, STRIP)
+            layers["muon"],
+            scratch_rows(layers["inputs"], layers["units"]),
+            max(ROW_BLOCK, 2 * PANEL, 2 * STRIP),
         )
         scratch_size = max(int((rows * layers["stride"]).max()), 3 * longest_table) + 2 * LINE
         column_stride = row_stride(batch_size)
