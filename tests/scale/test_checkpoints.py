@@ -1,17 +1,19 @@
 """A run that is killed and continued ends with the model of one that never stopped."""
 
 # ruff: noqa: F811  (the fixture is imported, then named as an argument)
+import json
 import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from command_line import plainnet  # noqa: F401
 from scale_data import assert_same_history, assert_same_weights, shop_table, started, wait_for
 
-from plainnet import load
+from plainnet import BlendRegressor, load, read_table
 from plainnet.training import checkpoints
 from plainnet.training.checkpoints import FORMAT_VERSION, read_checkpoint
 from plainnet.training.recipes import choose_settings
@@ -173,3 +175,40 @@ def test_a_released_checkpoint_finishes_with_its_own_settings(
         continued, expected, 1e-5 if name == "1" else 1e-3
     )  # other processors round otherwise
     assert_same_history(continued, expected, 1e-4 if name == "1" else 1e-3)
+
+
+# Never regenerate these either. Each is a default recipe, stopped after this epoch of one of its runs.
+# `final.json` has the candidates and the predictions of the same fit, unbroken.
+RELEASED_DEFAULTS = {
+    "1-portfolio": ((), 90),
+    "1-by-time": (("--time-by", "week", "--effort", "quick"), 8),
+    "1-streamed-auto": (("--chunk-rows", 100, "--effort", "quick"), 20),
+}
+
+
+def assert_ends_as_released(model):
+    final, rows = json.loads(Path("final.json").read_text(encoding="utf-8")), read_table("rows.csv")
+    assert model.candidates_["name"].to_list() == final["candidates"]
+    # Another processor rounds otherwise, and training magnifies that.
+    np.testing.assert_allclose(
+        model.predict(rows.head(50)), final["predictions"], atol=0.05 * rows["sales"].std()
+    )
+
+
+@pytest.mark.parametrize("name", RELEASED_DEFAULTS)
+def test_a_released_checkpoint_of_a_default_recipe_finishes(plainnet, name, in_float32):
+    shutil.copytree(SAVED / name, ".", dirs_exist_ok=True)
+    flags, epoch = RELEASED_DEFAULTS[name]
+    result = plainnet(*FIT, *flags, "--checkpoint", "progress", "--out", "continued.plainnet")
+    assert f"after epoch {epoch}" in result.err
+    assert_ends_as_released(load("continued.plainnet"))
+
+
+def test_a_released_checkpoint_of_a_blend_finishes(caplog, in_float32):
+    shutil.copytree(SAVED / "1-blend", ".", dirs_exist_ok=True)
+    model = BlendRegressor(effort="quick", random_state=0)
+    model.checkpoint = "progress"
+    with caplog.at_level("INFO", "plainnet"):
+        model.fit(read_table("rows.csv"), "sales")
+    assert "after epoch 20" in caplog.text
+    assert_ends_as_released(model)

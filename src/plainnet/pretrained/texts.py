@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+import tokenizers
 
 from plainnet.pretrained.batches import Batch
 from plainnet.pretrained.source import Source
@@ -14,6 +16,22 @@ from plainnet.pretrained.transformer import Tensors, Transformer
 _TOKENS_A_BATCH = 256  # more would leave the processor's cache
 _CHARACTERS_A_TOKEN = 32  # no tokenizer needs more of a text than this
 _FARTHEST = 128  # MPNet's bias is the same for all greater distances
+
+
+def _open_tokenizer(path: Path, most_tokens: int) -> Any:
+    """A tokenizer whose `encode` cuts a text at `most_tokens`, and pads nothing.
+
+    tokenizers 1.0 changed these calls. Both kinds are needed, since transformers installs an older release.
+    """
+    library: Any = tokenizers
+    tokenizer = library.Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):
+        tokenizer.padding = None
+        tokenizer.truncation = library.Truncation(most_tokens)
+        return tokenizer.compile()
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(most_tokens)
+    return tokenizer
 
 
 class TextModel:
@@ -26,9 +44,7 @@ class TextModel:
             self._positions = self._positions + tensors[name][0]
         self._distances = tensors[architecture.distance_bias] if architecture.distance_bias else None
         self._most_tokens = min(most_tokens, len(self._positions))
-        self._tokenizer = Tokenizer.from_file(str(source.input_file))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(self._most_tokens)
+        self._tokenizer = _open_tokenizer(source.input_file, self._most_tokens)
         self.width = self._transformer.width
 
     def batches(self, texts: Sequence[str]) -> Iterator[Batch]:
