@@ -25,7 +25,7 @@ from benchmarks.common import SHARED_DATA, machine, print_table, seconds, verdic
 from plainnet import MLPClassifier, MLPRegressor
 from plainnet.support.devices import usable_cores
 from plainnet.teaching.experiments.fashion import read_part, textbook_model
-from plainnet.training import engine_choice
+from plainnet.training.networks import engine_choice
 
 TARGET = 10
 START_CUDA = """

@@ -18,19 +18,18 @@ from benchmarks import table_data
 from benchmarks.cache import kept, measured
 from benchmarks.common import machine, manifest, print_table
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.copies import with_copies
-from plainnet.datasets.splits import member_folds
+from plainnet.datasets.resampling import member_folds
 from plainnet.encoders.base import REVISION
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Group
 from plainnet.model.target import Target
 from plainnet.training.boosting import train_trees
 from plainnet.training.calibration import confidence_for, fit_confidence
-from plainnet.training.engine_choice import Runtime
+from plainnet.training.networks.engine_choice import Runtime
 from plainnet.training.fitting import shows_noise
 from plainnet.training.held_out import HeldOut
 from plainnet.training.members import train_members
-from plainnet.training.portfolio import weigh
+from plainnet.training.combiner import weigh
 from plainnet.training.recipes.blend import TREES, linear_setting, trees_setting
 from plainnet.training.recipes.tables import (
     PORTFOLIO,

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import FASHION, RESULTS, SHARED_DATA, machine, manifest, print_table, verdict
-from plainnet.api.comparison import set_up
-from plainnet.api.comparison_models import Contest, run_model, suitable_models
-from plainnet.api.comparison_ranking import Outcome, metric_names, rank
+from plainnet.comparison.compare import set_up
+from plainnet.comparison.models import Contest, run_model, suitable_models
+from plainnet.comparison.ranking import Outcome, metric_names, rank
 from plainnet.datasets.files import load_dataset, load_for_scoring
-from plainnet.datasets.labelling import Expected
+from plainnet.datasets.reader import Expected
 from plainnet.evaluation.metrics import score
 from plainnet.io.options import ReadOptions
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER

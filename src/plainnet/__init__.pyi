@@ -1,13 +1,13 @@
-from .api.comparison import compare as compare
+from .comparison.compare import compare as compare
 from .datasets.reading import read_images as read_images
 from .datasets.reading import read_table as read_table
 from .datasets.scan import scan_table as scan_table
 from .estimators.blend import BlendClassifier as BlendClassifier
 from .estimators.blend import BlendRegressor as BlendRegressor
 from .estimators.linear import LinearRegression as LinearRegression
+from .estimators.linear import LogisticRegression as LogisticRegression
+from .estimators.linear import SoftmaxRegression as SoftmaxRegression
 from .estimators.loading import load as load
-from .estimators.logistic import LogisticRegression as LogisticRegression
-from .estimators.logistic import SoftmaxRegression as SoftmaxRegression
 from .estimators.mlp import MLPClassifier as MLPClassifier
 from .estimators.mlp import MLPRegressor as MLPRegressor
 from .prediction.predictor import Predictor as Predictor

@@ -13,10 +13,10 @@ from scipy.stats import bootstrap
 from sklearn.metrics import log_loss
 
 from plainnet import LinearRegression, compare
-from plainnet.api.comparison import set_up
-from plainnet.api.comparison_models import suitable_models
-from plainnet.api.comparison_ranking import Outcome, rank
 from plainnet.columns.inputs import infer_table
+from plainnet.comparison.compare import set_up
+from plainnet.comparison.models import suitable_models
+from plainnet.comparison.ranking import Outcome, rank
 from plainnet.model.target import RegressionTarget
 from plainnet.support import extras
 from plainnet.support.errors import InputError, PlainnetWarning, notice, require, warn

@@ -13,7 +13,7 @@ from frame_kinds import every_frame_kind
 from scale_data import assert_same_weights, shop_table
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression as Oracle
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import KFold, cross_val_score
 
 from plainnet import (
     LinearRegression,
@@ -26,7 +26,7 @@ from plainnet import (
     scan_table,
 )
 from plainnet.support.errors import InputError
-from plainnet.training import checkpoints
+from plainnet.training import run_files
 
 ROWS = shop_table(900)
 SMALL = {"hidden_layer_sizes": (8,), "epochs": 4, "members": 2, "random_state": 0}
@@ -140,16 +140,16 @@ def test_time_by_gives_the_commands_model_and_is_saved(plainnet):
 
 
 def interrupted(monkeypatch, model):
-    write = checkpoints.write_document
+    write = run_files.write_file
 
     def write_then_stop(*arguments):
         write(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoints, "write_document", write_then_stop)
+        patch.setattr(run_files, "write_file", write_then_stop)
         model.fit(ROWS, "sales")
-    return checkpoints.read_checkpoint(Path("progress", "fit-1.checkpoint"))
+    return run_files.read_run(Path("progress", "fit-1.checkpoint"))
 
 
 def test_a_checkpoint_continues_to_the_unbroken_model(monkeypatch):
@@ -158,16 +158,16 @@ def test_a_checkpoint_continues_to_the_unbroken_model(monkeypatch):
     assert_same_weights(model.fit(ROWS, "sales"), MLPRegressor(**SMALL).fit(ROWS, "sales"))
     model.save("model.plainnet")
     assert load("model.plainnet").checkpoint is None  # a folder on this machine is no part of the model
-    with pytest.raises(InputError, match=r"epochs 4, not \d+.*Repeat its call exactly, or give checkpoint"):
+    with pytest.raises(InputError, match=r"epochs 4, not unset.*Repeat its call exactly, or give checkpoint"):
         model.set_params(epochs=None).fit(ROWS, "sales")
 
 
 def test_an_unseeded_fit_continues_with_its_checkpoints_seed(monkeypatch):
     model = MLPRegressor(**SMALL | {"random_state": None}, checkpoint=Path("progress"))
-    seed = interrupted(monkeypatch, model).identity.seed
+    seed = interrupted(monkeypatch, model).members[0].seed
     model.fit(ROWS, "sales")
-    finished = checkpoints.read_checkpoint(Path("progress", "fit-1.checkpoint"))
-    assert (finished.identity.seed, finished.progress.epochs) == (seed, 4)
+    finished = run_files.read_run(Path("progress", "fit-1.checkpoint"))
+    assert (finished.members[0].seed, finished.progress.epochs) == (seed, 4)
 
 
 @pytest.mark.parametrize(
@@ -182,14 +182,14 @@ def test_an_unseeded_fit_continues_with_its_checkpoints_seed(monkeypatch):
             lambda: MLPRegressor().fit(scan_table("rows.csv"), "sales", np.ones(900)),
             "sample_weight is the name of a column",
         ),
-        (lambda: MLPRegressor(cv=3).fit(scan_table("rows.csv"), "sales"), "cv or scan_table"),
+        (lambda: MLPRegressor(cv=KFold(3)).fit(scan_table("rows.csv"), "sales"), "cv is a number of folds"),
         (
-            lambda: MLPRegressor(time_by="age").fit(scan_table("rows.csv"), "sales"),
-            "time_by needs all the rows",
+            lambda: MLPRegressor().fit(scan_table("rows.csv"), "sales", groups=np.ones(900)),
+            "groups is the name of a column",
         ),
         (lambda: LinearRegression().partial_fit(scan_table("rows.csv"), "sales"), "Give a scan to fit"),
         (
-            lambda: LinearRegression("sgd").fit(scan_table("rows.csv"), "sales"),
+            lambda: LinearRegression("sgd").fit(scan_table("rows.csv", chunk_rows=300), "sales"),
             "Leave out solver, or use read_table",
         ),
         (lambda: compare(scan_table("rows.csv"), "sales"), "Use read_table"),

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from command_line import plainnet  # noqa: F401
 
-from plainnet.api.comparison_models import MODELS
 from plainnet.cli.compare import _MODELS
+from plainnet.comparison.models import MODELS
 
 COMMAND = ("compare", "shop.csv", "--target", "bought")
 

@@ -183,7 +183,7 @@ def test_rows_without_a_target_are_counted(plainnet):
     houses().with_columns(pl.Series("Sale Price", ["", "NA", "ask", "inf", *prices[4:]])).write_csv("h.csv")
     result = plainnet("fit", "h.csv", "--target", "Sale Price", "--json", *QUICK)
     assert result.json["rows"] == 296
-    assert "4 rows of 300 skipped" in result.err
+    assert "Skipped 4 rows of 300" in result.err
 
 
 def test_labels_are_matched_across_spellings_and_new_ones_are_misses(plainnet):

@@ -10,7 +10,7 @@ import pytest
 from command_line import plainnet  # noqa: F401
 
 from plainnet import load
-from plainnet.training import fitting
+from plainnet.training.networks.spec import NetworkSpec
 
 QUICK = ("--effort", "quick", "--n-jobs", 1)
 FIT = ("fit", "data.csv", "--target", "y", *QUICK)
@@ -30,13 +30,13 @@ def visits(units=150, repeats=6):
 
 @pytest.fixture
 def folds_used(monkeypatch):
-    seen, train_members = [], fitting.train_members
+    seen, fit = [], NetworkSpec.fit
 
-    def watch(target, settings, shards, *rest):
-        seen.append(shards.read(0).folds)
-        return train_members(target, settings, shards, *rest)
+    def watch(spec, task, features, *rest):
+        seen.append(features.read(0).folds)
+        return fit(spec, task, features, *rest)
 
-    monkeypatch.setattr(fitting, "train_members", watch)
+    monkeypatch.setattr(NetworkSpec, "fit", watch)
     return seen
 
 

@@ -17,7 +17,7 @@ from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.plan import Plan
 from plainnet.export.onnx.check import feeds
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InputError, InvariantError
 
 ROW = np.arange(240)
 Y = np.sin(ROW) + ROW % 3
@@ -86,7 +86,7 @@ def test_a_row_is_encoded_alike_alone_and_among_others(case):
 
 def test_it_refuses_a_schema_without_its_columns(case):
     *_, encoder = case
-    with pytest.raises(InputError, match="do not match"):
+    with pytest.raises(InvariantError, match="do not match"):
         Plan(Schema("frame", (Column("other", "number"),)), (encoder,))
 
 

@@ -124,7 +124,7 @@ def whole(path):
 
 def in_chunks(path):
     stream = TableStream(table_files(path), ReadOptions(), chunk_rows=1)
-    return chunk_cells(stream, survey(TableScan(stream).share, "x", (), 0).sample).frame.column(0)
+    return chunk_cells(stream, survey(TableScan(stream).share, 0, "x").sample).frame.column(0)
 
 
 @pytest.fixture(params=[whole, in_chunks])

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from plainnet.api import predicting
 from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.datasets.files import load_dataset, load_for_scoring
-from plainnet.datasets.labelling import Expected
+from plainnet.datasets.reader import Expected
 from plainnet.io.images.arrays import as_images
 from plainnet.io.images.reading import read_pixels
 from plainnet.io.options import ReadOptions, Streaming

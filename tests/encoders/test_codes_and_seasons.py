@@ -7,14 +7,22 @@ import pytest
 from plainnet import MLPRegressor
 from plainnet.columns.inputs import conform_table
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.splits import member_folds
+from plainnet.datasets.folds import AllRows
+from plainnet.datasets.resampling import member_folds
 from plainnet.encoders.base import Encodings
 from plainnet.encoders.codes import CodeEncoder
-from plainnet.encoders.seasons import SeasonEncoder, SeriesEncoder
-from plainnet.training.shards import encode_dataset, without_leaks
+from plainnet.encoders.seasons import SeasonEncoder
+from plainnet.encoders.series import SeriesEncoder
+from plainnet.training.features import Features, Preparation
 from plainnet.training.targets import fit_target
+from plainnet.training.task import Task
 
 QUICK = {"effort": "quick", "random_state": 0}
+
+
+def encoded_numbers(data, folds):
+    preparation = Preparation(Encodings("robust", "embedding", level_statistics=True), member_features=True)
+    return Features.fit(data, Task(fit_target(data)), folds, preparation, 0).read(0).examples.rows.numbers
 
 
 def coded(model):
@@ -38,14 +46,11 @@ def test_a_number_is_also_a_category_only_if_its_values_matter_one_by_one(tmp_pa
 def test_no_feature_of_a_member_depends_on_a_target_that_it_holds_out():
     rng = np.random.default_rng(0)
     X, y = pl.DataFrame({"shop": [f"s{each}" for each in rng.integers(50, size=500)]}), rng.normal(size=500)
-    folds = member_folds(read_dataset(X, y, False), 3, 0.2, 0)
+    rule = member_folds(read_dataset(X, y, False), 3, 0.2, 0)
+    folds = rule.of(read_dataset(X, y, False))
 
     def features(y):
-        data = read_dataset(X, y, False)
-        with encode_dataset(
-            data, fit_target(data), Encodings("robust", "embedding", level_statistics=True)
-        ) as encoded:
-            numbers = without_leaks(encoded, folds).read(0).examples.rows.numbers.reshape(3, 500, -1)
+        numbers = encoded_numbers(read_dataset(X, y, False), rule).reshape(3, 500, -1)
         return (numbers - numbers.mean(axis=1, keepdims=True)) / numbers.std(
             axis=1, keepdims=True
         )  # one scale serves all
@@ -101,11 +106,7 @@ def test_a_training_rows_series_features_come_from_earlier_rows_alone():
     X, y = sales(np.datetime64("2020-01-03") + 7 * np.arange(80), 52)
 
     def features(y):
-        data = read_dataset(X, y, False, time_by="day")
-        with encode_dataset(
-            data, fit_target(data), Encodings("robust", "embedding", level_statistics=True, revision=2)
-        ) as encoded:
-            return encoded.read(0).rows.numbers[:, -4:]
+        return encoded_numbers(read_dataset(X, y, False, time_by="day"), AllRows(1))[:, -4:]
 
     changed = np.append(y[:2400], y[2400:][::-1])  # the same mean and deviation
     np.testing.assert_allclose(features(changed)[:2440], features(y)[:2440], atol=1e-5)

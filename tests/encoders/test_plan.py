@@ -10,13 +10,13 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.encoders.base import Encodings, Sample
-from plainnet.encoders.plan import fit_plan
+from plainnet.encoders.plan import fit_columns
 
 
 def fitted(X, *encodings, **more):
     table = infer_table(X)
     schema = table.schema
-    plan, rows = fit_plan(Sample(table), Encodings(*encodings, **more))
+    plan, rows = fit_columns(Sample(table), Encodings(*encodings, **more))
     return plan, rows, lambda new: plan.encode(conform_table(new, schema))
 
 

@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
+from plainnet.encoders.ledgers import Ledgers
+from plainnet.encoders.outcomes import Outcomes
 from plainnet.encoders.rows import Rows
-from plainnet.encoders.statistics import StatisticsEncoder, fit_statistics
+from plainnet.encoders.statistics import StatisticsEncoder
 
 CROSSINGS = np.array([[0, 0], [1, 1], [0, 1]])
 CODES = np.random.default_rng(0).integers(1, 12, size=(600, 2)).astype(np.int32)
@@ -11,10 +16,13 @@ Y = np.random.default_rng(1).normal(size=600) + CODES[:, 0] % 3
 
 
 def fitted(y=Y, weights=None, groups=None, codes=CODES):
-    arrays, (features,) = fit_statistics(
-        codes, CROSSINGS, y[:, None], weights, groups, np.random.default_rng(0)
-    )
-    encoder = StatisticsEncoder(("a", "b"), CROSSINGS, *arrays)
+    units = np.arange(len(y)) if groups is None else groups
+    turns = np.random.default_rng(0).permutation(len(y))[units].astype(float)
+    weights = np.ones(len(y)) if weights is None else weights
+    rows = Outcomes(codes, csr_array(y[:, None]), weights, turns, np.zeros((0, len(y)), bool))
+    ledgers = Ledgers(SimpleNamespace(rows=len(y), sample=rows, chunks=[rows]), CROSSINGS)
+    encoder = StatisticsEncoder(("a", "b"), CROSSINGS, *ledgers.final_statistics())
+    (features,) = ledgers.training_features(rows)
     return lambda codes: encoder.encode(Rows(len(codes), codes=codes)), features
 
 

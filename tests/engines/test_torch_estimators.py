@@ -17,11 +17,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from plainnet import MLPClassifier, MLPRegressor, load
-from plainnet.encoders.rows import Examples, Inputs, Rows
+from plainnet.encoders.rows import Inputs, Rows
+from plainnet.engines.interface import StepRule
 from plainnet.support.errors import DivergenceError, InputError
-from plainnet.training import engine_choice
-from plainnet.training.engine_choice import estimate_work
-from plainnet.training.settings import Settings
+from plainnet.training.networks import engine_choice
+from plainnet.training.networks.engine_choice import estimate_work
 
 on_each_device = pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
 
@@ -165,16 +165,16 @@ def test_impossible_hardware(engine, device, message):
 
 def test_auto_stays_on_the_cpu_and_mentions_a_gpu_only_for_a_large_job(monkeypatch, caplog):
     monkeypatch.setattr(engine_choice.shutil, "which", lambda name: name)
-    runtime, examples = engine_choice.Runtime(threads=8), Examples(Rows(100_000), np.zeros((100_000, 1)))
+    runtime = engine_choice.Runtime(threads=8)
     small, large = (
-        estimate_work(network, Settings(batch_size=256, epochs=30), examples)
+        estimate_work(network, StepRule(256), members=1, epochs=30, rows=100_000, sample=Rows(100))
         for network in (mlp(Inputs(8), (64, 32), 1), mlp(Inputs(800), (1024, 1024), 1))
     )
     with caplog.at_level(logging.INFO, "plainnet"):
-        assert engine_choice._torch_device(runtime, small) is None
-        assert engine_choice._torch_device(replace(runtime, device="cpu"), large) is None
+        assert engine_choice.torch_device(runtime, small) is None
+        assert engine_choice.torch_device(replace(runtime, device="cpu"), large) is None
         assert not caplog.messages
-        assert engine_choice._torch_device(runtime, large) is None
+        assert engine_choice.torch_device(runtime, large) is None
     assert 'device="cuda"' in caplog.text
 
 

@@ -28,8 +28,9 @@ from plainnet.columns.inputs import conform_table
 from plainnet.evaluation.metrics import Scorer
 from plainnet.export.onnx.check import feeds
 from plainnet.model.target import class_target, with_threshold
+from plainnet.parameters.checks import Goal
 from plainnet.support.errors import InputError
-from plainnet.training.thresholds import Goal, meeting_goal
+from plainnet.training.thresholds import meeting_goal
 
 RNG, ROWS, TRAIN = np.random.default_rng(0), 5000, 1500
 A, B, YEARS, SHOP = (

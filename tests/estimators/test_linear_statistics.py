@@ -12,7 +12,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from plainnet import LinearRegression, LogisticRegression, load, scan_table
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.splits import cross_validation_folds
+from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.support.errors import InputError, PlainnetWarning
 
 RNG, ROWS = np.random.default_rng(0), 400
@@ -161,7 +161,8 @@ def test_a_penalised_glm_is_scikit_learns():
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_no_other_penalty_cross_validates_better(l1_ratio):
     wide = np.hstack([X, np.random.default_rng(1).normal(size=(ROWS, 60))])
-    folds = cross_validation_folds(read_dataset(wide, Y, False), 5, 0)
+    data = read_dataset(wide, Y, False)
+    folds = cross_validation_folds(data, 5, 0).of(data)
 
     def error(alpha):
         peer = linear_model.Lasso(alpha / 320) if l1_ratio else linear_model.Ridge(alpha)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from plainnet import MLPClassifier, MLPRegressor, load
 from plainnet.support.errors import InputError
-from plainnet.training.feeds import shuffled
+from plainnet.training.networks.feeds import shuffled
 
 
 def table(rows, seed=0):

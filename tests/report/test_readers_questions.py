@@ -14,8 +14,8 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor, compare, load
+from plainnet.comparison.report import write_comparison
 from plainnet.report.charts import _tick, drawn_rows
-from plainnet.report.run_reports import write_comparison
 from plainnet.support.errors import InputError
 
 QUICK = {"hidden_layer_sizes": (16,), "epochs": 10, "members": 1, "random_state": 0}

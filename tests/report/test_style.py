@@ -2,8 +2,8 @@ import io
 
 import matplotlib
 
-from plainnet.report.experiment_plots import epoch_curves
 from plainnet.report.style import styled
+from plainnet.teaching.plots import epoch_curves
 
 
 def test_labels_show_as_typed_and_the_users_settings_survive():

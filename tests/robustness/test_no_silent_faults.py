@@ -22,7 +22,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, cross_valid
 
 from plainnet import LinearRegression, LogisticRegression, MLPRegressor, load
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.splits import splitter_folds
+from plainnet.datasets.resampling import splitter_folds
 from plainnet.support.devices import thread_count, usable_cores
 from plainnet.support.errors import InputError, PlainnetWarning
 
@@ -68,7 +68,8 @@ def test_with_a_coefficient_for_each_column_they_stand_in_the_columns_order(kind
 @pytest.mark.parametrize("cv", [3, KFold(4, shuffle=True), ShuffleSplit(2, test_size=0.3), GroupKFold(3)])
 def test_groups_hold_with_any_splitter(cv):
     groups = np.arange(400) % 50
-    for fold in splitter_folds(read_dataset(X, Y, False, groups=groups), cv, None):
+    data = read_dataset(X, Y, False, groups=groups)
+    for fold in splitter_folds(data, cv, None).of(data):
         assert len(fold.validation) > 80 and len(fold.training) + len(fold.validation) == 400
         assert not set(groups[fold.training]) & set(groups[fold.validation])
 

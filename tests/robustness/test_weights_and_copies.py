@@ -9,12 +9,11 @@ from scipy.sparse import csr_array
 from sklearn.model_selection import KFold, PredefinedSplit
 
 from plainnet import LinearRegression, MLPClassifier, MLPRegressor, compare, load, scan_table
-from plainnet.api.fitting import open_split
+from plainnet.datasets import resampling
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.copies import with_copies
-from plainnet.datasets.splits import cross_validation_folds, member_folds, split_off_test, splitter_folds
+from plainnet.datasets.resampling import cross_validation_folds, member_folds, splitter_folds
+from plainnet.datasets.units import Units
 from plainnet.encoders.numbers import NumberEncoder
-from plainnet.io.options import ReadOptions, Streaming
 from plainnet.model.intervals import fit_intervals
 
 pytestmark = pytest.mark.filterwarnings("error::plainnet.support.errors.PlainnetWarning")
@@ -43,17 +42,17 @@ def originals(kind, rng):
 @pytest.mark.parametrize("kind", ["numbers", "one number", "categories", "texts", "images", "sparse"])
 def test_no_split_parts_the_copies_of_a_row(kind, rng):
     X, y, source = originals(kind, rng), rng.integers(2, size=100), rng.permutation(300) % 100
-    data = with_copies(read_dataset(X.iloc[source] if kind == "categories" else X[source], y[source], True))
+    data = read_dataset(X.iloc[source] if kind == "categories" else X[source], y[source], True)
     folds = [
-        *member_folds(data, 4, 0.2, 0),
-        *cross_validation_folds(data, 3, 0),
-        *splitter_folds(data, 3, None),
-        *splitter_folds(data, KFold(3, shuffle=True, random_state=0), None),
+        *member_folds(data, 4, 0.2, 0).of(data),
+        *cross_validation_folds(data, 3, 0).of(data),
+        *splitter_folds(data, 3, None).of(data),
+        *splitter_folds(data, KFold(3, shuffle=True, random_state=0), None).of(data),
     ]
     for fold in folds:
         assert 45 <= len(fold.validation) == 300 - len(fold.training)
         assert not set(source[fold.training]) & set(source[fold.validation])
-    assert [part.rows for part in split_off_test(data, 0.2, 0)] == [240, 60]
+    assert [part.rows for part in resampling.testing_fold(data, 0.2, 0).divide(data)] == [240, 60]
 
 
 def test_rows_that_agree_by_chance_are_no_copies(rng):
@@ -61,12 +60,13 @@ def test_rows_that_agree_by_chance_are_no_copies(rng):
     codes = rng.integers(200, size=3000)
     names = pd.DataFrame({"code": [f"c{code}" for code in codes], "name": [f"n{code}" for code in codes]})
     for X, y in ((few, few.a.to_numpy() % 2), (few, rng.integers(2, size=3000)), (names, codes % 2)):
-        assert with_copies(read_dataset(X, y, True)).copies is None
+        assert Units.of(read_dataset(X, y, True)).by == "row"
 
 
 def test_one_very_common_row_is_shared_among_the_folds(rng):
     X = np.vstack([rng.normal(size=(300, 3)), np.zeros((300, 3))])
-    folds = member_folds(with_copies(read_dataset(X, X[:, 0], False)), 5, 0.2, 0)
+    data = read_dataset(X, X[:, 0], False)
+    folds = member_folds(data, 5, 0.2, 0).of(data)
     assert [len(fold.validation) for fold in folds] == [120] * 5
 
 
@@ -79,17 +79,9 @@ def test_copies_of_coin_flips_give_no_skill_and_no_confidence(rng):
 
 def test_fixed_splits_are_kept_as_they_are(rng):
     X = np.tile(rng.normal(size=(50, 3)), (2, 1))
-    data = with_copies(read_dataset(X, X[:, 0], False))
-    (fold,) = splitter_folds(data, PredefinedSplit([-1] * 50 + [0] * 50), None)
+    data = read_dataset(X, X[:, 0], False)
+    (fold,) = splitter_folds(data, PredefinedSplit([-1] * 50 + [0] * 50), None).of(data)
     assert fold.validation.tolist() == list(range(50, 100))
-
-
-def test_a_stream_says_that_it_parts_copies(rng, tmp_path):
-    pd.concat([pd.DataFrame(rng.normal(size=(200, 3)), columns=list("aby"))] * 4).to_csv(
-        path := tmp_path / "rows.csv", index=False
-    )
-    with pytest.warns(UserWarning, match="copies of others"):
-        open_split(path, 0.2, ["y"], ReadOptions(), Streaming(True))
 
 
 def test_counts_as_weights_give_the_rates(rng):

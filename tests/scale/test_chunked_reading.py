@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 
 from plainnet import read_table, scan_table
 from plainnet.datasets import streaming, survey
+from plainnet.datasets.arguments import read_dataset
 from plainnet.io.options import ReadOptions
 from plainnet.io.sources import table_files
 from plainnet.support.errors import InputError
@@ -129,10 +130,15 @@ def test_a_survey_samples_evenly_and_misses_no_rare_class_gap_or_level(monkeypat
     table = pl.DataFrame({"place": range(100_000), "gappy": 1.0, "level": "usual", "label": "common"})
     table[99_990, "label"], table[99_991, "gappy"], table[99_992, "level"] = "rare", None, "odd"
     table.write_parquet(tmp_path / "rows.parquet")
-    found = survey.survey(scan_table(tmp_path / "rows.parquet", chunk_rows=700).share, "label", (), seed=0)
+    scan = scan_table(tmp_path / "rows.parquet", chunk_rows=700)
+    found = survey.survey(scan.share, 0, "label")
     assert found.rows == 100_000
     assert 1000 <= found.sample.height <= 1002
     assert np.histogram(found.sample["place"], 5, (0, 100_000))[0].min() > 150
     assert "rare" in found.sample["label"]
     assert found.sample["gappy"].has_nulls()
-    assert set(found.values["level"]) == {"usual", "odd"}
+    assert found.sample["place"].to_list() == found.row_numbers.tolist()
+    assert dict(read_dataset(scan, "label", True).census.levels["level"].rows()) == {
+        "usual": 99_999,
+        "odd": 1,
+    }

@@ -17,11 +17,11 @@ from plainnet.datasets.streaming import Skipped
 from plainnet.encoders.rows import Examples, Inputs, Rows
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.engines.spread import SpreadEngine
 from plainnet.io import parquet
 from plainnet.model.network import perceptron
 from plainnet.model.objectives import SquaredError
-from plainnet.support.launch import joined_ranks
+from plainnet.ranks.spread import SpreadEngine
+from plainnet.support.team import Team, current_team
 
 FIT = ("fit", "rows.csv", "--device", "cpu")
 
@@ -87,24 +87,24 @@ def test_ranks_that_share_a_stream_and_its_members_give_the_very_model_of_one_pr
     assert_same_history(ranks, alone)
 
 
-class LoneRank:
+class LoneRank(Team):
     """The second of two ranks, with the first standing by."""
 
     rank, size = 1, 2
 
-    def in_order(self, function):
+    def on_each(self, function):
         own = function()
-        return [{tuple: (0, Skipped()), int: 0, list: []}[type(own)], own]
+        return [{tuple: (0, Skipped()), list: []}[type(own)], own]
 
 
 def test_a_rank_reads_only_its_own_blocks(tmp_path, monkeypatch):
     pl.DataFrame({"row": range(6000)}).write_parquet(tmp_path / "rows.parquet")
     monkeypatch.setattr(parquet, "_MOST_CHUNK_ROWS", 500)
-    token = joined_ranks.set(LoneRank())
+    token = current_team.set(LoneRank())
     try:
         read = list(scan_table(tmp_path / "rows.parquet").share(lambda chunk, _: chunk["row"][0]))
     finally:
-        joined_ranks.reset(token)
+        current_team.reset(token)
     assert read == [1500, 2000, 2500, 4500, 5000, 5500]
 
 

@@ -143,6 +143,5 @@ def test_what_cannot_stream_says_why(plainnet, shops, tmp_path, monkeypatch):
     shops.write_ndjson("rows.jsonl")
     fit = ("fit", "--target", "sales", "--stream")
     assert "CSV, TSV and Parquet" in plainnet(*fit, "rows.jsonl").err
-    assert "cannot stream" in plainnet(*fit, "train.csv", "--group-by", "town").err
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     assert "Set TMPDIR" in plainnet(*fit, "train.csv").err

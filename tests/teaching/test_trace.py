@@ -7,8 +7,8 @@ import pytest
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
 from plainnet.columns.inputs import conform_table
-from plainnet.model.activations import Nonlinearity
 from plainnet.model.objectives import Quantiles
+from plainnet.parameters.words import Nonlinearity
 from plainnet.teaching.differences import check_gradients
 from plainnet.teaching.trace import gentle_rate, trace_step
 from plainnet.teaching.trace_cases import fitted_case, fresh_case

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
+from sklearn.model_selection import TimeSeriesSplit
 
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.splits import member_folds
-from plainnet.training.feeds import shuffled
-from plainnet.training.loop import rate_factors
+from plainnet.datasets.resampling import cross_validation_folds, member_folds
+from plainnet.training.networks.course import Rates
+from plainnet.training.networks.feeds import shuffled
 
 
 @given(
@@ -18,7 +19,8 @@ from plainnet.training.loop import rate_factors
 )
 def test_five_fifths_hold_each_row_out_once_with_every_class_spread_evenly(counts, seed):
     classes = np.repeat(np.arange(len(counts)), counts)
-    folds = member_folds(read_dataset(classes[:, None], classes, True), 5, 0.2, seed)
+    data = read_dataset(np.arange(len(classes))[:, None], classes, True)
+    folds = member_folds(data, 5, 0.2, seed).of(data)
     assert sorted(np.concatenate([fold.validation for fold in folds])) == list(range(len(classes)))
     for fold in folds:
         assert sorted([*fold.training, *fold.validation]) == list(range(len(classes)))
@@ -28,14 +30,17 @@ def test_five_fifths_hold_each_row_out_once_with_every_class_spread_evenly(count
 
 def test_a_group_is_never_split():
     groups = np.random.default_rng(0).integers(0, 30, 500)
-    for fold in member_folds(read_dataset(groups[:, None], groups, False, groups=groups), 4, 0.25, 1):
+    data = read_dataset(groups[:, None], groups, False, groups=groups)
+    for fold in member_folds(data, 4, 0.25, 1).of(data):
         assert not set(groups[fold.training]) & set(groups[fold.validation])
         assert 90 < len(fold.validation) < 160
 
 
 @pytest.mark.parametrize("schedule", ["linear", "cosine"])
 def test_a_schedule_warms_up_for_a_tenth_and_then_falls_to_zero(schedule):
-    factors = np.concatenate([rate_factors(schedule, first, 250, 1000) for first in range(0, 1000, 250)])
+    factors = np.concatenate(
+        [Rates(1.0, schedule).of_steps(first, 250, 1000) for first in range(0, 1000, 250)]
+    )
     progress = (np.arange(1000) + 0.5) / 1000
     falling = (progress - 0.1) / 0.9
     expected = 1 - falling if schedule == "linear" else (1 + np.cos(np.pi * falling)) / 2
@@ -46,3 +51,22 @@ def test_every_order_is_equally_likely():
     orders = Counter(tuple(shuffled(np.arange(4), seed=2**32 - 1, epoch=epoch)) for epoch in range(6000))
     assert len(orders) == 24
     assert chisquare(list(orders.values())).pvalue > 0.001
+
+
+@given(st.integers(2, 6), st.integers(7, 60))
+def test_folds_by_time_are_scikit_learns_over_the_distinct_times(count, days):
+    day = np.random.default_rng(days).permutation(np.arange(2 * days) // 2)
+    data = read_dataset({"day": day}, np.sin(day), False, time_by="day")
+    expected = TimeSeriesSplit(count).split(np.arange(days))
+    for fold, (earlier, later) in zip(cross_validation_folds(data, count, 0).of(data), expected, strict=True):
+        assert (set(day[fold.training]), set(day[fold.validation])) == (set(earlier), set(later))
+
+
+@given(st.integers(2, 7), st.integers(7, 40), st.integers(0, 99))
+def test_cross_validation_holds_each_group_out_once_and_no_fold_is_empty(count, groups, seed):
+    group = np.append(np.arange(groups), np.random.default_rng(seed).zipf(1.5, 200) % groups)
+    data = read_dataset(np.arange(len(group))[:, None], group % 2, True, groups=group)
+    folds = cross_validation_folds(data, count, seed).of(data)
+    assert sorted(np.concatenate([fold.validation for fold in folds])) == list(range(len(group)))
+    for fold in folds:
+        assert len(fold.validation) and not set(group[fold.training]) & set(group[fold.validation])

@@ -14,10 +14,11 @@ from plainnet import MLPClassifier, MLPRegressor, load
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.model.target import RegressionTarget, class_target
 from plainnet.support.errors import DivergenceError, InputError
-from plainnet.training import fitting
+from plainnet.training import network_choices
+from plainnet.training.combiner import weigh
 from plainnet.training.held_out import HeldOut
-from plainnet.training.portfolio import weigh
-from plainnet.training.recipes import choose_settings
+from plainnet.training.recipes import auto_recipe
+from plainnet.training.settings import changed
 
 TABLE, NEW = shop_table(600), shop_table(2000, seed=1)
 X = TABLE.drop("sales", "grade")
@@ -99,11 +100,11 @@ def test_a_saved_blend_goes_on_learning(model, tmp_path):
 def test_a_candidate_that_diverges_does_not_end_the_fit(monkeypatch):
     def with_wild_ones(count):
         def choose(*arguments):
-            first, second, *_ = choose_settings(*arguments)
-            wild = replace(first, name="wild", optimizer="sgd", learning_rate=1e6)
-            return [wild, second][:count]
+            recipe = auto_recipe(*arguments)
+            wild = changed(recipe.first, {"name": "wild", "optimizer": "sgd", "learning_rate": 1e6})
+            return replace(recipe, candidates=(wild, recipe.candidates[1])[:count], if_noisy=None)
 
-        monkeypatch.setattr(fitting, "choose_settings", choose)
+        monkeypatch.setattr(network_choices, "auto_recipe", choose)
         return MLPRegressor(random_state=0).fit(X, TABLE["sales"])
 
     survivor = with_wild_ones(2)

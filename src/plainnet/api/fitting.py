@@ -3,141 +3,143 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.files import load_dataset, load_for_scoring, should_stream
-from plainnet.datasets.labelling import Expected
-from plainnet.datasets.scan import open_scan, scan_dataset, scan_for_scoring
-from plainnet.datasets.splits import check_given_split, split_off_test, stream_side
+from plainnet.datasets.reader import Expected
+from plainnet.datasets.resampling import check_given_split, split_off_test
+from plainnet.datasets.scan import open_scan
+from plainnet.datasets.scanned import scan_dataset, scan_for_scoring
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.estimators.networks import MLPClassifier, MLPRegressor
 from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
-from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
+from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, Streaming
+from plainnet.model.ensemble import Ensemble
+from plainnet.parameters.declaring import Parameters, declared
+from plainnet.parameters.table import BY_MODEL, flag_of
 from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
-from plainnet.support.errors import require, warn
-from plainnet.support.launch import joined_ranks
-from plainnet.support.wording import option
-from plainnet.training.checkpoints import CheckpointFile, begun_revision
+from plainnet.support.errors import require
+from plainnet.support.team import current_team
+from plainnet.training.checkpoints import Checkpoint
+from plainnet.training.requests import fit_by
+from plainnet.training.runtime import Runtime
 
-_DISTINCT_SHARE = 0.98
-_FLAGS = {"monotonic_cst": "--increasing or --decreasing", "pos_label": "--positive"}
+
+@dataclass(frozen=True)
+class TrainingFile:
+    """A path, and how to read it as training data."""
+
+    path: Path
+    targets: Sequence[str | None]
+    reading: ReadOptions
+    streaming: Streaming
+    choices: ColumnChoices = ()
+    task: str | None = None
+    roles: Roles = NO_ROLES
+    whole_photos: bool = False  # for a pretrained encoder, and not shrunk to small arrays
 
 
 @dataclass(frozen=True)
 class Split:
     train: Dataset
     test: Dataset
-    shown: Dataset  # the rows of the training file, or their sample
+    shown: Dataset  # the rows of the training file or, of a stream, the training rows
     everything: Dataset | None  # for a refit
 
 
 @dataclass(frozen=True)
 class Fitted:
-    estimator: Any  # the one to keep
-    rows: int  # that it was trained on
+    scored: Ensemble  # which never saw the test rows
+    scoring: Scoring
+    kept: Ensemble  # the same, or the one that was then trained on every row
+    rows: int  # that `kept` was trained on
     seconds: float  # in training, a refit included
-    scoring: Scoring  # of the model that never saw the test rows
 
 
 def open_split(
-    path: Path,
-    test: Path | float,
-    targets: Sequence[str | None],
-    reading: ReadOptions,
-    streaming: Streaming,
-    *,
-    choices: ColumnChoices = (),
-    task: str | None = None,
-    by: SplitBy | None = None,
-    refit: bool = False,
-    seed: int = 0,
-    checkpoint: Path | None = None,
-    roles: Roles = NO_ROLES,
-    whole_photos: bool = False,
+    file: TrainingFile, test: Path | float, seed: int, refit: bool, checkpoint: Checkpoint
 ) -> Split:
     """Training and test rows, loaded or streamed. `test` is a file, or a share of the rows."""
-    paths = [path, test] if isinstance(test, Path) else [path]
-    require(by is None or not streaming.wanted, f"{by} needs all the rows at once, so it cannot stream.")
-    if by is not None or not should_stream(streaming, *paths):
-        data = load_dataset(path, targets, reading, choices, task, by, roles, whole_photos)
-        if not isinstance(test, Path):
-            found = with_copies(data) if begun_revision(checkpoint) > 1 else data
-            return Split(*split_off_test(found, test, seed), data, data if refit else None)
-        check_given_split(data, given := load_for_scoring(test, reading, Expected.like(data)))
-        return Split(data, given, data, data.joined(given) if refit else None)
-
-    scans = [open_scan([each], reading, streaming.chunk_rows) for each in paths]
+    paths = [file.path, test] if isinstance(test, Path) else [file.path]
+    goes_on_loaded = file.streaming.wanted is None and checkpoint.was_loaded(file.roles.by is not None)
+    streams = not goes_on_loaded and should_stream(file.streaming, *paths)
     if isinstance(test, Path):
-        scans[1].names()  # so that an unreadable file is refused before the long pass
-    else:
-        scans = [
-            replace(scans[0], select=partial(stream_side, fraction=test, seed=seed, test=side))
-            for side in (False, True)
-        ]
-    train, everything = scan_dataset(scans[0], targets, choices, task, seed, roles), None
-    held_out = scan_for_scoring(scans[1], train)
-    copies = None if isinstance(test, Path) else with_copies(train).copies
-    if copies is not None and copies.max() + 1 < _DISTINCT_SHARE * len(copies):
-        warn(
-            "Many rows are copies of others, and a stream cannot keep them on one side of the split, so the "
-            f"scores may be too good. Remove the copies, or give {option('test')} a file of other rows."
-        )
-    if refit:
-        task = task or ("classification" if train.classification else "regression")
-        everything = scan_dataset(
-            open_scan(paths, reading, streaming.chunk_rows), train.target_names, choices, task, seed, roles
-        )
-    return Split(train, held_out, train, everything)
+        return _streamed_files(file, test, seed, refit) if streams else _loaded_files(file, test, refit)
+    data = _streamed(file, paths, seed) if streams else _loaded(file)
+    train, held_out = split_off_test(data, checkpoint.testing_fold(data, test, seed))
+    return Split(train, held_out, train if streams else data, data if refit else None)
 
 
-def new_estimator(model: str, data: Dataset, settings: Mapping[str, Any], seed: int, verbose: bool) -> Any:
-    """The estimator for the data's task. `settings` are the user's, and every one of them must apply."""
-    estimator = _estimator_class(model, data)()
-    known = estimator.get_params()
-    for setting in settings:
-        require(
-            setting in known,
-            f"{_FLAGS.get(setting) or option(setting)} does not apply to {type(estimator).__name__}.",
-        )
+def _loaded(file: TrainingFile) -> Dataset:
+    return load_dataset(
+        file.path, file.targets, file.reading, file.choices, file.task, file.roles, file.whole_photos
+    )
+
+
+def _streamed(file: TrainingFile, paths: Sequence[Path], seed: int, what: str = "row") -> Dataset:
+    scan = open_scan(paths, file.reading, file.streaming.chunk_rows)
+    return scan_dataset(scan, file.targets, file.choices, file.task, file.roles, seed, what)
+
+
+def _loaded_files(file: TrainingFile, test: Path, refit: bool) -> Split:
+    train = _loaded(file)
+    held_out = load_for_scoring(test, file.reading, Expected.like(train))
+    check_given_split(train, held_out)
+    return Split(train, held_out, train, train.joined(held_out) if refit else None)
+
+
+def _streamed_files(file: TrainingFile, test: Path, seed: int, refit: bool) -> Split:
+    test_scan = open_scan([test], file.reading, file.streaming.chunk_rows)
+    test_scan.names()  # so that an unreadable file is refused before the long pass
+    train = _streamed(file, [file.path], seed, "training row")
+    held_out = scan_for_scoring(test_scan, train)
+    if train.keys:
+        check_given_split(train, held_out.sample)
+    if not refit:
+        return Split(train, held_out, train, None)
+    task = file.task or ("classification" if train.classification else "regression")
+    return Split(train, held_out, train, _streamed(replace(file, task=task), [file.path, test], seed))
+
+
+def new_parameters(
+    model: str, data: Dataset, settings: Mapping[str, Any], seed: int, verbose: bool
+) -> Parameters:
+    """The parameters of `--model` for the data's task.
+
+    `settings` are the user's, and every one must apply.
+    """
+    for_numbers, for_two_classes, for_more_classes = BY_MODEL[model]
+    kind = for_numbers
+    if data.classification:
+        kind = for_two_classes if data.classes is None or len(data.classes) == 2 else for_more_classes
+    known = declared(kind)
+    for name in settings:
+        require(name in known, f"{flag_of(name)} does not apply to {kind.estimator_name}.")
     time_by = data.keys.by.name if data.keys and data.keys.by.kind == "time" else None
     general = {"random_state": seed, "verbose": verbose, "time_by": time_by}
-    return replace(estimator, **{key: value for key, value in general.items() if key in known}, **settings)
+    return kind(**{name: value for name, value in general.items() if name in known}, **settings)
 
 
-def _estimator_class(model: str, data: Dataset) -> Any:
-    if model == "mlp":  # without scikit-learn, which the others need in any case
-        return MLPClassifier if data.classification else MLPRegressor
-    from plainnet.estimators import blend, linear, logistic
-
-    if model == "blend":
-        return blend.BlendClassifier if data.classification else blend.BlendRegressor
-    if not data.classification:
-        return linear.LinearRegression
-    two_classes = data.classes is None or len(data.classes) == 2
-    return logistic.LogisticRegression if two_classes else logistic.SoftmaxRegression
-
-
-def fit_and_score(estimator: Any, split: Split) -> Fitted | None:
-    """Under torchrun only the first rank has a result. The others help it to score only a stream."""
-    start, kept = time.perf_counter(), estimator.fit(split.train, None)
-    if split.everything:
-        kept = replace(estimator)  # unfitted
-        if folder := getattr(kept, "checkpoint", None):
-            kept.checkpoint = CheckpointFile(Path(folder).expanduser(), "refit")
-        kept.fit(split.everything, None)
-    seconds = time.perf_counter() - start
-    is_first = not ((ranks := joined_ranks.get()) and ranks.rank)
+def fit_and_score(
+    parameters: Parameters, split: Split, runtime: Runtime, checkpoint: Checkpoint
+) -> Fitted | None:
+    """In a team, only the first process has a result. The others help it to score only a stream."""
+    start = time.perf_counter()
+    scored = kept = fit_by(parameters, lambda: (split.train, None), runtime, checkpoint).model
+    if everything := split.everything:
+        kept = fit_by(
+            parameters, lambda: (everything, None), runtime, Checkpoint(checkpoint.folder, "refit")
+        ).model
+    seconds, is_first = time.perf_counter() - start, current_team.get().rank == 0
     if not (is_first or split.test.stream):
         return None
-    scoring = _score(estimator, split.test, constant_guess(estimator.model_.target, split.train), keep=True)
-    return Fitted(kept, (split.everything or split.train).rows, seconds, scoring) if is_first else None
+    guess = constant_guess(scored.target, split.train)
+    scoring = _score(scored, split.test, getattr(parameters, "n_jobs", None), guess, keep=True)
+    return Fitted(scored, scoring, kept, (everything or split.train).rows, seconds) if is_first else None
 
 
 def score_file(
@@ -150,10 +152,14 @@ def score_file(
 ) -> Scoring:
     expected = expected_by(estimator.model_, targets, roles)
     if should_stream(streaming, path):
-        return _score(estimator, scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected))
-    return _score(estimator, load_for_scoring(path, reading, expected))
+        data = scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected)
+    else:
+        data = load_for_scoring(path, reading, expected)
+    return _score(estimator.model_, data, getattr(estimator, "n_jobs", None))
 
 
-def _score(estimator: Any, data: Dataset, guess: np.ndarray | None = None, keep: bool = False) -> Scoring:
-    with encoding_job(n_jobs := getattr(estimator, "n_jobs", None), keep):
-        return score_dataset(estimator.model_, data, fused_forward(thread_count(n_jobs)), guess)
+def _score(
+    model: Ensemble, data: Dataset, n_jobs: int | None, guess: np.ndarray | None = None, keep: bool = False
+) -> Scoring:
+    with encoding_job(n_jobs, keep):
+        return score_dataset(model, data, fused_forward(thread_count(n_jobs)), guess)

@@ -12,7 +12,7 @@ import polars as pl
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.files import load_cells, load_images, should_stream, takes_images
-from plainnet.datasets.labelling import conform_cells
+from plainnet.datasets.reader import conform_cells
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import open_scan
 from plainnet.evaluation.novelty import warn_if_unlike_training

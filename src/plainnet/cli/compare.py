@@ -71,13 +71,13 @@ def compare(
     if report:
         report.check(data, test)
 
-    from plainnet.api import comparison
-    from plainnet.api.comparison_models import named_models
+    from plainnet.comparison import compare as comparison
+    from plainnet.comparison.models import named_models
     from plainnet.datasets.files import load_dataset, load_for_scoring
-    from plainnet.datasets.labelling import Expected
+    from plainnet.datasets.reader import Expected
 
     names = None if models is None else named_models(models)
-    labelled = load_dataset(data, [target], reading, choices, task, by, Roles(weight))
+    labelled = load_dataset(data, [target], reading, choices, task, Roles(weight, by=by))
     held_out = test and load_for_scoring(test, reading, Expected.like(labelled))
     ranking = comparison.compare(
         labelled,
@@ -101,7 +101,7 @@ def compare(
             ranking, [name for name in metrics if name == metrics[0] or name not in _ONLY_IF_RANKING]
         )
     if report:
-        from plainnet.report.run_reports import write_comparison
+        from plainnet.comparison.report import write_comparison
 
         write_comparison(ranking, labelled.name, labelled.rows, report.command, report.path)
         report.announce()

@@ -40,13 +40,13 @@ def evaluate(
         estimator.model_.target.kind,
     )
     if report:
-        report.on_model(estimator, scoring)
+        report.on_model(estimator.model_, estimator.get_params(deep=False), scoring)
     if as_json:
         show_json(
             {"task": task, "rows": scoring.rows, "metrics": scoring.metrics}
             | decision(estimator.model_.target)
         )
         return
-    show(f"Predicting {scoring.sample.name!r} ({task}) on {counted(scoring.rows, 'row')}:\n")
+    show(f"Predicting {scoring.data.name!r} ({task}) on {counted(scoring.rows, 'row')}:\n")
     show_scores({type(estimator).__name__: scoring.metrics})
     show_decision(estimator.model_.target)

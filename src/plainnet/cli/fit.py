@@ -1,7 +1,9 @@
 """`plainnet fit`."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -26,12 +28,14 @@ from plainnet.cli.reporting import Report, model_report_flags
 from plainnet.cli.settings import model_flags
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.errors import require
-from plainnet.support.files import check_output, make_folder
+from plainnet.support.files import check_output
 from plainnet.support.launch import Launch, current_launch
 from plainnet.support.wording import counted, listed
 
 if TYPE_CHECKING:
+    from plainnet.api.fitting import Fitted
     from plainnet.datasets.dataset import Dataset
+    from plainnet.training.runtime import Runtime
 
 TEST_FRACTION = 0.2
 
@@ -62,9 +66,6 @@ def fit(
     refit: Annotated[
         bool, Option("--refit", help="After scoring, train the saved model on every row.")
     ] = False,
-    checkpoint: Annotated[
-        Path | None, Option(metavar="DIR", help="Save progress here. The same command continues from it.")
-    ] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     by: SplitBy | None,
@@ -83,94 +84,103 @@ def fit(
     )
     require(out is not None or not refit, "--refit trains the model that is saved, so it needs --out.")
     launch = current_launch()
-    if model != "mlp":
-        require(checkpoint is None, "--checkpoint is for the MLP. Trees and linear solvers keep no state.")
-        require(launch.size == 1, f"Only the MLP trains across ranks. Run --model {model} without torchrun.")
+    require(
+        model == "mlp" or launch.size == 1,
+        f"Only the MLP trains across ranks. Run --model {model} without torchrun.",
+    )
     if {"loss", "exposure"} & settings.keys():  # so that a few distinct counts are not taken for classes
         task = task or "regression"
     if "exposure" in settings:
         choices = (*choices, (settings["exposure"], "number"))
     if not launch.rank:
-        _check_outputs([data, test], out, report, checkpoint)
+        _check_outputs([data, test], out, report)
 
-    from plainnet.api.fitting import fit_and_score, new_estimator, open_split
-    from plainnet.evaluation.leaks import warn_of_leaks
+    from plainnet.api.fitting import TrainingFile, fit_and_score, new_parameters, open_split
     from plainnet.evaluation.scored import named_outputs
+    from plainnet.training.checkpoints import Checkpoint
+    from plainnet.training.requests import runtime_of, save_model
     from plainnet.training.targets import fit_target
 
-    with _ranks(launch, settings):
-        held_out = test or test_fraction or TEST_FRACTION
-        split = open_split(
-            data,
-            held_out,
-            target or [None],
-            reading,
-            streaming,
-            choices=choices,
-            task=task,
-            by=by,
-            refit=refit,
-            seed=seed,
-            checkpoint=checkpoint,
-            roles=roles,
-            whole_photos="pretrained" in settings,
-        )
-        settings |= {} if checkpoint is None else {"checkpoint": str(checkpoint)}
-        estimator = new_estimator(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
+    file = TrainingFile(
+        data,
+        target or [None],
+        reading,
+        streaming,
+        choices,
+        task,
+        replace(roles, by=by),
+        "pretrained" in settings,
+    )
+    with _joining_ranks(launch, settings) as share_out:
+        checkpoint = Checkpoint.at(None if model == "linear" else settings.get("checkpoint"))
+        split = open_split(file, test or test_fraction or TEST_FRACTION, seed, refit, checkpoint)
+        parameters = new_parameters(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
         if not as_json:
             show_data(split.shown)
         if report and report.class_names:  # refused now, and not after training
             named_outputs(fit_target(split.train), report.class_names)
-        warn_of_leaks(split.shown)
-        outcome = fit_and_score(estimator, split)
-    if outcome is None:
+        fitted = fit_and_score(parameters, split, share_out(runtime_of(parameters)), checkpoint)
+    if fitted is None:
         return
     if out is not None:
-        outcome.estimator.save(out)
-
-    scoring, task_name = outcome.scoring, estimator.model_.target.kind
+        save_model(out, parameters, fitted.kept)
     if as_json:
-        rows = split.train.rows + (scoring.rows if test is None else 0)
-        scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
-        show_json(
-            {"task": task_name, "rows": rows, **scores, "seconds": outcome.seconds}
-            | decision(estimator.model_.target)
-        )
+        _show_as_json(fitted, split.train.rows + (fitted.scoring.rows if test is None else 0))
     else:
-        show(
-            f"Trained on {split.train.rows:,} in {outcome.seconds:.1f} s ({task_name}), "
-            f"and scored on {scoring.rows:,} others:\n"
-        )
-        show_scores({type(estimator).__name__: scoring.metrics, "constant guess": scoring.baseline})
-        show_decision(estimator.model_.target)
-        if model == "linear":
-            show(f"\n{outcome.estimator.summary()}")
-    if out is None:
-        tell("The model was not saved. To keep it, pass --out FILE.plainnet.")
-    else:
-        tell(f"Saved {out}" + (f", trained again on all {outcome.rows:,} rows." if refit else "."))
+        _show_result(fitted, parameters.estimator_name, split.train.rows)
+    _tell_of_saving(out, fitted, refit)
     if report:  # on the model that never saw the held-out rows
         remark = "The saved model was then trained afresh on every row." if refit else ""
-        report.on_model(estimator, scoring, split.train, remark)
+        report.on_model(fitted.scored, parameters._values(), fitted.scoring, split.train, remark)
 
 
-def _check_outputs(
-    inputs: list[Path | None], out: Path | None, report: Report | None, checkpoint: Path | None
-) -> None:
+def _check_outputs(inputs: list[Path | None], out: Path | None, report: Report | None) -> None:
     if out is not None:
         check_output(out, inputs)
     if report:
         report.check(*inputs, out=out)
-    if checkpoint is not None:
-        make_folder(checkpoint)
 
 
-def _ranks(launch: Launch, settings: dict[str, Any]) -> AbstractContextManager[None]:
+@contextmanager
+def _joining_ranks(launch: Launch, settings: dict[str, Any]) -> Iterator[Callable[["Runtime"], "Runtime"]]:
+    """Under torchrun, join the other ranks. Yields the way from a lone process's runtime to this one's."""
     if launch.size == 1:
-        return nullcontext()
-    from plainnet.engines.torch.ranks import join_ranks
+        yield lambda runtime: runtime
+        return
+    from plainnet.ranks.engines import across_ranks
+    from plainnet.ranks.group import join_ranks
 
-    return join_ranks(launch, settings.get("device", "auto"))
+    with join_ranks(launch, settings.get("device", "auto")) as ranks:
+        yield lambda runtime: across_ranks(runtime, ranks, "n_jobs" in settings)
+
+
+def _show_as_json(fitted: "Fitted", rows: int) -> None:
+    target, scoring = fitted.scored.target, fitted.scoring
+    scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
+    show_json({"task": target.kind, "rows": rows, **scores, "seconds": fitted.seconds} | decision(target))
+
+
+def _show_result(fitted: "Fitted", estimator_name: str, training_rows: int) -> None:
+    target, scoring = fitted.scored.target, fitted.scoring
+    show(
+        f"Trained on {training_rows:,} in {fitted.seconds:.1f} s ({target.kind}), "
+        f"and scored on {scoring.rows:,} others:\n"
+    )
+    show_scores({estimator_name: scoring.metrics, "constant guess": scoring.baseline})
+    show_decision(target)
+    if statistics := fitted.kept.record.linear:
+        from plainnet.evaluation.summary import summarise
+
+        show(f"\n{summarise(fitted.kept, statistics)}")
+
+
+def _tell_of_saving(out: Path | None, fitted: "Fitted", refit: bool) -> None:
+    if out is None:
+        tell("The model was not saved. To keep it, pass --out FILE.plainnet.")
+    elif refit:
+        tell(f"Saved {out}, trained again on all {fitted.rows:,} rows.")
+    else:
+        tell(f"Saved {out}.")
 
 
 def show_data(data: "Dataset") -> None:

@@ -49,7 +49,7 @@ def _is_model(path: Path) -> bool:
 def _inspect_table(path: Path, choices: ColumnChoices, reading: ReadOptions, as_json: bool) -> None:
     from plainnet.columns.inputs import assemble, type_frame
     from plainnet.columns.schema import Schema
-    from plainnet.datasets.labelling import chosen_types
+    from plainnet.datasets.reader import chosen_types
     from plainnet.datasets.reading import read_cells
 
     cells = read_cells(path, reading)

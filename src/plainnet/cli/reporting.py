@@ -15,6 +15,7 @@ from plainnet.support.files import check_output
 if TYPE_CHECKING:
     from plainnet.datasets.dataset import Dataset
     from plainnet.evaluation.scored import Scoring
+    from plainnet.model.ensemble import Ensemble
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,17 @@ class Report:
         )
 
     def on_model(
-        self, estimator: Any, scoring: "Scoring", training: "Dataset | None" = None, remark: str = ""
+        self,
+        model: "Ensemble",
+        parameters: dict[str, Any],
+        scoring: "Scoring",
+        training: "Dataset | None" = None,
+        remark: str = "",
     ) -> None:
         from plainnet.report.model_report import Run, write_report
 
-        run = Run(
-            estimator.get_params(deep=False), self.command, training, remark, scoring.rows, self.class_names
-        )
-        write_report(estimator.model_, scoring.sample, run, self.path)
+        run = Run(parameters, self.command, training, remark, scoring.rows, self.class_names)
+        write_report(model, scoring.data.sample, run, self.path)
         self.announce()
 
     def announce(self) -> None:

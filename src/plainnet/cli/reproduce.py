@@ -50,7 +50,7 @@ def reproduce(
         save_png(figure, path := folder / f"{experiment}-{name}.png")
         tell(f"Drew {path}")
     if report:
-        from plainnet.report.run_reports import write_reproduction
+        from plainnet.teaching.report import write_reproduction
 
         write_reproduction(
             experiment, result.description, rows, result.captioned, report.command, report.path

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from plainnet.cli.options import reading_flags, with_flags
 from plainnet.cli.output import show, show_table
-from plainnet.cli.settings import parse_numbers
 from plainnet.io.options import ReadOptions
+from plainnet.parameters.checks import one_of, parse_numbers
 from plainnet.support.errors import InputError, require
 
 if TYPE_CHECKING:
@@ -86,10 +86,8 @@ def _fresh(
     classes: int | None,
     seed: int | None,
 ) -> "Case":
-    from typing import get_args
 
-    from plainnet.estimators.parameters import one_of
-    from plainnet.model.activations import Nonlinearity
+    from plainnet.parameters.words import Nonlinearity
     from plainnet.teaching.trace_cases import fresh_case
 
     widths: Any = (3,) if hidden is None else parse_numbers("--hidden-layer-sizes", hidden, int, "4,3")
@@ -97,7 +95,7 @@ def _fresh(
         (2.0, -1.0) if x is None else parse_numbers("--x", x, float, "1,2"),
         (1.0,) if y is None else parse_numbers("--y", y, float, "1"),
         widths,
-        one_of(*get_args(Nonlinearity))("activation", activation or "relu"),
+        one_of(Nonlinearity)("activation", activation or "relu"),
         classes,
         seed or 0,
     )

@@ -103,3 +103,8 @@ def _respell(
     if not changes:
         return cells
     return cells.replace(pl.Series(list(changes)), pl.Series(list(changes.values()), dtype=pl.String))
+
+
+def count_levels(cells: pl.Series | list[str | None]) -> pl.DataFrame:
+    """A row for each `level` of a category, with its `count`. Gaps are the level null."""
+    return pl.Series("level", cells, pl.String).value_counts().cast({"count": pl.Int64})

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
 
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure, require
 
 ColumnType = Literal["number", "category", "date", "text", "image", "ignored"]
 SchemaKind = Literal["frame", "array", "strings", "sparse", "images"]
@@ -28,9 +28,9 @@ class Column:
     zoned: bool | None = None  # dates: whether they came with a time zone; None if not known, or text in UTC
 
     def __post_init__(self) -> None:
-        require(self.type in COLUMN_TYPES, f"Column {self.name!r} has the unknown type {self.type!r}.")
-        require(self.decimal in (".", ","), f"Column {self.name!r} has an unknown decimal mark.")
-        require(0 <= self.code_width <= WIDEST_CODE, f"Column {self.name!r} has an impossible code width.")
+        ensure(self.type in COLUMN_TYPES, f"Column {self.name!r} has the unknown type {self.type!r}.")
+        ensure(self.decimal in (".", ","), f"Column {self.name!r} has an unknown decimal mark.")
+        ensure(0 <= self.code_width <= WIDEST_CODE, f"Column {self.name!r} has an impossible code width.")
 
 
 @dataclass(frozen=True)
@@ -45,27 +45,27 @@ class Schema:
     labels: tuple[int, ...] = ()  # as in `Frame`
 
     def __post_init__(self) -> None:
-        require(self.kind in get_args(SchemaKind), f"Unknown kind of input {self.kind!r}.")
+        ensure(self.kind in get_args(SchemaKind), f"Unknown kind of input {self.kind!r}.")
         require(
             len({column.name for column in self.columns}) == len(self.columns), "Column names must differ."
         )
-        require(
+        ensure(
             bool(self.columns) == (self.kind in ("frame", "array", "strings")),
             f"The columns do not suit {self.kind} input.",
         )
-        require(
+        ensure(
             self.width > 0 if self.kind == "sparse" else self.width == 0,
             f"The width does not suit {self.kind} input.",
         )
-        require(
+        ensure(
             (self.image_shape is not None) == (self.kind == "images"),
             f"The image shape does not suit {self.kind} input.",
         )
         if self.image_shape is not None:
             require(min(self.image_shape) > 0 and self.image_shape[2] in (1, 3), "Impossible image shape.")
-        require(0 <= self.image_white < 2**16, "Impossible value of white.")
+        ensure(0 <= self.image_white < 2**16, "Impossible value of white.")
         if self.kind == "strings":
-            require([column.type for column in self.columns] == ["text"], "Strings are one text column.")
+            ensure([column.type for column in self.columns] == ["text"], "Strings are one text column.")
 
     def names(self, type: ColumnType) -> list[str]:
         """The columns of one type, in the order in which a table holds them."""
@@ -80,6 +80,11 @@ class Schema:
     def used(self) -> tuple[Column, ...]:
         """The columns that a prediction needs."""
         return tuple(column for column in self.columns if column.type != "ignored")
+
+    @property
+    def has_plain_columns(self) -> bool:
+        """Whether it uses numbers, dates or categories, and not only texts and images."""
+        return any(column.type not in ("text", "image") for column in self.used)
 
     @cached_property
     def photo_column(self) -> str:

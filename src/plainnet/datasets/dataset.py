@@ -1,41 +1,52 @@
-"""Typed rows with their targets: in memory, or a shard at a time."""
+"""Typed rows with their targets: all in memory, or a stream of chunks with a sample in memory."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 
 from plainnet.columns.table import Table
+from plainnet.datasets.census import Census
 from plainnet.datasets.keys import SplitKeys
 from plainnet.datasets.tags import Tags
 from plainnet.support.errors import InputError, require
 
 Converted = TypeVar("Converted")
+RowFilter = Callable[["Dataset"], np.ndarray]  # from rows in memory to a mask of those to keep
 
 
 class Stream(Protocol):
     """Rows that are too many to hold."""
 
-    rows: int  # an estimate until `shards` has been read to its end
-    chunk_rows: int | None  # the user's choice
-    levels: Mapping[str, pl.Series]  # all the values of each category column that has few enough to list
+    @property
+    def chunk_rows(self) -> int | None:
+        """The user's choice."""
 
-    def shards(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
-        """Each call reads the input afresh. The ranks of torchrun share that, and the conversion."""
+    @property
+    def sampled_share(self) -> float:
+        """The share of the rows that the sample holds."""
 
-    def average(self) -> np.ndarray:
-        """As `Dataset.average`, once `shards` has been read to its end."""
+    @property
+    def census(self) -> Census:
+        """The first use reads every row."""
 
+    @property
     def sample(self) -> "Dataset":
-        """An even sample, once `shards` has been read to its end."""
+        """An even sample of the rows."""
+
+    def chunks(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
+        """As `Dataset.chunks`. Each call reads the input afresh."""
+
+    def where(self, keep: RowFilter) -> "Stream":
+        """The stream of the rows that `keep` marks."""
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Data in memory is one shard. With a `stream`, the other fields hold only a sample of the rows."""
+    """Data in memory is one chunk, and its own sample. With a `stream`, the other fields hold a sample."""
 
     table: Table
     y: np.ndarray  # (rows,) or (rows, targets), as the user gave it; only one of several may be a gap, NaN
@@ -44,18 +55,45 @@ class Dataset:
     weights: np.ndarray | None = None  # (rows,) float64, as given
     keys: SplitKeys | None = None
     stream: Stream | None = None
-    copies: np.ndarray | None = None  # (rows,): equal, from 0, for copies of a row; set by `with_copies`
     tags: Tags | None = None  # what y's columns stand for, if they came as lists of tags
     weight_name: str | None = None  # the column that the weights came from
     origins: np.ndarray | None = None  # (rows,): each one's position among the rows that were read, from 0
     ids: pl.Series | None = None  # a column that names the rows, or the images' files
 
-    def shards(self, convert: Callable[["Dataset"], Any] = lambda shard: shard) -> Iterator[Any]:
-        return self.stream.shards(convert) if self.stream else iter([convert(self)])
+    def chunks(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
+        """`convert`'s result for each chunk of the rows, in order. A team of processes shares that work."""
+        return self.stream.chunks(convert) if self.stream else iter([convert(self)])
+
+    def where(self, keep: RowFilter) -> "Dataset":
+        """The rows that `keep` marks, in the sample and in the stream alike."""
+        kept = self.take(np.flatnonzero(keep(self)))
+        return replace(kept, stream=self.stream and self.stream.where(keep))
+
+    @property
+    def sample(self) -> "Dataset":
+        """Rows in memory that stand for all the rows."""
+        return self.stream.sample if self.stream else self
+
+    @property
+    def sampled_share(self) -> float:
+        """The share of all the rows that `table` holds."""
+        return self.stream.sampled_share if self.stream else 1.0
 
     @property
     def rows(self) -> int:
-        return self.stream.rows if self.stream else self.table.length
+        return self.stream.census.rows if self.stream else self.table.length
+
+    @cached_property
+    def census(self) -> Census:
+        """Counts over all the rows. It lists no levels for data in memory, whose table shows them all."""
+        if self.stream:
+            return self.stream.census
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        if self.classes is not None and self.class_numbers is not None:
+            totals = np.bincount(self.class_numbers, weights).tolist()
+            return Census(len(self.y), dict(zip(self.classes.tolist(), totals, strict=True)))
+        y = self.y.reshape(len(weights), -1).astype(np.float64)
+        return Census(len(y), {}, weights @ np.nan_to_num(y), weights @ ~np.isnan(y), np.fmin.reduce(y))
 
     @property
     def name(self) -> str:
@@ -64,7 +102,7 @@ class Dataset:
 
     @cached_property
     def classes(self) -> np.ndarray | None:
-        """The distinct labels in order, if there is one class a row."""
+        """The distinct labels of the rows in memory, in order, if there is one class a row."""
         if not self.classification or self.y.ndim == 2:
             return None
         labels = set(self.y.tolist())  # new classes are strings, even beside numbers
@@ -79,36 +117,22 @@ class Dataset:
         return np.fromiter(map(numbers.__getitem__, self.y.tolist()), np.int64, len(self.y))
 
     @property
+    def row_ids(self) -> np.ndarray:
+        """(rows,): a number for each row, which is the same in the sample and in the row's chunk."""
+        return np.arange(self.table.length) if self.origins is None else self.origins
+
+    @property
     def groups(self) -> np.ndarray | None:
-        """Each row's group, numbered from 0."""
+        """Each row's group, numbered from 0 among the rows in memory."""
         return self.keys.ranks() if self.keys and self.keys.by.kind == "group" else None
 
     @property
-    def units(self) -> np.ndarray | None:
-        """Each row's group or set of copies, which no split may part, numbered from 0."""
-        return self.copies if self.keys is None else self.groups
-
-    @property
     def times(self) -> np.ndarray | None:
-        """Each row's rank in time."""
-        return self.keys.ranks() if self.keys and self.keys.by.kind == "time" else None
-
-    def average(self) -> np.ndarray:
-        """The weighted share of each of `classes`, or else each target's mean."""
-        return self.stream.average() if self.stream else np.divide(*self.totals())
-
-    def totals(self, classes: np.ndarray | None = None) -> np.ndarray:
-        """(2, classes or targets): the numerators and denominators of `average`, for the rows in memory."""
-        weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        if self.classes is None:
-            y = self.y.reshape(len(weights), -1).astype(np.float64)
-            return np.array([weights @ np.nan_to_num(y), weights @ ~np.isnan(y)])
-        own = dict(zip(self.classes.tolist(), np.bincount(self.class_numbers, weights), strict=True))  # type: ignore[arg-type]
-        wanted = self.classes if classes is None else classes
-        return np.array([[own.get(label, 0.0) for label in wanted.tolist()], [weights.sum()] * len(wanted)])
+        """Each row's time, as a number or in Unix seconds."""
+        return self.keys.values.to_numpy() if self.keys and self.keys.by.kind == "time" else None
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """These of the rows that are in memory."""
+        """These of the rows that are in memory, without any stream."""
         return replace(
             self,
             table=self.table.take(rows),
@@ -118,7 +142,6 @@ class Dataset:
             origins=None if self.origins is None else self.origins[rows],
             ids=None if self.ids is None else self.ids.gather(rows),
             stream=None,
-            copies=None,
         )
 
     def joined(self, other: "Dataset") -> "Dataset":

@@ -14,12 +14,12 @@ from plainnet.columns.photos import FILE
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.labelling import Expected, Labeller, checked_classes, label_cells
+from plainnet.datasets.reader import Expected, Reader, checked_classes, read_training_cells, report_skipped
 from plainnet.datasets.reading import Cells, read_cells
 from plainnet.datasets.streaming import is_large
 from plainnet.io.images.files import Photo
 from plainnet.io.images.reading import ImageSet, file_names, holds_photos, list_photos, read_pixels
-from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
+from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, Streaming
 from plainnet.io.sources import TableFiles, is_image_source, table_files
 from plainnet.support.errors import notice, require
 from plainnet.support.wording import either, option
@@ -48,21 +48,23 @@ def load_dataset(
     reading: ReadOptions,
     choices: ColumnChoices = (),
     task: str | None = None,
-    by: SplitBy | None = None,
     roles: Roles = NO_ROLES,
     whole_photos: bool = False,
 ) -> Dataset:
     """Training data, with each column typed. Image files become small arrays, unless `whole_photos`."""
     if not is_image_source(path):
-        return label_cells(read_cells(path, reading), targets, choices, task, by, roles=roles)
+        cells = read_cells(path, reading)
+        data = read_training_cells(cells, targets, choices, task, roles)
+        report_skipped(data.name, cells.frame.length, data.rows)
+        return data
     require(
         task != "regression", f"Images are sorted into classes, so {option('task', task)} does not apply."
     )
+    require(roles.by is None, f"Images have no columns, so {roles.by} does not apply.")
     require(
         not choices and roles == NO_ROLES,
         "Images have no columns to drop, type, weigh by or split into tags.",
     )
-    require(by is None, f"Images have no columns, so {by} does not apply.")
     if whole_photos and holds_photos(path):
         table, found = load_images(path, Schema("frame", (Column(FILE, "image"),)))
     else:
@@ -80,16 +82,14 @@ def _named(data: Dataset, found: ImageSet, rows: np.ndarray) -> Dataset:
 
 def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Dataset:
     """Labelled data, read as the training data was."""
-    labeller = Labeller(expected)
+    reader = Reader(expected)
     if takes_images(expected.schema, path):
         table, found = load_images(path, expected.schema)
-        data, usable = labeller.label(
-            table, [("label", pl.Series(found.require_labels().tolist()), Formats())]
-        )
-        data = _named(data, found, usable)
+        data, counts = reader.label(table, [("label", pl.Series(found.require_labels().tolist()), Formats())])
+        data = _named(data, found, data.row_ids)
     else:
-        data = labeller.read(load_cells(path, reading))
-    labeller.report()
+        data, counts = reader.read(load_cells(path, reading))
+    reader.report(counts)
     return data
 
 

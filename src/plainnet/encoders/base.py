@@ -16,7 +16,8 @@ import scipy
 
 from plainnet.columns.schema import ColumnType, Schema
 from plainnet.columns.table import Table
-from plainnet.encoders.rows import Rows
+from plainnet.encoders.outcomes import OutcomeSource, TrainingFeatures
+from plainnet.parameters.words import TextEncoding
 from plainnet.support.variants import Variant
 
 # "robust" centres on the median, divides by the interquartile range and clips smoothly.
@@ -24,32 +25,27 @@ from plainnet.support.variants import Variant
 NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
 # "dummy" is one-hot without the first level, which a linear model's intercept stands for.
 CategoricalEncoding = Literal["embedding", "onehot", "dummy"]
-TextEncoding = Literal["counts", "tfidf", "subword"]
 PixelEncoding = Literal["unit", "standard_sqrt"]
 
 MAX_TERMS = 100_000
-REVISION = 2
 
 
 @dataclass(frozen=True)
 class Encodings:
     """A recipe's choices, from which each encoder tells whether and how it applies."""
 
-    numeric: NumericEncoding = "zscore"
-    categorical: CategoricalEncoding = "onehot"
-    text: TextEncoding = "tfidf"
+    numeric: NumericEncoding = field(default="zscore", metadata={"setting": "numeric_encoding"})
+    categorical: CategoricalEncoding = field(default="onehot", metadata={"setting": "categorical_encoding"})
+    text: TextEncoding = field(default="tfidf", metadata={"setting": "text_encoding"})
     pixels: PixelEncoding = "unit"
     bins: int = 48  # at most, for each embedded number
     min_level_count: int = 1
-    embedding_width: int = 8
+    rank_crowded: bool = True  # a column whose values scaling would crowd together is replaced by its ranks
     level_statistics: bool = False  # for embedded categories of many levels
     max_terms: int = MAX_TERMS  # shared equally among the text columns
     ordinal: tuple[str, ...] = ()  # numbers that are never also read as codes
     pretrained: tuple[tuple[str, str], ...] = ()  # columns, and the models that give them features
     unaccented: bool = False  # a term with accents also counts as the same term without them
-    # A checkpoint finishes under the rules that it began with. From 2 on, copies of a row stay together,
-    # weights count in every scale, and neither a column's scale nor the target's is set by a few odd values.
-    revision: int = 1
 
 
 @dataclass(frozen=True)
@@ -57,17 +53,18 @@ class Sample:
     """What an encoder may learn from: all the training rows, or an even sample of a stream."""
 
     table: Table
-    levels: Mapping[str, pl.Series] = field(default_factory=dict)  # a stream's, even those not in `table`
+    levels: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # as in `Census`, if `table` is a sample
     targets: Callable[[], scipy.sparse.csr_array] | None = None  # (rows, outputs): the perfect predictions
     weights: np.ndarray | None = None
-    groups: np.ndarray | None = None
+    units: np.ndarray | None = None  # each row's group or set of copies, numbered from 0
     seed: int = 0
-    times: np.ndarray | None = None  # each row's rank in time
+    times: np.ndarray | None = None  # as in `Dataset`
     time_column: str = ""
     additive: bool = False  # the model's outputs are the targets themselves, so an offset can be added
     exposure: str = ""  # the column that multiplies the prediction, and is no feature
-    # Only for a derived encoder: what the others made of the rows, and the levels of each column of codes.
-    encoded: Rows | None = None
+    # Only for a derived encoder: the rows' codes and targets, and the name and levels of each column of
+    # codes.
+    outcomes: OutcomeSource | None = None
     code_columns: Sequence[tuple[str, int]] = ()
 
 
@@ -94,7 +91,10 @@ class Encoder(Variant):
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        """Yield each encoder of this kind that the data calls for, with its encoding of the sample."""
+        """Yield each encoder of this kind that the data calls for, with its encoding of the sample.
+
+        A derived encoder yields None for that.
+        """
         raise NotImplementedError
 
     def encode(self, source: Any) -> Any:
@@ -105,8 +105,11 @@ class Encoder(Variant):
         """For a derived encoder of numbers: a factor on each row's weight in training, from its features."""
         return None
 
-    def without_targets(self, sample: Sample, held_out: Sequence[np.ndarray]) -> list[np.ndarray] | None:
-        """For a derived encoder of the targets: the sample's encoding if each mask's targets were unknown."""
+    def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures | None:
+        """For a derived encoder that learns from targets: how the training rows get features of their own.
+
+        `encode` would show a training row its own target. `by_member` asks for each member's version too.
+        """
         return None
 
     @property

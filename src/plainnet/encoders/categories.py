@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 import scipy
 
+from plainnet.columns.categories import count_levels
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Strings, Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 from plainnet.support.wording import counted
 
 MAX_LEVELS = 50_000  # a column's most frequent levels; the rest are "unknown"
@@ -28,7 +29,7 @@ class Levels:
     has_gaps: bool
 
     def __post_init__(self) -> None:
-        require(len(set(self.levels)) == len(self.levels), "A category's levels must differ.")
+        ensure(len(set(self.levels)) == len(self.levels), "A category's levels must differ.")
 
     @property
     def codes(self) -> int:
@@ -58,12 +59,11 @@ class Levels:
         return np.where(cells.is_null().to_numpy(), self.gap_code, codes) if cells.has_nulls() else codes
 
 
-def fit_levels(cells: Strings, min_count: int) -> Levels:
-    """Levels seen fewer than `min_count` times count as unknown, which teaches the network that code."""
-    series = pl.Series("level", cells, pl.String)
-    counts = series.drop_nulls().value_counts().filter(pl.col("count") >= min_count)
-    frequent = counts.sort("count", "level", descending=[True, False]).head(MAX_LEVELS)
-    return Levels(tuple(frequent["level"].sort().to_list()), series.has_nulls())
+def fit_levels(counts: pl.DataFrame, min_count: int) -> Levels:
+    """From `count_levels`. Levels seen fewer than `min_count` times are unknown, which trains that code."""
+    common = counts.drop_nulls().filter(pl.col("count") >= min_count)
+    frequent = common.sort("count", "level", descending=[True, False]).head(MAX_LEVELS)
+    return Levels(tuple(frequent["level"].sort().to_list()), counts["level"].has_nulls())
 
 
 @dataclass(frozen=True)
@@ -154,9 +154,8 @@ class OneHotEncoder(CategoryEncoder):
 
 def _fit_columns(sample: Sample, encodings: Encodings) -> tuple[tuple[str, ...], tuple[Levels, ...]]:
     names = tuple(sample.table.schema.names("category"))
-    return names, tuple(
-        fit_levels(sample.levels[name], 1)
-        if name in sample.levels
-        else fit_levels(cells, encodings.min_level_count)
+    counts = [
+        sample.levels[name] if name in sample.levels else count_levels(cells)
         for name, cells in zip(names, sample.table.categories, strict=True)
-    )
+    ]
+    return names, tuple(fit_levels(each, encodings.min_level_count) for each in counts)

@@ -14,7 +14,7 @@ from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 from plainnet.encoders.categories import MAX_LEVELS
 from plainnet.encoders.dates import SECONDS_A_DAY
 from plainnet.encoders.seasons import is_whole, series_columns
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 from plainnet.support.wording import counted
 
 _ROWS_A_VALUE = 3  # at least, on average
@@ -38,7 +38,7 @@ class CodeEncoder(Encoder):
     values: tuple[np.ndarray, ...]  # for each column: increasing int64; for a date, its days since 1970
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             len(self.values) == len(self.columns)
             and all(
                 own.dtype == np.int64 and own.ndim == 1 and own.size and (np.diff(own) > 0).all()
@@ -49,7 +49,7 @@ class CodeEncoder(Encoder):
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        if not (encodings.level_statistics and encodings.revision > 1 and sample.targets):
+        if not (encodings.level_statistics and sample.targets):
             return
         table, found, targets, series = sample.table, [], None, series_columns(sample, encodings) or ()
         # Later rows have other days, and a constrained number may act only as a number.
@@ -58,8 +58,8 @@ class CodeEncoder(Encoder):
             if not is_whole(values := _whole(table, name)):
                 continue
             rows = np.flatnonzero(~np.isnan(values))
-            if sample.groups is not None:  # copies, or a group's rows, would agree on any column
-                rows = rows[np.unique(sample.groups[rows], return_index=True)[1]]
+            if sample.units is not None:  # copies, or a group's rows, would agree on any column
+                rows = rows[np.unique(sample.units[rows], return_index=True)[1]]
             distinct, places = np.unique(values[rows], return_inverse=True)
             if name in series:
                 found.append((np.inf, name, distinct.astype(np.int64)))

@@ -146,13 +146,8 @@ def _blocks(columns: Columns, length: int) -> Iterator[tuple[slice, np.ndarray]]
 
 
 def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler:
-    count, length, encoding, latest = (
-        len(columns),
-        sample.table.length,
-        encodings.numeric,
-        encodings.revision > 1,
-    )
-    weights = sample.weights if latest and sample.weights is not None and np.ptp(sample.weights) else None
+    count, length, encoding = len(columns), sample.table.length, encodings.numeric
+    weights = sample.weights if sample.weights is not None and np.ptp(sample.weights) else None
     fill, gaps = _means(columns, length, weights)
     center, spread, quantiles, ranks = np.zeros(count), np.ones(count), {}, {}
     if encoding == "zscore":
@@ -166,7 +161,7 @@ def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler
         for index, column in enumerate(columns):
             center[index], spread[index], values = _robust_statistics(column, rows)
             fill[index] = center[index]
-            if latest and _is_squeezed(values, center[index], spread[index]):
+            if encodings.rank_crowded and _is_squeezed(values, center[index], spread[index]):
                 ranks[index] = _normal_scores(values)
                 center[index], spread[index], values = 0, 1, np.interp(values, *ranks[index])
             if encoding == "piecewise" and len(values):

@@ -1,7 +1,7 @@
 """A plan: the list of encoders that turns any table of one schema into a network's input."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -13,7 +13,7 @@ from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 from plainnet.encoders.rows import ALL_PARTS, Inputs, Rows
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 Wanted = TypeVar("Wanted", bound=Encoder)
 
@@ -27,7 +27,7 @@ class Plan:
     precision: Literal["float32", "float64"] = "float32"  # the second is for linear models
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             all(encoder.suits(self.schema) for encoder in self.encoders),
             "The encoders do not match the columns.",
         )
@@ -83,23 +83,38 @@ class Plan:
         return list(zip(encoders, map(slice, ends, ends[1:]), strict=True))
 
     def encode(self, table: Table) -> Rows:
-        return self._derive(self._first_stage(table.length, [each.encode(table) for each in self.stages[0]]))
+        return self.derive(self.encode_columns(table))
+
+    def encode_columns(self, table: Table) -> Rows:
+        """The rows without their derived features."""
+        return self._first_stage(table.length, [each.encode(table) for each in self.stages[0]])
 
     def refresh(self, rows: Rows) -> Rows:
         """The rows with the derived features worked out afresh from the others."""
         parts = rows.parts
         for encoder in self.stages[1]:
             parts[encoder.part] = parts[encoder.part][:, : -encoder.width]
-        return self._derive(Rows(rows.length, **parts))
+        return self.derive(Rows(rows.length, **parts))
 
     def _first_stage(self, length: int, matrices: Sequence[Any]) -> Rows:
         rows = self._appended(Rows(length), self.stages[0], matrices)
         order = self.number_order
         return rows if order is None else replace(rows, numbers=rows.parts["numbers"].take(order, axis=1))
 
-    def _derive(self, rows: Rows) -> Rows:
-        derived = self.stages[1]
-        return self._appended(rows, derived, [each.encode(rows) for each in derived]) if derived else rows
+    def derive(self, rows: Rows, given: Mapping[str, np.ndarray] | None = None) -> Rows:
+        """The rows with their derived features added.
+
+        `given` has some of those already, by encoder's kind.
+        """
+        derived, given = self.stages[1], given or {}
+        matrices = [given[each.kind] if each.kind in given else each.encode(rows) for each in derived]
+        return self._appended(rows, derived, matrices) if derived else rows
+
+    @cached_property
+    def code_columns(self) -> list[tuple[str, int]]:
+        """For each column of `Rows.codes`: the column behind it, and its number of levels."""
+        names = [feature.column for feature in self.features("codes")]
+        return list(zip(names, self.inputs.levels, strict=True))
 
     def _appended(self, rows: Rows, encoders: Sequence[Encoder], matrices: Sequence[Any]) -> Rows:
         pieces = defaultdict(list, {part: [matrix] for part, matrix in rows.parts.items()})
@@ -171,34 +186,21 @@ class Plan:
         ]
 
 
-def fit_plan(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
-    """Fit every encoder that applies. Returns the plan, and the sample encoded by it."""
+def fit_columns(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
+    """Fit every encoder that applies and reads the table. Returns the plan, and the sample encoded by it."""
+    fitted = _fit_encoders(sample, encodings, derived=False)
+    precision: Literal["float32", "float64"] = "float64" if encodings.numeric == "raw" else "float32"
+    plan = Plan(sample.table.schema, tuple(encoder for encoder, _ in fitted), precision)
+    matrices = {id(encoder): matrix for encoder, matrix in fitted}
+    return plan, plan._first_stage(sample.table.length, [matrices[id(encoder)] for encoder in plan.stages[0]])
+
+
+def with_derived(plan: Plan, sample: Sample, encodings: Encodings) -> Plan:
+    """The plan from `fit_columns`, with every derived encoder that applies."""
+    fitted = _fit_encoders(sample, encodings, derived=True)
+    return replace(plan, encoders=(*plan.encoders, *(encoder for encoder, _ in fitted))) if fitted else plan
+
+
+def _fit_encoders(sample: Sample, encodings: Encodings, derived: bool) -> list[tuple[Encoder, Any]]:
     kinds = sorted(Encoder.variants().values(), key=lambda kind: kind.position)
-    plan = Plan(sample.table.schema, (), "float64" if encodings.numeric == "raw" else "float32")
-    rows = Rows(sample.table.length)
-    for derived in (False, True):
-        fitted = [pair for kind in kinds if kind.derived == derived for pair in kind.fit(sample, encodings)]
-        plan = replace(plan, encoders=(*plan.encoders, *(encoder for encoder, _ in fitted)))
-        by_encoder = {id(encoder): matrix for encoder, matrix in fitted}
-        matrices = [by_encoder[id(encoder)] for encoder in plan.stages[derived]]
-        rows = (
-            plan._appended(rows, plan.stages[1], matrices)
-            if derived
-            else plan._first_stage(rows.length, matrices)
-        )
-        names = [feature.column for feature in plan.features("codes")]
-        sample = replace(sample, encoded=rows, code_columns=list(zip(names, plan.inputs.levels, strict=True)))
-    return plan, rows
-
-
-def rows_by_fold(plan: Plan, sample: Sample, rows: Rows, held_out: Sequence[np.ndarray]) -> Rows | None:
-    """The sample's `rows` once for each mask, end to end, each time without the targets that it marks.
-
-    None if no feature depends on the targets.
-    """
-    sample, stacked = replace(sample, encoded=rows), None
-    for encoder, columns in plan.derived_numbers:
-        if versions := encoder.without_targets(sample, held_out):
-            stacked = stacked or rows.take(np.tile(np.arange(rows.length), len(held_out)))
-            stacked.parts["numbers"][:, columns] = np.concatenate(versions)
-    return stacked
+    return [pair for kind in kinds if kind.derived == derived for pair in kind.fit(sample, encodings)]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 from plainnet.io.names import find_name
 from plainnet.pretrained.features import MOST_TOKENS, PHOTO_SIDE, Extractor
 from plainnet.pretrained.source import find_source
-from plainnet.support.errors import notice, require
+from plainnet.support.errors import ensure, notice, require
 from plainnet.support.wording import listed, option
 
 # What "auto" means: each at the revision that was measured. See docs/pretrained.md.
@@ -39,7 +38,7 @@ class PretrainedEncoder(Encoder):
     factor: float  # gives a typical row a length of 1, as its terms have, and keeps distances in proportion
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             self.center.ndim == 1 and np.isfinite(self.center).all() and 0 <= self.factor < np.inf,
             "A pretrained encoder's scale is impossible.",
         )
@@ -102,24 +101,11 @@ def _extractor(name: str, cells: list[Any]) -> Extractor:
     return Extractor(pin, PHOTO_SIDE, white_of(cells))
 
 
-def checked_choice(given: Any) -> str | tuple[tuple[str | int, str], ...] | None:
-    """The `pretrained` parameter as plain values."""
-    if given is None:
-        return None
-    by_column = isinstance(given, Mapping)
-    require(
-        all(
-            isinstance(name, str | os.PathLike) and name
-            for name in (given.values() if by_column else [given])
-        ),
-        f'{option("pretrained")} must be "auto", a name on the hub, a folder, or a dict of those by column, '
-        f"not {given!r}.",
-    )
-    return tuple((key, os.fspath(name)) for key, name in given.items()) if by_column else os.fspath(given)
-
-
 def choose_encoders(choice: Any, table: Table) -> tuple[tuple[str, str], ...]:
-    """Each column that a `checked_choice` is for, and its model. One name is for every column of its kind."""
+    """Each column that the checked `pretrained` is for, and its model.
+
+    One name is for every column of its kind.
+    """
     if not choice:
         return ()
     schema, names = table.schema, [column.name for column in table.schema.columns]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 PARTS = ("numbers", "codes", "pixels", "sparse")  # those that a network may read
 ALL_PARTS = (*PARTS, "exposure", "offset")
@@ -75,7 +75,7 @@ class Examples:
 
 def check_knots(all_knots: Iterable[np.ndarray]) -> None:
     for knots in all_knots:
-        require(
+        ensure(
             knots.dtype == np.float32
             and knots.ndim == 1
             and len(knots) >= 2

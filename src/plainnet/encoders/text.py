@@ -15,8 +15,9 @@ import numpy as np
 import scipy
 
 from plainnet.columns.table import Strings, Table
-from plainnet.encoders.base import MAX_TERMS, Encoder, Encodings, Feature, Sample, TextEncoding
-from plainnet.support.errors import require
+from plainnet.encoders.base import MAX_TERMS, Encoder, Encodings, Feature, Sample
+from plainnet.parameters.words import TextEncoding
+from plainnet.support.errors import ensure, require
 from plainnet.support.wording import counted
 
 _DESCRIPTIONS = {
@@ -39,7 +40,7 @@ class TextEncoder(Encoder):
     unaccented: bool = False  # a known term with accents also counts as the same term without them
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             self.encoding in _DESCRIPTIONS
             and self.weights.dtype == np.float32
             and self.weights.shape == (self.vocabulary.count("\n"),)
@@ -64,15 +65,18 @@ class TextEncoder(Encoder):
 
         return self._weigh(token_stream(cells, self.encoding == "subword"))
 
-    def as_if_new(self, encoded: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    def as_if_new(
+        self, encoded: scipy.sparse.csr_array, texts_with_term: np.ndarray
+    ) -> scipy.sparse.csr_array:
         """Each training text less the terms that it alone has, which a new text would go without.
 
         Otherwise they take up part of its length, and held-out texts seem less sure than new ones will be.
+        `texts_with_term` is (width,): how many of all the training texts have each term.
         """
         from plainnet.encoders.terms.kernels import normalise
 
         shared = encoded.copy()
-        shared.data *= np.bincount(shared.indices, minlength=self.width)[shared.indices] > 1
+        shared.data *= texts_with_term[shared.indices] > 1
         shared.eliminate_zeros()
         if self.encoding == "subword":
             columns, ends = shared.indices.astype(np.int32), shared.indptr[1:].astype(np.int64)
@@ -135,9 +139,7 @@ def fit_text(
     from plainnet.encoders.terms.tokens import token_stream
     from plainnet.encoders.terms.vocabulary import choose_vocabulary
 
-    require(
-        encoding in get_args(TextEncoding), f"The text encodings are {', '.join(get_args(TextEncoding))}."
-    )
+    ensure(encoding in get_args(TextEncoding), f"The text encodings are {', '.join(get_args(TextEncoding))}.")
     stream = token_stream(cells, encoding == "subword")
     vocabulary = choose_vocabulary(stream, max_terms, unaccented)
     if encoding == "counts":

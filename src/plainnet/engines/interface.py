@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from plainnet.encoders.rows import Examples
 from plainnet.model.layers import Weights
-from plainnet.support.errors import require
-
-Optimizer = Literal["sgd", "adam", "adamw", "muon"]
+from plainnet.parameters.words import Optimizer
+from plainnet.support.errors import ensure
 
 ADAM_EPSILON = 1e-8
 MUON_POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # of x, x³ and x⁵: Jordan et al.'s (2024)
@@ -71,7 +70,7 @@ class Pass:
     rates: np.ndarray  # (batches,) the learning rate of each step
 
     def checked(self, length: int, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
-        require(len(self.rates) == -(-len(self.order) // batch_size), "Each batch needs one learning rate.")
+        ensure(len(self.rates) == -(-len(self.order) // batch_size), "Each batch needs one learning rate.")
         return checked_rows(self.order, length), np.array(self.rates, np.float64)
 
 
@@ -132,5 +131,5 @@ class Engine(Protocol):
 def checked_rows(rows: np.ndarray, length: int) -> np.ndarray:
     """Row numbers as contiguous int64, once they are known to lie in a chunk of this length."""
     rows = np.require(rows, np.int64, ["C", "W"])
-    require(rows.view(np.uint64).max(initial=0) < max(length, 1), "A row number is out of range.")
+    ensure(rows.view(np.uint64).max(initial=0) < max(length, 1), "A row number is out of range.")
     return rows

@@ -1,6 +1,7 @@
 """What every estimator shares: reading its input, predicting, and saving."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from math import prod
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -15,30 +16,43 @@ from sklearn.utils.validation import check_is_fitted
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.datasets.arguments import declared_classes, read_dataset, split_off_target, target_columns
+from plainnet.datasets.arguments import read_dataset, split_off_target, target_columns
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.scan import TableScan, scan_for_scoring
+from plainnet.datasets.scan import TableScan
+from plainnet.datasets.scanned import scan_for_scoring
 from plainnet.datasets.tags import Tags
-from plainnet.estimators.learner import Classification, Learner, Regression
+from plainnet.datasets.targets import declared_classes
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.novelty import warn_of_late_levels
 from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
 from plainnet.io.options import Roles
-from plainnet.model.ensemble import Ensemble
+from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import History
+from plainnet.parameters.declaring import Parameters
 from plainnet.prediction.predictor import checked, predict_with, tables_of
+from plainnet.pretrained.features import encoding_job
+from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
+from plainnet.training.fitting import Fit
+from plainnet.training.requests import RowReader, checkpoint_of, fit_by, runtime_of, save_model
 
 if TYPE_CHECKING:
     from plainnet.report.page import Report
 
 
-class Estimator(BaseEstimator, Learner):
-    """`fit` sets `model_`, which is plain data. Every other fitted attribute is read from it."""
+class Estimator(BaseEstimator, Parameters):
+    """`fit` sets `model_`, which is plain data. Every other fitted attribute is read from it.
+
+    A public class is one of these with its set of parameters from `parameters.table`.
+    """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # for scikit-learn's routing
     _learns_by_chunks: ClassVar[bool] = True
+
+    model_: Ensemble
+    _state: Any = None  # as in `Fit`
 
     def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
@@ -50,6 +64,17 @@ class Estimator(BaseEstimator, Learner):
         if "model_" not in self.__dict__:
             check_is_fitted(self)
         return self.model_
+
+    @property
+    def _fitted(self) -> Fit | None:
+        return Fit(self.model_, self._state) if "model_" in self.__dict__ else None
+
+    @property
+    def _forward(self) -> Forward:
+        return fused_forward(thread_count(getattr(self, "n_jobs", None)))
+
+    def _encoding(self, keep: bool = False) -> AbstractContextManager[None]:
+        return encoding_job(getattr(self, "n_jobs", None), keep)
 
     @property
     def n_features_in_(self) -> int:
@@ -89,7 +114,7 @@ class Estimator(BaseEstimator, Learner):
         sample_weight : (rows,), or the name of a column of X, optional
         X_val, y_val : optional
             Validation rows. An MLP's members then train on all of X; a linear model only scores them.
-        groups : (rows,), optional
+        groups : (rows,), or the name of a column of X, optional
             Rows of one group are never split between a member's training and validation rows.
         tag_separator : str, optional
             For a classifier: y's strings are lists of tags, with this between them.
@@ -109,7 +134,12 @@ class Estimator(BaseEstimator, Learner):
                 data.table.schema, X_val, y_val, tags=data.tags
             )
 
-        return self._learn(read)
+        fitted = self._fit(read)
+        self.model_, self._state = fitted.model, fitted.state
+        return self
+
+    def _fit(self, read: RowReader) -> Fit:
+        return fit_by(self, read, runtime_of(self), checkpoint_of(self))
 
     @available_if(lambda self: self._learns_by_chunks)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -133,18 +163,16 @@ class Estimator(BaseEstimator, Learner):
             if earlier
             else self._read_training(X, y, sample_weight)
         )
-        labels = data.y
-        if data.classification and labels.ndim == 1:
-            labels = declared_classes(labels, classes, earlier and earlier.target.classes)
+        if data.classes is not None:
+            classes = declared_classes(data.y, classes, earlier and earlier.target.classes)
         if earlier:
             warn_of_late_levels(earlier, data.table)
         with self._encoding(keep=True):
-            self.model_, self._carried = self._partial_fit(data, labels, earlier)
+            fitted = self._partial_fit(data, classes)
+        self.model_, self._state = fitted.model, fitted.state
         return self
 
-    def _partial_fit(
-        self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
-    ) -> tuple[Ensemble, Any]:
+    def _partial_fit(self, data: Dataset, classes: np.ndarray | None) -> Fit:
         raise NotImplementedError
 
     @property
@@ -161,7 +189,7 @@ class Estimator(BaseEstimator, Learner):
         time_by: str | None = None,
         separator: str | None = None,
     ) -> Dataset:
-        types, exposure = getattr(self, "column_types", None), self._target_options().exposure
+        types, exposure = getattr(self, "column_types", None), getattr(self, "exposure", None)
         if exposure and isinstance(types, Mapping | None):  # even a constant one must be read
             types = {exposure: "number", **(types or {})}
         return read_dataset(
@@ -284,7 +312,7 @@ class Estimator(BaseEstimator, Learner):
             check_output(path)
         scoring = self._score_scan(X, y) if isinstance(X, TableScan) else None
         data = (
-            scoring.sample
+            scoring.data.sample
             if scoring
             else self._read_like(self._model.schema, X, y, tags=self._model.target.tags)
         )
@@ -311,6 +339,10 @@ class Estimator(BaseEstimator, Learner):
             bundle["text/html"] += model_card(self.model_)
         return bundle
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file, which `plainnet.load` opens. It holds no pickle or training rows."""
+        save_model(path, self, self._model)
+
     def to_onnx(self, path: str | PathLike[str], interval: float | None = None) -> None:
         """Write the model and its preprocessing as one ONNX graph, once ONNX Runtime agrees with `predict`.
 
@@ -324,7 +356,7 @@ class Estimator(BaseEstimator, Learner):
         write_onnx(self.model_, path, interval)
 
 
-class Regressor(RegressorMixin, Regression, Estimator):
+class Regressor(RegressorMixin, Estimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(rows, 2): bounds that hold the target for about `coverage` of rows like those in training.
 
@@ -342,7 +374,7 @@ class Regressor(RegressorMixin, Regression, Estimator):
         return self._score("r2", super().score, X, y, sample_weight)
 
 
-class Classifier(ClassifierMixin, Classification, Estimator):
+class Classifier(ClassifierMixin, Estimator):
     def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True

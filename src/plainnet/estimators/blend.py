@@ -1,31 +1,22 @@
 """Networks, a linear model and boosted trees in one model."""
 
-from dataclasses import dataclass, replace
-
 from plainnet.estimators.base import Classifier
-from plainnet.estimators.documentation import documentation
-from plainnet.estimators.portfolio import PortfolioEstimator, QuantileRegressor
-from plainnet.support.extras import require_extra
-from plainnet.training.settings import Choices
+from plainnet.estimators.portfolio import CANDIDATES, PortfolioEstimator, QuantileRegressor
+from plainnet.parameters.declaring import docstring
+from plainnet.parameters.table import BlendClassifierParameters, BlendRegressorParameters
 
-_WHAT = """ by a weighted mean of networks, a linear model and boosted trees.
+_HOW = """ by a weighted mean of networks, a linear model and boosted trees.
 
     Held-out rows set the weights. Training needs the extra `blend`, for LightGBM; a saved model does not."""
 
 
-class _Blend(PortfolioEstimator):
+class BlendRegressor(QuantileRegressor, PortfolioEstimator, BlendRegressorParameters):
+    __doc__ = docstring("Predicts one or several numbers" + _HOW, BlendRegressorParameters, CANDIDATES)
     _learns_by_chunks = False  # trees cannot
 
-    def _choices(self) -> Choices:
-        require_extra("blend", "lightgbm")
-        return replace(super()._choices(), blend=True)
 
-
-@dataclass(repr=False, eq=False)
-class BlendRegressor(QuantileRegressor, _Blend):
-    __doc__ = documentation("Predicts one or several numbers" + _WHAT, regressor=True, mlp=False)
-
-
-@dataclass(repr=False, eq=False)
-class BlendClassifier(Classifier, _Blend):
-    __doc__ = documentation("Predicts a class, or several labels a row," + _WHAT, regressor=False, mlp=False)
+class BlendClassifier(Classifier, PortfolioEstimator, BlendClassifierParameters):
+    __doc__ = docstring(
+        "Predicts a class, or several labels a row," + _HOW, BlendClassifierParameters, CANDIDATES
+    )
+    _learns_by_chunks = False

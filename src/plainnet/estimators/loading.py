@@ -8,8 +8,12 @@ from sklearn.base import is_classifier
 
 from plainnet.estimators.base import Estimator
 from plainnet.estimators.blend import BlendClassifier, BlendRegressor
-from plainnet.estimators.linear import LinearEstimator, LinearRegression
-from plainnet.estimators.logistic import LogisticRegression, SoftmaxRegression
+from plainnet.estimators.linear import (
+    LinearEstimator,
+    LinearRegression,
+    LogisticRegression,
+    SoftmaxRegression,
+)
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
 from plainnet.model.file import read_model
 from plainnet.support.errors import require

@@ -1,32 +1,49 @@
 """The multilayer perceptrons."""
 
-from dataclasses import dataclass
-from math import inf
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.estimators.base import Classifier
-from plainnet.estimators.documentation import documentation
-from plainnet.estimators.learner import Reader
-from plainnet.estimators.networks import Perceptron
-from plainnet.estimators.parameters import refuse_sklearn_parameters
-from plainnet.estimators.portfolio import PortfolioEstimator, QuantileRegressor
+from plainnet.estimators.portfolio import CANDIDATES, PortfolioEstimator, QuantileRegressor
 from plainnet.model.ensemble import Ensemble
+from plainnet.parameters.declaring import docstring
+from plainnet.parameters.table import (
+    MLPClassifierParameters,
+    MLPRegressorParameters,
+    refuse_sklearn_parameters,
+)
 from plainnet.support.errors import require
 from plainnet.support.extras import require_extra
-from plainnet.training.incremental import train_on
-from plainnet.training.settings import Settings
+from plainnet.training.fitting import Fit
+from plainnet.training.incremental import train_on, train_warm
+from plainnet.training.network_choices import NetworkChoices
+from plainnet.training.requests import RowReader, choices_of, runtime_of
 
 if TYPE_CHECKING:
     from torch import nn
 
-_WARM_EPOCHS = 10
+_RECIPE = """
+
+    A parameter left at None is chosen by the recipe, and one that is set applies to every candidate.
+    `settings_` shows the choices after `fit`."""
+_ATTRIBUTES = f"""{CANDIDATES}\
+    history_ : dict of str to list of float
+        One value an epoch for the losses and metrics, and each layer's gradient norm and share of dead units.
+    settings_ : dict
+        What the model, or the candidate with the most weight, was trained with. `history_` is of the same.
+    coefs_, intercepts_ : list of ndarray
+        Each layer's weights and biases, when `members` is 1.
+    loss_curve_, n_iter_
+        `history_["train_loss"]`, and its length.
+"""
 
 
-class _MLP(PortfolioEstimator, Perceptron):
+class _MLP(PortfolioEstimator):
+    warm_start: bool
+
     def __new__(cls, *_: Any, **parameters: Any) -> Self:
         if cls.__module__ == __name__:  # a user's subclass may give those names a meaning
             refuse_sklearn_parameters(parameters)
@@ -40,28 +57,20 @@ class _MLP(PortfolioEstimator, Perceptron):
     def _continued(self) -> Ensemble | None:
         return self.__dict__.get("model_") if self.warm_start else None
 
-    def _fit(self, read: Reader) -> tuple[Ensemble, Any]:
-        if (model := self._continued) is None:
+    def _fit(self, read: RowReader) -> Fit:
+        if not (self.warm_start and self._fitted):
             return super()._fit(read)
-        given, (data, _), state = self._choices().given, read(), self._carried
-        for _ in range(
-            min(given.get("epochs", inf), given.get("most_epochs", inf))
-            if {"epochs", "most_epochs"} & given.keys()
-            else _WARM_EPOCHS
-        ):
-            model, state = train_on(
-                data, data.y, self._choices(), model, state, self._runtime(), self._seed()
-            )
-        return model, state
+        choices, runtime = cast(NetworkChoices, choices_of(self)), runtime_of(self)
+        with self._encoding(keep=True):
+            return train_warm(read()[0], choices, runtime, self._fitted)
 
-    def _partial_fit(
-        self, data: Dataset, labels: np.ndarray, earlier: Ensemble | None
-    ) -> tuple[Ensemble, Any]:
+    def _partial_fit(self, data: Dataset, classes: np.ndarray | None) -> Fit:
+        choices = cast(NetworkChoices, choices_of(self))
         require(
-            not isinstance(self.class_weight, str),
+            not isinstance(choices.target.class_weight, str),
             'partial_fit cannot know the class shares that class_weight="balanced" needs. Give a dict.',
         )
-        return train_on(data, labels, self._choices(), earlier, self._carried, self._runtime(), self._seed())
+        return train_on(data, choices, runtime_of(self), self._fitted, classes)
 
     def to_torch(self) -> "nn.Module":
         """A copy of the model as a PyTorch module, on the CPU and in evaluation mode.
@@ -77,7 +86,7 @@ class _MLP(PortfolioEstimator, Perceptron):
 
     @property
     def settings_(self) -> dict[str, Any]:
-        return Settings.from_record(self.model_.record.settings).as_record()
+        return dict(self.model_.record.settings)
 
     @property
     def loss_curve_(self) -> list[float]:
@@ -104,15 +113,17 @@ class _MLP(PortfolioEstimator, Perceptron):
         return [matrix[0] for matrix in self._matrices()]
 
 
-@dataclass(repr=False, eq=False)
-class MLPRegressor(QuantileRegressor, _MLP):
-    __doc__ = documentation(
-        "A multilayer perceptron that predicts one or several numbers.", regressor=True, mlp=True
+class MLPRegressor(QuantileRegressor, _MLP, MLPRegressorParameters):
+    __doc__ = docstring(
+        "A multilayer perceptron that predicts one or several numbers." + _RECIPE,
+        MLPRegressorParameters,
+        _ATTRIBUTES,
     )
 
 
-@dataclass(repr=False, eq=False)
-class MLPClassifier(Classifier, _MLP):
-    __doc__ = documentation(
-        "A multilayer perceptron that predicts a class, or several labels a row.", regressor=False, mlp=True
+class MLPClassifier(Classifier, _MLP, MLPClassifierParameters):
+    __doc__ = docstring(
+        "A multilayer perceptron that predicts a class, or several labels a row." + _RECIPE,
+        MLPClassifierParameters,
+        _ATTRIBUTES,
     )

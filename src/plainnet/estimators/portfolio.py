@@ -6,11 +6,15 @@ import numpy as np
 import polars as pl
 
 from plainnet.estimators.base import Estimator, Regressor
-from plainnet.estimators.networks import Portfolio
 from plainnet.model.ensemble import Ensemble
 
+CANDIDATES = """\
+    candidates_ : polars.DataFrame
+        A row for each setting tried: its `name`, held-out `loss`, `weight` in the model and `seconds`.
+"""
 
-class PortfolioEstimator(Portfolio, Estimator):
+
+class PortfolioEstimator(Estimator):
     @property
     def candidates_(self) -> pl.DataFrame:
         schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}

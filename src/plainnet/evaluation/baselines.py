@@ -11,9 +11,8 @@ from typing import cast
 import numpy as np
 
 from plainnet.columns.table import Table
-from plainnet.datasets.copies import with_copies
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.splits import cross_validation_folds
+from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.encoders.pretrained import PretrainedEncoder
 from plainnet.evaluation.metrics import Scores, score
 from plainnet.evaluation.scored import Scored, constant_guess, guesses
@@ -23,8 +22,10 @@ from plainnet.model.record import LinearStatistics
 from plainnet.model.target import Target
 from plainnet.support.errors import InputError, PlainnetWarning, logger
 from plainnet.support.wording import number
-from plainnet.training.linear.fitting import fit_linear
-from plainnet.training.linear.job import LinearChoices
+from plainnet.training.fitting import fit
+from plainnet.training.linear.spec import LinearSpec
+from plainnet.training.linear_choices import LinearChoices
+from plainnet.training.runtime import Runtime
 from plainnet.training.targets import TargetOptions
 
 _FOLDS = 4
@@ -67,9 +68,8 @@ def _linear_choices(target: Target) -> LinearChoices:
     )
     power = target.objective.power if isinstance(target.objective, Tweedie) else None
     return LinearChoices(
-        1.0 if loss == "huber" else None,
+        spec=LinearSpec(1.0 if loss == "huber" else None, tolerance=_TOLERANCE),
         target=TargetOptions(loss, power, target.exposure or None),
-        tolerance=_TOLERANCE,
     )
 
 
@@ -103,9 +103,8 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
             return Baseline(None, f"A linear model needs {_FEWEST_ROWS} rows or more to be compared.")
         else:
             predicted, rows = np.empty(scored.predicted.shape), replace(_as_dataset(scored), y=scored.truth)
-            for fold in cross_validation_folds(
-                with_copies(replace(rows, classification=False)), _FOLDS, seed=0
-            ):
+            unclassed = replace(rows, classification=False)  # so that a class's only row is scored too
+            for fold in cross_validation_folds(unclassed, _FOLDS, seed=0).of(unclassed):
                 seen, held_out = (
                     rows.take(chosen := rng.permutation(fold.training)[:most]),
                     scored.table.take(fold.validation),
@@ -118,7 +117,7 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
         scores = score(scored.target, scored.truth, predicted, scored.weights)
     except InputError as error:
         return Baseline(None, f"No linear model could be fitted: {error}")
-    strength = choices.strength or 1.0
+    strength = choices.spec.strength or 1.0
     if scored.target.is_regression:
         kind = f"{choices.target.loss or 'ridge'} regression, alpha = {number(strength, 3)}"
     else:
@@ -132,9 +131,10 @@ def _fit_and_predict(
 ) -> tuple[np.ndarray, LinearChoices]:
     """The predictions, and the choices with the penalty settled, since to choose it once is enough."""
     with _quietly():
-        model = fit_linear(seen, choices)[0]
+        model = fit(seen, choices, Runtime()).model
     penalty = cast(LinearStatistics, model.record.linear).penalty
-    choices = replace(choices, strength=penalty if scored.target.is_regression else penalty / 2)
+    strength = penalty if scored.target.is_regression else penalty / 2
+    choices = replace(choices, spec=replace(choices.spec, strength=strength))
     if not scored.target.one_class_a_row:
         return model.predict(held_out), choices
     predicted = np.zeros((held_out.length, max(len(scored.outputs), model.target.classes.max() + 1)))

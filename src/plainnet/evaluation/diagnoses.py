@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from plainnet.evaluation.confidence import measure_confidence
-from plainnet.evaluation.leaks import find_leaks
 from plainnet.evaluation.metrics import ERROR_NAMES, Scores
 from plainnet.evaluation.periods import Periods
 from plainnet.evaluation.residuals import check_residuals
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.model.record import History
 from plainnet.support.wording import either, listed, number, option
+from plainnet.training.leaks import find_leaks
 from plainnet.training.recipes.tables import PORTFOLIO
 
 _FEW_ROWS = 50

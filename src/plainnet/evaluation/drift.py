@@ -16,11 +16,11 @@ from scipy import stats
 from plainnet.columns.table import Table
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.evaluation.mixing import Sources, neutral_rows
-from plainnet.evaluation.profile import CELLS, count_cells, levels_of, measured_columns, measures, scattered
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import Distributions, PredictionSummary
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import listed, number
+from plainnet.training.profile import CELLS, count_cells, levels_of, measured_columns, measures, scattered
 
 _FALSE_ALARM = 0.01
 _TESTS_A_COLUMN = 4

@@ -7,10 +7,10 @@ import numpy as np
 
 from plainnet.columns.table import Table
 from plainnet.encoders.categories import CategoryEncoder
-from plainnet.evaluation.profile import scattered
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.errors import warn
 from plainnet.support.wording import listed, number
+from plainnet.training.profile import scattered
 
 _FEWEST_ROWS, _CHECKED_ROWS = 20, 500  # fewer rows can be unusual by chance, and more only cost time
 _SURPRISE = 0.5  # a share of the rows, over that in training

@@ -7,7 +7,7 @@ import polars as pl
 
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
-from plainnet.encoders.base import REVISION, Encodings, Sample
+from plainnet.encoders.base import Encodings, Sample
 from plainnet.encoders.seasons import SeasonEncoder, series_columns
 from plainnet.evaluation.scored import Scored
 
@@ -55,18 +55,15 @@ def error_by_period(
 
 def _naive_guess(training: Dataset, table: Table, name: str) -> tuple[str, np.ndarray]:
     """Each series' latest target in the same season or, for want of one, its latest of all."""
-    sample, encodings = (
-        Sample(training.table, times=training.times, time_column=name),
-        Encodings(level_statistics=True, revision=REVISION),
-    )
-    season, series = SeasonEncoder.of(sample, encodings), series_columns(sample, encodings) or ()
+    sample = Sample(training.table, times=training.times, time_column=name)
+    season, series = SeasonEncoder.of(sample), series_columns(sample, Encodings()) or ()
 
     def keys(rows: Table) -> pl.DataFrame:
         seasons = season.encode(rows)[:, 0] if season else np.zeros(rows.length)
         frame = {"all": np.zeros(rows.length), "season": seasons}
         return pl.DataFrame(frame | {str(at): rows.column(each) for at, each in enumerate(series)})
 
-    periods = season.periods(training.table) if season else training.times
+    periods = season.periods(training.table.column(name)) if season else training.times
     past, guess = (
         keys(training.table).with_columns(period=periods, y=training.y.ravel()),
         pl.repeat(None, table.length, dtype=pl.Float64, eager=True),

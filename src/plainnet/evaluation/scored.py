@@ -10,7 +10,8 @@ import numpy as np
 
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.labelling import Expected
+from plainnet.datasets.reader import Expected
+from plainnet.datasets.targets import TargetReader
 from plainnet.encoders.exposure import read_exposure
 from plainnet.evaluation.metrics import Scorer, Scores, score
 from plainnet.evaluation.mixing import ByPlan, Sources
@@ -29,35 +30,35 @@ class Scoring:
     rows: int
     metrics: Scores
     baseline: Scores  # of the constant guess; empty without one
-    sample: Dataset  # all the rows, unless they were streamed
+    data: Dataset  # that was scored
 
 
 def score_dataset(
     model: Ensemble, data: Dataset, forward: Forward, guess: np.ndarray | None = None
 ) -> Scoring:
-    """Score every shard. `guess`, from `constant_guess`, is scored beside the model's."""
+    """Score every chunk. `guess`, from `constant_guess`, is scored beside the model's."""
     ours, constant = Scorer.of(model.target), Scorer.of(model.target)
 
-    def predict(shard: Dataset) -> tuple[Any, ...]:
-        guessed = None if guess is None else guesses(model.target, guess, shard.table)
-        return model.target.truth(shard.y), model.predict(shard.table, forward), guessed, shard.weights
+    def predict(chunk: Dataset) -> tuple[Any, ...]:
+        guessed = None if guess is None else guesses(model.target, guess, chunk.table)
+        return model.target.truth(chunk.y), model.predict(chunk.table, forward), guessed, chunk.weights
 
-    for truth, predicted, guessed, weights in data.shards(predict):
+    for truth, predicted, guessed, weights in data.chunks(predict):
         ours.add(truth, predicted, weights)
         if guessed is not None:
             constant.add(truth, guessed, weights)
     baseline = {} if guess is None else constant.scores()
-    return Scoring(ours.rows, ours.scores(), baseline, data.stream.sample() if data.stream else data)
+    return Scoring(ours.rows, ours.scores(), baseline, data)
 
 
 def constant_guess(target: Target, data: Dataset) -> np.ndarray:
     """The one prediction that does best on these rows by their error, for each unit of any exposure."""
     if target.one_class_a_row:
-        return data.average() if data.stream else np.divide(*data.totals(target.classes))
+        return data.census.class_shares(target.classes)
     if target.error == "mae" or target.exposure:  # from a stream's sample
         y, weights = target.training_form(data)
         return (column_medians if target.error == "mae" else column_means)(target.truth_of(y), weights)
-    return data.average()
+    return data.census.means
 
 
 def guesses(target: Target, guess: np.ndarray, table: Table) -> np.ndarray:
@@ -79,9 +80,8 @@ def expected_by(model: Ensemble, targets: Sequence[str] = (), roles: Roles = NO_
     else:
         require(len(names) == target.width, f"This model has {target.width} targets. Name each with {flag}.")
     classes = target.classes if target.one_class_a_row else None
-    return Expected(
-        model.schema, names or [None], not target.is_regression, classes, tags=tags, weight=roles.weight
-    )
+    reader = TargetReader(not target.is_regression, classes, tags)
+    return Expected(model.schema, names or [None], reader, weight=roles.weight)
 
 
 @dataclass(frozen=True)

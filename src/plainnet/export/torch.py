@@ -15,7 +15,7 @@ from plainnet.engines.torch.layers import TorchNetwork
 from plainnet.engines.torch.losses import predict
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.errors import require
-from plainnet.training.settings import Settings
+from plainnet.training.networks.spec import NetworkSpec
 
 
 class Model(nn.Module):
@@ -29,7 +29,7 @@ class Model(nn.Module):
         self._plans, self._target = model.plans, model.target
         self._member_plans = [model.plans.index(member.plan) for member in model.members]
         trained = zip(model.groups, cycle(model.record.settings_by_group))
-        rules = {group.network: Settings.from_record(settings).step_rule for group, settings in trained}
+        rules = {group.network: NetworkSpec.from_record(settings).step_rule for group, settings in trained}
         self.members = nn.ModuleList(
             TorchNetwork(each.network, rules[each.network], each.weights) for each in model.members
         )

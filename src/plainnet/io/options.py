@@ -54,10 +54,11 @@ class SplitBy:
 
 @dataclass(frozen=True)
 class Roles:
-    """How to read a row's answer and its importance, beyond the targets' names."""
+    """What the columns say of a row besides its features and its target."""
 
     weight: str | None = None  # a column, which is then no feature
     tag_separator: str | None = None  # within the target's cells
+    by: SplitBy | None = None  # a column of groups is no feature, and one of times may be
 
 
 NO_ROLES = Roles()

@@ -1,11 +1,8 @@
 """The functions that follow a layer's sums: hidden activations, and the objectives' inverse links."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
-
-Nonlinearity = Literal["relu", "leaky_relu", "silu", "sigmoid", "tanh", "identity"]
 
 LEAKY_SLOPE = 0.01
 

@@ -18,7 +18,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, InvariantError, require
 from plainnet.support.files import atomic_output
 from plainnet.support.variants import Variant
 
@@ -98,7 +98,7 @@ class StoredDocument:
         """Report a fault in putting the document together as damage to the file."""
         try:
             yield
-        except (ValueError, LookupError, TypeError) as error:
+        except (InvariantError, ValueError, LookupError, TypeError) as error:
             message = str(error)
             raise InputError(
                 message if self._damaged in message else f"{self._damaged}: {message}"

@@ -17,7 +17,7 @@ from plainnet.model.network import Network, perceptron
 from plainnet.model.objectives import Quantiles, SquaredError
 from plainnet.model.record import TrainingRecord
 from plainnet.model.target import Target
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.wording import either, option
 
 _OUTPUTS_A_BLOCK = 1 << 21  # members × rows × outputs that are held at once
@@ -34,22 +34,22 @@ class Member:
     def __post_init__(self) -> None:
         inputs, reads = self.plan.inputs, self.network.reads
         widths = (inputs.numbers, len(inputs.levels), inputs.pixels, inputs.sparse)
-        require(widths == tuple(reads[part] for part in PARTS), "A network does not match its columns.")
+        ensure(widths == tuple(reads[part] for part in PARTS), "A network does not match its columns.")
         self.network.check_weights(self.weights)
-        require(
+        ensure(
             all(array.dtype == self.plan.precision for array in self.weights.values()),
             "A weight has the wrong type.",
         )
-        require(all(np.isfinite(array).all() for array in self.weights.values()), "A weight is not finite.")
+        ensure(all(np.isfinite(array).all() for array in self.weights.values()), "A weight is not finite.")
         if bounds := self.network.bounds:
-            require(
+            ensure(
                 all(
                     (each == each.clip(bounds[0][name], bounds[1][name])).all()
                     for name, each in self.weights.items()
                 ),
                 "A weight breaks the monotonic constraints.",
             )
-        require(0 < self.share < np.inf, "A member has no share.")
+        ensure(0 < self.share < np.inf, "A member has no share.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,30 +86,30 @@ class Ensemble:
     normal_intervals: NormalIntervals | None = None  # in their place, for least squares
 
     def __post_init__(self) -> None:
-        require(self.members, "The model has no members.")
-        require(
+        ensure(self.members, "The model has no members.")
+        ensure(
             all(plan.schema is self.schema or plan.schema == self.schema for plan in self.plans)
             and all(member.network.objective == self.target.objective for member in self.members),
             "The members do not share their columns and their target.",
         )
         exposed = {tuple(each.column for each in plan.features("exposure")) for plan in self.plans}
-        require(
+        ensure(
             exposed == {(self.target.exposure,) if self.target.exposure else ()},
             "The members do not share their target's exposure.",
         )
         if summaries := self.record.columns:
             shapes = {values.shape for values in vars(summaries).values()}
-            require(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")
+            ensure(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")
         distributions, predictions = self.record.distributions, self.record.predictions
         outputs = (len(self.target.labels) or self.target.width,)
-        require(
+        ensure(
             (distributions is None or len(distributions.cuts) == max(1, len(self.schema.used)))
             and (predictions is None or predictions.means.shape == predictions.deviations.shape == outputs),
             "The training rows' summary does not match the model.",
         )
         if linear := self.record.linear:
             shape = self.coefficients.shape
-            require(
+            ensure(
                 len(self.members) == len(self.members[0].network.dense) == 1
                 and linear.feature_means.shape == (shape[0] - 1,)
                 and (linear.errors is None or linear.errors.shape == shape)

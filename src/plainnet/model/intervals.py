@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from plainnet.encoders.numbers import in_proportion
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 _FEWEST_ROWS = 20
 _ROWS_A_BAND, _MOST_BANDS = 300, 12
@@ -29,7 +29,7 @@ class Intervals:
     whole: bool = False  # the targets are counts, so the bounds are widened to whole numbers
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             self.guides.ndim == self.scores.ndim == 1
             and self.guides.shape == self.spreads.shape
             and self.guides.size
@@ -67,7 +67,7 @@ class NormalIntervals:
     freedom: int
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             self.root.ndim == 2 and self.variance >= 0 and self.freedom > 0, "The intervals are inconsistent."
         )
 

@@ -13,8 +13,9 @@ import numpy as np
 import scipy
 
 from plainnet.encoders.rows import Rows, check_knots
-from plainnet.model.activations import FUNCTIONS, Nonlinearity
-from plainnet.support.errors import require
+from plainnet.model.activations import FUNCTIONS
+from plainnet.parameters.words import Nonlinearity
+from plainnet.support.errors import ensure, require
 from plainnet.support.variants import Variant
 
 # Arrays by name. Only a layer knows its names; other code gets its arrays, in order, from `Layer.own`.
@@ -23,13 +24,13 @@ Weights = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Initialisation:
-    """The sizes that first weights are drawn at. `Settings` explains each."""
+    """The sizes that first weights are drawn at."""
 
-    slope_start: float = 1.0
-    level_start: float = 1.0
-    sparse_start: float | None = None
-    wave_start: float = 0.0
-    wave_frequency: float = 1.0
+    slope_start: float = 1.0  # embedded numbers' slopes start within ± this / √width
+    level_start: float = 1.0  # the deviation that category embeddings start with
+    sparse_start: float | None = None  # sparse weights start within ± this, not by their number
+    wave_start: float = 0.0  # the height of the cosine waves that embedded numbers' bins start as
+    wave_frequency: float = 1.0  # their frequencies' deviation, in turns for each unit of a normal score
 
 
 class Layer(Variant):
@@ -108,7 +109,7 @@ class PiecewiseLinear(InputLayer):
     width: int  # of each number's embedding
 
     def __post_init__(self) -> None:
-        require(self.knots and self.width > 0, "An embedding of numbers is empty.")
+        ensure(self.knots and self.width > 0, "An embedding of numbers is empty.")
         check_knots(self.knots)
 
     @cached_property
@@ -160,7 +161,7 @@ class Embedding(InputLayer):
     width: int
 
     def __post_init__(self) -> None:
-        require(self.levels and min(*self.levels, self.width) > 0, "An embedding of categories is empty.")
+        ensure(self.levels and min(*self.levels, self.width) > 0, "An embedding of categories is empty.")
 
     @property
     def first_rows(self) -> np.ndarray:
@@ -180,7 +181,7 @@ class Embedding(InputLayer):
 
     def check(self, rows: Any) -> None:
         highest = rows.codes.view(np.uint32).max(axis=0, initial=0)  # unsigned, so a negative code shows too
-        require((highest < self.levels).all(), "A category code is out of range.")
+        ensure((highest < self.levels).all(), "A category code is out of range.")
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class Numbers(InputLayer):
     count: int
 
     def __post_init__(self) -> None:
-        require(self.first >= 0 and self.count > 0, "A layer reads no numbers.")
+        ensure(self.first >= 0 and self.count > 0, "A layer reads no numbers.")
 
     def read(self, rows: Any, *weights: np.ndarray) -> np.ndarray:
         return rows.numbers[:, self.first : self.first + self.count]
@@ -207,7 +208,7 @@ class Pixels(InputLayer):
     values: np.ndarray
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             self.count > 0 and self.values.shape == (256,) and self.values.dtype == np.float32,
             "Pixels need a table of 256 float32 values.",
         )
@@ -239,7 +240,7 @@ class Dense(Layer):
         return {"sparse": self.sparse}
 
     def width_after(self, width: int) -> int:
-        require(width == self.inputs, "A layer does not fit the one before it.")
+        ensure(width == self.inputs, "A layer does not fit the one before it.")
         return self.units
 
     def initial(self, start: Initialisation, rng: np.random.Generator) -> list[np.ndarray]:

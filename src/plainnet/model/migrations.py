@@ -10,14 +10,14 @@ from plainnet.encoders.dates import DateEncoder, DatePart
 from plainnet.encoders.gaps import GapEncoder
 from plainnet.encoders.numbers import NumberEncoder, Scaler
 from plainnet.encoders.plan import Plan
-from plainnet.model.activations import Nonlinearity
 from plainnet.model.container import StoredDocument
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.intervals import Intervals
 from plainnet.model.layers import Weights
 from plainnet.model.network import perceptron
-from plainnet.model.record import History, LinearStatistics, TrainingRecord, flat_settings
+from plainnet.model.record import History, LinearStatistics, TrainingRecord
 from plainnet.model.target import Target
+from plainnet.parameters.words import Nonlinearity
 from plainnet.support.errors import require
 
 
@@ -35,7 +35,7 @@ def from_version_1(stored: StoredDocument, model: dict[str, Any]) -> Ensemble:
     width = model["plan"]["encodings"]["embedding_width"]
     network = perceptron(plan.inputs, hidden, target.objective, settings["activation"], width)
     members = tuple(Member(plan, network, each) for each in stored.convert(model["members"], list[Weights]))
-    record = TrainingRecord(history, flat_settings(settings), tuple(model["kept_epochs"]))
+    record = TrainingRecord(history, _flat_settings(settings), tuple(model["kept_epochs"]))
     return Ensemble(
         target, members, record, model["intervals"] and stored.convert(model["intervals"], Intervals)
     )
@@ -110,3 +110,10 @@ def _number_encoders(stored: StoredDocument, schema: Schema, old: dict[str, Any]
     encoders: list[Encoder] = [NumberEncoder(tuple(numbers), scaler(range(len(numbers))))] if numbers else []
     encoders += [DateEncoder(tuple(dates), scaler(range(len(numbers), len(fill))), parts)] if dates else []
     return encoders + ([GapEncoder(tuple(sources[at] for at in flagged))] if len(flagged) else [])
+
+
+def _flat_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Nested settings as the record holds them, with the encodings named as the estimators' parameters."""
+    encodings = dict(settings["encodings"])
+    named = {f"{kind}_encoding": encodings.pop(kind) for kind in ("numeric", "categorical", "text")}
+    return {name: value for name, value in settings.items() if name != "encodings"} | named | encodings

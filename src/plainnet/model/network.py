@@ -10,7 +10,6 @@ from math import prod
 import numpy as np
 
 from plainnet.encoders.rows import Examples, Inputs, Rows
-from plainnet.model.activations import Nonlinearity
 from plainnet.model.layers import (
     Activation,
     Dense,
@@ -26,7 +25,8 @@ from plainnet.model.layers import (
 from plainnet.model.monotonic import weight_bounds
 from plainnet.model.objectives import Objective
 from plainnet.model.trees import Trees
-from plainnet.support.errors import require
+from plainnet.parameters.words import Nonlinearity
+from plainnet.support.errors import ensure, require
 
 MAX_LAYERS = 200
 _WORK_A_TREE = 1000
@@ -44,11 +44,9 @@ class Network:
     monotonic: tuple[int, ...] = ()  # for each column of `Rows.numbers`: 1, -1 or 0; empty for no constraint
 
     def __post_init__(self) -> None:
-        require(
-            len(self.monotonic) in (0, self.reads["numbers"]), "The constraints do not match the numbers."
-        )
+        ensure(len(self.monotonic) in (0, self.reads["numbers"]), "The constraints do not match the numbers.")
         width = reduce(lambda width, layer: layer.width_after(width), self.layers, 0)
-        require(
+        ensure(
             self.dense
             and width == self.objective.outputs
             and len(self.weight_shapes) == sum(len(layer.shapes) for layer in self.layers),
@@ -138,13 +136,13 @@ class Network:
 
     def check_weights(self, weights: Weights) -> None:
         shapes = {name: array.shape for name, array in weights.items()}
-        require(shapes == self.weight_shapes, "The weights do not have the network's shapes.")
+        ensure(shapes == self.weight_shapes, "The weights do not have the network's shapes.")
 
     def check_rows(self, rows: Rows) -> None:
         """The engines check no bounds, so every shape and index is checked here first."""
         for name, width in self.reads.items():
             part = getattr(rows, name)
-            require(
+            ensure(
                 part is not None and part.shape == (rows.length, width) and part.dtype == _PART_TYPES[name],
                 "The encoded rows do not have the network's shape.",
             )
@@ -154,7 +152,7 @@ class Network:
     def check_examples(self, examples: Examples) -> None:
         length, width = examples.rows.length, self.objective.target_width
         self.check_rows(examples.rows)
-        require(
+        ensure(
             examples.targets.shape == (length, width)
             and (examples.weights is None or examples.weights.shape == (length,))
             and (examples.target_units is None or examples.target_units.shape == (width,)),

@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from plainnet.model.activations import FUNCTIONS
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure, require
 from plainnet.support.variants import Variant
 
 
@@ -281,7 +281,7 @@ class Tweedie(_Deviance):
     power: float = 1.5
 
     def __post_init__(self) -> None:
-        require(1 < self.power < 2, "Tweedie's power must lie between 1 and 2.")
+        ensure(1 < self.power < 2, "Tweedie's power must lie between 1 and 2.")
 
     @property
     def formulas(self) -> tuple[str, str]:
@@ -301,7 +301,7 @@ class Quantiles(Objective):
     levels: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        require(self.levels, "There are no quantiles.")
+        ensure(self.levels, "There are no quantiles.")
 
     @property
     def outputs(self) -> int:  # type: ignore[override]
@@ -401,7 +401,7 @@ class SoftmaxCrossEntropy(Objective):
         return scipy.sparse.csr_array(entries, (len(y), self.outputs))
 
     def check(self, y: np.ndarray) -> None:
-        require(((y >= 0) & (y < self.outputs)).all(), "A class index is out of range.")
+        ensure(((y >= 0) & (y < self.outputs)).all(), "A class index is out of range.")
 
 
 def cross_entropy(classes: int) -> Objective:

@@ -1,12 +1,11 @@
 """How a model was trained. It is kept beside the model, and no prediction depends on it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 History = dict[str, list[float]]
 
@@ -42,7 +41,7 @@ class LinearStatistics:
 
 @dataclass(frozen=True)
 class Distributions:
-    """How a sample of each column's values fell into cells. `evaluation/profile.py` says what those are."""
+    """How a sample of each column's values fell into cells. `training/profile.py` says what those are."""
 
     rows: int
     cuts: np.ndarray  # (columns, most cuts) float32, padded with NaN
@@ -51,7 +50,7 @@ class Distributions:
     deviations: np.ndarray
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             self.cuts.ndim == 2
             and self.counts.shape == (len(self.cuts), 2 * self.cuts.shape[1] + 1)
             and self.means.shape == self.deviations.shape == (len(self.cuts),)
@@ -86,7 +85,7 @@ class ColumnSummaries:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateRecord:
     """One setting that a fit tried. The members of those with weight are in the model, in this order."""
 
     name: str
@@ -104,15 +103,16 @@ class TrainingRecord:
     kept_epochs: tuple[int, ...] = ()  # the epoch that each member's weights are from
     linear: LinearStatistics | None = None
     columns: ColumnSummaries | None = None
-    candidates: tuple[Candidate, ...] = ()  # the three fields above `linear` are of the one with most weight
+    candidates: tuple[
+        CandidateRecord, ...
+    ] = ()  # the three fields above `linear` are of the one with most weight
     distributions: Distributions | None = None
     predictions: PredictionSummary | None = None
 
     def __post_init__(self) -> None:
-        require(self.history.get("train_loss"), "The model has no history.")
-        self.settings.update(
-            {name: tuple(value) for name, value in self.settings.items() if isinstance(value, list)}
-        )
+        ensure(self.history.get("train_loss"), "The model has no history.")
+        for settings in (self.settings, *(candidate.settings for candidate in self.candidates)):
+            settings.update({name: with_tuples(value) for name, value in settings.items()})
 
     @property
     def settings_by_group(self) -> list[dict[str, Any]]:
@@ -120,8 +120,6 @@ class TrainingRecord:
         return [each.settings for each in self.candidates if each.weight] or [self.settings]
 
 
-def flat_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested settings as the record holds them, with the encodings named as the estimators' parameters."""
-    encodings = dict(settings["encodings"])
-    named = {f"{kind}_encoding": encodings.pop(kind) for kind in ("numeric", "categorical", "text")}
-    return {name: value for name, value in settings.items() if name != "encodings"} | named | encodings
+def with_tuples(value: Any) -> Any:
+    """A setting as it was before a file's JSON turned its tuples into lists."""
+    return tuple(map(with_tuples, value)) if isinstance(value, list | tuple) else value

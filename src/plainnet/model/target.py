@@ -18,7 +18,7 @@ from plainnet.model.objectives import (
     SquaredError,
     cross_entropy,
 )
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.variants import Variant
 from plainnet.support.wording import either, listed, option
 
@@ -138,7 +138,7 @@ class RegressionTarget(Target):
 
     def __post_init__(self) -> None:
         scaling = [part.shape for part in (self.center, self.scale) if part is not None]
-        require(
+        ensure(
             self.width >= 1
             and (self.width == 1 or not self.is_vector)
             and len(self.names) in (0, self.width)
@@ -175,7 +175,7 @@ class _Labelled(Target):
     names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        require(
+        ensure(
             len(self.labels) >= 2
             and (len(self.labels) == 2) >= self.is_binary
             and (len(self.labels) > 2) >= self.is_multiclass

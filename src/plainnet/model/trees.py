@@ -8,7 +8,7 @@ import numpy as np
 
 from plainnet.encoders.rows import Rows
 from plainnet.model.layers import Layer
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 _PATHS_A_BLOCK = 1 << 18  # rows × trees
 
@@ -49,7 +49,7 @@ class Trees(Layer):
             return values.dtype == np.int32 and bool(((values >= lowest) & (values < end)).all())
 
         splits, floats = self.features.size, (self.level_values, self.thresholds, self.leaves)
-        require(
+        ensure(
             all(each.dtype == np.float32 and each.ndim == 1 and np.isfinite(each).all() for each in floats)
             and self.level_values.size == sum(self.levels)
             and self.features.shape == self.thresholds.shape
@@ -68,12 +68,12 @@ class Trees(Layer):
         return {"numbers": self.numbers, "codes": len(self.levels), "sparse": self.sparse}
 
     def width_after(self, width: int) -> int:
-        require(not width, "Trees must be the first layer.")
+        ensure(not width, "Trees must be the first layer.")
         return self.outputs
 
     def check(self, rows: Any) -> None:
         if self.levels:
-            require((rows.codes.view(np.uint32) < self.levels).all(), "A category code is out of range.")
+            ensure((rows.codes.view(np.uint32) < self.levels).all(), "A category code is out of range.")
 
     def inputs(self, rows: Rows) -> np.ndarray:
         return tree_inputs(rows, self.levels, self.level_values)

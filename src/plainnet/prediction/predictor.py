@@ -10,7 +10,7 @@ import numpy as np
 
 from plainnet.columns.inputs import conform_table
 from plainnet.columns.table import Table
-from plainnet.datasets.labelling import conform_cells
+from plainnet.datasets.reader import conform_cells
 from plainnet.datasets.scan import TableScan
 from plainnet.encoders.rows import Rows
 from plainnet.evaluation.novelty import warn_if_unlike_training

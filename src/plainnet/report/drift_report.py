@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from plainnet.evaluation.drift import Drift
-from plainnet.evaluation.profile import levels_of, measured_columns
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import Distributions
 from plainnet.report.page import Page, provenance, write_page
 from plainnet.report.panels import Bars, Grid, Panel, Section, bars, clipped, percent, quoted
 from plainnet.support.files import PathLike
 from plainnet.support.wording import counted, number
+from plainnet.training.profile import levels_of, measured_columns
 
 _MOST_PICTURES, _MOST_LISTED, _BANDS = 12, 500, 4
 

@@ -154,14 +154,17 @@ def _introduction(scored: Scored, run: Run) -> str:
 def _kind(model: Ensemble) -> str:
     if model.record.linear:
         return "A linear model"
-    if any(each.settings.get("companion") for each in model.record.candidates):
-        kept = [each.settings for each in model.record.candidates if each.weight]
-        kinds = (
-            "boosted trees" if own["trees"] else "a linear model" if own["companion"] else "neural networks"
-            for own in kept
-        )
-        *others, last = dict.fromkeys(kinds)
-        return f"A blend of {', '.join(others)}{' and ' * bool(others)}{last}"
+    kinds = dict.fromkeys(
+        "boosted trees"
+        if group.network.trees
+        else "neural networks"
+        if group.network.hidden
+        else "a linear model"
+        for group in model.groups
+    )
+    if len(kinds) > 1 or "boosted trees" in kinds:
+        *others, last = kinds
+        return f"A blend of {', '.join(others)} and {last}" if others else f"A blend of {last}"
     return (
         "A neural network"
         if len(model.members) == 1

@@ -17,7 +17,7 @@ from plainnet.columns.table import Table
 from plainnet.columns.targets import guess_task
 from plainnet.datasets.arguments import read_dataset, split_off_target
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.splits import stopping_split
+from plainnet.datasets.resampling import member_folds
 from plainnet.support.errors import require, warn
 from plainnet.support.wording import listed
 from plainnet.training.targets import fit_target
@@ -51,6 +51,16 @@ def read_one_target(
     return read_dataset(
         X, y, classification, column_types=column_types, schema=schema, model_name=name, **arguments
     )
+
+
+def _stopping_split(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
+    """Rows for a single model to train on, with a row of every class, and rows to stop on."""
+    held_out = member_folds(data, 1, fraction, seed).of(data)[0].validation
+    if (classes := data.class_numbers) is not None:
+        held_out = held_out[np.bincount(classes)[classes[held_out]] > 1]
+    if not len(held_out):  # too few rows to spare any: stop on the training loss
+        return data, data
+    return data.take(np.setdiff1d(np.arange(data.rows), held_out)), data.take(held_out)
 
 
 def _without_photos(table: Table, fitted: Schema | None = None) -> Table:
@@ -98,7 +108,7 @@ class Rival(BaseEstimator):
         self.target_ = fit_target(data, standardise=True)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         if X_val is None:
-            training, validation = stopping_split(data, 0.2 if data.rows < _SMALL else 0.1, seed)
+            training, validation = _stopping_split(data, 0.2 if data.rows < _SMALL else 0.1, seed)
         else:
             task = "classification" if data.classification else "regression"
             given = read_one_target(X_val, y_val, task, None, self._given_schema, type(self).__name__)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
+from plainnet.columns.categories import count_levels
 from plainnet.columns.table import Table
 from plainnet.encoders.categories import fit_levels
 from plainnet.encoders.dates import choose_parts, date_columns
@@ -15,7 +16,7 @@ _TERMS = 2000  # of each text column, the commonest; a tree cannot split on a ra
 class TreeColumns:
     def __init__(self, table: Table) -> None:
         self.date_parts = [choose_parts(seconds, cycles=True) for seconds in table.dates]
-        self.categories = [fit_levels(cells, min_count=1) for cells in table.categories]
+        self.categories = [fit_levels(count_levels(cells), min_count=1) for cells in table.categories]
         self.texts = [fit_text(cells, "counts")[0] for cells in table.texts]
         # CatBoost reads float32, which would lose the differences between Unix timestamps.
         known = (column[~np.isnan(column)] for column in self._numbers(table))

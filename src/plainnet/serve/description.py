@@ -6,11 +6,11 @@ import numpy as np
 
 from plainnet.columns.table import written_as
 from plainnet.evaluation.mixing import neutral_rows
-from plainnet.evaluation.profile import levels_of
 from plainnet.model.ensemble import numpy_forward
 from plainnet.prediction.columns import prediction_columns
 from plainnet.serve.service import MAX_EXPLAINED_ROWS, Service
 from plainnet.support.version import __version__
+from plainnet.training.profile import levels_of
 
 _MOST_LEVELS = 50
 _MEANINGS = {

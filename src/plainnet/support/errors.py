@@ -18,6 +18,10 @@ class DivergenceError(InputError):
     """Training produced numbers that are not finite."""
 
 
+class InvariantError(RuntimeError):
+    """Something that plainnet's own code should guarantee does not hold. No input should cause it."""
+
+
 class PlainnetWarning(UserWarning):
     """The result stands, but something about it may not be what the user meant."""
 
@@ -33,8 +37,18 @@ def notice(message: str) -> None:
 
 
 def require(condition: object, message: str) -> None:
+    """Check the user's data, file or setting."""
     if not condition:
         raise InputError(message)
+
+
+def ensure(condition: object, message: str) -> None:
+    """Check an invariant of our own.
+
+    Unlike `assert`, it is never skipped, since it also guards opened files.
+    """
+    if not condition:
+        raise InvariantError(message)
 
 
 @dataclass

@@ -7,11 +7,11 @@ import numpy as np
 
 from plainnet.columns.table import Table
 from plainnet.encoders.rows import Examples, Inputs, Rows
-from plainnet.model.activations import Nonlinearity
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.layers import Initialisation, Weights
 from plainnet.model.network import Network, perceptron
 from plainnet.model.objectives import SquaredError, cross_entropy
+from plainnet.parameters.words import Nonlinearity
 from plainnet.support.errors import require
 
 _LARGEST = float(np.finfo(np.float32).max)

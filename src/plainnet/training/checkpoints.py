@@ -1,177 +1,124 @@
-"""A run's state on disk, from which the same command carries on as if it had never stopped."""
+"""A fit on disk, from which the same call carries on as if it had never stopped.
 
-import os
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import count, takewhile
+Its folder has a file with the stages before training, and one for each run that has begun. Since the stages
+are stored, a later release finishes the fit without knowing the rules that made them.
+"""
+
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from plainnet.encoders.base import REVISION
-from plainnet.engines.interface import MemberState
-from plainnet.model.container import StoredDocument, write_document
-from plainnet.support.errors import InputError, notice, require
-from plainnet.support.files import make_folder, remove_drafts
-from plainnet.support.launch import joined_ranks, on_first_rank
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.folds import Folds
+from plainnet.datasets.resampling import testing_fold
+from plainnet.support.errors import InputError
+from plainnet.support.files import PathLike, make_folder, remove_drafts
+from plainnet.support.team import current_team
 from plainnet.support.wording import either, option
-from plainnet.training.loop import Progress
-from plainnet.training.recipes import override
-from plainnet.training.settings import Choices, Problem, Settings
-
-FORMAT = "plainnet checkpoint"
-FORMAT_VERSION = 1  # raised under the model file's rule
-
-_TRAINING_PER_SAVING = 9  # so that saving takes at most a tenth of the time
-
-
-@dataclass(frozen=True)
-class Identity:
-    """All that decides a run's result."""
-
-    settings: Settings
-    seed: int
-    rows: int
-    fingerprint: str  # of the encoded rows and the folds
-    choices: str = ""  # the user's part in `settings`; empty in the oldest files
-
-    def difference(self, other: "Identity") -> str | None:
-        """Why this is not the run that `other` is. Each reason may cause those after it."""
-        if self.rows != other.rows:
-            return f"other data ({self.rows:,} training rows, not {other.rows:,})"
-        ours, theirs = self.settings.as_record(), other.settings.as_record()
-        if changed := [
-            f"{name} {ours[name]}, not {theirs[name]}" for name in ours if ours[name] != theirs[name]
-        ]:
-            return f"other settings ({'; '.join(changed[:4])})"
-        if self.seed != other.seed:
-            return "another seed"
-        if self.fingerprint != other.fingerprint:
-            return "other data (as many rows, but other values, columns, class weights, loss or split)"
-        return None
+from plainnet.training import format_1
+from plainnet.training.choices import Choices
+from plainnet.training.features import Layout
+from plainnet.training.recipe import Recipe
+from plainnet.training.run_files import RunFile, open_file, write_file
+from plainnet.training.runs import RunFiles
+from plainnet.training.stages import OtherFit, Request, Stages, TestRows
+from plainnet.training.task import Task
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoint:
-    identity: Identity
-    progress: Progress
-    members: list[MemberState]
+    """One fit's place in the user's folder. Without a folder, nothing is stored or found.
 
-
-@dataclass(frozen=True)
-class CheckpointFile:
-    """One run's place in the user's folder. A job may make several runs: candidates, and a refit."""
-
-    folder: Path
-    name: str = "fit"
-
-    @property
-    def path(self) -> Path:
-        return self.folder / f"{self.name}.checkpoint"
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def for_candidate(self, number: int | str) -> "CheckpointFile":
-        return replace(self, name=f"{self.name}-{number}")
-
-    def identities(self) -> list[Identity]:
-        """Those of the candidates that have begun."""
-        paths = takewhile(Path.exists, (self.for_candidate(number).path for number in count(1)))
-        return [read_checkpoint(path).identity for path in paths]
-
-    def read(self, identity: Identity) -> Checkpoint | None:
-        """The saved state of this very run, or None if it has not begun."""
-        remove_drafts(self.path)
-        if not self.path.exists():
-            return None
-        saved = read_checkpoint(self.path)
-        if reason := saved.identity.difference(identity):
-            raise InputError(
-                f"The checkpoint {self.path} was made with {reason}. Repeat its "
-                f"{either('call', 'command')} exactly, or give {option('checkpoint')} "
-                "an empty folder to start afresh."
-            )
-        notice(f"Continuing from {self.path}, after epoch {saved.progress.epochs}.")
-        return saved
-
-    def saver(
-        self, identity: Identity, states: Callable[[], list[MemberState]]
-    ) -> Callable[[Progress], None]:
-        """To call after each epoch. It saves the first and the last, and as many between as are cheap.
-
-        Every rank calls it, since each may hold some of the members, and the first one writes.
-        """
-        due = 0.0
-
-        def save(progress: Progress) -> None:
-            nonlocal due
-            last = progress.epochs == identity.settings.epochs or all(m.stopped for m in progress.members)
-            start = time.monotonic()
-            if last or on_first_rank(lambda: start >= due):
-                saved = Checkpoint(identity, progress, states())
-                on_first_rank(lambda: write_document(self.path, FORMAT, FORMAT_VERSION, saved))
-                due = start + (1 + _TRAINING_PER_SAVING) * (time.monotonic() - start)
-
-        return save
-
-
-def open_checkpoint(folder: Any) -> CheckpointFile | None:
-    """The `checkpoint` parameter's first run. The first rank makes the folder if need be."""
-    if folder is None:
-        return None
-    require(
-        isinstance(folder, str | os.PathLike), f"checkpoint must be the path of a folder, not {folder!r}."
-    )
-    file = folder if isinstance(folder, CheckpointFile) else CheckpointFile(Path(folder).expanduser())
-    if not ((ranks := joined_ranks.get()) and ranks.rank):
-        make_folder(file.folder)
-    return file
-
-
-def begun_revision(folder: Any) -> int:
-    """The `Encodings.revision` of the run that has begun in this folder, or else the latest."""
-    if (file := open_checkpoint(folder)) is None:
-        return REVISION
-    held = on_first_rank(file.identities)
-    return held[0].settings.encodings.revision if held else REVISION
-
-
-def read_checkpoint(path: Path) -> Checkpoint:
-    stored = StoredDocument(path, FORMAT, FORMAT_VERSION)
-    return stored.convert(stored.fields, Checkpoint)
-
-
-def choices_text(choices: Choices) -> str:
-    return repr((choices.recipe, choices.effort, sorted(choices.given.items())))
-
-
-def held_candidates(
-    held: Sequence[Identity], options: Sequence[list[Settings]], choices: Choices, problem: Problem
-) -> list[Settings]:
-    """The candidates to train: a run that was begun keeps its settings, though the recipe may have changed.
-
-    `options` are the lists that the recipe may train, the usual one first. If the user now asks for
-    something else, the recipe's are returned, and reading the file names the clash.
+    Every process of a team calls its methods, and the first one reads and writes.
     """
-    chosen = options[0]
-    if not (settings := [identity.settings for identity in held]):
-        return chosen
-    if settings[0].encodings.revision == 1:  # its candidates had no names
-        chosen = [
-            replace(each, name=Settings.name, encodings=replace(each.encodings, revision=1))
-            for each in chosen
-        ]
-    for each in (chosen, *options[1:]):
-        if settings == each[: len(settings)]:
-            return each
-    if held[0].choices:
-        same = held[0].choices == choices_text(choices)
-    else:
-        same = (
-            settings[0].recipe == choices.recipe
-            and override(settings[0], problem, choices.given) == settings[0]
+
+    folder: Path | None
+    name: str = "fit"  # a command may fit twice
+    _request: Request | None = field(default=None, init=False)
+    _test_rows: TestRows | None = field(default=None, init=False)
+
+    @classmethod
+    def at(cls, folder: PathLike | None) -> "Checkpoint":
+        """The checkpoint that the parameter names, whose folder is made if need be."""
+        if folder is None:
+            return cls(None)
+        path = Path(folder).expanduser()
+        if current_team.get().rank == 0:
+            make_folder(path)
+        return cls(path)
+
+    def was_loaded(self, has_keys: bool) -> bool:
+        """Whether a fit has begun here on data in memory. `has_keys`: it is split by groups or by time."""
+        stored = self._stored()
+        if isinstance(stored, format_1.Begun):
+            return stored.was_loaded(has_keys)
+        return stored is not None and not stored.request.streamed
+
+    def testing_fold(self, data: Dataset, fraction: float, seed: int) -> Folds:
+        """As `resampling.testing_fold`, but a fit that has begun keeps the test rows that it began with."""
+        stored, asked = self._stored(), (fraction, seed, data.table.length)
+        kept = stored.test_rows if isinstance(stored, Stages) else None
+        if isinstance(stored, format_1.Begun):
+            fold = stored.testing_fold(data, fraction, seed)
+        elif kept and (kept.fraction, kept.seed, kept.sampled_rows) == asked:
+            fold = kept.fold
+        else:
+            fold = testing_fold(data, fraction, seed)
+        self._test_rows = TestRows(*asked, fold)
+        return fold
+
+    def resume(self, data: Dataset, choices: Choices, validation: Dataset | None) -> Stages | None:
+        """The stored stages of this very fit, or None if it has not begun. Another fit's are refused."""
+        team = current_team.get()
+        if self.folder is None and team.size == 1:
+            return None
+        request = self._request = Request.of(data, choices, validation)
+        team.check_agreement(request, Request.difference)
+        try:
+            stored = self._stored()
+            if isinstance(stored, format_1.Begun):
+                return stored.stages(request, data, choices, validation, self._test_rows)
+            if stored and (
+                reason := stored.request.difference(request, stored.recipe.settings_of(stored.recipe.first))
+            ):
+                raise OtherFit(reason)
+        except OtherFit as reason:
+            raise InputError(
+                f"The checkpoint in {self.folder} was made with {reason}. Repeat its "
+                f"{either('call', 'command')} "
+                f"exactly, or give {option('checkpoint')} an empty folder to start afresh."
+            ) from None
+        return stored
+
+    def run_files(self, task: Task, recipe: Recipe, folds: Folds, layout: Layout) -> RunFiles:
+        """The runs' files. These stages are written just before the first of them, unless they are there."""
+        if self.folder is None or self._request is None:
+            return lambda run: None
+        stages = Stages(
+            replace(self._request, seed=recipe.seed), task, recipe, folds, layout, self._test_rows
         )
-    if same:
-        notice("The checkpoint's settings are not today's defaults. It finishes with its own.")
-    return settings if same else chosen
+
+        def write_stages() -> None:
+            if not self._path().exists():
+                write_file(self._path(), stages)
+
+        return lambda run: RunFile(self._path(f"-{run}"), write_stages)
+
+    def _path(self, suffix: str = "") -> Path:
+        return Path(self.folder or "", f"{self.name}{suffix}.checkpoint")
+
+    def _stored(self) -> "Stages | format_1.Begun | None":
+        return None if self.folder is None else current_team.get().on_first(self._read)
+
+    def _read(self) -> "Stages | format_1.Begun | None":
+        path = self._path()
+        remove_drafts(path)
+        if path.exists():
+            stored = open_file(path)
+            return stored.convert(stored.fields, Stages)
+        runs = {each: open_file(each) for each in path.parent.glob(f"{self.name}-[0-9]*.checkpoint")}
+        if any(file.version > 1 for file in runs.values()):
+            raise InputError(
+                f"The checkpoint in {self.folder} lacks its file {path.name}. Put that back, or give "
+                f"{option('checkpoint')} an empty folder to start afresh."
+            )
+        return format_1.Begun.read(runs) if runs else None

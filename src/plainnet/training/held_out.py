@@ -1,15 +1,17 @@
 """A model's outputs for rows that it did not train on, beside their targets."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainnet.model.objectives import Objective
 from plainnet.model.target import Target
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    places: np.ndarray  # (rows,): equal for the same row
+    row_ids: np.ndarray  # (rows,): equal for the same row, whichever member held it out
     outputs: np.ndarray  # (rows, outputs): a last layer
     targets: np.ndarray  # as in `Examples`
     weights: np.ndarray
@@ -30,3 +32,26 @@ class HeldOut:
         if self.exposure is not None:
             return truth * self.exposure, (weights / self.exposure[:, 0] ** target.objective.degree).round(6)
         return truth, weights if class_weights is None else weights / class_weights[truth]
+
+
+def averaged(parts: Sequence[HeldOut], objective: Objective) -> HeldOut:
+    """Each row once, in order, with the mean of the outputs of the members that held it out."""
+    if not parts:
+        targets = np.empty((0, objective.target_width), np.float32)
+        return HeldOut(np.arange(0), np.empty((0, objective.outputs)), targets, np.empty(0))
+    exposures = [part.exposure for part in parts if part.exposure is not None]
+    joined = HeldOut(
+        np.concatenate([part.row_ids for part in parts]),
+        np.concatenate([part.outputs for part in parts]),
+        np.concatenate([part.targets for part in parts]),
+        np.concatenate([part.weights for part in parts]),
+        np.concatenate(exposures) if exposures else None,
+    )
+    row_ids, first_entries = np.unique(joined.row_ids, return_index=True)
+    sums, counts = np.zeros((len(row_ids), objective.outputs)), np.zeros((len(row_ids), 1))
+    for part in parts:
+        rows = np.searchsorted(row_ids, part.row_ids)
+        sums[rows] += part.outputs
+        counts[rows] += 1
+    once = replace(joined.take(first_entries), outputs=sums / counts)
+    return once.take((once.weights > 0) & np.isfinite(sums).all(axis=1))

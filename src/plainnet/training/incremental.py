@@ -1,34 +1,48 @@
-"""`partial_fit` for networks: the one epoch loop, run for one more epoch on whatever rows have come."""
+"""`partial_fit` for networks. The first call makes the stages of a fit, and each call runs one more epoch."""
 
-from contextlib import closing
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.splits import Fold
-from plainnet.encoders.base import Sample
+from plainnet.datasets.folds import AllRows
 from plainnet.encoders.numbers import NumberEncoder
-from plainnet.encoders.plan import Plan, fit_plan
+from plainnet.encoders.plan import Plan, fit_columns
 from plainnet.encoders.pretrained import choose_encoders
-from plainnet.encoders.rows import Examples
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.engines.interface import MemberState
-from plainnet.model.ensemble import Ensemble, Group, Member
+from plainnet.model.ensemble import Ensemble, Member
+from plainnet.model.layers import Weights
+from plainnet.model.network import Network
 from plainnet.model.record import History, TrainingRecord
 from plainnet.model.target import RegressionTarget, Target
 from plainnet.support.errors import require, warn
+from plainnet.support.seeds import draw_seed
 from plainnet.support.wording import listed
-from plainnet.training.class_weights import reweighted, weigh_classes
-from plainnet.training.engine_choice import Runtime, start_engine
-from plainnet.training.feeds import Feed
-from plainnet.training.fitting import network_target
-from plainnet.training.history import training_figures
-from plainnet.training.loop import MemberProgress, Progress, run_epochs
-from plainnet.training.members import check_not_blown_up, member_seeds, new_members
-from plainnet.training.recipes import at_a_constant_rate, incremental_settings
-from plainnet.training.settings import Choices, Problem, Settings
-from plainnet.training.shards import Encoded, Shards, as_examples
+from plainnet.training.advice import advise_on
+from plainnet.training.encoding import as_examples, in_units_of
+from plainnet.training.features import Features, sample_of
+from plainnet.training.fitting import Fit
+from plainnet.training.network_choices import NetworkChoices
+from plainnet.training.networks.spec import NetworkSpec, member_seeds
+from plainnet.training.profile import with_summaries
+from plainnet.training.progress import MemberProgress, Progress, training_figures
+from plainnet.training.recipe import Recipe
+from plainnet.training.recipes import auto_recipe, textbook_recipe, with_effort
+from plainnet.training.recipes.overrides import with_user_settings
+from plainnet.training.recipes.problem import Problem
+from plainnet.training.recipes.tables import adamw_network
+from plainnet.training.run_files import RunState
+from plainnet.training.runtime import Runtime
+from plainnet.training.settings import flat
+from plainnet.training.targets import fit_target
+from plainnet.training.task import Task, weigh_classes
+
+_ASSUMED_ROWS = 10_000  # nobody knows how many will follow the first chunk, so the recipe is that for many
+_SHARE_OF_PEAK_RATE = 0.2
+_WARM_EPOCHS = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,154 @@ class OptimiserState:
     members: list[list[MemberState]]  # for each of the model's groups
     weight: float  # of all the rows so far
     rows: int
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Members that train together, and the settings that they were made with."""
+
+    plan: Plan
+    network: Network
+    settings: dict[str, Any]
+    weights: list[Weights]  # empty before the first call
+    share: float = 1.0
+
+
+def train_on(
+    data: Dataset,
+    choices: NetworkChoices,
+    runtime: Runtime,
+    earlier: Fit | None,
+    classes: np.ndarray | None = None,
+) -> Fit:
+    """The model after one pass over these rows. `classes` lists all that will come, for a first call.
+
+    A model from `fit` or from a file has no state: its weights go on with a fresh optimiser.
+    """
+    require(
+        not choices.target.goal,
+        "A threshold's goal is met on held-out rows, and training a chunk at a time has none. Give a number.",
+    )
+    if earlier is None:
+        advise_on(data, choices.target)
+        target = _with_usable_scale(fit_target(data, choices.recipe_name == "auto", choices.target, classes))
+    else:
+        target = earlier.model.target
+    task = Task(target, weigh_classes(choices.target.class_weight, target, data))
+    groups = _groups_of(earlier.model) if earlier else [_first_group(data, task, choices)]
+    before = (earlier and earlier.state) or OptimiserState([[] for _ in groups], 0.0, 0)
+    weights = target.training_form(task.weighted(data))[1]
+    total_weight = before.weight + float(data.rows if weights is None else weights.sum())
+    total_rows, seed = before.rows + data.rows, draw_seed(None) if choices.seed is None else choices.seed
+
+    members, states, records = list[Member](), list[list[MemberState]](), list[TrainingRecord]()
+    for group, optimisers in zip(groups, before.members, strict=True):
+        # Weights average 1 over all the calls, so that one chunk can count for more than another.
+        examples = replace(as_examples(group.plan, task, data), weights=weights)
+        examples = in_units_of(total_weight / total_rows, examples)
+        history = training_figures(earlier.model.record.history) if earlier else {}
+        epoch = len(history.get("train_loss", ())) + 1
+        settings = group.settings | _at_a_constant_rate(group.settings, choices.settings) | {"epochs": epoch}
+        features = Features.of_examples(group.plan, examples, len(group.weights) or settings["members"])
+        states.append(
+            _one_epoch(group, NetworkSpec.from_record(settings), features, optimisers, history, runtime, seed)
+        )
+        members += [Member(group.plan, group.network, state.weights, group.share) for state in states[-1]]
+        records.append(
+            TrainingRecord(history, settings | {"members": features.members}, (epoch,) * features.members)
+        )
+    record = records[np.argmax([group.share for group in groups])]
+    if earlier and len(groups) > 1:
+        record = replace(record, candidates=earlier.model.record.candidates)
+    return Fit(Ensemble(target, tuple(members), record), OptimiserState(states, total_weight, total_rows))
+
+
+def train_warm(data: Dataset, choices: NetworkChoices, runtime: Runtime, earlier: Fit) -> Fit:
+    """`warm_start`: the model after as many more passes as the user's epochs allow, or else after ten."""
+    advise_on(data, choices.target)
+    limits = [choices.settings[name] for name in ("epochs", "most_epochs") if name in choices.settings]
+    fitted = earlier
+    for _ in range(min(limits, default=_WARM_EPOCHS)):
+        fitted = train_on(data, choices, runtime, fitted)
+    return replace(fitted, model=with_summaries(fitted.model, data.table, fused_forward(runtime.threads)))
+
+
+def _first_group(data: Dataset, task: Task, choices: NetworkChoices) -> _Group:
+    recipe = _first_recipe(data, task.target, choices)
+    spec = cast(NetworkSpec, recipe.first)
+    plan = fit_columns(sample_of(data, task, AllRows(1), seed=0), recipe.preparation.encodings)[0]
+    plan = plan.without(spec.unread)[0]
+    _warn_of_constant_columns(plan)
+    return _Group(plan, spec.network(plan, task.target), recipe.settings_of(spec), [])
+
+
+def _first_recipe(data: Dataset, target: Target, choices: NetworkChoices) -> Recipe:
+    """A recipe of which only the first candidate is used, since no rows are held out to weigh others."""
+    pretrained = choose_encoders(choices.pretrained, data.table)
+    problem = Problem(data.table, target, max(data.rows, _ASSUMED_ROWS), pretrained, may_share_targets=False)
+    if choices.recipe_name == "textbook":
+        return with_user_settings(textbook_recipe(problem), problem, choices.settings)
+    recipe = auto_recipe(problem, choices.effort)
+    if recipe.if_noisy:  # a table's portfolio
+        recipe = with_effort(adamw_network(problem), choices.effort)
+    recipe = recipe.changed(
+        bins=min(recipe.preparation.encodings.bins, max(4, data.rows // 25)),
+        batch_size=min(flat(recipe.first)["batch_size"], 64),
+        start_at_prior=target.is_regression,  # the first chunk may lack classes
+    )
+    return with_user_settings(recipe, problem, choices.settings)
+
+
+def _groups_of(model: Ensemble) -> list[_Group]:
+    used = model.record.settings_by_group
+    require(len(used) == len(model.groups), "partial_fit cannot tell how these members were trained.")
+    return [
+        _Group(group.plan, group.network, flat(NetworkSpec()) | settings, group.weights, group.shares.item(0))
+        for group, settings in zip(model.groups, used, strict=True)
+    ]
+
+
+def _at_a_constant_rate(settings: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that change when there is no end to train towards, and nothing is held out."""
+    share = (
+        1.0 if settings["schedule"] == "constant" else _SHARE_OF_PEAK_RATE
+    )  # a peak is too high to stay at
+    return {
+        "learning_rate": given.get("learning_rate", share * settings["learning_rate"]),
+        "schedule": "constant",
+        "patience": None,
+        "validation_fraction": 0.0,
+        "keep_best": False,
+        "calibrate": False,
+        "final_members": 0,
+        "shift": 0,
+        "mirror": False,
+    }
+
+
+def _one_epoch(
+    group: _Group,
+    spec: NetworkSpec,
+    features: Features,
+    optimisers: list[MemberState],
+    history: History,
+    runtime: Runtime,
+    seed: int,
+) -> list[MemberState]:
+    """The members after the last of the spec's epochs, which is added to `history`."""
+    training = spec.training(group.network, features)
+    members = (
+        optimisers or spec.first_state(training, member_seeds(group.network, features.members, seed)).members
+    )
+    if group.weights and not optimisers:
+        members = [
+            replace(member, weights=weights) for member, weights in zip(members, group.weights, strict=True)
+        ]
+    progress = Progress([MemberProgress() for _ in members], spec.rates.epochs - 1, history)
+    with spec.explaining_divergence():
+        return training.run(
+            lambda: RunState(progress, members), replace(runtime, verbose=False), keep_states=True
+        ).states
 
 
 def _with_usable_scale(target: Target) -> Target:
@@ -59,92 +221,3 @@ def _warn_of_constant_columns(plan: Plan) -> None:
                 f"The model will never use {listed(unused)}: the first chunk fixes each column's scale, and "
                 "shows no variation there. If they vary later, start with a larger or shuffled chunk."
             )
-
-
-def train_on(
-    data: Dataset,
-    labels: np.ndarray,
-    choices: Choices,
-    earlier: Ensemble | None,
-    state: OptimiserState | None,
-    runtime: Runtime,
-    seed: int,
-) -> tuple[Ensemble, OptimiserState]:
-    """`labels` are the values that a first call fits the target to.
-
-    A model from `fit` or from a file has no `state`: its weights go on with a fresh optimiser.
-    """
-    require(
-        not choices.target.goal,
-        "A threshold's goal is met on held-out rows, and training a chunk at a time has none. Give a number.",
-    )
-    if earlier is None:
-        target = _with_usable_scale(network_target(replace(data, y=labels), choices))
-        pretrained = choose_encoders(choices.given.get("pretrained"), data.table)
-        settings = incremental_settings(choices, Problem(data.table, target, pretrained=pretrained))
-        plan = fit_plan(
-            Sample(data.table, weights=data.weights, exposure=target.exposure), settings.encodings
-        )[0].without(settings.unread)[0]
-        _warn_of_constant_columns(plan)
-        parts = [(Group(plan, settings.network(plan, target), [], np.ones((1, 1, 1))), settings)]
-    else:
-        target, used = earlier.target, earlier.record.settings_by_group
-        require(len(used) == len(earlier.groups), "partial_fit cannot tell how these members were trained.")
-        parts = list(zip(earlier.groups, map(Settings.from_record, used), strict=True))
-    if choices.class_weight is not None:
-        data = reweighted(data, target, weigh_classes(choices.class_weight, target, data))
-    given = target.training_form(data)[1]
-    weight = (data.rows if given is None else given.sum()) + (state.weight if state else 0)
-    rows = data.rows + (state.rows if state else 0)
-    # Weights average 1 over all the calls, so that one chunk can count for more than another.
-    weights = None if given is None else (given / (weight / rows)).astype(np.float32)
-
-    members, states, records = [], [], []
-    for number, (group, settings) in enumerate(parts):
-        examples = replace(as_examples(group.plan, target, data), weights=weights)
-        history = {} if earlier is None else training_figures(earlier.record.history)
-        settings = replace(
-            at_a_constant_rate(settings, choices.given), epochs=len(history.get("train_loss", ())) + 1
-        )
-        states.append(
-            _one_epoch(
-                group, settings, examples, state.members[number] if state else None, history, runtime, seed
-            )
-        )
-        share = group.shares.item(0)
-        members += [Member(group.plan, group.network, each.weights, share) for each in states[-1]]
-        records.append(
-            (share, TrainingRecord(history, settings.as_record(), (settings.epochs,) * len(states[-1])))
-        )
-    record = max(records, key=lambda pair: pair[0])[1]
-    record = replace(record, candidates=earlier.record.candidates if earlier and len(parts) > 1 else ())
-    return Ensemble(target, tuple(members), record), OptimiserState(states, float(weight), rows)
-
-
-def _one_epoch(
-    group: Group,
-    settings: Settings,
-    examples: Examples,
-    members: list[MemberState] | None,
-    history: History,
-    runtime: Runtime,
-    seed: int,
-) -> list[MemberState]:
-    """The last of `settings.epochs`, which is added to `history`. A new group has no weights."""
-    network, length = group.network, examples.rows.length
-    shards = Shards(
-        Encoded(group.plan, [length], lambda _: examples),
-        [Fold(np.arange(length), np.arange(0))] * settings.members,
-    )
-    if members is None:
-        members = new_members(
-            network, settings, shards.read(0), member_seeds(network, settings.members, seed)
-        )
-        if group.weights:
-            members = [replace(new, weights=old) for new, old in zip(members, group.weights, strict=True)]
-    progress = Progress([MemberProgress() for _ in members], settings.epochs - 1, history)
-    with closing(start_engine(runtime, network, replace(settings, epochs=1), members, examples)) as engine:
-        feed = Feed(engine, shards, [member.seed for member in members], settings.batch_size)
-        run_epochs(engine, feed, network, settings, progress)
-        check_not_blown_up(engine, network, settings, shards.read(0), progress)
-        return [engine.state(index) for index in range(len(members))]

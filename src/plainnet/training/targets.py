@@ -26,15 +26,14 @@ from plainnet.model.target import (
     class_target,
     with_threshold,
 )
-from plainnet.support.errors import notice, require, warn
+from plainnet.parameters.checks import Goal
+from plainnet.support.errors import require, warn
 from plainnet.support.wording import listed, option
-from plainnet.training.thresholds import Goal
 
 MAX_CLASSES = 10_000
-_FEWEST_TO_JUDGE_A_SHAPE = 50  # rows
+FEWEST_TO_JUDGE_A_SHAPE = 50  # rows
 _WIDE_RANGE = 100  # the 95th percentile over the 5th
 _HEAVY_TAIL = 1.5  # the standard deviation over the interquartile range: twice a normal distribution's
-_LONG_TAIL = 2.0  # skewness: an exponential distribution's
 MAD_TO_DEVIATION = 1 / 0.6744897501960817
 
 
@@ -47,6 +46,8 @@ class TargetOptions:
     exposure: str | None = None
     threshold: float | Goal | None = None
     pos_label: Any = None
+    class_weight: Any = None
+    quantiles: tuple[float, ...] = ()
 
     @property
     def goal(self) -> Goal | None:
@@ -59,60 +60,60 @@ NO_OPTIONS = TargetOptions()
 def fit_target(
     data: Dataset,
     standardise: bool = False,
-    quantiles: tuple[float, ...] = (),
     options: TargetOptions = NO_OPTIONS,
+    classes: np.ndarray | None = None,
 ) -> Target:
+    """The data's target. `classes` lists them all, if the rows in memory may lack some."""
     y, width = data.y, prod(data.y.shape[1:])
-    names = data.tags.names if data.tags else data.target_names if len(data.target_names) == width else ()
+    names = data.target_names if len(data.target_names) == width else ()
+    names = data.tags.names if data.tags else names
     require(
-        not quantiles or (width == 1 and not data.classification),
+        not options.quantiles or (width == 1 and not data.classification),
         f"{option('quantiles')} need a regressor with one target.",
     )
     gaps = np.isnan(y.reshape(len(y), -1)) if y.dtype.kind == "f" else np.zeros((1, width), bool)
-    if len(empty := np.flatnonzero(gaps.all(axis=0))):
-        require(False, f"The target {listed([(names or range(width))[at] for at in empty])} has only gaps.")
-    if data.classification:
-        if y.ndim == 1:
-            target = class_target(_distinct_labels(y), y.dtype.str, names)
-        else:
-            labels, dtype = names if data.tags else tuple(range(width)), "<i8" if gaps.any() else y.dtype.str
-            (target := MultilabelTarget(labels, dtype, names, tags=data.tags)).truth(y)
-        return with_threshold(
-            target,
-            None if options.goal else cast(float, options.threshold),
-            options.pos_label,
-            bool(options.goal),
+    empty = [(names or range(width))[column] for column in np.flatnonzero(gaps.all(axis=0))]
+    require(not empty, f"The target {listed(empty)} has only gaps.")
+    if not data.classification:
+        target = _regression_target(data, names, options)
+        return _scaled_for_its_loss(target, data, has_gaps=bool(gaps.any())) if standardise else target
+    if y.ndim == 1:
+        labels = y if classes is None else classes
+        classified = class_target(_distinct_labels(labels), labels.dtype.str, names)
+    else:
+        dtype = "<i8" if gaps.any() else y.dtype.str
+        classified = MultilabelTarget(
+            names if data.tags else tuple(range(width)), dtype, names, tags=data.tags
         )
-    objective = _objective(options, width, quantiles)
-    objective.check(y)
+        classified.truth(y)  # which refuses anything but marks
+    threshold = None if options.goal else cast(float, options.threshold)
+    return with_threshold(classified, threshold, options.pos_label, bool(options.goal))
+
+
+def _regression_target(data: Dataset, names: tuple[str, ...], options: TargetOptions) -> RegressionTarget:
+    objective = _objective(options, prod(data.y.shape[1:]))
+    exposure = _exposure(data, options.exposure)
     target = RegressionTarget(
-        objective,
-        names,
-        y.ndim == 1,
-        exposure=_exposure(data, options.exposure),
-        error=cast(Any, objective.error),
+        objective, names, data.y.ndim == 1, exposure=exposure, error=cast(Any, objective.error)
     )
     if target.error == "deviance":
-        require(column_means(target.truth(y), data.weights).all(), f"Every value of {data.name!r} is 0.")
-    if not standardise:
-        return target
-    if target.error == "rmse" and not target.exposure and not gaps.any():
-        return _standardised(target, y.reshape(-1, width).mean(axis=0), y.reshape(-1, width).std(axis=0))
-    return _scaled_for_its_loss(target, *target.training_form(data))
+        objective.check(data.census.lowest)
+        require(data.census.sums.all(), f"Every value of {data.name!r} is 0.")
+    return target
 
 
-def _objective(options: TargetOptions, width: int, quantiles: tuple[float, ...]) -> Objective:
+def _objective(options: TargetOptions, width: int) -> Objective:
     kind = LOSSES[options.loss or SquaredError.kind]
     require(
         options.power is None or kind is Tweedie, f"{option('power')} is for {option('loss', 'tweedie')}."
     )
-    if quantiles:
+    if options.quantiles:
         require(
             kind is SquaredError and not options.exposure,
             f"{option('quantiles')} have a loss of their own, beside the squared error, so they take neither "
             f"another {option('loss')} nor an {option('exposure')}. Intervals work with both.",
         )
-        return Quantiles(quantiles)
+        return Quantiles(options.quantiles)
     if options.power is None:
         return kind(width)
     return {1: Poisson(width), 2: Gamma(width)}.get(cast(int, options.power)) or Tweedie(width, options.power)
@@ -128,7 +129,11 @@ def _exposure(data: Dataset, given: str | None) -> str:
     return name
 
 
-def _scaled_for_its_loss(target: RegressionTarget, y: np.ndarray, weights: np.ndarray | None) -> Target:
+def _scaled_for_its_loss(target: RegressionTarget, data: Dataset, has_gaps: bool) -> Target:
+    if target.error == "rmse" and not target.exposure and not has_gaps:
+        y = data.y.reshape(-1, target.width)
+        return _standardised(target, y.mean(axis=0), y.std(axis=0))
+    y, weights = target.training_form(data)
     means = column_means(y, weights)
     if target.objective.link == "exp":
         return _standardised(target, 0 * means, means)
@@ -139,46 +144,46 @@ def _scaled_for_its_loss(target: RegressionTarget, y: np.ndarray, weights: np.nd
     return _standardised(target, center, np.where(typical > 0, typical, column_means(distances, weights)))
 
 
-def rescaled(target: Target, data: Dataset, validation: Dataset | None = None) -> Target:
-    """A standardised target, scaled by the rows' weights; or on a log scale, if it spans orders of magnitude.
+def scaled_by_weights(target: Target, data: Dataset) -> Target:
+    """A target under squared error, standardised again by the rows' weights if they have any."""
+    y = target.truth(data.y)
+    if data.weights is None or target.exposure or np.isnan(y).any():
+        return target
+    return _standardised(cast(RegressionTarget, target), *_weighted_moments(y, data.weights))
+
+
+def on_a_log_scale(target: Target, data: Dataset, validation: Dataset | None = None) -> Target | None:
+    """The target under the gamma deviance, if it is positive and spans orders of magnitude. Otherwise None.
 
     Squared error would there attend only to the few largest values. The gamma deviance also makes a network
     predict the mean, but it weighs relative errors. This is for when the user has named no loss.
     """
-    y, target = target.truth(data.y), cast(RegressionTarget, target)
-    if target.exposure or np.isnan(y).any():
-        return target
-    lowest = min(y.min(), target.truth(validation.y).min() if validation else np.inf)
-    center = np.average(y, axis=0, weights=data.weights)
-    scale = np.sqrt(np.average(np.square(y - center), axis=0, weights=data.weights))
-    if lowest > 0 and len(y) >= _FEWEST_TO_JUDGE_A_SHAPE:
-        low, lower, median, upper, high = np.quantile(
-            y, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, weights=data.weights, method="inverted_cdf"
+    y = target.truth(data.y)
+    if target.exposure or np.isnan(y).any() or len(y) < FEWEST_TO_JUDGE_A_SHAPE:
+        return None
+    if any(rows and rows.census.lowest.min() <= 0 for rows in (data, validation)):
+        return None
+    low, lower, median, upper, high = np.quantile(
+        y, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, weights=data.weights, method="inverted_cdf"
+    )
+    deviation = _weighted_moments(y, data.weights)[1]
+    if not ((high >= _WIDE_RANGE * low) & (deviation >= _HEAVY_TAIL * (upper - lower))).all():
+        return None
+    if isinstance(target.objective, SquaredError):
+        return replace(
+            cast(RegressionTarget, target), objective=Gamma(target.width), center=0 * median, scale=median
         )
-        if ((high >= _WIDE_RANGE * low) & (scale >= _HEAVY_TAIL * (upper - lower))).all():
-            if not data.stream and isinstance(target.objective, SquaredError):
-                return replace(target, objective=Gamma(target.width), center=0 * center, scale=median)
-            warn(  # the rest of a stream may hold a zero, and quantiles have a loss of their own
-                f"The target {data.name!r} spans orders of magnitude, so its small values will be predicted "
-                f"poorly. Train on its logarithm, or with {option('loss', 'gamma')}."
-            )
-    return target if data.weights is None else _standardised(target, center, scale)
+    warn(  # quantiles have a loss of their own
+        f"The target {data.name!r} spans orders of magnitude, so its small values will be predicted "
+        f"poorly. Train on its logarithm, or with {option('loss', 'gamma')}."
+    )
+    return None
 
 
-def suggest_loss(data: Dataset) -> None:
-    """Say so if the target is counts, or amounts with a long tail. The user knows which errors matter."""
-    y = data.y.ravel()
-    if y.size != len(data.y) or y.size < _FEWEST_TO_JUDGE_A_SHAPE or y.min() < 0 or not np.ptp(y):
-        return
-    standard = (scaled := y / y.max()) - scaled.mean()
-    skewness = np.mean(standard**3) / standard.std() ** 3
-    if (y == y.round()).all() and y.min() <= 1 and np.median(y) <= 1000 and skewness > 0.5:
-        what, loss = "looks like counts", "poisson"
-    elif skewness >= _LONG_TAIL:
-        what, loss = "has a long tail", "gamma" if y.min() > 0 else "tweedie"
-    else:
-        return
-    notice(f"{data.name!r} {what}. {option('loss', loss)} may suit it better, and never predicts below 0.")
+def _weighted_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation."""
+    mean = np.average(y, axis=0, weights=weights)
+    return mean, np.sqrt(np.average(np.square(y - mean), axis=0, weights=weights))
 
 
 def _standardised(target: RegressionTarget, center: np.ndarray, scale: np.ndarray) -> Target:

@@ -1,45 +1,16 @@
 """Choosing a classifier's threshold on held-out predictions, for the user's goal."""
 
-import re
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
 from plainnet.model.target import Target
-from plainnet.support.errors import InputError, require, warn
+from plainnet.parameters.checks import Goal
+from plainnet.support.errors import require, warn
 from plainnet.support.wording import option
 
 _FEW_POSITIVES = 20
-
-
-@dataclass(frozen=True)
-class Goal:
-    """The best F1 or balanced accuracy, or at least some level of recall or precision."""
-
-    score: str
-    level: float | None = None
-
-    def __str__(self) -> str:
-        return self.score if self.level is None else f"{self.score}={self.level:g}"
-
-
-def read_threshold(given: Any) -> float | Goal | None:
-    """The `threshold` parameter, checked."""
-    if given is None:
-        return None
-    if isinstance(given, Real) and not isinstance(given, bool) and 0 <= float(given) <= 1:
-        return float(given)
-    text = given.replace(" ", "").lower() if isinstance(given, str) else ""
-    if text in ("f1", "balanced_accuracy"):
-        return Goal(text)
-    if (found := re.fullmatch(r"(recall|precision)=(\d*\.?\d+)", text)) and 0 < float(found[2]) <= 1:
-        return Goal(found[1], float(found[2]))
-    raise InputError(
-        f"{option('threshold')} must be a probability from 0 to 1, or a goal: f1, balanced_accuracy, "
-        f"recall=0.8 or precision=0.9, with any level up to 1. It is {given!r}."
-    )
 
 
 def meeting_goal(

@@ -14,7 +14,7 @@ from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import MemberState, Pass, StepRule, Totals, checked_rows
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 FORWARD_BATCH = 96  # rows at a time when nothing is trained: few enough to stay in cache
 
@@ -34,7 +34,7 @@ class _Member:
         self.remembered: np.ndarray | None = None
         rates = state.sparse_rates
         self.sparse_rates = None if rates is None else np.array(rates, np.float32)
-        require(
+        ensure(
             rates is None or rates.shape == (layout.inputs["sparse"],), "Each sparse column needs one rate."
         )
         layout.write_weights(self.buffer[0], state.weights)
@@ -52,7 +52,7 @@ class FusedEngine:
     def __init__(
         self, network: Network, rule: StepRule, members: Sequence[MemberState], threads: int = 1
     ) -> None:
-        require(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
+        ensure(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
         self._network, self._rule, self._layout = network, rule, Layout(network)
         self._members = [_Member(self._layout, state, rule.optimizer != "sgd") for state in members]
         self._threads = Threads(threads)

@@ -23,7 +23,7 @@ from plainnet.model.layers import (
     Weights,
 )
 from plainnet.model.network import Network
-from plainnet.support.errors import require
+from plainnet.support.errors import ensure
 
 # A letter for each layer that the kernel has, in which to write the one order that it runs them in.
 _LETTERS = {PiecewiseLinear: "P", Embedding: "E", Numbers: "N", Pixels: "X", Dense: "D", Activation: "A"}
@@ -71,7 +71,7 @@ class Layout:
 
     def __init__(self, network: Network) -> None:
         order = "".join(_LETTERS.get(type(layer), "?") for layer in network.layers)
-        require(re.fullmatch("P?E?N?X?D(AD)*", order), "The fused engine cannot run these layers.")
+        ensure(re.fullmatch("P?E?N?X?D(AD)*", order), "The fused engine cannot run these layers.")
         self.network, self.size = network, 0
         self.layers = np.zeros(len(network.dense), LAYER)
         self.columns = np.zeros(0, COLUMN)
@@ -115,7 +115,7 @@ class Layout:
 
     @_place.register
     def _(self, layer: Numbers) -> None:
-        require(layer.first == self.inputs["numbers"], "The plain numbers must follow the embedded ones.")
+        ensure(layer.first == self.inputs["numbers"], "The plain numbers must follow the embedded ones.")
         self.inputs["numbers"] += layer.count
 
     @_place.register
@@ -126,7 +126,7 @@ class Layout:
     @_place.register
     def _(self, layer: Dense) -> None:
         (weight, bias, *sparse), inputs, units = layer.shapes, layer.inputs, layer.units
-        require(
+        ensure(
             layer is self.network.dense[layer.depth] and not (sparse and layer.depth),
             "A layer is out of place.",
         )
@@ -151,12 +151,12 @@ class Layout:
 
     @_place.register
     def _(self, layer: Activation) -> None:
-        require(0 <= layer.depth < len(self.layers) - 1, "A layer is out of place.")
+        ensure(0 <= layer.depth < len(self.layers) - 1, "A layer is out of place.")
         self.layers[layer.depth]["activation"] = ACTIVATIONS.index(layer.function)
 
     def _embed(self, name: str, counts: Sequence[int], width: int) -> list[tuple[Column, _Block]]:
         """Add a column's record and table for each of `counts`."""
-        require(
+        ensure(
             width % QUAD == 0 and self.inputs.setdefault("embedding_width", width) == width,
             f"Embeddings must all have one width, a multiple of {QUAD}.",
         )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias, get_args
 import numpy as np
 from numba import from_dtype, types
 
-from plainnet.model.activations import Nonlinearity
+from plainnet.parameters.words import Nonlinearity
 
 ACTIVATIONS = get_args(Nonlinearity)
 RELU, LEAKY_RELU, SILU, SIGMOID, TANH, IDENTITY = range(len(ACTIVATIONS))

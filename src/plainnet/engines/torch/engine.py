@@ -13,10 +13,10 @@ from plainnet.engines.interface import MemberState, Pass, StepRule, Totals, chec
 from plainnet.engines.torch.batches import DeviceChunk, Noise
 from plainnet.engines.torch.losses import losses
 from plainnet.engines.torch.member import TorchMember
-from plainnet.engines.torch.ranks import Ranks
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, ensure
+from plainnet.support.team import ALONE, Team
 from plainnet.support.wording import option
 
 _STEPS_PER_BLOCK = 32  # the host waits for the device once a block, to score its outputs
@@ -25,7 +25,10 @@ _PRODUCTS_PER_THREAD = 8_000_000  # in a forward pass; with fewer, threads mostl
 
 
 class TorchEngine:
-    """See `Engine`. With `ranks`, each works on its share of every batch, and all get the same result."""
+    """See `Engine`.
+
+    In a `team`, each process works on its share of every batch, and all get the same result.
+    """
 
     def __init__(
         self,
@@ -34,11 +37,11 @@ class TorchEngine:
         members: Sequence[MemberState],
         device: str = "cpu",
         threads: int = 1,
-        ranks: Ranks | None = None,
+        team: Team = ALONE,
     ) -> None:
-        require(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
-        self._network, self._rule, self._device, self._ranks = network, rule, torch.device(device), ranks
-        self._rank, self._size = (ranks.rank, ranks.size) if ranks else (0, 1)
+        ensure(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
+        self._network, self._rule, self._device, self._team = network, rule, torch.device(device), team
+        self._rank, self._size = team.rank, team.size
         step_products = rule.batch_size * network.dense_products // self._size
         self._threads = max(1, min(threads, step_products // _PRODUCTS_PER_THREAD))
         with self._working():
@@ -93,7 +96,7 @@ class TorchEngine:
                 member.flush_denormals()
         by_layer = np.array([float(sum(layer.own(squares))) for layer in network.dense])
         by_unit = np.concatenate([np.empty(0), *(total.cpu().numpy() for total in units.values())])
-        weight, loss, metric = self._over_ranks(sums)
+        weight, loss, metric = self._over_the_team(sums)
         return Totals(weight, loss, metric, len(rates), by_layer, by_unit)
 
     def _step(
@@ -111,9 +114,7 @@ class TorchEngine:
             for each in member.trained.values()
         ]
         found = torch.autograd.grad((row_losses * weights).sum() / len(rows), leaves, materialize_grads=True)
-        gradients = dict(
-            zip(member.trained, self._ranks.add_up(found) if self._ranks else found, strict=True)
-        )
+        gradients = dict(zip(member.trained, self._team.add_up(found), strict=True))
         member.step(gradients, rate, sparse)
         return rows[share], outputs.detach(), row_losses.detach(), gradients
 
@@ -129,8 +130,8 @@ class TorchEngine:
             )
             return np.array([weights.sum(), weights @ row_losses.cpu().numpy(), weights @ metrics])
 
-    def _over_ranks(self, sums: np.ndarray) -> list[float]:
-        return (np.sum(self._ranks.from_each(sums), axis=0) if self._ranks else sums).tolist()
+    def _over_the_team(self, sums: np.ndarray) -> list[float]:
+        return np.sum(self._team.from_each(sums), axis=0).tolist()
 
     def _forward(
         self, member: int, chunk: DeviceChunk, rows: np.ndarray
@@ -151,7 +152,7 @@ class TorchEngine:
         with self._working():
             for index, order in rows.items():
                 parts = self._forward(index, chunk, order[self._rank :: self._size])
-                weight, loss, metric = self._over_ranks(
+                weight, loss, metric = self._over_the_team(
                     sum((self._sums(chunk, *part) for part in parts), np.zeros(3))
                 )
                 totals[index] = Totals(weight, loss, metric)

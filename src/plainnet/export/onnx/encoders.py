@@ -18,12 +18,14 @@ from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
 from plainnet.encoders.exposure import ExposureEncoder
 from plainnet.encoders.gaps import GapEncoder
+from plainnet.encoders.ledgers import KEY_BASE
 from plainnet.encoders.numbers import CLIP, LARGEST_SCALED, NumberEncoder, Scaler
 from plainnet.encoders.pixels import PixelEncoder
 from plainnet.encoders.plan import Plan
-from plainnet.encoders.seasons import SeasonEncoder, SeriesEncoder
+from plainnet.encoders.seasons import SeasonEncoder
+from plainnet.encoders.series import SeriesEncoder
 from plainnet.encoders.sparse import SparseEncoder
-from plainnet.encoders.statistics import KEY_BASE, StatisticsEncoder
+from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.text import weighted_terms
 from plainnet.io.cells import CATEGORY_GAPS

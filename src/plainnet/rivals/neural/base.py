@@ -9,7 +9,9 @@ import torch
 from torch import nn
 
 from plainnet.columns.table import Table
-from plainnet.estimators.parameters import RECIPE_PARAMETERS, number
+from plainnet.parameters.checks import number
+from plainnet.parameters.declaring import declared
+from plainnet.parameters.table import Perceptron
 from plainnet.rivals.base import Rival
 from plainnet.rivals.neural.columns import Columns
 from plainnet.rivals.neural.examples import Examples
@@ -84,7 +86,7 @@ class NeuralRival(Rival):
         return Examples(arrays, self.device_)
 
     def _chosen_recipe(self) -> Recipe:
-        checks = RECIPE_PARAMETERS | {
+        checks = {name: about.check for name, about in declared(Perceptron).items()} | {
             "batch_size": number(Integral, lambda size: size >= 2, "a whole number, 2 or more")
         }
         given = {name: value for name in asdict(self._recipe) if (value := getattr(self, name)) is not None}

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encodings, Sample
-from plainnet.encoders.plan import Plan, fit_plan
+from plainnet.encoders.plan import Plan, fit_columns
 from plainnet.encoders.text import fit_text
 
 # A level seen once counts as unknown, so that training gives that code a meaning.
@@ -29,7 +29,7 @@ class Columns:
         self.plan: Plan | None = None
         self.number_sources: list[str] = []  # the column behind each number
         if plain:
-            self.plan = fit_plan(
+            self.plan = fit_columns(
                 Sample(replace(table, schema=replace(schema, columns=plain), texts=())), _ENCODINGS
             )[0]
             self.number_sources += [feature.column for feature in self.plan.features("numbers")]

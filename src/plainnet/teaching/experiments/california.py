@@ -8,10 +8,10 @@ from sklearn.model_selection import train_test_split
 
 from plainnet.datasets.reading import read_table
 from plainnet.estimators.mlp import MLPRegressor
-from plainnet.report.experiment_plots import epoch_curves
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import either
 from plainnet.teaching.experiments import Measurement, Reproduction
+from plainnet.teaching.plots import epoch_curves
 
 _FEATURES = ["MedInc", "HouseAge", "AveRooms", "AveBedrms", "Population", "AveOccup", "Latitude", "Longitude"]
 _TARGET = "MedHouseVal"

@@ -7,11 +7,11 @@ import pooch
 
 from plainnet.estimators.mlp import MLPClassifier
 from plainnet.io.images.reading import read_pixels
-from plainnet.report.experiment_plots import epoch_curves
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.files import cache_root
 from plainnet.support.wording import either
 from plainnet.teaching.experiments import Measurement, Reproduction
+from plainnet.teaching.plots import epoch_curves
 
 SOURCE = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
 # As the data set's makers publish them.

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from plainnet.estimators.linear import LinearRegression
-from plainnet.report.experiment_plots import descent_paths, fitted_line
 from plainnet.support.errors import require
 from plainnet.support.wording import option
 from plainnet.teaching.experiments import Measurement, Reproduction
+from plainnet.teaching.plots import descent_paths, fitted_line
 from plainnet.training.linear.descent import Descent, descend
 from plainnet.training.linear.problem import Problem
 

@@ -11,12 +11,12 @@ from plainnet.engines.interface import ADAM_EPSILON
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import LinearStatistics
 from plainnet.support.errors import require
-from plainnet.training.feeds import shuffled
 from plainnet.training.linear.factor import Factor
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.least_squares import solve_factor
 from plainnet.training.linear.problem import Problem, mean_within_range
 from plainnet.training.linear.regression import MOST_FACTORED_COLUMNS, Factored, regression_model
+from plainnet.training.networks.feeds import shuffled
 
 _BATCH, _RATE, _BETA1, _BETA2 = 64, 0.01, 0.9, 0.999
 _RAREST = 0.01  # a sparse column is scaled as if at least this share of the rows had it

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
 from plainnet.model.objectives import Gamma, Huber, Objective, Poisson, Separate, SquaredError
+from plainnet.parameters.words import StandardErrors
 from plainnet.training.linear.factor import Factor
 from plainnet.training.linear.least_squares import factorise
 from plainnet.training.linear.problem import Design, Problem
 from plainnet.training.linear.scaling import standardise
-
-StandardErrors = Literal["classical", "robust", "cluster"]
 
 MOST_COEFFICIENTS, _MOST_WORK = 1_000, 3e10
 
@@ -36,7 +35,6 @@ def covariance(
     theta: np.ndarray,
     ridge: float,
     kind: StandardErrors,
-    groups: np.ndarray | None = None,
 ) -> Covariance:
     """The inverse Hessian H⁻¹, or the sandwich H⁻¹·Σssᵀ·H⁻¹ of the rows' or the groups' scores s.
 
@@ -45,8 +43,8 @@ def covariance(
     scaling, outputs = standardise(design, ridge), objective.outputs
     columns, scaled = len(scaling.scales), scaling.from_users_units(theta)
 
-    def blocks() -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-        """Rows, their standardised X, weighted gradients and Hessians in z, and squared Pearson residuals."""
+    def blocks() -> Iterator[tuple[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+        """Groups, standardised X, weighted gradients and Hessians in z, and squared Pearson residuals."""
         for problem in design:
             for rows, X in problem.matrices():
                 X, y = (X - scaling.means) / scaling.scales, problem.targets[rows]
@@ -60,7 +58,8 @@ def covariance(
                 pearson = np.divide(
                     slopes**2, 2 * weights * own, out=np.zeros(z.shape), where=weights * own > 0
                 )
-                yield rows, X, slopes, weights[..., None] * bends, pearson
+                groups = None if problem.groups is None else problem.groups[rows]
+                yield groups, X, slopes, weights[..., None] * bends, pearson
 
     pairs = [
         (a, b) for a in range(outputs) for b in range(a + 1) if a == b or not isinstance(objective, Separate)
@@ -85,23 +84,22 @@ def covariance(
         factors = np.sqrt(dispersions * (2 if objective.metric == "mae" else 1)).repeat(columns)
         spread = inverse * factors * factors[:, None]
     else:
-        meat = np.zeros(flat.shape if groups is None else (groups.max() + 1, len(flat)))
-        for rows, X, slopes, bends, _ in blocks():
-            if groups is None:
+        clusters = cluster_keys(design) if kind == "cluster" else None
+        meat = np.zeros(flat.shape if clusters is None else (len(clusters), len(flat)))
+        for groups, X, slopes, bends, _ in blocks():
+            if clusters is None:
                 cells = inverse.reshape(outputs, columns, outputs, columns).transpose(0, 2, 1, 3)
                 leverages = bends @ ((X @ cells) * X).sum(axis=-1).transpose(2, 0, 1)
                 # A row that alone decides a coefficient has a leverage of 1, and no residual.
                 slopes = np.linalg.solve((1 + 1e-10) * np.eye(outputs) - leverages, slopes[..., None])[..., 0]
             scores = (slopes[..., None] * X[:, None]).reshape(len(X), -1)
-            if groups is None:
+            if clusters is None:
                 meat += scores.T @ scores
-            else:
-                np.add.at(meat, groups[rows], scores)
-        if groups is not None:  # with the usual correction for few clusters and few rows
-            clusters = count_clusters(design.first, groups)
-            meat = meat * np.sqrt(clusters / (clusters - 1) * (counts - 1) / (counts - ranks).clip(1)).repeat(
-                columns
-            )
+            else:  # a group that is no cluster has no weight, so it does not matter where its zeros go
+                np.add.at(meat, np.searchsorted(clusters, groups).clip(max=len(clusters) - 1), scores)
+        if clusters is not None:  # with the usual correction for few clusters and few rows
+            correction = len(clusters) / (len(clusters) - 1) * (counts - 1) / (counts - ranks).clip(1)
+            meat = meat * np.sqrt(correction).repeat(columns)
             meat = meat.T @ meat
         spread = inverse @ meat @ inverse
 
@@ -122,8 +120,13 @@ def covariance(
     return Covariance(errors.reshape(outputs, columns).T, ranks, np.array(wald))
 
 
-def count_clusters(problem: Problem, groups: np.ndarray) -> int:
-    return len(np.unique(groups[problem.weights > 0]))
+def cluster_keys(design: Design) -> np.ndarray:
+    """The groups that have any weight, in order. There are none if the rows have no groups."""
+    keys = np.empty(0, np.uint64)
+    for problem in design:
+        if problem.groups is not None:
+            keys = np.union1d(keys, problem.groups[problem.weights > 0])
+    return keys
 
 
 def _has_dispersion(objective: Objective) -> bool:
@@ -210,7 +213,7 @@ def log_likelihood(
 
 def variance_inflation(design: Design) -> np.ndarray | None:
     """The targets play no part, and may have gaps, so the rows' numbers stand in for them."""
-    numbered = design.changed(lambda _, each: replace(each, targets=np.arange(float(each.length))[:, None]))
+    numbered = design.changed(lambda each: replace(each, targets=np.arange(float(each.length))[:, None]))
     return inflation_from(factorise(numbered.blocks, design.first.intercept))
 
 

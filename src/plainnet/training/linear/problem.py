@@ -1,12 +1,13 @@
 """What the linear solvers read: a design matrix with its targets, whole or a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from plainnet.datasets.folds import Fold
 from plainnet.model.objectives import Objective
 
 _BLOCK_CELLS = 65_536  # half a megabyte, so that a block stays in the processor's cache
@@ -32,6 +33,8 @@ class Problem:
     weights: np.ndarray  # (rows,), float64; a row of weight 0 is as good as absent
     intercept: bool = True
     exposure: np.ndarray | None = None  # (rows, 1); the targets and weights have taken it in already
+    folds: Sequence[Fold] = ()  # for cross-validation
+    groups: np.ndarray | None = None  # (rows,): a hash of each row's group
 
     @property
     def length(self) -> int:
@@ -94,9 +97,9 @@ class Design:
     def __iter__(self) -> Iterator[Problem]:
         return map(self.read, range(self.count))
 
-    def changed(self, change: Callable[[int, Problem], Problem]) -> "Design":
-        """With each shard as `change` makes it, from its number and itself."""
-        changed = Design(self.count, lambda index: change(index, self.read(index)))
+    def changed(self, change: Callable[[Problem], Problem]) -> "Design":
+        """With each shard as `change` makes it."""
+        changed = Design(self.count, lambda index: change(self.read(index)))
         return Design.of(changed.first) if self.count == 1 else changed
 
     @cached_property

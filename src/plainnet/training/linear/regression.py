@@ -8,13 +8,14 @@ import numpy as np
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.intervals import NormalIntervals
 from plainnet.model.record import GoodnessOfFit
+from plainnet.parameters.words import Solver
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed, option
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.factor import Factor
 from plainnet.training.linear.inference import inflation_from, normal_log_likelihood
-from plainnet.training.linear.job import Job, Solver
+from plainnet.training.linear.job import Job
 from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.normal import normal_equation
 from plainnet.training.linear.problem import Moments, Problem

@@ -1,9 +1,14 @@
 """The candidates that join the networks in a blend. See docs/tables.md."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
-from plainnet.training.recipes.tables import smooth_setting
-from plainnet.training.settings import Effort, Problem, Settings
+from plainnet.parameters.words import Effort
+from plainnet.training.candidate import Candidate
+from plainnet.training.recipe import Recipe
+from plainnet.training.recipes.problem import Problem
+from plainnet.training.recipes.tables import smooth_network
+from plainnet.training.settings import changed, flat
+from plainnet.training.trees.spec import TreesSpec
 
 # LightGBM's parameters, in the order in which they are tried.
 TREES: dict[str, dict[str, float]] = {
@@ -19,27 +24,42 @@ TREES: dict[str, dict[str, float]] = {
 _MOST_ROUNDS, _MOST_TREES = 1000, 3000  # a round has a tree for each output
 
 
-def trees_setting(network: Settings, problem: Problem, name: str) -> Settings:
-    """It shares the network's plan and folds."""
+def blend_recipe(networks: Recipe, problem: Problem, effort: Effort) -> Recipe:
+    """The networks' recipe with trees and a linear model.
+
+    The best of each kind come first, for when time runs out.
+    """
+    first = networks.first
+    unread = (
+        (*first.unread, "pixels") if problem.table.photos else first.unread
+    )  # one pixel tells them nothing
+    names = list(TREES)[: 1 if effort == "quick" else None]
+    trees = [changed(trees_candidate(problem, name), {"unread": unread}) for name in names]
+    linear = changed(linear_candidate(problem, first), {"unread": unread})
+
+    def with_the_others(own: Sequence[Candidate]) -> list[Candidate]:
+        return [trees[0], own[0], linear, *own[1:], *trees[1:]]
+
+    return networks.with_lists(with_the_others)
+
+
+def trees_candidate(problem: Problem, name: str) -> Candidate:
     outputs = problem.target.objective.outputs
-    return replace(
-        network,
-        name=name,
-        companion=True,
-        trees=tuple(TREES[name].items()),
+    return TreesSpec(
+        tuple(TREES[name].items()),
         learning_rate=0.05 if outputs < 8 else 0.15,
         epochs=max(20, min(_MOST_ROUNDS, _MOST_TREES // outputs)),
         patience=50,
+        name=name,
     )
 
 
-def linear_setting(network: Settings, problem: Problem) -> Settings:
+def linear_candidate(problem: Problem, network: Candidate) -> Candidate:
     """No hidden layer, and bins that stay empty: linear in the scaled numbers and the levels."""
-    smooth = smooth_setting(problem)
-    return replace(
-        smooth,
+    like_the_network = {name: flat(network)[name] for name in ("sparse_dropout", "embedding_width")}
+    recipe = smooth_network(problem).changed(
         name="linear",
-        companion=True,
+        auxiliary=True,
         hidden_layer_sizes=(),
         dropout=(0.0,),
         bin_rate=0.0,
@@ -48,18 +68,6 @@ def linear_setting(network: Settings, problem: Problem) -> Settings:
         slope_start=0.3,
         level_start=0.1,
         category_dropout=0.05,
-        sparse_dropout=network.sparse_dropout,
-        encodings=network.encodings,
-        unread=network.unread,
-        members=network.members,
-        validation_fraction=network.validation_fraction,
+        **like_the_network,
     )
-
-
-def with_companions(networks: list[Settings], problem: Problem, effort: Effort) -> list[Settings]:
-    """The best of each kind come first, for when time runs out."""
-    first = networks[0]
-    if problem.table.photos:  # a single pixel tells a tree or a line nothing
-        first = replace(first, unread=(*first.unread, "pixels"))
-    trees = [trees_setting(first, problem, name) for name in list(TREES)[: 1 if effort == "quick" else None]]
-    return [trees[0], networks[0], linear_setting(first, problem), *networks[1:], *trees[1:]]
+    return recipe.first

@@ -1,59 +1,48 @@
 """The "auto" recipe where a pretrained encoder gives features. See docs/pretrained.md."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from plainnet.encoders.base import Encodings
-from plainnet.training.recipes.judging import judged
-from plainnet.training.recipes.text import is_mixed, text_recipe
-from plainnet.training.settings import Problem, Settings
+from plainnet.training.candidate import Candidate
+from plainnet.training.recipe import Recipe
+from plainnet.training.recipes.judging import with_judging
+from plainnet.training.recipes.problem import Problem, auto_network
+from plainnet.training.recipes.text import subword_network
+from plainnet.training.settings import changed, flat
 
-_MUCH_UNEXPLAINED = 0.2
 _RATE_BESIDE_TERMS = 0.003
 
 
-def would_gain(problem: Problem, unexplained: Callable[[], float]) -> bool:
-    """Whether a fit without an encoder left much unexplained, of photos, or of texts that stand alone."""
-    table = problem.table
-    photos = table.photos or (table.schema.image_shape or (1,))[-1] == 3  # grey arrays are seldom photos
-    texts = table.texts and not is_mixed(table)
-    return bool(photos or texts) and not problem.pretrained and unexplained() > _MUCH_UNEXPLAINED
-
-
-def pretrained_candidates(problem: Problem) -> list[Settings]:
-    """The encoder's features, subwords, and both. They share a plan and folds, and the likeliest is first."""
-    table, mixed = problem.table, is_mixed(problem.table)
-    subwords = text_recipe(problem, judge=False)
-    if mixed:
-        features, both = replace(subwords, term_rate=0.0), subwords
+def pretrained_recipe(problem: Problem) -> Recipe:
+    """The encoder's features, subwords, and both. The likeliest is first."""
+    recipe, has_texts = subword_network(problem), bool(problem.table.texts)
+    subwords = recipe.first
+    if problem.has_plain_columns:
+        features, both = changed(subwords, {"term_rate": 0.0}), subwords
     else:
-        features = replace(_head(problem, subwords.encodings), unaccented_copies=True)
         # The terms' rate is a multiple of the layers', and stays what it was.
-        term_rate = subwords.term_rate * subwords.learning_rate / _RATE_BESIDE_TERMS
-        both = replace(subwords, learning_rate=_RATE_BESIDE_TERMS, term_rate=term_rate, weight_decay=0.3)
-    candidates = [replace(both, name="both")] if table.texts else []
-    candidates.append(replace(features, name="pretrained", unread=("text",)))
-    if mixed or table.texts:
-        candidates.append(
-            replace(subwords, name="subwords" if table.texts else "columns", unread=("pretrained",))
+        term_rate = flat(subwords)["term_rate"] * flat(subwords)["learning_rate"] / _RATE_BESIDE_TERMS
+        features = _head(problem)
+        both = changed(
+            subwords, {"learning_rate": _RATE_BESIDE_TERMS, "term_rate": term_rate, "weight_decay": 0.3}
         )
-    return candidates if mixed else [judged(each, problem) for each in candidates]
+    candidates = [changed(both, {"name": "both"})] if has_texts else []
+    candidates.append(changed(features, {"name": "pretrained", "unread": ("text",)}))
+    if has_texts or problem.has_plain_columns:
+        candidates.append(
+            changed(subwords, {"name": "subwords" if has_texts else "columns", "unread": ("pretrained",)})
+        )
+    recipe = replace(recipe, candidates=tuple(candidates))
+    return recipe if problem.has_plain_columns else with_judging(recipe, problem)
 
 
-def _head(problem: Problem, encodings: Encodings) -> Settings:
+def _head(problem: Problem) -> Candidate:
+    """The network above an encoder's features alone."""
     batch_size = 32 if problem.rows < 2_000 else 128
-    return Settings(
-        recipe="auto",
+    return auto_network(
         hidden_layer_sizes=(256,),
         dropout=(0.5,),
-        optimizer="adamw",
         learning_rate=0.015,
         weight_decay=0.1,
-        schedule="linear",
         batch_size=batch_size,
         epochs=problem.epochs_for(600, batch_size, fewest=12, most=60),
-        members=2,
-        encodings=encodings,
-        keep_best=True,
-        start_at_prior=True,
-    )
+    ).first

@@ -7,8 +7,11 @@ where it is noisy, the same training only memorises. So several are trained, and
 from dataclasses import replace
 from typing import Any
 
-from plainnet.encoders.base import Encodings
-from plainnet.training.settings import Effort, Problem, Settings
+from plainnet.parameters.words import Effort
+from plainnet.training.candidate import Candidate
+from plainnet.training.recipe import NoisyTable, Recipe
+from plainnet.training.recipes.problem import Problem, auto_network
+from plainnet.training.settings import flat
 
 _SMALL, _LARGE, _HUGE = 2_000, 10_000, 100_000  # rows
 _MOST_EMBEDDED_NUMBERS = 256  # beyond this, a column seldom matters alone, and embedding each is slow
@@ -16,7 +19,7 @@ _MOST_FOR_A_PORTFOLIO, _PORTFOLIO_MEMBERS = 1_000_000, 4
 
 WAVES = {"bin_rate": 0.1, "wave_start": 0.5, "wave_frequency": 0.3}
 _UNDROPPED = {"dropout": (0.0,), "category_dropout": 0.0}
-# The arguments of `muon_setting`, in the order in which the candidates are tried.
+# The arguments of `muon_candidate`, in the order in which the candidates are tried.
 PORTFOLIO: dict[str, dict[str, Any]] = {
     "fine": {},
     "loose": {
@@ -47,38 +50,47 @@ _EARLY_PEAK, _MOSTLY_UNEXPLAINED = 0.35, 0.5
 _CANDIDATES = {"quick": 1, "normal": 3, "best": 5}
 
 
-def table_recipe(problem: Problem) -> Settings:
-    """The setting to use when there is only one run."""
-    return sharp_setting(problem) if problem.rows >= _LARGE else smooth_setting(problem)
+def portfolio_recipe(problem: Problem, effort: Effort) -> Recipe:
+    if problem.rows >= _MOST_FOR_A_PORTFOLIO:
+        return sharp_network(problem)
+    is_wide = (
+        len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
+    )  # most candidates differ in their embeddings
+    names = list(PORTFOLIO)[: 1 if is_wide else _CANDIDATES[effort]]
+    usual = {name: muon_candidate(problem, name, **PORTFOLIO[name]) for name in names}
+    for_noise = usual | {
+        name: muon_candidate(problem, **FOR_NOISE[name]) for name in names if name in FOR_NOISE
+    }
+    return replace(
+        sharp_network(problem).changed(members=_PORTFOLIO_MEMBERS),
+        candidates=tuple(usual.values()),
+        if_noisy=NoisyTable(tuple(for_noise.values()), _EARLY_PEAK, _MOSTLY_UNEXPLAINED),
+    )
 
 
-def table_candidates(
-    problem: Problem, effort: Effort, own_shape: bool, noisy: bool = False
-) -> list[Settings]:
-    """They share their encodings and folds.
+def muon_candidate(problem: Problem, name: str, length: float = 1.0, **changes: Any) -> Candidate:
+    """The sharp network under Muon, which needs embeddings only half as wide, with some changes.
 
-    With the user's own layers or number of members, they are AdamW's: Muon's step is slow on a wide layer,
-    and its candidates are made to be averaged.
+    `length` multiplies its epochs.
     """
-    streamed = problem.rows > problem.table.length
-    if problem.rows >= (_HUGE if streamed else _MOST_FOR_A_PORTFOLIO) or (
-        own_shape and (problem.rows >= _LARGE or effort == "quick")
-    ):
-        return [table_recipe(problem)]
-    if own_shape:
-        return [smooth_setting(problem), replace(sharp_setting(problem), keep_best=False)]
-    wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS  # most candidates differ in their embeddings
-    names = list(PORTFOLIO)[: 1 if wide else _CANDIDATES[effort]]
-    changes = {name: {"name": name, **own} for name, own in PORTFOLIO.items()} | (FOR_NOISE if noisy else {})
-    return [muon_setting(problem, **changes[name]) for name in names]
+    sharp = sharp_network(problem)
+    epochs = max(3, round(length * flat(sharp.first)["epochs"]))
+    recipe = sharp.changed(name=name, optimizer="muon", muon_rounds=2, embedding_width=4, epochs=epochs)
+    if problem.rows >= _HUGE:  # three narrow candidates cost little more than AdamW's one wide one
+        units = 128 if problem.target.outputs > 10 else 64
+        recipe = recipe.changed(hidden_layer_sizes=(units,) * 3, batch_size=512 if length > 1 else 256)
+    if length >= 2:  # a long run is there for tables with little noise, where the last epoch is the best
+        recipe = recipe.changed(keep_best=problem.rows >= _LARGE)
+    return recipe.changed(**changes).first
 
 
-def is_noisy(best_epochs: float, unexplained: float) -> bool:
-    """From a candidate: the share of its epochs at which it was best, and its loss over a constant's."""
-    return best_epochs < _EARLY_PEAK and unexplained > _MOSTLY_UNEXPLAINED
+def adamw_network(problem: Problem) -> Recipe:
+    """For where one run must do: beside free text, on a sparse matrix, and a chunk at a time."""
+    return sharp_network(problem) if problem.rows >= _LARGE else smooth_network(problem)
 
 
-def sharp_setting(problem: Problem) -> Settings:
+def sharp_network(problem: Problem) -> Recipe:
+    """High rates and many steps, for a fine-grained signal."""
     rows, table = problem.rows, problem.table
     columns = len(table.numbers) + len(table.dates) + len(table.categories)
     embed_numbers = len(table.numbers) <= _MOST_EMBEDDED_NUMBERS
@@ -88,33 +100,26 @@ def sharp_setting(problem: Problem) -> Settings:
     members = 6 if _SMALL <= rows < _HUGE else 4  # elsewhere, two more gain nothing or cost too much
     # Over many steps, a high rate and dropout only add noise: a few epochs leave little room to memorise.
     rate = max(0.004, 0.014 * min(1, 100_000 / rows) ** 0.5)
-    return Settings(
-        recipe="auto",
+    return auto_network(
         name="sharp",
         hidden_layer_sizes=(128 if columns > 32 else units, units, units),
         dropout=(0.05 if rows < 250_000 else 0.0,),
-        optimizer="adamw",
         learning_rate=rate if embed_numbers else 0.004,
         weight_decay=0.15 if rows < _HUGE else 0.03,
-        schedule="linear",
         batch_size=batch_size,
         epochs=max(4, min(80 if rows >= _SMALL else 50, round(4600 / rows**0.5))),  # steps grow as √rows
         validation_fraction=1 / max(5, members) if rows < _LARGE else 0.1 if rows < _HUGE else 0.05,
         members=members,
-        encodings=Encodings(
-            "piecewise" if embed_numbers else "robust",
-            "embedding",
-            "subword",
-            bins=max(4, min(128, rows // 25)),
-            level_statistics=not problem.ordered,
-        ),
-        keep_best=True,
+        numeric_encoding="piecewise" if embed_numbers else "robust",
+        categorical_encoding="embedding",
+        text_encoding="subword",
+        bins=max(4, min(128, rows // 25)),
+        level_statistics=problem.may_share_targets,
         # Late epochs, at a low rate, are usually better than their few validation rows can show.
         keep_slack={"rmse": 0.04, "mae": 0.02}.get(problem.target.error, 0.005),
         keep_margin=0.0 if problem.target.is_regression else 2.0,  # about one doubtful row's log loss
         calibrate=True,
         slope_start=3.0,
-        start_at_prior=True,
         sparse_start=0.01,
         level_start=0.5,
         beta2=0.95,
@@ -124,13 +129,13 @@ def sharp_setting(problem: Problem) -> Settings:
     )
 
 
-def smooth_setting(problem: Problem) -> Settings:
+def smooth_network(problem: Problem) -> Recipe:
+    """Few steps and much regularisation, for a small or noisy table."""
     batch_size = 128 if problem.rows >= _SMALL else 64 if problem.rows >= 500 else 32
-    sharp = sharp_setting(problem)
-    return replace(
-        sharp,
+    sharp = sharp_network(problem)
+    return sharp.changed(
         name="smooth",
-        hidden_layer_sizes=tuple(max(96, units) for units in sharp.hidden_layer_sizes),
+        hidden_layer_sizes=tuple(max(96, units) for units in flat(sharp.first)["hidden_layer_sizes"]),
         dropout=(0.3, 0.15, 0.05),
         learning_rate=0.005,
         weight_decay=0.7,
@@ -139,17 +144,3 @@ def smooth_setting(problem: Problem) -> Settings:
         category_dropout=0.15,
         bin_rate=0.1,
     )
-
-
-def muon_setting(
-    problem: Problem, name: str, length: float = 1.0, width: int = 4, **changes: Any
-) -> Settings:
-    """The sharp setting under Muon, which needs embeddings only half as wide, with some changes."""
-    sharp = replace(sharp_setting(problem), name=name, optimizer="muon", muon_rounds=2)
-    if problem.rows >= _HUGE:  # three narrow candidates cost little more than AdamW's one wide one
-        units = 128 if problem.target.outputs > 10 else 64
-        sharp = replace(sharp, hidden_layer_sizes=(units,) * 3, batch_size=512 if length > 1 else 256)
-    if length >= 2:  # a long run is there for tables with little noise, where the last epoch is the best
-        sharp = replace(sharp, keep_best=problem.rows >= _LARGE)
-    epochs, encodings = max(3, round(length * sharp.epochs)), replace(sharp.encodings, embedding_width=width)
-    return replace(sharp, **changes, members=_PORTFOLIO_MEMBERS, epochs=epochs, encodings=encodings)

@@ -1,0 +1,1 @@
+"""`compare`: our models, the rivals and the user's own, ranked on the same rows."""

@@ -1,0 +1,195 @@
+"""`compare`: every model that suits the data, on the same rows, in one ranked table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainnet.comparison.models import Contest, Given, named_models, run_model, suitable_models
+from plainnet.comparison.ranking import Outcome, metric_names, rank
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.folds import Fold
+from plainnet.datasets.resampling import check_given_split, cross_validation_folds, testing_fold
+from plainnet.model.target import class_target
+from plainnet.rivals.base import read_one_target
+from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
+from plainnet.support.devices import choose_device
+from plainnet.support.errors import notice, require, warn
+from plainnet.support.wording import counted, listed
+from plainnet.training.advice import warn_of_leaks
+from plainnet.training.targets import fit_target
+
+_FEW_HELD_OUT = 200
+
+
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    models: str | Sequence[str] | Mapping[str, Any] | None = None,
+    metric: str | None = None,
+    groups: Any = None,
+    time_by: str | None = None,
+    sample_weight: Any = None,
+    folds: int | None = None,
+    test_fraction: float | None = None,
+    X_test: Any = None,
+    y_test: Any = None,
+    task: str = "auto",
+    column_types: Mapping[Any, str] | None = None,
+    time_limit: float = 600,
+    transformer: str | PathLike[str] | None = None,
+    device: str = "auto",
+    random_state: int = 0,
+) -> pl.DataFrame:
+    """Train several models on the same rows, and rank them on rows that none has seen.
+
+    Parameters
+    ----------
+    X : whatever `MLPClassifier.fit` takes
+    y : one target, or the name of a column of X
+    models : sequence of str, one string with commas, or dict of name to estimator
+        A dict's values are your own estimators, which get X as you gave it, or the names of ours.
+        By default "baseline", "linear", "mlp", "blend" and each rival that suits the data.
+        The rivals are "lightgbm",
+        "catboost", "tabnet", "tabtransformer", "cnn", "lstm", "rnn" and "transformer".
+    metric : str
+        The score to rank by, such as "mae", "auc" or "f1". By default RMSE or log loss.
+    groups : (rows,), or the name of a column of X
+        No group is split between training and scoring.
+    time_by : str
+        A column of X. Every model is scored on rows later than those that it trained on.
+    sample_weight : (rows,), or the name of a column of X
+        For training and for the scores. Rows of `X_test` have weights only if they have that column.
+    folds : int
+        Cross-validate, so that every row is predicted once.
+    test_fraction : float
+        The share of rows held out; 0.2 by default.
+    X_test, y_test
+        Score on these, and train on all of X.
+    task : {"auto", "classification", "regression"}
+    column_types : dict
+        As for the estimators.
+    time_limit : float
+        Seconds that each rival's process may take: over all folds, or for each if joblib spreads them.
+    transformer : str or path
+        The pretrained model for "transformer", by hub name or folder. Naming one adds that rival.
+    device : {"auto", "cpu", "cuda", "mps"}
+        For the MLP and the neural rivals.
+    random_state : int
+        Seeds the split, the models and the bootstrap.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row per model, best first: `name`, the metrics with the ranking one first, `seconds` to fit,
+        `predict_seconds`, the `difference` from the best with its 95% interval (`difference_low`,
+        `difference_high`), a `verdict` ("best", "tied" or "worse"), an `error` if it could not run,
+        and the number of `rows` scored.
+    """
+    entrants = None if models is None else named_models(models)
+    require(
+        isinstance(time_limit, Real) and time_limit > 0,
+        f"The time limit must be above 0, not {time_limit!r}.",
+    )
+    if device != "auto":
+        choose_device(device)
+    contest = set_up(
+        X,
+        y,
+        folds,
+        test_fraction,
+        X_test,
+        y_test,
+        task,
+        column_types,
+        random_state,
+        groups=groups,
+        time_by=time_by,
+        sample_weight=sample_weight,
+    )
+    metrics = metric_names(contest.target, metric)
+    contest = replace(contest, device=device, transformer=fspath(transformer or DEFAULT_TRANSFORMER))
+    entrants = entrants or named_models(suitable_models(contest.data.table.schema))
+    if transformer is not None:
+        entrants.setdefault("transformer", "transformer")
+
+    outcomes: dict[str, Outcome | str] = {}
+    for position, (name, model) in enumerate(entrants.items(), 1):
+        limit = f", for at most {time_limit:g} s" if isinstance(model, str) and model in RIVALS else ""
+        notice(f"Training {name} ({position} of {len(entrants)}{limit})...")
+        outcomes[name] = run_model(model, contest, time_limit)
+    return rank(
+        contest.target, contest.truth, outcomes, contest.seed, metrics[0], contest.weights, contest.clusters
+    )
+
+
+def set_up(
+    X: Any,
+    y: Any,
+    folds: int | None = None,
+    test_fraction: float | None = None,
+    X_test: Any = None,
+    y_test: Any = None,
+    task: str = "auto",
+    column_types: Mapping[Any, str] | None = None,
+    seed: int = 0,
+    **arguments: Any,
+) -> Contest:
+    """Type the columns and split the rows, once for all models. `arguments` are for `read_dataset`."""
+    y_test = y if isinstance(y, str) and y_test is None and X_test is not None else y_test
+    require((X_test is None) == (y_test is None), "Give both X_test and y_test, or neither.")
+    require(
+        sum(choice is not None for choice in (folds, test_fraction, X_test)) <= 1,
+        "Give only one of a number of folds, a test fraction and test data.",
+    )
+    require(
+        isinstance(seed, Integral) and 0 <= seed < 2**32,
+        f"random_state must be a whole number, not {seed!r}.",
+    )
+    data = read_one_target(X, y, task, column_types, **arguments)
+    target, kind = fit_target(data), "classification" if data.classification else "regression"
+    warn_of_leaks(data)
+
+    def numbered(rows: Dataset) -> Dataset:
+        return replace(rows, y=target.truth(rows.y).ravel())
+
+    given, data = [Given(X, y, data)], numbered(data)
+    known_keys = True
+    if X_test is not None:
+        weight = arguments.get("sample_weight")
+        weight = weight if isinstance(weight, str) and weight in getattr(X_test, "columns", ()) else None
+        test = read_one_target(X_test, y_test, kind, None, data.table.schema, sample_weight=weight)
+        given.append(Given(X_test, y_test, test))
+        test = numbered(test)
+        if data.classification and (new := int((test.y >= len(target.labels)).sum())):
+            require(new < test.rows, f"No test row has one of the training classes, {listed(target.labels)}.")
+            warn(f"Every model is wrong on {counted(new, 'test row')} of a class not seen in training.")
+        check_given_split(data, test)
+        if data.keys and not test.keys:  # only the training rows' keys are ever read
+            test = replace(test, keys=data.keys.take(np.zeros(test.rows, int)))
+            known_keys = False
+        splits = [Fold(*np.split(np.arange(data.rows + test.rows), [data.rows]))]
+        data = data.joined(test)
+    elif folds is not None:
+        splits = cross_validation_folds(data, folds, seed).of(data)
+    else:
+        fraction = 0.2 if test_fraction is None else test_fraction
+        require(
+            isinstance(fraction, Real) and 0 < fraction < 1, "The test fraction must be above 0 and below 1."
+        )
+        splits = testing_fold(data, fraction, seed).of(data)
+
+    scored = sum(len(fold.validation) for fold in splits)
+    notice(f"Comparing on {counted(scored, 'held-out row')} of {len(data.y):,} ({kind}).")
+    if scored < _FEW_HELD_OUT and folds is None and X_test is None:
+        notice("So few rows can tell few models apart. With folds, every row is scored.")
+    ranked = class_target(range(data.y.max() + 1)) if data.classification else target
+    groups = data.groups if known_keys else None
+    return Contest(
+        data, splits, ranked, int(seed), "auto", DEFAULT_TRANSFORMER, groups, given, target.classes
+    )

@@ -1,0 +1,196 @@
+"""Which models a comparison runs, and how each is trained and timed on the folds."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from importlib.util import find_spec
+from typing import Any, cast
+
+import narwhals
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from plainnet.columns.schema import Schema
+from plainnet.comparison.ranking import Outcome
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.folds import Fold
+from plainnet.encoders.text import fit_text
+from plainnet.estimators.blend import BlendClassifier, BlendRegressor
+from plainnet.estimators.linear import LinearRegression, LogisticRegression
+from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
+from plainnet.model.target import Target
+from plainnet.rivals.catalogue import RIVALS
+from plainnet.support.errors import InputError, require
+from plainnet.support.processes import ProcessError, call_in_subprocess, can_fan_out, fan_out
+from plainnet.support.wording import listed
+
+OWN_MODELS = ("baseline", "linear", "mlp", "blend")
+MODELS = (*OWN_MODELS, *RIVALS)
+
+
+@dataclass(frozen=True)
+class Given:
+    """Rows as the user passed them, for the user's own estimators, and as they were read."""
+
+    X: Any
+    y: Any
+    data: Dataset
+
+    def take(self, rows: np.ndarray) -> Any:
+        """X without its target, weights and groups, for these rows of `data`."""
+        X, data = self.X, self.data
+        no_features = [*data.target_names] if isinstance(self.y, str) else []
+        no_features += [data.weight_name] if data.weight_name else []
+        if data.keys and data.keys.by.kind == "group" and data.keys.column:
+            no_features.append(data.keys.by.name)
+        if no_features:
+            X = narwhals.from_native(X, eager_only=True).drop(no_features).to_native()
+        return _safe_indexing(X, data.row_ids[rows])
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What every model is given. The data's targets are numbers, or class numbers."""
+
+    data: Dataset
+    folds: list[Fold]
+    target: Target
+    seed: int
+    device: str
+    transformer: str
+    groups: np.ndarray | None = None
+    given: Sequence[Given] = ()  # the data, and any test data, whose rows follow
+    classes: np.ndarray | None = None  # the user's label for each class number
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.concatenate([fold.validation for fold in self.folds])
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return None if self.data.weights is None else self.data.weights[self.scored]
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[self.scored]
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.target.truth(self.data.y[self.scored])
+
+
+def named_models(models: str | Sequence[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """For each name in the ranking: the name of one of our models, or the user's estimator."""
+    if isinstance(models, Mapping) and models:
+        for name, model in models.items():
+            require(
+                isinstance(model, str) or (hasattr(model, "fit") and hasattr(model, "predict")),
+                f"The model {name!r} must be an estimator, with fit and predict, or one of "
+                f"{', '.join(MODELS)}.",
+            )
+        return {
+            str(name): next(iter(named_models([each]))) if isinstance(each, str) else each
+            for name, each in models.items()
+        }
+    given = models.split(",") if isinstance(models, str) else models
+    names = list(dict.fromkeys(name for each in given if (name := str(each).strip().lower())))
+    choices = f"The models are {', '.join(MODELS)}."
+    require(names, f"No model is named. {choices}")
+    unknown = [name for name in names if name not in MODELS]
+    require(not unknown, f"There is no model {listed(unknown)}. {choices}")
+    return dict(zip(names, names, strict=True))
+
+
+def suitable_models(schema: Schema) -> list[str]:
+    may_blend = schema.has_plain_columns and find_spec("lightgbm")  # or a blend is only networks
+    own = [name for name in OWN_MODELS if name != "blend" or may_blend]
+    return [*own, *(name for name, rival in RIVALS.items() if rival.suits(schema))]
+
+
+def run_model(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
+    """The predictions of a named model or of the user's estimator, or why it has none."""
+    contest = replace(contest, given=()) if isinstance(name, str) else contest  # which would only be copied
+    if len(contest.folds) == 1 or not can_fan_out():
+        return _attempt(name, contest, time_limit)
+    calls = [(name, replace(contest, folds=[fold]), time_limit) for fold in contest.folds]
+    outcomes = []
+    for outcome in fan_out(_attempt, calls):
+        if isinstance(outcome, str):
+            return outcome
+        outcomes.append(astuple(outcome))
+    predictions, fit_seconds, predict_seconds = zip(*outcomes, strict=True)
+    return Outcome(np.concatenate(predictions), sum(fit_seconds), sum(predict_seconds))
+
+
+def _attempt(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
+    try:
+        if not isinstance(name, str) or name in OWN_MODELS:
+            return _run_folds(name, contest)
+        RIVALS[name].require_installed()
+        return call_in_subprocess(_run_folds, name, contest, time_limit=time_limit)
+    except Exception as error:  # whatever stops one model, the others go on
+        message = " ".join(str(error).split())  # only our own explain themselves without their type
+        return (
+            message if isinstance(error, InputError | ProcessError) else f"{type(error).__name__}: {message}"
+        )
+
+
+def _run_folds(name: Any, contest: Contest) -> Outcome:
+    model = _new_model(name, contest) if isinstance(name, str) else name
+    classes = np.arange(len(contest.target.labels)) if isinstance(name, str) else contest.classes
+    predictions, fit_seconds, predict_seconds = [], 0.0, 0.0
+    for fold in contest.folds:
+        seen, rows = contest.data.take(fold.training), cast(Any, contest.data.table.take(fold.validation))
+        X: Any = seen  # our own models find its weights, groups and times there
+        y = seen.y
+        arguments: dict[str, Any] = {} if seen.weights is None else {"sample_weight": seen.weights}
+        if not isinstance(name, str):
+            first, last = contest.given[0], contest.given[-1]
+            X, y = first.take(fold.training), first.data.y[fold.training]
+            rows = last.take(fold.validation - (contest.data.rows - last.data.rows))
+            if arguments and isinstance(model, Pipeline):
+                arguments = {f"{model.steps[-1][0]}__sample_weight": seen.weights}
+        elif name == "baseline":
+            X = seen.table
+        else:
+            arguments = {}
+        start = time.perf_counter()
+        fitted = clone(model, safe=False).fit(X, y, **arguments)
+        middle = time.perf_counter()
+        predicted = fitted.predict_proba(rows) if contest.data.classification else fitted.predict(rows)
+        fit_seconds += middle - start
+        predict_seconds += time.perf_counter() - middle
+        if not np.isfinite(predicted).all():
+            raise InputError("its predictions are not finite")
+        if contest.data.classification:  # a class that is missing from the training rows gets no chance
+            predicted, known = np.zeros((len(fold.validation), len(contest.target.labels))), predicted
+            predicted[:, [np.asarray(classes).tolist().index(label) for label in fitted.classes_]] = known
+        predictions.append(np.reshape(predicted, (len(fold.validation), -1)))
+    return Outcome(np.concatenate(predictions), fit_seconds, predict_seconds)
+
+
+def _new_model(name: str, contest: Contest) -> Any:
+    """The model with its defaults. What a process pays only once is paid here, before the clock starts."""
+    if name == "baseline":
+        from sklearn.dummy import DummyClassifier, DummyRegressor
+
+        return DummyClassifier() if contest.data.classification else DummyRegressor()
+    if contest.data.table.texts:
+        fit_text(["compile or load the kernels"], "subword")
+    if name == "linear":
+        return LogisticRegression("auto") if contest.data.classification else LinearRegression(alpha="auto")
+    if name in ("mlp", "blend"):
+        noise = np.random.default_rng(0).random((64, 3))
+        MLPRegressor(epochs=1, engine="fused", random_state=0).fit(noise, noise[:, 0]).predict(noise)
+        kinds = (MLPRegressor, MLPClassifier) if name == "mlp" else (BlendRegressor, BlendClassifier)
+        kind = kinds[contest.data.classification]
+        return kind(device=contest.device, random_state=contest.seed)
+    rival = RIVALS[name].load()(
+        task="classification" if contest.data.classification else "regression", random_state=contest.seed
+    )
+    offered = {"device": contest.device, "model": contest.transformer}
+    rival.set_params(**{key: value for key, value in offered.items() if key in rival.get_params()})
+    rival._warm_up()
+    return rival

@@ -1,0 +1,237 @@
+"""For predicting later dates: what each row's series did before.
+
+`seasons.series_columns` finds the series.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.outcomes import Outcomes, TrainingFeatures
+from plainnet.encoders.rows import Rows
+from plainnet.encoders.seasons import SeasonEncoder, series_columns
+from plainnet.support.errors import ensure
+
+_MOST_CELLS, _MOST_OUTPUTS = 5_000_000, 4  # cells are series × periods
+_HALF_LIFE = 0.25  # years, of a series' level and growth
+_EARLIER_YEARS = 0.5  # the weight of a season's earlier years, against the year after each
+_HORIZON = 0.2  # of the time that training spans, and at most a year
+_ENOUGH_WITH_A_YEAR, _FIRST_YEAR_WEIGHT = 1 / 3, 0.02
+_KINDS = ("level", "a year before", "growth")
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesEncoder(Encoder):
+    """A series' recent level, its target in this season a year before, and its growth since then.
+
+    Prediction has these as they stood when training ended, which may be long before. So a training row has
+    them as they stood some random time before its own.
+    """
+
+    kind, reads, part, position, derived = "series", ("category", "number", "date"), "numbers", 91, True
+
+    columns: tuple[str, ...]  # those that name the series, then the date
+    places: np.ndarray  # (columns,) int64: theirs in `Rows.codes`
+    factors: np.ndarray  # (columns - 1,) int64: a series' key is the sum of its codes times these
+    keys: np.ndarray  # (series,) int64, increasing
+    values: np.ndarray  # (series + 1, seasons + 1, features) float32; the last series is any other
+    first_year_weight: float = 1.0  # in training, of a row that has no year before
+
+    def __post_init__(self) -> None:
+        ensure(
+            self.places.dtype == self.factors.dtype == self.keys.dtype == np.int64
+            and self.places.shape == (len(self.columns),) == (self.factors.size + 1,)
+            and self.values.dtype == np.float32
+            and self.values.ndim == 3
+            and self.keys.shape == (len(self.values) - 1,)
+            and self.keys.size,
+            "The series' statistics are inconsistent.",
+        )
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        season = SeasonEncoder.of(sample) if encodings.level_statistics else None
+        if not (season and sample.outcomes) or (names := series_columns(sample, encodings)) is None:
+            return
+        columns, coded = (*names, sample.time_column), [name for name, _ in sample.code_columns]
+        if (
+            not set(columns) <= set(coded)
+            or (rows := sample.outcomes.sample).targets.shape[1] > _MOST_OUTPUTS
+        ):
+            return
+        places = np.array([coded.index(name) for name in columns], np.int64)
+        levels = [sample.code_columns[place][1] for place in places[:-1]]
+        factors = np.cumprod([1, *levels], dtype=np.int64)[:-1]
+        keys = np.unique(rows.codes[:, places[:-1]] @ factors)
+        if len(keys) * (np.ptp(season.periods(rows.turns)) + 1) > _MOST_CELLS:
+            return
+        past = _Past(sample, places, factors, keys)
+        # Later rows will have a year before. Rows without would teach the seasons a second time.
+        enough = sample.additive and past.at_training(rows)[:, -1].mean() >= _ENOUGH_WITH_A_YEAR
+        values = past.at_the_end()
+        yield cls(columns, places, factors, keys, values, _FIRST_YEAR_WEIGHT if enough else 1.0), None
+        if sample.additive:
+            yield ForecastEncoder(columns, places, factors, keys, _forecast(values, past.line(rows))), None
+
+    def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
+        past = _Past(sample, self.places, self.factors, self.keys)
+        return lambda rows: past.at_training(rows)[None]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[2]
+
+    def features(self) -> list[Feature]:
+        names = [f"{kind} {at + 1}" for kind in _KINDS for at in range(self.width // len(_KINDS))]
+        return [Feature(self.columns[-1], f"series ({name})") for name in (*names, "has a year before")]
+
+    def describe(self, column: str) -> str:
+        return (
+            "with each series' level, growth and target a year before"
+            if column == self.columns[-1]
+            else "names the series"
+        )
+
+    def emphasis(self, encoded: np.ndarray) -> np.ndarray | None:
+        return (
+            None if self.first_year_weight == 1 else np.where(encoded[:, -1] > 0, 1, self.first_year_weight)
+        )
+
+    def encode(self, source: Rows) -> np.ndarray:
+        codes = source.parts["codes"]
+        return self.values[_series_of(codes, self.places, self.factors, self.keys), codes[:, self.places[-1]]]
+
+
+class ForecastEncoder(SeriesEncoder):
+    """A line through the series' features, to which the network only adds.
+
+    A network that had to pass the level on itself would blur it, and would put the rest down to whichever
+    columns happened to mark the weeks.
+    """
+
+    kind, part, position = "forecast", "offset", 92
+
+    @classmethod
+    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        return iter(())  # `SeriesEncoder` fits it
+
+    def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
+        assert sample.outcomes
+        past = _Past(sample, self.places, self.factors, self.keys)
+        line = past.line(sample.outcomes.sample)
+        return lambda rows: _forecast(past.at_training(rows), line)[None]
+
+    def features(self) -> list[Feature]:
+        return [Feature(self.columns[-1], f"series (forecast {at + 1})") for at in range(self.width)]
+
+    def describe(self, column: str) -> str:
+        return (
+            "a forecast from those is the starting point"
+            if column == self.columns[-1]
+            else "names the series"
+        )
+
+
+def _series_of(codes: np.ndarray, places: np.ndarray, factors: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each row's position in `keys`, or one past the last for a series that is not there."""
+    row_keys = codes[:, places[:-1]] @ factors
+    nearest = np.searchsorted(keys, row_keys).clip(max=len(keys) - 1)
+    return np.where(keys[nearest] == row_keys, nearest, len(keys))
+
+
+class _Past:
+    """Each series' level, growth and seasons, as they stood after each period of the training rows.
+
+    The arrays of sums have the standardised targets' weighted sums, and then their weight, as the last axis.
+    """
+
+    def __init__(self, sample: Sample, places: np.ndarray, factors: np.ndarray, keys: np.ndarray) -> None:
+        season = SeasonEncoder.of(sample)
+        assert season and sample.outcomes
+        self._season, self._seed = season, sample.seed
+        self._series_of = partial(_series_of, places=places, factors=factors, keys=keys)
+        periods, y = season.periods(sample.outcomes.sample.turns), sample.outcomes.sample.targets.toarray()
+        self._first_period, self._steps = int(periods.min()), int(np.ptp(periods)) + 1
+
+        sums = np.zeros((self._steps, len(keys) + 1, y.shape[1] + 1))
+        for rows in sample.outcomes.chunks:
+            standard = (rows.targets.toarray() - y.mean(axis=0)) / np.maximum(y.std(axis=0), 1e-300)
+            summands = np.column_stack([standard, np.ones(len(standard))]) * rows.weights[:, None]
+            np.add.at(sums, (self._step_of(rows), self._series_of(rows.codes)), summands)
+        sums[:, -1] = 0  # a series that a stream's sample missed has no past, like a new one
+        self._follow(sums)
+
+    def _step_of(self, rows: Outcomes) -> np.ndarray:
+        """Each row's period, counted from the first."""
+        steps = self._season.periods(rows.turns).astype(np.int64) - self._first_period
+        return steps.clip(0, self._steps - 1)
+
+    def _follow(self, sums: np.ndarray) -> None:
+        """Go through the periods in order. `sums` is (steps, series, targets + 1)."""
+        seasons, (_, series, width) = self._season.seasons, sums.shape
+        recent = np.zeros((2, series, width))  # fading sums of the targets, and of their growth in a year
+        self._by_season = np.zeros((seasons, series, width))
+        self._level_and_growth = np.zeros((self._steps + 1, 2, series, width - 1), np.float32)
+        self._year_before = np.zeros(sums.shape, np.float32)
+        for step, period in enumerate(sums):
+            same_season = self._by_season[(self._first_period + step) % seasons]
+            self._year_before[step] = _mean_and_flag(same_season)
+            growth = period * (same_season[:, -1:] > 0)
+            growth[:, :-1] -= growth[:, -1:] * _mean(same_season)
+            recent[:] = recent * 0.5 ** (1 / (_HALF_LIFE * seasons)) + [period, growth]
+            same_season[:] = same_season * _EARLIER_YEARS + period
+            self._level_and_growth[step + 1] = _mean(recent)
+
+    def at_the_end(self) -> np.ndarray:
+        """`SeriesEncoder.values`."""
+        no_date = np.zeros((1, *self._by_season.shape[1:]))
+        year_before = np.concatenate([no_date, _mean_and_flag(self._by_season)]).transpose(1, 0, 2)
+        level, growth = self._level_and_growth[-1, :, :, None]
+        return _features(level, growth, year_before)
+
+    def at_training(self, rows: Outcomes) -> np.ndarray:
+        """(rows, features): as they stood some random time before each row."""
+        steps, series = self._step_of(rows), self._series_of(rows.codes)
+        longest_lag = max(1, min(self._season.seasons, int(_HORIZON * self._steps)))
+        lags = np.random.default_rng(self._seed).integers(longest_lag, size=len(steps))
+        then = self._level_and_growth[np.maximum(steps - lags, np.minimum(steps, 1)), :, series]
+        return _features(then[:, 0], then[:, 1], self._year_before[steps, series])
+
+    def line(self, rows: Outcomes) -> np.ndarray:
+        """The coefficients that `_forecast` takes, by least squares on these rows."""
+        roots = np.sqrt(rows.weights)[:, None]
+        design, y = _design(self.at_training(rows)), rows.targets.toarray()
+        return np.linalg.lstsq(design * roots, y * roots, rcond=1e-5)[0].astype(np.float32)
+
+
+def _mean(sums: np.ndarray) -> np.ndarray:
+    return sums[..., :-1] / np.maximum(sums[..., -1:], 1e-300)
+
+
+def _mean_and_flag(sums: np.ndarray) -> np.ndarray:
+    """The means, and then whether there were any rows."""
+    return np.concatenate([_mean(sums), sums[..., -1:] > 0], axis=-1)
+
+
+def _features(level: np.ndarray, growth: np.ndarray, year_before: np.ndarray) -> np.ndarray:
+    """The features in their order. Where there is no year before, the level stands in for it."""
+    earlier, has_year = year_before[..., :-1], year_before[..., -1:]
+    level, growth = np.broadcast_to(level, earlier.shape), np.broadcast_to(growth, earlier.shape)
+    return np.concatenate(
+        [level, np.where(has_year > 0, earlier, level), growth, has_year], axis=-1, dtype=np.float32
+    )
+
+
+def _design(features: np.ndarray) -> np.ndarray:
+    """Rows that have a year before get coefficients of their own."""
+    has_year = features[..., -1:]
+    without_year = np.concatenate([features, 1 - has_year], -1) * (1 - has_year)
+    return np.concatenate([features * has_year, without_year], -1)
+
+
+def _forecast(features: np.ndarray, line: np.ndarray) -> np.ndarray:
+    return _design(features) @ line

@@ -1,0 +1,64 @@
+"""What every fit tells the user of the training rows, whichever model it is and however it was called."""
+
+import numpy as np
+
+from plainnet.datasets.dataset import Dataset
+from plainnet.encoders.outliers import warn_of_odd_targets
+from plainnet.support.errors import notice, warn
+from plainnet.support.wording import counted, either, listed, option
+from plainnet.training.leaks import find_leaks
+from plainnet.training.targets import FEWEST_TO_JUDGE_A_SHAPE, TargetOptions
+
+_LONG_TAIL = 2.0  # skewness: an exponential distribution's
+
+
+def advise_on(data: Dataset, options: TargetOptions) -> None:
+    """Warn of leaks and of outlying targets, and note gaps and a loss that may suit better."""
+    warn_of_leaks(data)
+    y = data.y
+    if y.ndim == 2 and y.dtype.kind == "f" and (partial := int(np.isnan(y).any(axis=1).sum())):
+        notice(
+            f"In {counted(partial, 'row')} some targets are gaps. Those rows count for their other targets."
+        )
+    if data.classification:
+        return
+    if options.loss in (None, "squared_error"):
+        with_weight = y if data.weights is None else y[data.weights > 0]
+        warn_of_odd_targets(with_weight.reshape(len(with_weight), y[0].size), data.name)
+    if options.loss is None:
+        _suggest_loss(data)
+
+
+def warn_of_leaks(data: Dataset) -> None:
+    schema = data.table.schema
+    features = {column.name for column in schema.used} if schema.kind == "frame" else set()
+    namesakes = [name for name in data.target_names if name in features]
+    if namesakes:
+        warn(
+            f"X has a column {listed(namesakes)} with the target's name. If it is the target, the model only "
+            f"copies it: drop it, or call fit(X, {namesakes[0]!r})."
+        )
+    y = data.y if data.class_numbers is None else data.class_numbers
+    for column in find_leaks(data.table, y, not data.classification):
+        if column not in namesakes:
+            warn(
+                f"Column {column!r} all but equals the target {data.name!r}: a likely leak. If it "
+                "will not be "
+                f"known when you predict, the scores are too good; leave it out{either('', ' with --drop')}."
+            )
+
+
+def _suggest_loss(data: Dataset) -> None:
+    """Say so if the target is counts, or amounts with a long tail. The user knows which errors matter."""
+    y = data.y.ravel()
+    if y.size != len(data.y) or y.size < FEWEST_TO_JUDGE_A_SHAPE or y.min() < 0 or not np.ptp(y):
+        return
+    standard = (scaled := y / y.max()) - scaled.mean()
+    skewness = np.mean(standard**3) / standard.std() ** 3
+    if (y == y.round()).all() and y.min() <= 1 and np.median(y) <= 1000 and skewness > 0.5:
+        what, loss = "looks like counts", "poisson"
+    elif skewness >= _LONG_TAIL:
+        what, loss = "has a long tail", "gamma" if y.min() > 0 else "tweedie"
+    else:
+        return
+    notice(f"{data.name!r} {what}. {option('loss', loss)} may suit it better, and never predicts below 0.")

@@ -1,0 +1,34 @@
+"""What the user asked of a fit, checked. Each family of models says how that becomes the first stages."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.folds import Folds
+from plainnet.training.features import Features
+from plainnet.training.recipe import Recipe
+from plainnet.training.runs import Runs
+from plainnet.training.targets import NO_OPTIONS, TargetOptions
+from plainnet.training.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    target: TargetOptions = NO_OPTIONS
+    seed: int | None = 0  # None for a checkpoint's, or else a random one
+
+    def task(self, data: Dataset, validation: Dataset | None) -> Task:
+        return Task.of(data, self.target)
+
+    def recipe(self, data: Dataset, task: Task, validation: Dataset | None) -> Recipe:
+        raise NotImplementedError
+
+    def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
+        raise NotImplementedError
+
+    def advise_after(self, data: Dataset, recipe: Recipe, features: Features, runs: Runs) -> None:
+        """Tell the user of any other choice that the runs show to be worth trying."""
+
+    def described(self) -> dict[str, Any]:
+        """Those that were set and that shape the result, by name, for a checkpoint to compare."""
+        return {name: value for name, value in vars(self.target).items() if value not in (None, ())}

@@ -1,0 +1,125 @@
+"""The stage of a fit that makes one model of the runs: each is calibrated, then weighted on held-out rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from plainnet.model.ensemble import Ensemble, Member
+from plainnet.model.objectives import Quantiles
+from plainnet.model.record import CandidateRecord
+from plainnet.model.target import SMALLEST_PROBABILITY, Target
+from plainnet.training.calibration import confidence_for, fit_confidence
+from plainnet.training.candidate import Run
+from plainnet.training.held_out import HeldOut
+from plainnet.training.recipe import Recipe
+from plainnet.training.runs import Runs
+
+PRIOR_STRENGTH = 9.0  # in log likelihood, shared by the candidates: how hard the weights are drawn together
+LEAST_WEIGHT = 0.05  # a candidate with less would only slow prediction
+
+_MOST_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """Each sequence has an entry for each finished run."""
+
+    weights: np.ndarray
+    confidences: tuple[float, ...]  # the factor on its logits: 1 / temperature
+    held_out: tuple[HeldOut, ...]  # its outputs times that, for the rows that every run held out
+
+    @classmethod
+    def fit(cls, target: Target, recipe: Recipe, runs: Runs) -> "Combiner":
+        shared_rows = reduce(np.intersect1d, (run.held_out.row_ids for run in runs.finished))
+        confidences, held_out = [], []
+        for run in runs.finished:
+            rows = run.held_out.take(np.searchsorted(run.held_out.row_ids, shared_rows))
+            confidence = 1.0
+            if run.candidate.calibrate and not target.is_regression:
+                confidence = fit_confidence(target.objective, rows.outputs, rows.targets, rows.weights)[0]
+            confidences.append(confidence)
+            held_out.append(replace(rows, outputs=rows.outputs * confidence))
+        if len(held_out) == 1:
+            weights = np.ones(1)
+        elif recipe.keeps_best_only:
+            weights = np.eye(len(held_out))[np.argmin([_error(target, rows) or 0.0 for rows in held_out])]
+        else:
+            weights = weigh(target, held_out)
+        return cls(weights, tuple(confidences), tuple(held_out))
+
+    def predicted(self, target: Target) -> np.ndarray:
+        """The combined model's predictions for the held-out rows."""
+        return np.tensordot(self.weights, [rows.predicted(target) for rows in self.held_out], 1)
+
+    def model(self, target: Target, recipe: Recipe, runs: Runs) -> Ensemble:
+        """The weighted members of the runs, with a record of every candidate."""
+        quantiles = {"quantiles": target.objective.levels if isinstance(target.objective, Quantiles) else ()}
+        members, records = list[Member](), list[CandidateRecord]()
+        for number, run in enumerate(runs.finished):
+            weight = float(self.weights[number])
+            members += self._tempered_members(number, run, recipe) if weight else []
+            settings = recipe.settings_of(run.candidate) | quantiles | {"members": len(run.members)}
+            error = _error(target, self.held_out[number])
+            records.append(CandidateRecord(run.candidate.name, error, weight, run.seconds, settings))
+        records += [
+            CandidateRecord(each.name, None, 0.0, 0.0, recipe.settings_of(each)) for each in runs.diverged
+        ]
+        # The model's history is that of the main run with the most weight.
+        main = [number for number, run in enumerate(runs.finished) if not run.candidate.auxiliary]
+        shown = max(main, key=lambda number: self.weights[number])
+        return runs.finished[shown].as_model(target, members, records[shown].settings, records)
+
+    def _tempered_members(self, number: int, run: Run, recipe: Recipe) -> list[Member]:
+        """The temperature is folded into each last layer, so that nothing that walks the layers needs it."""
+        # Members that trained on the same rows agree too well for their mean to be any softer.
+        averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
+        factor, share = confidence_for(self.confidences[number], averaged), float(self.weights[number])
+        return [
+            replace(each, weights=each.network.scaled(each.weights, factor), share=share)
+            for each in run.members
+        ]
+
+
+def weigh(target: Target, held_out: Sequence[HeldOut], prior: float = PRIOR_STRENGTH) -> np.ndarray:
+    """The weights under which the held-out rows are likeliest, with a prior for when they are few."""
+    count, row_weights = len(held_out), held_out[0].weights
+    if not len(row_weights):
+        return np.full(count, 1 / count)
+    effective_rows = row_weights.sum() ** 2 / np.square(row_weights).sum()
+    some = slice(0, None, 1 + len(row_weights) // _MOST_ROWS)
+    log_loss = _mean_log_loss(target, [rows.take(some) for rows in held_out])
+
+    def cost(logits: np.ndarray) -> float:
+        return effective_rows * log_loss(softmax(logits)) - prior * log_softmax(logits).mean()
+
+    best = minimize(cost, np.zeros(count), method="L-BFGS-B", options={"eps": 1e-6, "maxiter": 50})
+    weights = softmax(best.x)
+    weights[weights < min(LEAST_WEIGHT, weights.max())] = 0
+    return weights / weights.sum()
+
+
+def _mean_log_loss(target: Target, held_out: Sequence[HeldOut]) -> Callable[[np.ndarray], float]:
+    """From candidates' weights to their mixture's negative log likelihood for a row, but for a constant."""
+    y, weights = held_out[0].targets, held_out[0].weights
+    if target.is_regression:  # as if the errors were normal, of unknown size
+        outputs = np.stack([rows.outputs for rows in held_out], axis=-1)
+        losses = target.objective.losses
+        return lambda shares: np.log(np.average(losses(outputs @ shares, y), weights=weights) + 1e-300) / 2
+    truth = target.truth_of(y)
+    chances = np.stack([target.chances(truth, target.decode(rows.outputs)) for rows in held_out], axis=-1)
+    chances = chances.clip(min=SMALLEST_PROBABILITY)
+    return lambda shares: -np.average(np.log(chances @ shares).sum(axis=1), weights=weights)
+
+
+def _error(target: Target, held_out: HeldOut) -> float | None:
+    """The target's `error` on these rows, if there are any."""
+    if not len(held_out.row_ids):
+        return None
+    (truth, weights), width = held_out.answers(target), len(target.labels) or target.width
+    with np.errstate(over="ignore"):
+        losses = target.row_losses(truth, held_out.predicted(target)[:, :width])
+    return float(target.error_from(np.average(losses, weights=weights)))

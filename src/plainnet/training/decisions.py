@@ -1,0 +1,39 @@
+"""The last stage of a fit: what held-out predictions settle about acting on the model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from plainnet.model.ensemble import Ensemble
+from plainnet.model.intervals import Intervals, fit_intervals
+from plainnet.model.record import PredictionSummary
+from plainnet.parameters.checks import Goal
+from plainnet.training.combiner import Combiner
+from plainnet.training.task import Task
+from plainnet.training.thresholds import meeting_goal
+
+
+@dataclass(frozen=True)
+class Decisions:
+    thresholds: tuple[float, ...] = ()  # that meet the user's goal
+    intervals: Intervals | None = None  # for one numeric target
+    predictions: PredictionSummary | None = None  # against which later ones are checked for drift
+
+    @classmethod
+    def fit(cls, task: Task, combiner: Combiner, goal: Goal | None) -> "Decisions":
+        target, predicted = task.target, combiner.predicted(task.target)
+        truth, weights = combiner.held_out[0].answers(target, task.class_weights)
+        point_predictions = predicted[:, : len(target.labels) or target.width]
+        summary = PredictionSummary.of(point_predictions) if len(predicted) else None
+        if goal:
+            return cls(meeting_goal(target, goal, truth, predicted, weights).thresholds, predictions=summary)
+        if target.is_regression and target.width == 1:
+            lowest = target.objective.lowest if target.error == "deviance" else None
+            return cls(intervals=fit_intervals(predicted, truth[:, 0], weights, lowest), predictions=summary)
+        return cls(predictions=summary)
+
+    def applied_to(self, model: Ensemble) -> Ensemble:
+        target = (
+            replace(cast(Any, model.target), thresholds=self.thresholds) if self.thresholds else model.target
+        )
+        record = replace(model.record, predictions=self.predictions)
+        return replace(model, target=target, intervals=self.intervals, record=record)

@@ -1,0 +1,98 @@
+"""What the user asked of a linear model, and the recipe and folds that follow from it."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.folds import AllRows, Folds
+from plainnet.datasets.resampling import cross_validation_folds
+from plainnet.datasets.units import Units
+from plainnet.encoders.base import Encodings
+from plainnet.model.record import LinearStatistics
+from plainnet.parameters.words import TextEncoding
+from plainnet.support.errors import require
+from plainnet.training.advice import advise_on
+from plainnet.training.choices import Choices
+from plainnet.training.encoding import as_examples
+from plainnet.training.features import Features, Preparation
+from plainnet.training.fitting import Fit
+from plainnet.training.linear.incremental import update_classifier, update_least_squares
+from plainnet.training.linear.least_squares import FLOAT32_RESOLUTION, RESOLUTION
+from plainnet.training.linear.spec import LinearSpec
+from plainnet.training.progress import training_figures
+from plainnet.training.recipe import Recipe
+from plainnet.training.task import Task, weigh_classes
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearChoices(Choices):
+    spec: LinearSpec
+    text_encoding: TextEncoding = "tfidf"
+    pretrained: tuple[tuple[str, str], ...] = ()  # as in `Encodings`
+
+    def recipe(self, data: Dataset, task: Task, validation: Dataset | None) -> Recipe:
+        # A float32 column that is the sum of two others is so only to 7 digits.
+        numbers = data.table.numbers
+        is_float32 = len(numbers) and all(column.dtype == np.float32 for column in numbers)
+        resolution = FLOAT32_RESOLUTION if is_float32 else RESOLUTION
+        spec = replace(self.spec, predicts_held_out=bool(self.target.goal), resolution=resolution)
+        encodings = Encodings("raw", "dummy", self.text_encoding, pretrained=self.pretrained)
+        return Recipe((spec,), Preparation(encodings))
+
+    def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
+        """The split is fixed, so that a linear model has no randomness."""
+        if self.spec.strength is not None and not self.target.goal:
+            return AllRows(1)
+        units = Units.of(data)
+        count = int(units.numbers(data).max()) + 1
+        require(
+            count >= 2 * FOLDS or data.keys, f"Cross-validation needs {2 * FOLDS} different rows or more."
+        )
+        return cross_validation_folds(data, min(FOLDS, count), seed=0, units=units)
+
+
+def train_linear_on(
+    data: Dataset, choices: LinearChoices, earlier: Fit | None, classes: np.ndarray | None
+) -> Fit:
+    """`partial_fit`: the model after these rows too. `classes` lists all that will come, for a first call."""
+    _check_one_pass(choices)
+    if earlier is None:
+        advise_on(data, choices.target)
+        task = Task.of(data, choices.target, classes=classes)
+    else:
+        task = Task(
+            earlier.model.target, weigh_classes(choices.target.class_weight, earlier.model.target, data)
+        )
+    recipe = choices.recipe(data, task, None)
+    spec, strength = cast(LinearSpec, recipe.first), cast(float, choices.spec.strength)
+    if earlier is None:
+        job = spec.job(task, Features.fit(data, task, AllRows(1), recipe.preparation, recipe.seed))
+    else:
+        plan, record = earlier.model.leader.plan, earlier.model.record
+        spec = replace(spec, intercept=cast(LinearStatistics, record.linear).fit_intercept)
+        job = spec.job(task, Features.of_examples(plan, as_examples(plan, task, data)))
+        job.history.update(training_figures(record.history))
+    model, state = (earlier.model, earlier.state) if earlier else (None, None)
+    if task.target.is_regression:
+        return Fit(*update_least_squares(job, strength, model, state))
+    return Fit(*update_classifier(job, 0.5 / strength if strength else np.inf, model, state))
+
+
+def _check_one_pass(choices: LinearChoices) -> None:
+    spec, target = choices.spec, choices.target
+    needing_the_rows_again = {
+        "a penalty chosen by cross-validation": spec.strength is None,
+        "l1_ratio": spec.l1_ratio,
+        "another loss": target.loss not in (None, "squared_error"),
+        "other standard errors": spec.standard_errors != "classical",
+        "a threshold's goal": target.goal,
+        'class_weight="balanced"': isinstance(target.class_weight, str),
+    }
+    for what, asked in needing_the_rows_again.items():
+        require(
+            not asked, f"partial_fit sees each row once, and {what} needs them again. Give fit a scan_table."
+        )

@@ -1,0 +1,1 @@
+"""The candidate that is a network: its spec, its members, and the epoch loop that trains them."""

@@ -1,0 +1,119 @@
+"""The stage of a fit that trains the candidates, and the later one that trains the chosen ones again."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plainnet.support.errors import DivergenceError, notice
+from plainnet.training.candidate import Candidate, Run
+from plainnet.training.features import Features
+from plainnet.training.recipe import NoisyTable, Recipe
+from plainnet.training.run_files import RunFile
+from plainnet.training.runtime import Runtime
+from plainnet.training.settings import flat
+from plainnet.training.task import Task
+
+_MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
+
+RunFiles = Callable[
+    [str], RunFile | None
+]  # from a run's name to its place in the checkpoint, if there is one
+
+
+@dataclass(frozen=True)
+class Runs:
+    finished: tuple[Run, ...]
+    diverged: tuple[Candidate, ...] = ()
+
+    @classmethod
+    def fit(cls, recipe: Recipe, task: Task, features: Features, runtime: Runtime, files: RunFiles) -> "Runs":
+        """Train, in order, the candidates that there is time and reason for."""
+        runtime = runtime.with_part_of_the_time(2 if recipe.refits else 1)
+        candidates, finished, errors = recipe.candidates, list[Run](), dict[Candidate, DivergenceError]()
+        for number in range(len(candidates)):
+            candidate, main_runs = candidates[number], _main_runs(finished)
+            # Without held-out rows nothing could weigh a second candidate.
+            if (main_runs or candidate.auxiliary) and not features.validates:
+                continue
+            if main_runs and not _has_time_for(candidate, main_runs, task, features, runtime):
+                break
+            try:
+                finished.append(_timed_fit(candidate, task, features, runtime, files(str(number + 1))))
+            except DivergenceError as error:
+                errors[candidate] = error
+                continue
+            is_first_main_run = not main_runs and not candidate.auxiliary
+            if is_first_main_run and recipe.if_noisy and shows_noise(finished[-1], features, recipe.if_noisy):
+                candidates = recipe.if_noisy.candidates
+        if not _main_runs(finished):
+            raise next(error for candidate, error in errors.items() if not candidate.auxiliary)
+        for candidate, failure in errors.items():
+            notice(f"The model goes without the candidate {candidate.name!r}. {failure}")
+        return cls(tuple(finished), tuple(errors))
+
+    def refitted(
+        self,
+        weights: np.ndarray,
+        recipe: Recipe,
+        task: Task,
+        features: Features,
+        runtime: Runtime,
+        files: RunFiles,
+    ) -> "Runs":
+        """With the members of each run that has weight trained afresh on every row, if the recipe says so.
+
+        The latest rows say most about the future, and a few texts or images cannot be spared. So once such
+        rows have judged the candidates, they are trained on too.
+        """
+        if not (recipe.refits and (features.validates or recipe.holdout.final_members)):
+            return self
+        every_row = features.for_refit(recipe.holdout.final_members or features.members)
+        finished, chosen = list(self.finished), np.flatnonzero(weights).tolist()
+        for done, number in enumerate(chosen):
+            run, own_time = finished[number], runtime.with_part_of_the_time(len(chosen) - done)
+            again = _timed_fit(
+                run.candidate.for_refit(run), task, every_row, own_time, files(f"final-{number + 1}")
+            )
+            finished[number] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
+        return replace(self, finished=tuple(finished))
+
+
+def _main_runs(runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if not run.candidate.auxiliary]
+
+
+def _timed_fit(
+    candidate: Candidate, task: Task, features: Features, runtime: Runtime, file: RunFile | None
+) -> Run:
+    start = time.monotonic()
+    run = candidate.fit(task, features.without(candidate.unread), runtime, file)
+    return replace(run, seconds=time.monotonic() - start)
+
+
+def unexplained(run: Run, features: Features) -> float:
+    """The members' best held-out loss, over a constant guess's."""
+    examples, objective = features.read(0).examples, run.members[0].network.objective
+    constant_loss = objective.constant_loss(examples.targets, examples.weights)
+    return float(np.mean([member.best_loss for member in run.progress.members])) / (constant_loss or np.inf)
+
+
+def shows_noise(run: Run, features: Features, test: NoisyTable) -> bool:
+    """Whether the run peaked early, and left most of the loss unexplained."""
+    best_epoch = np.mean([member.best_epoch for member in run.progress.members])
+    return (
+        best_epoch / flat(run.candidate)["epochs"] < test.early_peak
+        and unexplained(run, features) > test.unexplained
+    )
+
+
+def _has_time_for(
+    candidate: Candidate, runs: Sequence[Run], task: Task, features: Features, runtime: Runtime
+) -> bool:
+    """By how long the arithmetic of the runs so far took."""
+    if runtime.deadline is None:
+        return True
+    work_done = sum(run.candidate.work(task, features, run.progress.epochs) for run in runs)
+    seconds = candidate.work(task, features) * sum(run.seconds for run in runs) / work_done
+    return seconds < _MOST_HURRY * (runtime.deadline - time.monotonic())

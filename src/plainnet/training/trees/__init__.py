@@ -1,0 +1,1 @@
+"""The candidate that is boosted trees."""
