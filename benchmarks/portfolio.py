@@ -18,30 +18,20 @@ from benchmarks import table_data
 from benchmarks.cache import kept, measured
 from benchmarks.common import machine, manifest, print_table
 from plainnet.datasets.arguments import read_dataset
-from plainnet.datasets.resampling import member_folds
-from plainnet.encoders.base import REVISION
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Group
 from plainnet.model.target import Target
-from plainnet.training.boosting import train_trees
 from plainnet.training.calibration import confidence_for, fit_confidence
-from plainnet.training.networks.engine_choice import Runtime
-from plainnet.training.fitting import shows_noise
-from plainnet.training.held_out import HeldOut
-from plainnet.training.members import train_members
 from plainnet.training.combiner import weigh
-from plainnet.training.recipes.blend import TREES, linear_setting, trees_setting
-from plainnet.training.recipes.tables import (
-    PORTFOLIO,
-    WAVES,
-    muon_setting,
-    sharp_setting,
-    smooth_setting,
-    table_candidates,
-)
-from plainnet.training.settings import Problem
-from plainnet.training.shards import encode_dataset, without_leaks
-from plainnet.training.targets import fit_target, rescaled
+from plainnet.training.features import Features
+from plainnet.training.held_out import HeldOut
+from plainnet.training.network_choices import NetworkChoices
+from plainnet.training.recipes.blend import TREES, linear_candidate, trees_candidate
+from plainnet.training.recipes.problem import Problem
+from plainnet.training.recipes.tables import PORTFOLIO, WAVES, muon_candidate, sharp_network, smooth_network
+from plainnet.training.runs import shows_noise
+from plainnet.training.runtime import Runtime
+from plainnet.training.settings import changed
 
 GROUPS, MEMBERS = 5, 4
 
@@ -52,7 +42,7 @@ _OTHERS = {
     "short waves": WAVES,
     "shorter waves": {"length": 0.5, **WAVES},
     "wide waves": {
-        "length": 0.75, "width": 8, "hidden_layer_sizes": (128, 128, 64), "dropout": (0.1,), **WAVES,
+        "length": 0.75, "embedding_width": 8, "hidden_layer_sizes": (128, 128, 64), "dropout": (0.1,), **WAVES,
     },
     "dropped waves": {
         "weight_decay": 0.4, "matrix_rate": 1.5, "dropout": (0.2, 0.05, 0.0), "bin_rate": 0.05,
@@ -66,13 +56,15 @@ _OTHERS = {
     "short": {"length": 0.3, "dropout": (0.25, 0.15, 0.05), **_NOISY},
     "gentle": {"length": 0.5, "activation": "silu", "wave_start": 0.5, "wave_frequency": 0.15, **_NOISY},
 }  # fmt: skip
-NETWORKS = {name: partial(muon_setting, name=name, **own) for name, own in (PORTFOLIO | _OTHERS).items()} | {
-    "smooth": smooth_setting,
-    "sharp": lambda problem: replace(sharp_setting(problem), keep_best=problem.rows >= 10_000),
+NETWORKS = {
+    name: partial(muon_candidate, name=name, **own) for name, own in (PORTFOLIO | _OTHERS).items()
+} | {
+    "smooth": lambda problem: smooth_network(problem).first,
+    "sharp": lambda problem: sharp_network(problem).changed(keep_best=problem.rows >= 10_000).first,
 }
-COMPANIONS = {
-    name: lambda problem, name=name: trees_setting(NETWORKS["fine"](problem), problem, name) for name in TREES
-} | {"linear": lambda problem: linear_setting(NETWORKS["fine"](problem), problem)}
+COMPANIONS = {name: partial(trees_candidate, name=name) for name in TREES} | {
+    "linear": lambda problem: linear_candidate(problem, NETWORKS["fine"](problem))
+}
 CANDIDATES = NETWORKS | COMPANIONS
 
 
@@ -90,20 +82,19 @@ class Trained:
 def train(candidate, split):
     data = read_dataset(split.X, split.y, not split.regression)
     test = read_dataset(split.X_test, split.y_test, not split.regression, schema=data.table.schema)
-    target = fit_target(data, standardise=True)
-    target = rescaled(target, data) if split.regression else target
-    problem, data = Problem(data.table, target), with_copies(data)
-    settings = CANDIDATES[candidate](problem)
-    settings = replace(settings, members=MEMBERS, encodings=replace(settings.encodings, revision=REVISION))
-    with encode_dataset(data, target, settings.encodings) as encoded:
-        shards = without_leaks(encoded, member_folds(data, MEMBERS, settings.validation_fraction, 0))
-        start, seed = time.process_time(), list(CANDIDATES).index(candidate)
-        run = (train_trees if settings.trees else train_members)(target, settings, shards, seed, Runtime())
-        seconds, noisy = time.process_time() - start, not settings.companion and shows_noise(run, shards)
+    choices = NetworkChoices(seed=0)
+    task = choices.task(data, None)
+    target, recipe = task.target, choices.recipe(data, task, None)
+    features = Features.fit(data, task, choices.folds(data, recipe, None), recipe.preparation, recipe.seed)
+    spec = CANDIDATES[candidate](Problem(data.table, target, data.rows))
+    start = time.process_time()
+    run = changed(spec, {"seed": list(CANDIDATES).index(candidate)}).fit(task, features, Runtime(), None)
+    seconds = time.process_time() - start
+    noisy = not spec.auxiliary and shows_noise(run, features, recipe.if_noisy)
     held, factor = run.held_out, 1.0
     if not split.regression:
         factor = fit_confidence(target.objective, held.outputs, held.targets, held.weights)[0]
-    rows, forward = encoded.plan.encode(test.table), fused_forward()
+    rows, forward = features.plan.encode(test.table), fused_forward()
     groups = (Group(each.plan, each.network, [each.weights], np.ones((1, 1, 1))) for each in run.members)
     outputs = np.concatenate([forward(group, rows) for group in groups]) * confidence_for(factor, MEMBERS)
     return Trained(
@@ -113,7 +104,7 @@ def train(candidate, split):
         target.truth(test.y),
         seconds,
         noisy,
-        len(table_candidates(problem, "best", own_shape=False)) == 1,
+        len(recipe.candidates) == 1,
     )
 
 

@@ -108,6 +108,33 @@ def print_sorted(folder):
     print_table(("sorted table", "error", "loaded", "streamed", "difference", "within 2%"), rows)
 
 
+def print_real(folder):
+    """The same command, loaded and streamed. Each table is larger than the survey's sample."""
+    rows = []
+    for name in ("give_me_credit", "rain_australia"):
+        split, train, test = table_data.load_split(name), folder / "train.csv", folder / "test.csv"
+        split.X.assign(answer=split.y).sort_index().to_csv(train, index=False)
+        split.X_test.assign(answer=split.y_test).to_csv(test, index=False)
+        errors, times = [], []
+        for flag in ("--no-stream", "--stream"):
+            runs = [fit(train, "--target", "answer", "--test", test, flag, "--seed", seed) for seed in SEEDS]
+            errors.append(statistics.mean(run.result["metrics"]["log_loss"] for run in runs))
+            times.append(statistics.median(run.seconds for run in runs))
+        gap = errors[1] / errors[0] - 1
+        figures = [*map("{:.4f}".format, errors), f"{gap:+.2%}", verdict(gap <= 0.01)]
+        rows.append((name, *figures, *map("{:.0f}".format, times)))
+    header = (
+        "table",
+        "log loss, loaded",
+        "streamed",
+        "difference",
+        "within 1%",
+        "seconds, loaded",
+        "streamed",
+    )
+    print_table(header, rows)
+
+
 def print_ranks(folder):
     """The default recipe on a stream. Every process has one thread, in Polars too."""
     single = os.environ | dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -137,7 +164,13 @@ def print_slices(folder):
 
 
 def main():
-    parts = {"size": print_size, "sorted": print_sorted, "ranks": print_ranks, "slices": print_slices}
+    parts = {
+        "size": print_size,
+        "sorted": print_sorted,
+        "real": print_real,
+        "ranks": print_ranks,
+        "slices": print_slices,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     print(machine())

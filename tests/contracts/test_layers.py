@@ -14,7 +14,7 @@ from plainnet.model.container import StoredDocument, write_document
 from plainnet.model.layers import Dense, Embedding, Initialisation, Layer, Numbers
 from plainnet.model.network import Network
 from plainnet.model.objectives import SquaredError
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InvariantError
 from plainnet.teaching.differences import check_gradients
 
 # No engine trains trees. tests/estimators/test_blend.py holds them to LightGBM.
@@ -85,8 +85,8 @@ def test_a_layer_has_an_onnx_form(kind):
 
 
 def test_layers_that_do_not_fit_together_are_refused():
-    with pytest.raises(InputError, match="does not fit"):
+    with pytest.raises(InvariantError, match="does not fit"):
         Network((Numbers(0, 3), Dense(0, 4, 1)), SquaredError())
     backwards = Network((Numbers(0, 3), Embedding((2,), 4), Dense(0, 7, 1)), SquaredError())
-    with pytest.raises(InputError, match="cannot run these layers"):
+    with pytest.raises(InvariantError, match="cannot run these layers"):
         ENGINES[0](backwards, StepRule(1), [])

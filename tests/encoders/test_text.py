@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from plainnet.encoders.terms import tokens, vocabulary
 from plainnet.encoders.terms.tokens import tokenise
 from plainnet.encoders.text import fit_text
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InputError, InvariantError
 
 ENCODINGS = ["counts", "tfidf", "subword"]
 
@@ -157,7 +157,7 @@ def test_too_much_text_is_refused(monkeypatch):
 
 
 def test_an_unknown_encoding_lists_the_known_ones():
-    with pytest.raises(InputError, match="counts, tfidf, subword"):
+    with pytest.raises(InvariantError, match="counts, tfidf, subword"):
         fit_text(["a"], "bert")
 
 
@@ -174,5 +174,5 @@ def test_an_unknown_encoding_lists_the_known_ones():
 )
 def test_an_altered_encoder_is_refused(change):
     encoder, _ = fit_text(["a b"], "counts")
-    with pytest.raises(InputError, match="vocabulary"):
+    with pytest.raises((InvariantError, InputError), match="vocabulary"):
         dataclasses.replace(encoder, **change).encode_texts(["a"])

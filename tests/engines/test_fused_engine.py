@@ -16,7 +16,7 @@ from plainnet.encoders.rows import Inputs
 from plainnet.engines.fused import engine as engine_module
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InvariantError
 
 LENGTH = 97
 
@@ -95,10 +95,10 @@ def test_indexes_are_checked_before_a_kernel_sees_them():
         (replace(examples, rows=replace(rows, numbers=rows.numbers[:, 1:])), "network's shape"),
         (replace(examples, targets=examples.targets + 1), "class index is out of range"),
     ]:
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(InvariantError, match=message):
             engine.load(broken)
     for row in (-1, LENGTH):
-        with pytest.raises(InputError, match="row number is out of range"):
+        with pytest.raises(InvariantError, match="row number is out of range"):
             engine.train(engine.load(examples), {0: Pass(np.array([row]), np.ones(1))})
 
 

@@ -19,7 +19,7 @@ from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.engines.torch import engine as torch_engine
 from plainnet.engines.torch.engine import TorchEngine
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InvariantError
 
 pytestmark = pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
 
@@ -188,9 +188,9 @@ def test_no_rows_and_wrong_rows(device):
     assert engine.score(chunk, {0: nothing})[0].weight == 0
     assert engine.outputs(chunk, {0: nothing})[0].shape == (0, 1)
     for row in (-1, 10):
-        with pytest.raises(InputError, match="out of range"):
+        with pytest.raises(InvariantError, match="out of range"):
             engine.train(chunk, {0: Pass(np.array([row]), np.ones(1))})
-    with pytest.raises(InputError, match="one learning rate"):
+    with pytest.raises(InvariantError, match="one learning rate"):
         engine.train(chunk, {0: Pass(np.arange(10), np.ones(2))})
 
 

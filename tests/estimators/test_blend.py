@@ -14,7 +14,7 @@ from plainnet import BlendClassifier, BlendRegressor, MLPClassifier, Predictor
 from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import numpy_forward
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InvariantError
 
 RNG, ROWS = np.random.default_rng(0), 600
 X = pl.DataFrame(
@@ -80,7 +80,7 @@ def test_it_loads_explains_and_exports_without_lightgbm(fitted, tmp_path):
 @pytest.mark.parametrize("fault", ["children", "features", "roots"])
 def test_trees_that_would_loop_or_read_out_of_bounds_are_refused(fitted, fault):
     trees = fitted[0].model_.members[0].network.trees
-    with pytest.raises(InputError, match="inconsistent"):
+    with pytest.raises(InvariantError, match="inconsistent"):
         replace(trees, **{fault: np.full_like(getattr(trees, fault), 0 if fault == "children" else 10**6)})
 
 

@@ -385,7 +385,8 @@ def test_code_for_scikit_learns_mlp_runs():
         "schedule": "constant",
         "learning_rate": 0.01,
     }
-    assert (expected | {"momentum": 0.8, "beta2": 0.99, "epochs": 30}).items() <= model.settings_.items()
+    assert (expected | {"momentum": 0.8, "beta2": 0.99}).items() <= model.settings_.items()
+    assert max(each.settings["epochs"] for each in model.model_.record.candidates) == 30
     assert model.n_iter_ == len(model.loss_curve_) == 4  # no epoch after the first gains as much as tol
     np.testing.assert_allclose(np.exp(model.predict_log_proba(rows)), model.predict_proba(rows))
     assert (

@@ -12,12 +12,12 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from plainnet import LinearRegression, load
-from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.support.errors import InputError, InvariantError, PlainnetWarning
 from plainnet.teaching.experiments.linear import noisy_line
 
 SOLVERS = ["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
 PUBLISHED = np.array([4.21509616, 2.77011339])
-strict = pytest.mark.filterwarnings("error")
+strict = pytest.mark.filterwarnings("error", "ignore:.*all but equals the target")
 
 
 @pytest.fixture
@@ -184,7 +184,7 @@ def test_saves_and_loads(shop, tmp_path):
     assert loaded.get_params() == model.get_params()
     assert str(loaded.summary()) == str(model.summary())
     np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
-    with pytest.raises(InputError, match="do not have the network's shapes"):
+    with pytest.raises(InvariantError, match="do not have the network's shapes"):
         replace(
             member := model.model_.leader, weights={name: each[1:] for name, each in member.weights.items()}
         )

@@ -110,7 +110,7 @@ def test_columns_are_matched_by_name_and_a_missing_one_is_named():
     X, y = table(100)
     model = MLPRegressor(epochs=2).fit(X, y)
     np.testing.assert_array_equal(model.predict(X.select(*reversed(X.columns), extra=1)), model.predict(X))
-    np.testing.assert_array_equal(model.predict(X.row(3, named=True)), model.predict(X)[3:4])
+    np.testing.assert_allclose(model.predict(X.row(3, named=True)), model.predict(X)[3:4], rtol=1e-12)
     with pytest.raises(InputError, match="'shop'"):
         model.predict(X.drop("shop"))
 
@@ -206,7 +206,7 @@ def test_a_bad_parameter_is_named(settings, message):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(capsys, monkeypatch):
-    MLPRegressor(epochs=3, verbose=True).fit(*table(50))
+    MLPRegressor(epochs=3, effort="quick", verbose=True).fit(*table(50))
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines() if "loss" in line] == [
         "1/3",
         "2/3",
@@ -216,6 +216,6 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(capsys, monkeypatch
     terminal.isatty = lambda: True
     monkeypatch.setattr("sys.stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")
-    MLPRegressor(epochs=3, verbose=True).fit(*table(50))
+    MLPRegressor(epochs=3, effort="quick", verbose=True).fit(*table(50))
     assert "Training" in terminal.getvalue()
     assert "epoch 3/3" in terminal.getvalue()

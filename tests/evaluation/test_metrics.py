@@ -5,6 +5,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from plainnet.datasets.arguments import read_dataset
 from plainnet.evaluation.metrics import score
+from plainnet.evaluation.scored import constant_guess
 from plainnet.model.objectives import SquaredError
 from plainnet.model.target import MultilabelTarget, RegressionTarget, class_target
 from plainnet.training.targets import fit_target
@@ -41,7 +42,7 @@ def test_multilabel_scores_match_scikit_learn():
 def constant_scores(seen, truth, classification):
     data = read_dataset(np.zeros((len(seen), 1)), seen, classification)
     target = fit_target(data)
-    return score(target, target.truth(truth), data.average())
+    return score(target, target.truth(truth), constant_guess(target, data))
 
 
 def test_regression_scores_match_scikit_learn():

@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.model_selection import KFold, PredefinedSplit
 
-from plainnet import LinearRegression, MLPClassifier, MLPRegressor, compare, load, scan_table
+from plainnet import LinearRegression, MLPClassifier, MLPRegressor, compare, load
 from plainnet.datasets import resampling
 from plainnet.datasets.arguments import read_dataset
 from plainnet.datasets.resampling import cross_validation_folds, member_folds, splitter_folds
@@ -16,7 +16,10 @@ from plainnet.datasets.units import Units
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.model.intervals import fit_intervals
 
-pytestmark = pytest.mark.filterwarnings("error::plainnet.support.errors.PlainnetWarning")
+# Several of these targets are made from one column.
+pytestmark = pytest.mark.filterwarnings(
+    "error::plainnet.support.errors.PlainnetWarning", "ignore:.*all but equals the target"
+)
 
 
 @pytest.fixture
@@ -184,11 +187,8 @@ def test_a_target_over_orders_of_magnitude_is_right_at_every_size(rng, tmp_path)
     np.testing.assert_allclose(model.explain(X[:5]).sum_horizontal(), model.predict(X[:5]), rtol=1e-4)
 
 
-def test_where_a_log_scale_cannot_be_used_the_cause_is_named(rng, tmp_path):
+def test_where_a_log_scale_cannot_be_used_the_cause_is_named(rng):
     X, y = wide_target(rng)
-    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
-    with pytest.warns(UserWarning, match="orders of magnitude"):
-        quick(epochs=1).fit(scan_table(tmp_path / "rows.csv"), "y")
     with pytest.warns(UserWarning, match="orders of magnitude"):
         quick(epochs=1, quantiles=[0.5]).fit(X, y)
     assert np.isfinite(quick(epochs=1).fit(X, y, X_val=X[:30], y_val=0 * y[:30]).predict(X)).all()

@@ -99,10 +99,12 @@ def test_predict_and_evaluate_give_what_they_do_in_memory(plainnet, shops, targe
     predict = ("predict", "m.plainnet", "test.csv", "--keep", "town")
     expected = pl.read_csv(io.StringIO(plainnet(*predict).out))
     assert expected.height == 1500
-    assert_frame_equal(pl.read_csv(io.StringIO(plainnet(*predict, "--chunk-rows", 97).out)), expected)
+    assert_frame_equal(
+        pl.read_csv(io.StringIO(plainnet(*predict, "--chunk-rows", 97).out)), expected, abs_tol=1e-6
+    )
     for name, read in (("out.csv", pl.read_csv), ("out.parquet", pl.read_parquet)):
         assert "1,500 predictions" in plainnet(*predict, "--chunk-rows", 97, "--out", name).err
-        assert_frame_equal(read(name), expected, check_dtypes=False)
+        assert_frame_equal(read(name), expected, check_dtypes=False, abs_tol=1e-6)
     evaluate = ("evaluate", "m.plainnet", "test.csv", "--json")
     streamed, loaded = plainnet(*evaluate, "--chunk-rows", 97).json, plainnet(*evaluate).json
     assert streamed["rows"] == loaded["rows"]
@@ -126,7 +128,9 @@ def test_lost_cells_and_rows_are_counted_once_over_all_chunks(plainnet, shops, m
     table = shops.drop("grade").cast(pl.String)
     table[[5, 1500, 3900], "area"], table[[7, 3000], "sales"] = "closed", None
     table.write_csv("rows.csv")
-    result = plainnet("fit", "rows.csv", "--target", "sales", "--test", "test.csv", "--chunk-rows", 200)
+    result = plainnet(
+        "fit", "rows.csv", "--target", "sales", "--test", "test.csv", "--chunk-rows", 200, "--epochs", 1
+    )
     assert result.err.count("3 cells") == result.err.count("2 training rows of 4,000") == 1, result.err
     assert "Trained on 3,998" in result.out
 

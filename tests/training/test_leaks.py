@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from plainnet import LinearRegression
 from plainnet.columns.inputs import infer_table
 from plainnet.datasets.files import load_dataset
 from plainnet.io.options import ReadOptions
@@ -41,3 +42,12 @@ def test_the_quick_look_at_a_large_table_clears_no_leak(regression):
     y = RANDOM.normal(size=400)[code] if regression else RANDOM.integers(2, size=400)[code]
     table = infer_table(pl.DataFrame({"noise": RANDOM.normal(size=30_000), "code": code, "copy": -y}))
     assert find_leaks(table, y, regression) == ["code", "copy"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_neither_a_lone_column_nor_copies_of_rows_raise_an_alarm():
+    X = RANDOM.normal(size=(60, 3))
+    LinearRegression().fit(X[:, :1], 2 * X[:, 0])
+    LinearRegression().fit(np.tile(X[:, :2], (80, 1)), np.tile(X[:, 2], 80))
+    with pytest.warns(UserWarning, match="'x1' all but equals"):
+        LinearRegression().fit(np.tile(X[:, :2], (80, 1)), np.tile(X[:, 1], 80))

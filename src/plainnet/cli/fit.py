@@ -77,17 +77,8 @@ def fit(
     settings: dict[str, Any],
 ) -> None:
     """Train a model, score it on held-out rows, and save it."""
-    require(test is None or test_fraction is None, "Give --test or --test-fraction, not both.")
-    require(
-        test_fraction is None or 0 < test_fraction < 1,
-        "--test-fraction must be above 0 and below 1. To train the saved model on every row, pass --refit.",
-    )
-    require(out is not None or not refit, "--refit trains the model that is saved, so it needs --out.")
     launch = current_launch()
-    require(
-        model == "mlp" or launch.size == 1,
-        f"Only the MLP trains across ranks. Run --model {model} without torchrun.",
-    )
+    _check_flags(test, test_fraction, refit and out is None, model, launch)
     if {"loss", "exposure"} & settings.keys():  # so that a few distinct counts are not taken for classes
         task = task or "regression"
     if "exposure" in settings:
@@ -96,10 +87,8 @@ def fit(
         _check_outputs([data, test], out, report)
 
     from plainnet.api.fitting import TrainingFile, fit_and_score, new_parameters, open_split
-    from plainnet.evaluation.scored import named_outputs
     from plainnet.training.checkpoints import Checkpoint
     from plainnet.training.requests import runtime_of, save_model
-    from plainnet.training.targets import fit_target
 
     file = TrainingFile(
         data,
@@ -117,8 +106,8 @@ def fit(
         parameters = new_parameters(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
         if not as_json:
             show_data(split.shown)
-        if report and report.class_names:  # refused now, and not after training
-            named_outputs(fit_target(split.train), report.class_names)
+        if report:
+            report.check_class_names(split.train)
         fitted = fit_and_score(parameters, split, share_out(runtime_of(parameters)), checkpoint)
     if fitted is None:
         return
@@ -132,6 +121,21 @@ def fit(
     if report:  # on the model that never saw the held-out rows
         remark = "The saved model was then trained afresh on every row." if refit else ""
         report.on_model(fitted.scored, parameters._values(), fitted.scoring, split.train, remark)
+
+
+def _check_flags(
+    test: Path | None, test_fraction: float | None, refit_unsaved: bool, model: str, launch: Launch
+) -> None:
+    require(test is None or test_fraction is None, "Give --test or --test-fraction, not both.")
+    require(
+        test_fraction is None or 0 < test_fraction < 1,
+        "--test-fraction must be above 0 and below 1. To train the saved model on every row, pass --refit.",
+    )
+    require(not refit_unsaved, "--refit trains the model that is saved, so it needs --out.")
+    require(
+        model == "mlp" or launch.size == 1,
+        f"Only the MLP trains across ranks. Run --model {model} without torchrun.",
+    )
 
 
 def _check_outputs(inputs: list[Path | None], out: Path | None, report: Report | None) -> None:

@@ -31,6 +31,14 @@ class Report:
             "--out and --report name the same file. Give each its own.",
         )
 
+    def check_class_names(self, training: "Dataset") -> None:
+        """So that wrong names are refused before training, and not after it."""
+        from plainnet.evaluation.scored import named_outputs
+        from plainnet.training.targets import fit_target
+
+        if self.class_names:
+            named_outputs(fit_target(training), self.class_names)
+
     def on_model(
         self,
         model: "Ensemble",

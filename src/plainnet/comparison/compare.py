@@ -14,7 +14,7 @@ from plainnet.comparison.ranking import Outcome, metric_names, rank
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
 from plainnet.datasets.resampling import check_given_split, cross_validation_folds, testing_fold
-from plainnet.model.target import class_target
+from plainnet.model.target import Target, class_target
 from plainnet.rivals.base import read_one_target
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
 from plainnet.support.devices import choose_device
@@ -155,41 +155,49 @@ def set_up(
     target, kind = fit_target(data), "classification" if data.classification else "regression"
     warn_of_leaks(data)
 
-    def numbered(rows: Dataset) -> Dataset:
-        return replace(rows, y=target.truth(rows.y).ravel())
-
-    given, data = [Given(X, y, data)], numbered(data)
-    known_keys = True
-    if X_test is not None:
+    given, data = [Given(X, y, data)], _numbered(data, target)
+    groups = data.groups
+    if X_test is None:
+        splits = _own_splits(data, folds, test_fraction, seed)
+    else:
         weight = arguments.get("sample_weight")
         weight = weight if isinstance(weight, str) and weight in getattr(X_test, "columns", ()) else None
         test = read_one_target(X_test, y_test, kind, None, data.table.schema, sample_weight=weight)
         given.append(Given(X_test, y_test, test))
-        test = numbered(test)
-        if data.classification and (new := int((test.y >= len(target.labels)).sum())):
-            require(new < test.rows, f"No test row has one of the training classes, {listed(target.labels)}.")
-            warn(f"Every model is wrong on {counted(new, 'test row')} of a class not seen in training.")
-        check_given_split(data, test)
-        if data.keys and not test.keys:  # only the training rows' keys are ever read
-            test = replace(test, keys=data.keys.take(np.zeros(test.rows, int)))
-            known_keys = False
-        splits = [Fold(*np.split(np.arange(data.rows + test.rows), [data.rows]))]
-        data = data.joined(test)
-    elif folds is not None:
-        splits = cross_validation_folds(data, folds, seed).of(data)
-    else:
-        fraction = 0.2 if test_fraction is None else test_fraction
-        require(
-            isinstance(fraction, Real) and 0 < fraction < 1, "The test fraction must be above 0 and below 1."
-        )
-        splits = testing_fold(data, fraction, seed).of(data)
+        splits = [Fold(np.arange(data.rows), data.rows + np.arange(test.rows))]
+        data = _with_test_rows(data, _numbered(test, target), target)
+        groups = data.groups if test.keys else None
 
     scored = sum(len(fold.validation) for fold in splits)
     notice(f"Comparing on {counted(scored, 'held-out row')} of {len(data.y):,} ({kind}).")
     if scored < _FEW_HELD_OUT and folds is None and X_test is None:
         notice("So few rows can tell few models apart. With folds, every row is scored.")
     ranked = class_target(range(data.y.max() + 1)) if data.classification else target
-    groups = data.groups if known_keys else None
     return Contest(
         data, splits, ranked, int(seed), "auto", DEFAULT_TRANSFORMER, groups, given, target.classes
     )
+
+
+def _numbered(rows: Dataset, target: Target) -> Dataset:
+    """With the targets as numbers, or as class numbers."""
+    return replace(rows, y=target.truth(rows.y).ravel())
+
+
+def _own_splits(data: Dataset, folds: int | None, test_fraction: float | None, seed: int) -> list[Fold]:
+    """Cross-validation's folds if their number is given, and otherwise one that holds out the test rows."""
+    if folds is not None:
+        return cross_validation_folds(data, folds, seed).of(data)
+    fraction = 0.2 if test_fraction is None else test_fraction
+    require(isinstance(fraction, Real) and 0 < fraction < 1, "The test fraction must be above 0 and below 1.")
+    return testing_fold(data, fraction, seed).of(data)
+
+
+def _with_test_rows(data: Dataset, test: Dataset, target: Target) -> Dataset:
+    """The training rows and then the user's test rows, with a word on any that cannot be scored fairly."""
+    if data.classification and (new := int((test.y >= len(target.labels)).sum())):
+        require(new < test.rows, f"No test row has one of the training classes, {listed(target.labels)}.")
+        warn(f"Every model is wrong on {counted(new, 'test row')} of a class not seen in training.")
+    check_given_split(data, test)
+    if data.keys and not test.keys:  # only the training rows' keys are ever read
+        test = replace(test, keys=data.keys.take(np.zeros(test.rows, int)))
+    return data.joined(test)

@@ -182,8 +182,8 @@ def _new_model(name: str, contest: Contest) -> Any:
     if name == "linear":
         return LogisticRegression("auto") if contest.data.classification else LinearRegression(alpha="auto")
     if name in ("mlp", "blend"):
-        noise = np.random.default_rng(0).random((64, 3))
-        MLPRegressor(epochs=1, engine="fused", random_state=0).fit(noise, noise[:, 0]).predict(noise)
+        X, y = np.hsplit(np.random.default_rng(0).random((64, 4)), [3])
+        MLPRegressor(epochs=1, effort="quick", engine="fused", random_state=0).fit(X, y).predict(X)
         kinds = (MLPRegressor, MLPClassifier) if name == "mlp" else (BlendRegressor, BlendClassifier)
         kind = kinds[contest.data.classification]
         return kind(device=contest.device, random_state=contest.seed)

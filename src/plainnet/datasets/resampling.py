@@ -73,7 +73,8 @@ def cross_validation_folds(data: Dataset, count: int, seed: int, units: Units | 
     By time, each fold is a later stretch, and trains on the rows before it.
     """
     require(
-        isinstance(count, Integral) and count >= 2, f"The number of folds must be 2 or more, not {count!r}."
+        isinstance(count, Integral) and count >= 2,
+        f"The number of folds must be from 2 upwards, not {count!r}.",
     )
     if data.keys:
         _require_distinct(data.keys, count + (data.keys.by.kind == "time"))

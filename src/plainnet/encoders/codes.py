@@ -51,24 +51,9 @@ class CodeEncoder(Encoder):
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         if not (encodings.level_statistics and sample.targets):
             return
-        table, found, targets, series = sample.table, [], None, series_columns(sample, encodings) or ()
-        # Later rows have other days, and a constrained number may act only as a number.
-        names = table.schema.names("number") + table.schema.names("date") * (sample.times is None)
-        for name in (name for name in names if name not in (sample.exposure, *encodings.ordinal)):
-            if not is_whole(values := _whole(table, name)):
-                continue
-            rows = np.flatnonzero(~np.isnan(values))
-            if sample.units is not None:  # copies, or a group's rows, would agree on any column
-                rows = rows[np.unique(sample.units[rows], return_index=True)[1]]
-            distinct, places = np.unique(values[rows], return_inverse=True)
-            if name in series:
-                found.append((np.inf, name, distinct.astype(np.int64)))
-            elif encodings.bins < len(distinct) <= min(MAX_LEVELS, len(rows) / _ROWS_A_VALUE):
-                targets = sample.targets()[:, :_MOST_OUTPUTS].toarray() if targets is None else targets
-                found.append((_gain(places, targets[rows], encodings.bins), name, distinct.astype(np.int64)))
-        best = sorted((each for each in found if each[0] >= _LEAST_GAIN), key=lambda each: -each[0])[
-            :_MOST_COLUMNS
-        ]
+        table, found = sample.table, list(_candidates(sample, encodings))
+        worthwhile = [column for column in found if column[0] >= _LEAST_GAIN]
+        best = sorted(worthwhile, key=lambda column: -column[0])[:_MOST_COLUMNS]
         if best:
             encoder = cls(tuple(name for _, name, _ in best), tuple(values for *_, values in best))
             yield encoder, encoder.encode(table)
@@ -89,6 +74,26 @@ class CodeEncoder(Encoder):
 
     def describe(self, column: str) -> str:
         return f"also a category of {counted(len(self.values[self.columns.index(column)]), 'level')}"
+
+
+def _candidates(sample: Sample, encodings: Encodings) -> Iterator[tuple[float, str, np.ndarray]]:
+    """Each column that could be read as codes: what that would gain, its name, and its distinct values."""
+    assert sample.targets
+    table, targets, series = sample.table, None, series_columns(sample, encodings) or ()
+    # Later rows have other days, and a constrained number may act only as a number.
+    names = table.schema.names("number") + (table.schema.names("date") if sample.times is None else [])
+    for name in names:
+        if name in (sample.exposure, *encodings.ordinal) or not is_whole(values := _whole(table, name)):
+            continue
+        rows = np.flatnonzero(~np.isnan(values))
+        if sample.units is not None:  # copies, or a group's rows, would agree on any column
+            rows = rows[np.unique(sample.units[rows], return_index=True)[1]]
+        distinct, value_of_row = np.unique(values[rows], return_inverse=True)
+        if name in series:
+            yield np.inf, name, distinct.astype(np.int64)
+        elif encodings.bins < len(distinct) <= min(MAX_LEVELS, len(rows) / _ROWS_A_VALUE):
+            targets = sample.targets()[:, :_MOST_OUTPUTS].toarray() if targets is None else targets
+            yield _gain(value_of_row, targets[rows], encodings.bins), name, distinct.astype(np.int64)
 
 
 def _gain(places: np.ndarray, targets: np.ndarray, bins: int) -> float:

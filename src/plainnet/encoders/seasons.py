@@ -28,16 +28,12 @@ def is_whole(values: np.ndarray) -> bool:
 
 def series_columns(sample: Sample, encodings: Encodings) -> tuple[str, ...] | None:
     """The columns that name a row's series, which are none for a single one. None if there are no series."""
-    table, schema = sample.table, sample.table.schema
-    if sample.times is None or sample.time_column not in schema.names("date"):
+    table = sample.table
+    if sample.times is None or sample.time_column not in table.schema.names("date"):
         return None
-    codes = {name: pl.Series(table.column(name), dtype=pl.String) for name in schema.names("category")}
-    numbers = (name for name in schema.names("number") if name not in (sample.exposure, *encodings.ordinal))
-    codes |= {name: pl.Series(table.column(name)) for name in numbers if is_whole(table.column(name))}
     most = min(_MOST_SERIES, table.length / _ROWS_A_SERIES)
-    names = [
-        name for name, cells in codes.items() if cells.n_unique() <= most and cells.null_count() < len(cells)
-    ]
+    codes = _possible_names(sample, encodings, most)
+    names = list(codes)
     frame = pl.DataFrame({"time": sample.times} | {str(at): codes[name] for at, name in enumerate(names)})
 
     def distinct(chosen: list[str]) -> int:
@@ -51,6 +47,20 @@ def series_columns(sample: Sample, encodings: Encodings) -> tuple[str, ...] | No
             return None
         chosen = max(options, key=lambda each: (distinct(["time", *each]), -distinct(each)))
     return tuple(names[int(at)] for at in chosen)
+
+
+def _possible_names(sample: Sample, encodings: Encodings, most_values: float) -> dict[str, pl.Series]:
+    """The categories and whole numbers that have few enough values to name a series."""
+    table, schema = sample.table, sample.table.schema
+    columns = {name: pl.Series(table.column(name), dtype=pl.String) for name in schema.names("category")}
+    for name in schema.names("number"):
+        if name not in (sample.exposure, *encodings.ordinal) and is_whole(table.column(name)):
+            columns[name] = pl.Series(table.column(name))
+    return {
+        name: cells
+        for name, cells in columns.items()
+        if cells.n_unique() <= most_values and cells.null_count() < len(cells)
+    }
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Linear, logistic and softmax regression: the network with no hidden layer, trained to its optimum."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -62,6 +63,7 @@ class LinearEstimator(Estimator):
         return summarise(self._model, cast(LinearStatistics, self._model.record.linear))
 
 
+@dataclass(repr=False, eq=False)
 class LinearRegression(Regressor, LinearEstimator, LinearRegressionParameters):
     __doc__ = docstring(
         "Least squares, ridge, the lasso, or a generalised linear model, for one or several targets.",
@@ -97,6 +99,7 @@ class _LinearClassifier(Classifier, LinearEstimator):
         return self._model.coefficients[0]
 
 
+@dataclass(repr=False, eq=False)
 class LogisticRegression(_LinearClassifier, LogisticRegressionParameters):
     __doc__ = docstring(
         "A sigmoid of a linear function. On more than two classes it is softmax regression.",
@@ -105,6 +108,7 @@ class LogisticRegression(_LinearClassifier, LogisticRegressionParameters):
     )
 
 
+@dataclass(repr=False, eq=False)
 class SoftmaxRegression(_LinearClassifier, SoftmaxRegressionParameters):
     __doc__ = docstring(
         "A softmax of one linear function for each class. On two classes it is logistic regression.",

@@ -1,5 +1,6 @@
 """The multilayer perceptrons."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -113,6 +114,7 @@ class _MLP(PortfolioEstimator):
         return [matrix[0] for matrix in self._matrices()]
 
 
+@dataclass(repr=False, eq=False)
 class MLPRegressor(QuantileRegressor, _MLP, MLPRegressorParameters):
     __doc__ = docstring(
         "A multilayer perceptron that predicts one or several numbers." + _RECIPE,
@@ -121,6 +123,7 @@ class MLPRegressor(QuantileRegressor, _MLP, MLPRegressorParameters):
     )
 
 
+@dataclass(repr=False, eq=False)
 class MLPClassifier(Classifier, _MLP, MLPClassifierParameters):
     __doc__ = docstring(
         "A multilayer perceptron that predicts a class, or several labels a row." + _RECIPE,

@@ -116,4 +116,5 @@ def _flat_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Nested settings as the record holds them, with the encodings named as the estimators' parameters."""
     encodings = dict(settings["encodings"])
     named = {f"{kind}_encoding": encodings.pop(kind) for kind in ("numeric", "categorical", "text")}
-    return {name: value for name, value in settings.items() if name != "encodings"} | named | encodings
+    others = {name: value for name, value in settings.items() if name != "encodings"}
+    return {"keep_margin": 0.0} | others | named | encodings  # the earliest files had no margin

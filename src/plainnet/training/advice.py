@@ -3,6 +3,7 @@
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.units import Units
 from plainnet.encoders.outliers import warn_of_odd_targets
 from plainnet.support.errors import notice, warn
 from plainnet.support.wording import counted, either, listed, option
@@ -38,14 +39,27 @@ def warn_of_leaks(data: Dataset) -> None:
             f"X has a column {listed(namesakes)} with the target's name. If it is the target, the model only "
             f"copies it: drop it, or call fit(X, {namesakes[0]!r})."
         )
-    y = data.y if data.class_numbers is None else data.class_numbers
-    for column in find_leaks(data.table, y, not data.classification):
+    for column in _leaks(data):
         if column not in namesakes:
             warn(
                 f"Column {column!r} all but equals the target {data.name!r}: a likely leak. If it "
                 "will not be "
                 f"known when you predict, the scores are too good; leave it out{either('', ' with --drop')}."
             )
+
+
+def _leaks(data: Dataset) -> list[str]:
+    def among(rows: Dataset) -> list[str]:
+        y = rows.y if rows.class_numbers is None else rows.class_numbers
+        return find_leaks(rows.table, y, not rows.classification)
+
+    if len(data.table.schema.used) < 2:  # a model of one column is meant to lean on it
+        return []
+    leaks = among(data)
+    if leaks and (units := Units.of(data)).by == "cells":
+        # Copies of a row stand side by side whichever column sorts them, so only one of each may count.
+        return among(data.take(np.unique(units.numbers(data), return_index=True)[1]))
+    return leaks
 
 
 def _suggest_loss(data: Dataset) -> None:

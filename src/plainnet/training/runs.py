@@ -31,9 +31,10 @@ class Runs:
     def fit(cls, recipe: Recipe, task: Task, features: Features, runtime: Runtime, files: RunFiles) -> "Runs":
         """Train, in order, the candidates that there is time and reason for."""
         runtime = runtime.with_part_of_the_time(2 if recipe.refits else 1)
-        candidates, finished, errors = recipe.candidates, list[Run](), dict[Candidate, DivergenceError]()
-        for number in range(len(candidates)):
-            candidate, main_runs = candidates[number], _main_runs(finished)
+        finished, errors = list[Run](), dict[Candidate, DivergenceError]()
+        for number in range(len(recipe.candidates)):
+            main_runs = _main_runs(finished)
+            candidate = _candidates_after(main_runs, recipe, features)[number]
             # Without held-out rows nothing could weigh a second candidate.
             if (main_runs or candidate.auxiliary) and not features.validates:
                 continue
@@ -43,10 +44,6 @@ class Runs:
                 finished.append(_timed_fit(candidate, task, features, runtime, files(str(number + 1))))
             except DivergenceError as error:
                 errors[candidate] = error
-                continue
-            is_first_main_run = not main_runs and not candidate.auxiliary
-            if is_first_main_run and recipe.if_noisy and shows_noise(finished[-1], features, recipe.if_noisy):
-                candidates = recipe.if_noisy.candidates
         if not _main_runs(finished):
             raise next(error for candidate, error in errors.items() if not candidate.auxiliary)
         for candidate, failure in errors.items():
@@ -82,6 +79,13 @@ class Runs:
 
 def _main_runs(runs: Sequence[Run]) -> list[Run]:
     return [run for run in runs if not run.candidate.auxiliary]
+
+
+def _candidates_after(main_runs: Sequence[Run], recipe: Recipe, features: Features) -> Sequence[Candidate]:
+    """The recipe's candidates, or those for a noisy table if the first run has shown it to be one."""
+    if main_runs and recipe.if_noisy and shows_noise(main_runs[0], features, recipe.if_noisy):
+        return recipe.if_noisy.candidates
+    return recipe.candidates
 
 
 def _timed_fit(

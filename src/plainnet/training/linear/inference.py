@@ -16,6 +16,10 @@ from plainnet.training.linear.scaling import standardise
 
 MOST_COEFFICIENTS, _MOST_WORK = 1_000, 3e10
 
+# Some rows' groups, their standardised X, their weighted gradients and Hessians in the outputs, and their
+# squared Pearson residuals.
+_Block = tuple[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Covariance:
@@ -43,8 +47,7 @@ def covariance(
     scaling, outputs = standardise(design, ridge), objective.outputs
     columns, scaled = len(scaling.scales), scaling.from_users_units(theta)
 
-    def blocks() -> Iterator[tuple[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-        """Groups, standardised X, weighted gradients and Hessians in z, and squared Pearson residuals."""
+    def blocks() -> Iterator[_Block]:
         for problem in design:
             for rows, X in problem.matrices():
                 X, y = (X - scaling.means) / scaling.scales, problem.targets[rows]
@@ -84,23 +87,10 @@ def covariance(
         factors = np.sqrt(dispersions * (2 if objective.metric == "mae" else 1)).repeat(columns)
         spread = inverse * factors * factors[:, None]
     else:
-        clusters = cluster_keys(design) if kind == "cluster" else None
-        meat = np.zeros(flat.shape if clusters is None else (len(clusters), len(flat)))
-        for groups, X, slopes, bends, _ in blocks():
-            if clusters is None:
-                cells = inverse.reshape(outputs, columns, outputs, columns).transpose(0, 2, 1, 3)
-                leverages = bends @ ((X @ cells) * X).sum(axis=-1).transpose(2, 0, 1)
-                # A row that alone decides a coefficient has a leverage of 1, and no residual.
-                slopes = np.linalg.solve((1 + 1e-10) * np.eye(outputs) - leverages, slopes[..., None])[..., 0]
-            scores = (slopes[..., None] * X[:, None]).reshape(len(X), -1)
-            if clusters is None:
-                meat += scores.T @ scores
-            else:  # a group that is no cluster has no weight, so it does not matter where its zeros go
-                np.add.at(meat, np.searchsorted(clusters, groups).clip(max=len(clusters) - 1), scores)
-        if clusters is not None:  # with the usual correction for few clusters and few rows
-            correction = len(clusters) / (len(clusters) - 1) * (counts - 1) / (counts - ranks).clip(1)
-            meat = meat * np.sqrt(correction).repeat(columns)
-            meat = meat.T @ meat
+        if kind == "cluster":
+            meat = _clustered_meat(blocks(), cluster_keys(design), counts, ranks, columns)
+        else:
+            meat = _robust_meat(blocks(), inverse, outputs)
         spread = inverse @ meat @ inverse
 
     # Each row of `reading` turns the scaled θ into one coefficient. Softmax's sum to 0 across classes.
@@ -118,6 +108,37 @@ def covariance(
         for k in range(outputs)
     ]
     return Covariance(errors.reshape(outputs, columns).T, ranks, np.array(wald))
+
+
+def _scores(X: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """(rows, outputs × columns): each row's gradient in θ."""
+    return (slopes[..., None] * X[:, None]).reshape(len(X), -1)
+
+
+def _robust_meat(blocks: Iterator[_Block], inverse: np.ndarray, outputs: int) -> np.ndarray:
+    """Σssᵀ over the rows, with each score as it would have been had its row been left out."""
+    meat, columns = np.zeros(inverse.shape), len(inverse) // outputs
+    cells = inverse.reshape(outputs, columns, outputs, columns).transpose(0, 2, 1, 3)
+    for _, X, slopes, bends, _ in blocks:
+        leverages = bends @ ((X @ cells) * X).sum(axis=-1).transpose(2, 0, 1)
+        # A row that alone decides a coefficient has a leverage of 1, and no residual.
+        left_out = np.linalg.solve((1 + 1e-10) * np.eye(outputs) - leverages, slopes[..., None])[..., 0]
+        scores = _scores(X, left_out)
+        meat += scores.T @ scores
+    return meat
+
+
+def _clustered_meat(
+    blocks: Iterator[_Block], clusters: np.ndarray, rows: np.ndarray, ranks: np.ndarray, columns: int
+) -> np.ndarray:
+    """Σssᵀ over the clusters, with the usual correction for few clusters and few `rows` for each output."""
+    sums = np.zeros((len(clusters), len(ranks) * columns))
+    for groups, X, slopes, _, _ in blocks:
+        # A group that is no cluster has no weight, so it does not matter where its zeros go.
+        np.add.at(sums, np.searchsorted(clusters, groups).clip(max=len(clusters) - 1), _scores(X, slopes))
+    correction = len(clusters) / (len(clusters) - 1) * (rows - 1) / (rows - ranks).clip(1)
+    sums *= np.sqrt(correction).repeat(columns)
+    return sums.T @ sums
 
 
 def cluster_keys(design: Design) -> np.ndarray:

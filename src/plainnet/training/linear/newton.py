@@ -125,16 +125,13 @@ def newton_optimum(
     Returns θ as (columns, outputs), and whether the optimum is finite.
     """
     surface = Surface(design, objective, penalty)
-    scaling, ridge, at, tolerance = surface.scaling, surface.ridge, surface.at, tolerance or surface.tolerance
-    fits, value = at(theta := surface.start(start))
+    scaling, ridge, tolerance = surface.scaling, surface.ridge, tolerance or surface.tolerance
+    fits, value = surface.at(theta := surface.start(start))
     first_value, products, passes, rough = value, np.inf, 0, tolerance >= _ROUGH_TOLERANCE
     coarse = rough and len(ridge) > _MANY_COLUMNS and objective.link == "softmax"
+    most_passes = _MOST_PASSES if design.count > 1 else np.inf  # each reads a stream again
     if rough and scaling.split > _MANY_COLUMNS:  # it may be done before a whole inverse would pay
         precondition, products = _rough_inverse(fits, ridge, 0, objective.outputs), 0
-
-    def hessian(direction: np.ndarray) -> np.ndarray:
-        own = direction.astype(np.float32) if coarse else direction
-        return sum(((each.coarse if coarse else each).bend(own) for each in fits()), ridge * direction)
 
     for _ in range(_MOST_STEPS):
         gradient = surface.gradient(fits, theta)
@@ -142,34 +139,59 @@ def newton_optimum(
         if products >= scaling.split / 20:
             precondition, products = _rough_inverse(fits, ridge, scaling.split, objective.outputs), 0
         step, used = _conjugate_gradients(
-            hessian, precondition, -gradient, value or 1.0, 0.3 if rough else 0.03
+            _hessian(fits, ridge, coarse), precondition, -gradient, value or 1.0, 0.3 if rough else 0.03
         )
         products, passes, promised = products + used, passes + used, -np.vdot(gradient, step)
         converged = promised <= tolerance * value or value < 1e-12 * first_value
-        for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
-            trial_fits, trial = at(theta + length * step)
-            if trial <= value - _SUFFICIENT_DECREASE * length * promised + 1e-14 * value:
-                theta, fits, value = theta + length * step, trial_fits, trial
-                break
+        theta, fits, value = _line_search(surface, theta, step, value, promised) or (theta, fits, value)
         if on_step:
             on_step(scaling.in_users_units(theta))
-        if converged or (design.count > 1 and passes > _MOST_PASSES):
+        if converged or passes > most_passes:
             break
 
     # With no penalty, a class, or a count of 0, that the features mark off has its optimum at infinity.
-    bounded = penalty or objective.link == "identity"
-    if not bounded and max(np.abs(each.X.times(step)).max() for each in fits()) > 0.5:
-        counts = objective.link == "exp"
-        warn(
-            "The features separate "
-            f"{'some rows whose target is 0' if counts else 'the classes of some rows'} perfectly, "
-            "so without a penalty the coefficients grow without limit and their sizes mean nothing. "
-            + (f"Set {option('alpha')} above 0." if counts else f"Use a finite {option('C')}.")
-        )
+    if not penalty and objective.link != "identity" and _still_moves(fits, step):
+        _warn_of_separation(objective)
         return scaling.in_users_units(theta), False
     if not converged:
         warn("The linear model has not converged by Newton's method. A stronger penalty would help.")
     return scaling.in_users_units(theta), True
+
+
+def _hessian(fits: Fits, ridge: np.ndarray, coarse: bool) -> Operator:
+    """The product of the Hessian with a direction. If `coarse`, it is taken in float32."""
+
+    def times(direction: np.ndarray) -> np.ndarray:
+        rounded = direction.astype(np.float32) if coarse else direction
+        return sum(((each.coarse if coarse else each).bend(rounded) for each in fits()), ridge * direction)
+
+    return times
+
+
+def _line_search(
+    surface: Surface, theta: np.ndarray, step: np.ndarray, value: float, promised: float
+) -> tuple[np.ndarray, Fits, float] | None:
+    """The new θ, its fits and its value, after the longest halving of the step that gains enough. Or None."""
+    for length in 0.5 ** np.arange(40):  # far from the optimum, a whole step can overshoot
+        fits, trial = surface.at(theta + length * step)
+        if trial <= value - _SUFFICIENT_DECREASE * length * promised + 1e-14 * value:
+            return theta + length * step, fits, trial
+    return None
+
+
+def _still_moves(fits: Fits, step: np.ndarray) -> bool:
+    """Whether the last step changed some row's output by much, though the loss had stopped falling."""
+    return bool(max(np.abs(each.X.times(step)).max() for each in fits()) > 0.5)
+
+
+def _warn_of_separation(objective: Objective) -> None:
+    counts = objective.link == "exp"
+    warn(
+        "The features separate "
+        f"{'some rows whose target is 0' if counts else 'the classes of some rows'} perfectly, "
+        "so without a penalty the coefficients grow without limit and their sizes mean nothing. "
+        + (f"Set {option('alpha')} above 0." if counts else f"Use a finite {option('C')}.")
+    )
 
 
 def _rough_inverse(fits: Fits, ridge: np.ndarray, dense_columns: int, outputs: int) -> Operator:

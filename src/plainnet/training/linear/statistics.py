@@ -24,10 +24,7 @@ def with_statistics(
     if has_errors and inference.can_afford(design, job.moments.rows, objective.outputs):
         covariance = inference.covariance(design, objective, theta, penalty.ridge, kind)
         errors, ranks = covariance.errors, covariance.ranks
-        if kind == "classical" and (isinstance(objective, Poisson) or not target.is_regression):
-            test = (sums.null_loss - sums.loss) * (1 if target.is_regression else 2)  # the likelihood ratio
-        elif not target.is_multiclass:
-            test = covariance.wald
+        test = _test_of_no_slopes(job, kind, sums.null_loss - sums.loss, covariance.wald)
     ranks = ranks.sum(keepdims=True).round() if target.is_multiclass else ranks.round()
     slopes = ranks - job.intercept * (objective.outputs - 1 if target.is_multiclass else 1)
     freedom = np.full(len(ranks), np.inf)
@@ -47,6 +44,18 @@ def with_statistics(
         l1_ratio=penalty.l1_ratio,
         standard_errors="robust" if isinstance(objective, Huber) and kind != "cluster" else kind,
     )
+
+
+def _test_of_no_slopes(
+    job: Job, kind: StandardErrors, loss_gained: np.ndarray, wald: np.ndarray
+) -> np.ndarray:
+    """χ² for each target: the likelihood ratio where the likelihood is trusted, and otherwise Wald's."""
+    target = job.target
+    if kind == "classical" and not target.is_regression:
+        return 2 * loss_gained
+    if kind == "classical" and isinstance(target.objective, Poisson):
+        return loss_gained  # a deviance is doubled already
+    return np.full(target.width, np.nan) if target.is_multiclass else wald
 
 
 def _explained(loss: np.ndarray, null_loss: np.ndarray, is_regression: bool) -> np.ndarray:
