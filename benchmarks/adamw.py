@@ -4,16 +4,20 @@ Each figure is AdamW's over Muon's, so under 1 means that AdamW has less error, 
 """
 
 import argparse
+import io
 import statistics
+import tarfile
 from contextlib import ExitStack
 from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pandas as pd
+from PIL import Image
 from scipy.sparse import csr_array
 
 from benchmarks import table_data
-from benchmarks.common import machine, print_table, seconds
+from benchmarks.common import SHARED_DATA, machine, print_table, seconds
 from benchmarks.large_table import mixed_table
 from plainnet import MLPClassifier, MLPRegressor
 from plainnet.training import incremental, network_choices, recipes
@@ -66,11 +70,6 @@ def row(label, splits, adamw, muon, **how):
     return found
 
 
-def one_muon_network(problem):
-    """The portfolio's first candidate alone."""
-    return replace(tables.portfolio_recipe(problem, "quick"), if_noisy=None)
-
-
 def adamw_pair(problem, effort, blend):
     """The smooth and the sharp network on a small table, and the sharp one alone on a larger."""
     sharp = tables.sharp_network(problem)
@@ -106,7 +105,11 @@ def beside_text():
         for number in range(3)
     ]
     yield row(
-        "columns beside free text", splits, [], [(text, "adamw_network", one_muon_network)], seeds=SEEDS[:1]
+        "columns beside free text",
+        splits,
+        [],
+        [(text, "adamw_network", tables.muon_network)],
+        seeds=SEEDS[:1],
     )
 
 
@@ -115,33 +118,39 @@ def narrow_sparse():
         replace(split, X=csr_array(split.X.to_numpy(float)), X_test=csr_array(split.X_test.to_numpy(float)))
         for split in load(("spambase", "satimage", "letter", "concrete", "phoneme"))
     ]
-    yield row("a narrow sparse matrix", splits, [], [(text, "adamw_network", one_muon_network)])
+    yield row("a narrow sparse matrix", splits, [(text, "muon_network", tables.adamw_network)], [])
 
 
 def by_chunks():
     splits = load(("california", "adult", "diamonds", "magic", "letter", "bank_marketing"))
     yield row(
-        "partial_fit", splits, [], [(incremental, "adamw_network", one_muon_network)], fit=fit_by_chunks
+        "partial_fit", splits, [], [(incremental, "adamw_network", tables.muon_network)], fit=fit_by_chunks
     )
 
 
 def beside_photos():
-    """Each row has a photo of noise, which the held-out rows must learn to go without."""
-    from PIL import Image
-
-    rng = np.random.default_rng(0)
+    """Tables with a photo of noise in each row, and then photos with columns of noise."""
+    rng, adamw = np.random.default_rng(0), [(recipes, "muon_network", tables.smooth_network)]
 
     def with_photos(X):
-        return X.assign(
-            photo=[
-                Image.fromarray(each) for each in rng.integers(256, size=(len(X), 16, 16, 3), dtype=np.uint8)
-            ]
-        )
+        pixels = rng.integers(256, size=(len(X), 16, 16, 3), dtype=np.uint8)
+        return X.assign(photo=list(map(Image.fromarray, pixels)))
 
     splits = [
         replace(split, X=with_photos(split.X), X_test=with_photos(split.X_test)) for split in load(SMALL[:5])
     ]
-    yield row("columns beside photos", splits, [], [(recipes, "smooth_network", one_muon_network)])
+    yield row("columns that matter, beside photos", splits, adamw, [])
+
+    with tarfile.open(SHARED_DATA / "images" / "cifar10_sample.tar.gz") as archive:
+        files = {entry.name: archive.extractfile(entry).read() for entry in archive if entry.isfile()}
+    names = rng.permutation([name for name in files if name.endswith((".png", ".jpg"))])[:4000]
+    X = pd.DataFrame(rng.normal(size=(len(names), 3)), columns=["a", "b", "c"])
+    X["photo"] = [Image.open(io.BytesIO(files[name])).convert("RGB") for name in names]
+    y = np.array([name.split("/")[-2] for name in names])
+    splits = [
+        table_data.Split("cifar10", False, [], X[:rows], X[3000:], y[:rows], y[3000:]) for rows in (600, 3000)
+    ]
+    yield row("photos that matter, beside columns", splits, adamw, [])
 
 
 def million_rows():

@@ -42,7 +42,8 @@ _OTHERS = {
     "short waves": WAVES,
     "shorter waves": {"length": 0.5, **WAVES},
     "wide waves": {
-        "length": 0.75, "embedding_width": 8, "hidden_layer_sizes": (128, 128, 64), "dropout": (0.1,), **WAVES,
+        "length": 0.75, "embedding_width": 8, "hidden_layer_sizes": (128, 128, 64), "dropout": (0.1,),
+        **WAVES,
     },
     "dropped waves": {
         "weight_decay": 0.4, "matrix_rate": 1.5, "dropout": (0.2, 0.05, 0.0), "bin_rate": 0.05,

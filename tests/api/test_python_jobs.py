@@ -162,6 +162,17 @@ def test_a_checkpoint_continues_to_the_unbroken_model(monkeypatch):
         model.set_params(epochs=None).fit(ROWS, "sales")
 
 
+def test_a_checkpoint_knows_the_users_folds_by_their_rows(monkeypatch):
+    def model(cv):
+        return MLPRegressor(epochs=3, effort="quick", random_state=0, cv=cv, checkpoint="progress")
+
+    interrupted(monkeypatch, model(KFold(3)))
+    with pytest.raises(InputError, match=r"other settings \(cv"):
+        model(KFold(3, shuffle=True, random_state=0)).fit(ROWS, "sales")
+    unbroken = model(KFold(3)).set_params(checkpoint=None).fit(ROWS, "sales")
+    assert_same_weights(model(KFold(3).split(ROWS)).fit(ROWS, "sales"), unbroken)
+
+
 def test_an_unseeded_fit_continues_with_its_checkpoints_seed(monkeypatch):
     model = MLPRegressor(**SMALL | {"random_state": None}, checkpoint=Path("progress"))
     seed = interrupted(monkeypatch, model).members[0].seed

@@ -13,7 +13,14 @@ from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, res
 from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys
-from plainnet.datasets.reader import assemble, checked_weights, feature_types, report_skipped, without_columns
+from plainnet.datasets.reader import (
+    assemble,
+    checked_weights,
+    feature_types,
+    report_skipped,
+    with_some_weight,
+    without_columns,
+)
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_dataset
@@ -71,11 +78,7 @@ def read_dataset(
         data = replace(data, weights=_read_weights(weight_values, table.length)[targets.usable])
     if group_values is not None:
         data = replace(data, keys=_read_groups(group_values, table.length).take(targets.usable))
-    require(
-        data.weights is None or data.weights.any(),
-        "Sample weights must contain at least one non-zero number.",
-    )
-    return data
+    return with_some_weight(data)
 
 
 def _roles(sample_weight: Any, groups: Any, time_by: str | None, tag_separator: str | None) -> Roles:

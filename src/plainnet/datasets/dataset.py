@@ -158,7 +158,7 @@ class Dataset:
         weights = None
         if self.weights is not None or other.weights is not None:
             weights = np.concatenate(
-                [np.ones(each.rows) if each.weights is None else each.weights for each in (self, other)]
+                [np.ones(part.rows) if part.weights is None else part.weights for part in (self, other)]
             )
         table, y = self.table.followed_by(other.table), np.concatenate([self.y, other.y])
         return replace(self, table=table, y=y, weights=weights, keys=keys, origins=None, ids=None)

@@ -66,17 +66,19 @@ def load_dataset(
         "Images have no columns to drop, type, weigh by or split into tags.",
     )
     if whole_photos and holds_photos(path):
-        table, found = load_images(path, Schema("frame", (Column(FILE, "image"),)))
+        table, images = load_images(path, Schema("frame", (Column(FILE, "image"),)))
     else:
-        found = read_pixels(path)
-        table = image_table(found.images, found.white)
-    data = Dataset(table, found.require_labels(), True, ("label",))
-    return checked_classes(_named(data, found, np.arange(data.rows)), task)
+        images = read_pixels(path)
+        table = image_table(images.images, images.white)
+    data = Dataset(table, images.require_labels(), True, ("label",))
+    return checked_classes(_named(data, images, np.arange(data.rows)), task)
 
 
-def _named(data: Dataset, found: ImageSet, rows: np.ndarray) -> Dataset:
+def _named(data: Dataset, images: ImageSet, rows: np.ndarray) -> Dataset:
     return replace(
-        data, origins=rows, ids=pl.Series("file", found.file_names).gather(rows) if found.file_names else None
+        data,
+        origins=rows,
+        ids=pl.Series("file", images.file_names).gather(rows) if images.file_names else None,
     )
 
 
@@ -84,9 +86,11 @@ def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Da
     """Labelled data, read as the training data was."""
     reader = Reader(expected)
     if takes_images(expected.schema, path):
-        table, found = load_images(path, expected.schema)
-        data, counts = reader.label(table, [("label", pl.Series(found.require_labels().tolist()), Formats())])
-        data = _named(data, found, data.row_ids)
+        table, images = load_images(path, expected.schema)
+        data, counts = reader.label(
+            table, [("label", pl.Series(images.require_labels().tolist()), Formats())]
+        )
+        data = _named(data, images, data.row_ids)
     else:
         data, counts = reader.read(load_cells(path, reading))
     reader.report(counts)
@@ -117,5 +121,5 @@ def load_images(path: Path, schema: Schema) -> tuple[Table, ImageSet]:
         files, labels, why_unlabelled = list_photos(path)
         table = Table.of(schema, len(files), {schema.photo_column: list(map(Photo, files))})
         return table, ImageSet(np.empty(0), labels, file_names(path, files), why_unlabelled)
-    found = read_pixels(path, schema.image_shape, schema.image_white)
-    return Table(schema, len(found.images), images=found.images), found
+    images = read_pixels(path, schema.image_shape, schema.image_white)
+    return Table(schema, len(images.images), images=images.images), images

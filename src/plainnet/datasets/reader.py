@@ -60,6 +60,13 @@ def checked_weights(given: Any, name: str) -> np.ndarray:
     return weights
 
 
+def with_some_weight(data: Dataset) -> Dataset:
+    require(
+        data.weights is None or data.weights.any(), "The weights must contain at least one non-zero number."
+    )
+    return data
+
+
 def _find_ids(frame: Frame, schema: Schema, rows: np.ndarray) -> pl.Series | None:
     """These rows of the first column that is no feature and is named like an id."""
     for column in schema.columns:
@@ -103,12 +110,12 @@ def read_training_cells(
     names = [name for name, _, _ in columns]
     types = feature_types(choices, cells.frame.names, names, roles)
     chosen = chosen_types(choices, cells.frame.names)
-    found = from_cells(
+    answers = from_cells(
         columns, _kind_of_task(task, {name: chosen.get(name) for name in names}), roles.tag_separator
     )
-    require(len(found.usable), f"No row has a usable target {listed(names)}.")
+    require(len(answers.usable), f"No row has a usable target {listed(names)}.")
     table = infer_table(without_columns(cells.frame, names), types, cells.formats)
-    return checked_classes(assemble(table, found, cells, roles), task)
+    return checked_classes(with_some_weight(assemble(table, answers, cells, roles)), task)
 
 
 def _kind_of_task(task: str | None, target_types: dict[str, ColumnType | None]) -> Kind | None:

@@ -5,10 +5,12 @@ order, each holds out later rows. `units` are found from the data unless they ar
 """
 
 import warnings
+from copy import deepcopy
 from itertools import cycle, islice
 from math import inf
 from numbers import Integral
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -102,7 +104,7 @@ def cross_validation_folds(data: Dataset, count: int, seed: int, units: Units | 
 def splitter_folds(data: Dataset, cv: Any, members: int | None, units: Units | None = None) -> Folds:
     """A scikit-learn splitter's folds: one for each member, which take them in turn if `members` is given."""
     units = units or Units.of(data)
-    y = data.y.reshape(len(data.y), -1) if data.class_numbers is None else data.class_numbers
+    y = _y_for_splitters(data)
     folds, unit_of_row = _split_by(cv, y, data.groups), units.numbers(data)
     parts_a_unit = units.by != "row" and any(
         np.isin(unit_of_row[fold.validation], unit_of_row[fold.training]).any() for fold in folds
@@ -122,6 +124,20 @@ def splitter_folds(data: Dataset, cv: Any, members: int | None, units: Units | N
         warn("cv's fixed splits put rows of one group on both sides, so validation will look too good.")
     require(folds and all(len(fold.training) for fold in folds), "cv must give every fold training rows.")
     return Listed(tuple(islice(cycle(folds), members or len(folds))), len(y), units)
+
+
+def splits_checksum(data: Dataset, cv: Any) -> int:
+    """Equal for two splitters, or lists of splits, only if they split these rows alike."""
+    checksum = 0
+    for fold in _split_by(deepcopy(cv), _y_for_splitters(data), data.groups):  # a copy keeps its random state
+        checksum = crc32(
+            np.concatenate([fold.training, [-1], fold.validation]).astype("<i8").tobytes(), checksum
+        )
+    return checksum
+
+
+def _y_for_splitters(data: Dataset) -> np.ndarray:
+    return data.y.reshape(len(data.y), -1) if data.class_numbers is None else data.class_numbers
 
 
 def _split_by(cv: Any, y: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
@@ -170,10 +186,11 @@ def check_given_split(train: Dataset, test: Dataset) -> None:
 
 
 def _require_distinct(keys: SplitKeys, fewest: int) -> None:
-    found = keys.values.n_unique()
+    distinct = keys.values.n_unique()
     require(
-        found >= fewest,
-        f"{keys.by} finds only {counted(found, keys.by.kind)}, and needs at least {fewest} to hold some out.",
+        distinct >= fewest,
+        f"{keys.by} finds only {counted(distinct, keys.by.kind)}, and needs at least {fewest} to "
+        "hold some out.",
     )
 
 

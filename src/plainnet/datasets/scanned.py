@@ -105,8 +105,8 @@ class ScannedRows:
         """Rows that are only scored have had no survey, so they get one now."""
         if self.surveyed:
             return self.filtered(self.surveyed)
-        found = survey(self.source.scan.share, self.source.seed)
-        return self.filtered(self.source.read(found.sample, found.row_numbers)[0])
+        drawn = survey(self.source.scan.share, self.source.seed)
+        return self.filtered(self.source.read(drawn.sample, drawn.row_numbers)[0])
 
 
 def scan_dataset(
@@ -126,20 +126,20 @@ def scan_dataset(
         )
     first_chunk = chunk_cells(scan.stream, next(scan.stream.chunks()))
     names = [target_cells(first_chunk, target)[0] for target in targets]
-    found = survey(scan.share, seed, names[0])
-    if found.sample.height < found.rows:
-        notice(f"The columns are typed from {found.sample.height:,} of the {found.rows:,} rows.")
+    drawn = survey(scan.share, seed, names[0])
+    if drawn.sample.height < drawn.rows:
+        notice(f"The columns are typed from {drawn.sample.height:,} of the {drawn.rows:,} rows.")
     with UnreadableTally().counting():  # and dropped, as the pass over all the rows counts them again
-        sample, expected = _typed_sample(scan, found, names, choices, task, roles)
+        sample, expected = _typed_sample(scan, drawn, names, choices, task, roles)
     source = Source(replace(scan, choices=choices), Reader(expected, training=True), what, seed)
-    return replace(sample, stream=ScannedRows(source, min(1, found.sample.height / found.rows), sample))
+    return replace(sample, stream=ScannedRows(source, min(1, drawn.sample.height / drawn.rows), sample))
 
 
 def _typed_sample(
-    scan: TableScan, found: Survey, names: list[str], choices: ColumnChoices, task: str | None, roles: Roles
+    scan: TableScan, drawn: Survey, names: list[str], choices: ColumnChoices, task: str | None, roles: Roles
 ) -> tuple[Dataset, Expected]:
     """The survey's sample as a dataset, and how to read the other rows alike."""
-    cells = chunk_cells(scan.stream, found.sample)
+    cells = chunk_cells(scan.stream, drawn.sample)
     sample = read_training_cells(cells, names, choices, task, roles)
     expected = Expected.like(sample)
     if sample.classes is None and not sample.tags:
@@ -147,7 +147,7 @@ def _typed_sample(
         expected.target_reader.amounts = {
             name: infer_column(name, given, "number", formats)[0] for name, given, formats in columns
         }
-    return replace(sample, origins=found.row_numbers[sample.row_ids]), expected
+    return replace(sample, origins=drawn.row_numbers[sample.row_ids]), expected
 
 
 def scan_for_scoring(scan: TableScan, like: Expected | Dataset) -> Dataset:

@@ -230,13 +230,13 @@ class Estimator(BaseEstimator, Parameters):
             data = self._read_like(self._model.schema, X, y, sample_weight, target.tags)
             if not np.isnan(target.truth(data.y)).any() and not target.tags:
                 return usual(data.table, data.y, data.weights)
-            found = score_dataset(self.model_, data, self._forward).metrics[metric]
+            value = score_dataset(self.model_, data, self._forward).metrics[metric]
         else:
             require(
                 isinstance(sample_weight, str | None), "With a scan, sample_weight is the name of a column."
             )
-            found = self._score_scan(X, y, sample_weight).metrics[metric]
-        return np.nan if found is None else found
+            value = self._score_scan(X, y, sample_weight).metrics[metric]
+        return np.nan if value is None else value
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a value or a class for each row, shaped and typed as `y` was in `fit`.
@@ -282,10 +282,10 @@ class Estimator(BaseEstimator, Parameters):
         """
         from plainnet.evaluation.drift import find_drift
 
-        found = find_drift(self._model, self._tables(X), self._forward)
-        if found.predictions:
-            warn(found.predictions)
-        return found.columns
+        changes = find_drift(self._model, self._tables(X), self._forward)
+        if changes.predictions:
+            warn(changes.predictions)
+        return changes.columns
 
     def report(
         self,

@@ -18,7 +18,7 @@ class PortfolioEstimator(Estimator):
     @property
     def candidates_(self) -> pl.DataFrame:
         schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}
-        rows = [[getattr(each, name) for name in schema] for each in self.model_.record.candidates]
+        rows = [[getattr(candidate, name) for name in schema] for candidate in self.model_.record.candidates]
         return pl.DataFrame(rows, schema, orient="row")
 
 

@@ -76,7 +76,7 @@ def several(item: Check, example: str, distinct: bool = False) -> Check:
 
     def convert(name: str, value: Any) -> tuple[Any, ...]:
         is_sequence = isinstance(value, Iterable) and not isinstance(value, str)
-        values = tuple(item(name, each) for each in (value if is_sequence else [value]))
+        values = tuple(item(name, entry) for entry in (value if is_sequence else [value]))
         if distinct:
             require(len(set(values)) == len(values), f"{option(name)} must all differ, not {list(values)}.")
         return values

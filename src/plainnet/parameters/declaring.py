@@ -49,7 +49,9 @@ def parameter(section: Section, check: Check, help: str, *, default: Any = None,
 
 def declared(kind: Any) -> dict[str, Parameter]:
     """The parameters of a class of `Parameters`, or of an instance, by name."""
-    return {each.name: each.metadata["parameter"] for each in fields(kind) if "parameter" in each.metadata}
+    return {
+        entry.name: entry.metadata["parameter"] for entry in fields(kind) if "parameter" in entry.metadata
+    }
 
 
 @dataclass(repr=False, eq=False)

@@ -59,7 +59,7 @@ class Candidate(Variant):
     def signs(self, plan: Plan) -> tuple[int, ...]:
         """As `Network.monotonic`. A column's value is constrained, and the flag for its gaps is not."""
         wanted = {Feature(name, name): sign for name, sign in self.monotonic}
-        return tuple(wanted.get(each, 0) for each in plan.features("numbers")) if wanted else ()
+        return tuple(wanted.get(feature, 0) for feature in plan.features("numbers")) if wanted else ()
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,9 @@ class Checkpoint:
         if path.exists():
             stored = open_file(path)
             return stored.convert(stored.fields, Stages)
-        runs = {each: open_file(each) for each in path.parent.glob(f"{self.name}-[0-9]*.checkpoint")}
+        runs = {
+            run_path: open_file(run_path) for run_path in path.parent.glob(f"{self.name}-[0-9]*.checkpoint")
+        }
         if any(file.version > 1 for file in runs.values()):
             raise InputError(
                 f"The checkpoint in {self.folder} lacks its file {path.name}. Put that back, or give "

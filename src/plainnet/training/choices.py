@@ -29,6 +29,7 @@ class Choices:
     def advise_after(self, data: Dataset, recipe: Recipe, features: Features, runs: Runs) -> None:
         """Tell the user of any other choice that the runs show to be worth trying."""
 
-    def described(self) -> dict[str, Any]:
+    def described(self, data: Dataset) -> dict[str, Any]:
         """Those that were set and that shape the result, by name, for a checkpoint to compare."""
-        return {name: value for name, value in vars(self.target).items() if value not in (None, ())}
+        options = vars(self.target) | {"quantiles": self.target.quantiles or None}
+        return {name: value for name, value in options.items() if value is not None}

@@ -66,7 +66,8 @@ class Combiner:
             error = _error(target, self.held_out[number])
             records.append(CandidateRecord(run.candidate.name, error, weight, run.seconds, settings))
         records += [
-            CandidateRecord(each.name, None, 0.0, 0.0, recipe.settings_of(each)) for each in runs.diverged
+            CandidateRecord(candidate.name, None, 0.0, 0.0, recipe.settings_of(candidate))
+            for candidate in runs.diverged
         ]
         # The model's history is that of the main run with the most weight.
         main = [number for number, run in enumerate(runs.finished) if not run.candidate.auxiliary]
@@ -79,8 +80,8 @@ class Combiner:
         averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
         factor, share = confidence_for(self.confidences[number], averaged), float(self.weights[number])
         return [
-            replace(each, weights=each.network.scaled(each.weights, factor), share=share)
-            for each in run.members
+            replace(member, weights=member.network.scaled(member.weights, factor), share=share)
+            for member in run.members
         ]
 
 

@@ -56,7 +56,7 @@ class ShardEncoder:
             is_sample = data is self.outcomes.data
             outcomes = self.outcomes.sample if is_sample else self.outcomes.of(data, columns.codes)
             versions = {kind: features(outcomes) for kind, features in self.training_features.items()}
-        rows = self.plan.derive(columns, {kind: each[0] for kind, each in versions.items()})
+        rows = self.plan.derive(columns, {kind: arrays[0] for kind, arrays in versions.items()})
         is_grouped = data.keys is not None and data.keys.by.kind == "group"
         return Shard(
             as_examples(self.plan, self.outcomes.task, data, rows),
@@ -67,13 +67,13 @@ class ShardEncoder:
 
     def _member_numbers(self, rows: Rows, versions: Mapping[str, np.ndarray]) -> np.ndarray | None:
         """`Shard.member_numbers`, if any encoder has a version for each member."""
-        members = max((len(each) - 1 for each in versions.values()), default=0)
+        members = max((len(arrays) - 1 for arrays in versions.values()), default=0)
         if not members:
             return None
         blocks = []
         for encoder, columns in self.plan.derived_numbers:
-            shared, own = rows.parts["numbers"][:, columns], versions.get(encoder.kind, np.empty(0))[1:]
-            blocks.append(own if len(own) else np.broadcast_to(shared, (members, *shared.shape)))
+            shared, by_member = rows.parts["numbers"][:, columns], versions.get(encoder.kind, np.empty(0))[1:]
+            blocks.append(by_member if len(by_member) else np.broadcast_to(shared, (members, *shared.shape)))
         return np.concatenate(blocks, axis=2).transpose(1, 0, 2)
 
 

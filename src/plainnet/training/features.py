@@ -10,6 +10,7 @@ from scipy.sparse import hstack, issparse
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows, Fold, Folds
 from plainnet.encoders.base import Encodings, Sample
+from plainnet.encoders.outcomes import TrainingFeatures
 from plainnet.encoders.plan import Plan, fit_columns, with_derived
 from plainnet.encoders.rows import Examples, Rows
 from plainnet.encoders.text import TextEncoder
@@ -86,8 +87,7 @@ class Features:
         plan = plan if layout else with_derived(plan, sample, preparation.encodings)
 
         by_member = preparation.member_features and _can_copy_for_members(data, folds, plan, columns)
-        learnt = {each.kind: own for each in plan.stages[1] if (own := each.for_training(sample, by_member))}
-        encoder = ShardEncoder(plan, outcomes, learnt)
+        encoder = ShardEncoder(plan, outcomes, _training_features(plan, sample, by_member))
         in_memory = encoder.encode(data, columns)
         weight_unit = mean_weight(in_memory.examples)
         adds_copies = preparation.unaccented_copies and bool(data.table.texts) and is_accented(data)
@@ -148,7 +148,7 @@ class Features:
         """(shards, members, 2): how many rows each member trains on, and how many it holds out."""
         folded = (self.read(index) for index in range(len(self.shards)))
         return np.array(
-            [[(len(fold.training), len(fold.validation)) for fold in each.folds] for each in folded]
+            [[(len(fold.training), len(fold.validation)) for fold in shard.folds] for shard in folded]
         )
 
     @property
@@ -211,6 +211,12 @@ def sample_of(data: Dataset, task: Task, folds: Folds, seed: int) -> Sample:
     )
 
 
+def _training_features(plan: Plan, sample: Sample, by_member: bool) -> dict[str, TrainingFeatures]:
+    """For each kind of encoder in the plan that learns from targets: how training rows get its features."""
+    by_kind = {encoder.kind: encoder.for_training(sample, by_member) for encoder in plan.stages[1]}
+    return {kind: features for kind, features in by_kind.items() if features}
+
+
 def _can_copy_for_members(data: Dataset, folds: Folds, plan: Plan, columns: Rows) -> bool:
     """Rows in time order need no copies, since their features come from earlier rows alone."""
     values_per_row = columns.values_per_row + sum(encoder.width for encoder in plan.stages[1])
@@ -248,7 +254,7 @@ def _as_new_texts(plan: Plan, examples: Examples, texts_with_term: np.ndarray) -
     """
     terms, parts, start = examples.rows.parts["sparse"], [], 0
     for encoder in plan.of_type(TextEncoder):
-        own = slice(start, start + encoder.width)
-        parts.append(encoder.as_if_new(terms[:, own], texts_with_term[own]))
+        columns = slice(start, start + encoder.width)
+        parts.append(encoder.as_if_new(terms[:, columns], texts_with_term[columns]))
         start += encoder.width
     return replace(examples, rows=replace(examples.rows, sparse=hstack(parts, format="csr")))

@@ -259,9 +259,12 @@ class Begun:
         had_one = bool(_HOW_TO_TRAIN & choices.settings.keys())
         lists = [today.candidates, *([today.if_noisy.candidates] if today.if_noisy else [])]
         if not had_one and any(
-            all(at < len(own) and own[at].name == each.name for at, each in begun.items()) for own in lists
+            all(at < len(planned) and planned[at].name == candidate.name for at, candidate in begun.items())
+            for planned in lists
         ):
-            return today.with_lists(lambda own: [begun.get(at, each) for at, each in enumerate(own)])
+            return today.with_lists(
+                lambda planned: [begun.get(at, candidate) for at, candidate in enumerate(planned)]
+            )
         candidates = list(begun.values())
         was_a_pair = today.if_noisy and not had_one and choices.effort != "quick" and data.rows < 10_000
         if was_a_pair and len(candidates) == 1:
@@ -358,14 +361,14 @@ def _as_surveyed_then(data: Dataset, test_rows: TestRowsByNumber | None) -> Data
                 yield convert(chunk, rows_kept)
             rows_read, rows_kept = rows_read + whole.height, rows_kept + chunk.height
 
-    found = survey(training_chunks, source.seed, data.target_names[0])
+    drawn = survey(training_chunks, source.seed, data.target_names[0])
     columns = {column.name: column for column in schema.columns}
     levels = {name: count_levels(read_levels(cells, columns[name])) for name, cells in values.items()}
     counted = replace(data.census, levels=levels)
     resurveyed = _Resurveyed(
-        source, stream.sampled_share, stream.surveyed, stream.filters, counted, found.rows
+        source, stream.sampled_share, stream.surveyed, stream.filters, counted, drawn.rows
     )
-    return replace(source.read(found.sample, found.row_numbers)[0], stream=resurveyed)
+    return replace(source.read(drawn.sample, drawn.row_numbers)[0], stream=resurveyed)
 
 
 def _list_values(values: dict[str, pl.Series], chunk: pl.DataFrame, declared: Mapping[str, str]) -> None:
@@ -425,9 +428,9 @@ def _fingerprint(
             )
         if judged and recipe.preparation.texts_as_new:  # which had none of the unaccented copies
             had_weights = task.class_weights is not None or data.weights is not None
-            own = slice(data.rows)
-            own_weights = judged.weights[own] if had_weights and judged.weights is not None else None
-            judged = Examples(judged.rows.take(own), judged.targets[own], own_weights)
+            real_rows = slice(data.rows)
+            own_weights = judged.weights[real_rows] if had_weights and judged.weights is not None else None
+            judged = Examples(judged.rows.take(real_rows), judged.targets[real_rows], own_weights)
         arrays = [rows.astype(np.int64) for fold in shard.folds for rows in (fold.training, fold.validation)]
         for array in (*arrays, *_arrays_of(examples), *(_arrays_of(judged) if judged else ())):
             digest.update(f"{array.shape}".encode())

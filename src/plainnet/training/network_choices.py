@@ -9,7 +9,7 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows, Folds
-from plainnet.datasets.resampling import cross_validation_folds, member_folds, splitter_folds
+from plainnet.datasets.resampling import cross_validation_folds, member_folds, splits_checksum, splitter_folds
 from plainnet.datasets.units import Units
 from plainnet.encoders.pretrained import choose_encoders
 from plainnet.parameters.words import Effort, RecipeName
@@ -100,13 +100,11 @@ class NetworkChoices(Choices):
             if np.median(left) > _MUCH_UNEXPLAINED:
                 notice(f"A pretrained encoder would probably do better: try {option('pretrained', 'auto')}.")
 
-    def described(self) -> dict[str, Any]:
-        cv = self.cv
-        if isinstance(cv, list):  # whose arrays would print only their ends
-            cv = hash(tuple(tuple(np.asarray(rows).tolist()) for split in cv for rows in split))
+    def described(self, data: Dataset) -> dict[str, Any]:
+        cv = self.cv if isinstance(self.cv, Integral | None) else f"splits {splits_checksum(data, self.cv):x}"
         optional = {"pretrained": self.pretrained, "cv": cv, "blend": self.blend or None}
         given = {name: value for name, value in optional.items() if value is not None}
-        return super().described() | {
+        return super().described(data) | {
             "recipe": self.recipe_name,
             "effort": self.effort,
             **given,
@@ -117,5 +115,7 @@ class NetworkChoices(Choices):
 def seeded(recipe: Recipe, seed: int) -> Recipe:
     """The recipe with this seed, and with the following ones for its candidates in turn."""
     return replace(recipe, seed=seed).with_lists(
-        lambda candidates: [changed(each, {"seed": seed + number}) for number, each in enumerate(candidates)]
+        lambda candidates: [
+            changed(candidate, {"seed": seed + number}) for number, candidate in enumerate(candidates)
+        ]
     )

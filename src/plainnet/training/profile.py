@@ -39,7 +39,11 @@ def measured_columns(schema: Schema) -> list[tuple[str, str]]:
 
 def levels_of(model: Ensemble) -> dict[str, Levels]:
     encoders = model.leader.plan.of_type(CategoryEncoder)
-    return {name: own for each in encoders for name, own in zip(each.columns, each.levels, strict=True)}
+    return {
+        name: levels
+        for encoder in encoders
+        for name, levels in zip(encoder.columns, encoder.levels, strict=True)
+    }
 
 
 def measures(model: Ensemble, table: Table) -> Iterator[np.ndarray]:

@@ -64,9 +64,10 @@ def record(history: History, members: list[dict[str, float]]) -> None:
 def mean_history(histories: list[History]) -> History:
     """The history of members that trained apart, as if they had trained together."""
     history: History = {}
-    for epoch in range(max(len(each["train_loss"]) for each in histories)):
+    for epoch in range(max(len(member_history["train_loss"]) for member_history in histories)):
         latest = [
-            {name: values[min(epoch, len(values) - 1)] for name, values in each.items()} for each in histories
+            {name: values[min(epoch, len(values) - 1)] for name, values in member_history.items()}
+            for member_history in histories
         ]
         record(history, latest)
     return history

@@ -31,7 +31,7 @@ class Request:
 
     @classmethod
     def of(cls, data: Dataset, choices: Choices, validation: Dataset | None) -> "Request":
-        described = {name: repr(value) for name, value in choices.described().items()}
+        described = {name: repr(value) for name, value in choices.described(data).items()}
         fingerprints = tuple(fingerprint(rows) for rows in (data, validation) if rows)
         return cls(data.rows, bool(data.stream), described, choices.seed, fingerprints)
 

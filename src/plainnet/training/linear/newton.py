@@ -163,7 +163,7 @@ def _hessian(fits: Fits, ridge: np.ndarray, coarse: bool) -> Operator:
 
     def times(direction: np.ndarray) -> np.ndarray:
         rounded = direction.astype(np.float32) if coarse else direction
-        return sum(((each.coarse if coarse else each).bend(rounded) for each in fits()), ridge * direction)
+        return sum(((fit.coarse if coarse else fit).bend(rounded) for fit in fits()), ridge * direction)
 
     return times
 
@@ -181,7 +181,7 @@ def _line_search(
 
 def _still_moves(fits: Fits, step: np.ndarray) -> bool:
     """Whether the last step changed some row's output by much, though the loss had stopped falling."""
-    return bool(max(np.abs(each.X.times(step)).max() for each in fits()) > 0.5)
+    return bool(max(np.abs(fit.X.times(step)).max() for fit in fits()) > 0.5)
 
 
 def _warn_of_separation(objective: Objective) -> None:

@@ -71,10 +71,15 @@ def walk_to_best_strength(
 
     def judge(strength: float, starts: dict[int, np.ndarray]) -> tuple[float, dict[int, np.ndarray]]:
         loss, thetas = 0.0, {}
-        for fold, own in trainings.items():
+        for fold, training in trainings.items():
             with warnings.catch_warnings(action="ignore", category=PlainnetWarning):
                 thetas[fold] = optimum(
-                    own, objective, Penalty(strength, l1_ratio), None, starts.get(fold), tolerance or _ROUGH
+                    training,
+                    objective,
+                    Penalty(strength, l1_ratio),
+                    None,
+                    starts.get(fold),
+                    tolerance or _ROUGH,
                 )[0]
             held = _held_out(design, fold, thetas[fold])
             loss += held.weights @ objective.losses(held.outputs, held.targets)
@@ -146,8 +151,8 @@ def best_strength_for_least_squares(design: Design, l1_ratio: float) -> float:
     errors = np.zeros(len(strengths))
     for fold, trained_on in enumerate(trains_on):
         gram = grams[trained_on].sum(axis=0)
-        norms = np.sqrt(np.diag(own := centred(gram)).clip(min=1e-300))
-        eigenvalues, vectors = np.linalg.eigh(own / norms / norms[:, None])
+        norms = np.sqrt(np.diag(moments := centred(gram)).clip(min=1e-300))
+        eigenvalues, vectors = np.linalg.eigh(moments / norms / norms[:, None])
         root = np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T * norms
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a lasso has not converged
             slopes = penalised_path(root[:, :width], root[:, width:], strengths, l1_ratio, 1e-6)

@@ -69,7 +69,7 @@ def estimate_work(
     muon_products = 0
     if rule.optimizer == "muon":
         muon_products = rule.muon_rounds * sum(
-            (2 * each.inputs + each.units) * each.units**2 for each in network.dense[:-1]
+            (2 * layer.inputs + layer.units) * layer.units**2 for layer in network.dense[:-1]
         )
     costs = (3 * rule.batch_size * row_products, moving_weights, muon_products)
     return Work(epochs, rows / rule.batch_size, members, *(members * cost for cost in costs))

@@ -109,8 +109,8 @@ class Training:
         parts, rows_before, taken, outputs = [], 0, 0, self.network.outputs
         for shard, (chunk, held_out) in feed.validation(range(self.features.members)):
             rows = {
-                member: own[:: 1 + len(own) * outputs // _MOST_HELD_OUT_VALUES]
-                for member, own in held_out.items()
+                member: numbers[:: 1 + len(numbers) * outputs // _MOST_HELD_OUT_VALUES]
+                for member, numbers in held_out.items()
             }
             for member, predicted in engine.outputs(chunk, rows).items():
                 parts.append(shard.held_out(rows[member], predicted, rows_before))
@@ -124,7 +124,9 @@ class Training:
 def _pace(engine: Engine, feed: Feed, deadline: float, members: Sequence[int]) -> Pace:
     """Time is kept back for the last epoch's validation, and for the held-out predictions."""
     for _, (chunk, rows) in islice(feed.validation(members), 1):
-        engine.score(chunk, {member: own[:1] for member, own in rows.items()})  # compiles, on the first run
+        engine.score(
+            chunk, {member: numbers[:1] for member, numbers in rows.items()}
+        )  # compiles, on the first run
         start = time.monotonic()
         engine.score(chunk, rows)
         deadline -= (time.monotonic() - start) * (feed.shards + 1)

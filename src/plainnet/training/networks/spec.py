@@ -160,8 +160,8 @@ class NetworkSpec(Candidate):
         """A joblib job for each member. Members never affect each other, so the result is the same."""
         alone, jobs = replace(runtime, threads=1, verbose=False), []
         for member, seed in enumerate(seeds):
-            own = training.for_member(member)
-            jobs.append((own, partial(self.first_state, own, [seed]), alone))
+            its_training = training.for_member(member)
+            jobs.append((its_training, partial(self.first_state, its_training, [seed]), alone))
         results = fan_out(Training.run, jobs)
         progress = Progress(
             [result.progress.members[0] for result in results],

@@ -8,7 +8,7 @@ from plainnet.training.recipe import Recipe
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.pretrained import pretrained_recipe
 from plainnet.training.recipes.problem import Problem, textbook_network
-from plainnet.training.recipes.tables import portfolio_recipe, smooth_network
+from plainnet.training.recipes.tables import muon_network, portfolio_recipe
 from plainnet.training.recipes.text import sparse_recipe, text_recipe
 from plainnet.training.settings import changed, flat
 
@@ -44,7 +44,7 @@ def auto_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe
 
 def _with_and_without_pixels(problem: Problem) -> Recipe:
     """Thousands of pixels can drown a table's few columns, so held-out rows say whether they help."""
-    recipe = text_recipe(problem) if problem.table.texts else smooth_network(problem)
+    recipe = text_recipe(problem) if problem.table.texts else muon_network(problem)
     with_pixels = changed(recipe.first, {"name": "pixels", "learning_rate": 0.001})
     without_pixels = changed(recipe.first, {"name": "columns", "unread": ("pixels",)})
     return replace(recipe.changed(pixels="standard_sqrt"), candidates=(with_pixels, without_pixels))

@@ -37,8 +37,8 @@ def blend_recipe(networks: Recipe, problem: Problem, effort: Effort) -> Recipe:
     trees = [changed(trees_candidate(problem, name), {"unread": unread}) for name in names]
     linear = changed(linear_candidate(problem, first), {"unread": unread})
 
-    def with_the_others(own: Sequence[Candidate]) -> list[Candidate]:
-        return [trees[0], own[0], linear, *own[1:], *trees[1:]]
+    def with_the_others(candidates: Sequence[Candidate]) -> list[Candidate]:
+        return [trees[0], candidates[0], linear, *candidates[1:], *trees[1:]]
 
     return networks.with_lists(with_the_others)
 

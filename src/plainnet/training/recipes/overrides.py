@@ -29,7 +29,7 @@ def with_user_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any
     recipe = recipe.with_each(lambda candidate: candidate.with_user_settings(settings))
     # No batch is larger than the data.
     recipe = recipe.with_each(
-        lambda each: changed(each, {"batch_size": min(flat(each).get("batch_size", 0), problem.rows)})
+        lambda spec: changed(spec, {"batch_size": min(flat(spec).get("batch_size", 0), problem.rows)})
     )
     return replace(
         recipe,

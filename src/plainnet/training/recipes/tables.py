@@ -51,7 +51,7 @@ _CANDIDATES = {"quick": 1, "normal": 3, "best": 5}
 
 
 def portfolio_recipe(problem: Problem, effort: Effort) -> Recipe:
-    if problem.rows >= _MOST_FOR_A_PORTFOLIO:
+    if problem.rows >= _MOST_FOR_A_PORTFOLIO:  # which would take twice as long, for little gain
         return sharp_network(problem)
     is_wide = (
         len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
@@ -84,8 +84,13 @@ def muon_candidate(problem: Problem, name: str, length: float = 1.0, **changes: 
     return recipe.changed(**changes).first
 
 
+def muon_network(problem: Problem) -> Recipe:
+    """The portfolio's first candidate alone."""
+    return replace(portfolio_recipe(problem, "quick"), if_noisy=None)
+
+
 def adamw_network(problem: Problem) -> Recipe:
-    """For where one run must do: beside free text, on a sparse matrix, and a chunk at a time."""
+    """For where benchmarks/adamw.py shows that it beats Muon: beside free text, and a chunk at a time."""
     return sharp_network(problem) if problem.rows >= _LARGE else smooth_network(problem)
 
 

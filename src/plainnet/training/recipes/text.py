@@ -3,7 +3,7 @@
 from plainnet.training.recipe import Recipe
 from plainnet.training.recipes.judging import with_judging
 from plainnet.training.recipes.problem import Problem, auto_network
-from plainnet.training.recipes.tables import adamw_network
+from plainnet.training.recipes.tables import adamw_network, muon_network
 from plainnet.training.settings import flat
 
 _UNITS = 64
@@ -32,7 +32,7 @@ def sparse_recipe(problem: Problem) -> Recipe:
     """The columns may mean anything, so one is seldom dropped and all take Adam's steps."""
     width = problem.table.schema.width
     if width <= _NARROW:
-        return adamw_network(problem).changed(sparse_start=None, sparse_dropout=0.0)
+        return muon_network(problem).changed(sparse_start=None, sparse_dropout=0.0)
     recipe, affordable_units = _wide_network(problem), _SPARSE_WEIGHTS // width
     return recipe.changed(
         sparse_dropout=0.2,

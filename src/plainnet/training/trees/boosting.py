@@ -74,7 +74,7 @@ class Boosting:
     ) -> list[dict[str, str]]:
         """The trees of one booster, which trains on the first dataset and is judged on any second."""
         parameters: dict[str, Any] = {
-            name: int(each) if each == int(each) else each for name, each in self.parameters.items()
+            name: int(value) if value == int(value) else value for name, value in self.parameters.items()
         }
         parameters |= {"num_threads": 1, "verbosity": -1, "force_col_wise": True, "feature_pre_filter": False}
         if self.signs:
@@ -110,12 +110,12 @@ def _tasks(objective: Objective) -> list[tuple[int, dict[str, Any]]]:
         return _tasks(objective.point) + [
             (0, {"objective": "quantile", "alpha": q}) for q in objective.levels
         ]
-    own: dict[str, Any] = {"objective": _NAMES[type(objective)]}  # type: ignore[index]
+    parameters: dict[str, Any] = {"objective": _NAMES[type(objective)]}  # type: ignore[index]
     if isinstance(objective, objectives.Huber):
-        own["alpha"] = objective.delta
+        parameters["alpha"] = objective.delta
     if isinstance(objective, objectives.Tweedie):
-        own["tweedie_variance_power"] = objective.power
-    return [(column, own) for column in range(objective.outputs)]
+        parameters["tweedie_variance_power"] = objective.power
+    return [(column, parameters) for column in range(objective.outputs)]
 
 
 def _level_values(
@@ -158,7 +158,9 @@ class _Stopping:
 def _read_trees(text: str) -> list[dict[str, str]]:
     """LightGBM's text has a paragraph for each tree, with a line `name=values` for each of its arrays."""
     paragraphs = text.partition("end of trees")[0].split("\nTree=")[1:]
-    return [dict(line.split("=", 1) for line in each.splitlines() if "=" in line) for each in paragraphs]
+    return [
+        dict(line.split("=", 1) for line in paragraph.splitlines() if "=" in line) for paragraph in paragraphs
+    ]
 
 
 def _layer(
