@@ -5,6 +5,9 @@ CatBoost, in a random order. Leaving out only its own fold is not enough: an emb
 total, and that total less the other folds' is the row's own target.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from plainnet.encoders.outcomes import Outcomes, OutcomeSource
@@ -22,6 +25,14 @@ def crossing_keys(codes: np.ndarray, crossings: np.ndarray) -> np.ndarray:
     return high * KEY_BASE + codes[:, crossings[:, 1]]
 
 
+class _Places(NamedTuple):
+    """For each of some rows: where its level's cells start, where its own turn's is, and where they end."""
+
+    start: np.ndarray
+    turn: np.ndarray
+    end: np.ndarray
+
+
 class _Ledger:
     """One crossing's sums, in a cell for each level and turn. A cell's number is level × turns + turn."""
 
@@ -36,32 +47,45 @@ class _Ledger:
         if waiting >= len(self._parts[0][0]):  # so that each row is sorted only a few times
             self._merge()
 
-    def _merge(self) -> None:
+    def _merge(self) -> np.ndarray:
+        """Add up the entries of each cell. Returns each entry's cell."""
         cells, cell_of_entry = np.unique(
             np.concatenate([cells for cells, _ in self._parts]), return_inverse=True
         )
-        entries = np.hstack([sums for _, sums in self._parts])
+        entries = self._parts[0][1] if len(self._parts) == 1 else np.hstack([sums for _, sums in self._parts])
         self._parts = [(cells, np.array([np.bincount(cell_of_entry, summand) for summand in entries]))]
+        return cell_of_entry
 
-    def close(self) -> None:
-        """Call it after the last `add`, and before anything is read."""
-        self._merge()
+    def close(self) -> np.ndarray:
+        """Call it after the last `add`. If there was only one, it returns the cell of each of those rows."""
+        cell_of_entry = self._merge()
         self._cells, sums = self._parts.pop()
-        self._running = np.hstack([np.zeros((len(sums), 1)), np.cumsum(sums, axis=1)])
-
-    def before(self, levels: np.ndarray, turns: np.ndarray | int) -> np.ndarray:
-        """(summands, rows): the sums over each row's level, in the turns before its own."""
-        # Searching in order is several times as fast, and many rows ask for the same cell.
-        order = np.argsort(wanted := levels * self._turns + turns)
-        first, last = np.empty((2, len(levels)), np.int64)
-        first[order] = np.searchsorted(self._cells, levels[order] * self._turns)
-        last[order] = np.searchsorted(self._cells, wanted[order])
-        return self._running[:, last] - self._running[:, first]
-
-    def levels(self) -> np.ndarray:
-        """Those that any row had, in order."""
+        self._running = np.zeros((len(self._cells) + 1, len(sums)))
+        self._running[1:] = np.cumsum(sums, axis=1).T
         levels = self._cells // self._turns
-        return levels[np.diff(levels, prepend=-1) > 0]
+        self._level_starts = np.append(np.flatnonzero(np.diff(levels, prepend=-1)), len(levels))
+        self.levels = levels[self._level_starts[:-1]]  # that any row had, in order
+        return cell_of_entry
+
+    def places_of_cells(self, cells: np.ndarray) -> _Places:
+        """For rows that are known to be in these cells."""
+        level_of_cell = np.repeat(np.arange(len(self.levels)), np.diff(self._level_starts))
+        levels = level_of_cell[cells]
+        return _Places(self._level_starts[levels], cells, self._level_starts[levels + 1])
+
+    def places(self, levels: np.ndarray, turns: np.ndarray) -> _Places:
+        """For any rows. A level that is not in the ledger has no cells."""
+        start = self._level_starts[np.searchsorted(self.levels, levels)]
+        end = self._level_starts[np.searchsorted(self.levels, levels, "right")]
+        return _Places(start, np.searchsorted(self._cells, levels * self._turns + turns), end)
+
+    def between(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """(rows, summands): the sums over each row's stretch of cells."""
+        return self._running.take(end, axis=0) - self._running.take(start, axis=0)
+
+    def totals(self) -> np.ndarray:
+        """(levels, summands)."""
+        return self.between(self._level_starts[:-1], self._level_starts[1:])
 
 
 class Ledgers:
@@ -77,23 +101,35 @@ class Ledgers:
         self._turn_starts = np.unique(sample.turns)
         if len(sample.turns) < source.rows:
             self._turn_starts = self._turn_starts[:: -(-len(self._turn_starts) // _STREAM_TURNS)]
-        self._end = len(self._turn_starts)  # a turn after every row's
 
-        self._ledgers = [_Ledger(self._end) for _ in crossings]
+        self._ledgers, sample_is_all = [_Ledger(len(self._turn_starts)) for _ in crossings], False
         for chunk in source.chunks:
             turns, summands = self._turns(chunk), self._summands(chunk)
             for ledger, levels in zip(self._ledgers, self._levels(chunk), strict=True):
                 ledger.add(levels, turns, summands)
+            sample_is_all = chunk is sample
+        cells = [ledger.close() for ledger in self._ledgers]
+        if sample_is_all:  # so their cells need no search
+            self._sample_places = list(map(_Ledger.places_of_cells, self._ledgers, cells))
+        else:
+            self._sample_places = list(self._search(sample))
+        self._sample = sample
 
         # Each statistic is standardised by what the sample's rows see in training.
         self._factors, self._centers = np.empty((2, len(crossings), self._width))
-        turns = self._turns(sample)
-        for number, (ledger, levels) in enumerate(zip(self._ledgers, self._levels(sample), strict=True)):
-            ledger.close()
-            seen = _statistics(ledger.before(levels, turns)[: self._width])
+        for number, (ledger, places) in enumerate(zip(self._ledgers, self._sample_places, strict=True)):
+            seen = _statistics(ledger.between(places.start, places.turn)[:, : self._width])
             spread = seen.std(axis=0)
             self._factors[number] = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6)
             self._centers[number] = seen.mean(axis=0) * self._factors[number]
+
+    def _search(self, rows: Outcomes) -> Iterator[_Places]:
+        """The rows' places in each ledger."""
+        turns = self._turns(rows)
+        return (
+            ledger.places(levels, turns)
+            for ledger, levels in zip(self._ledgers, self._levels(rows), strict=True)
+        )
 
     @property
     def _width(self) -> int:
@@ -119,28 +155,28 @@ class Ledgers:
         """`StatisticsEncoder`'s keys, values and center, from all the rows."""
         keys, values = [], []
         for number, ledger in enumerate(self._ledgers):
-            levels = ledger.levels()
-            keys.append(number * KEY_BASE**2 + levels)
-            values.append(
-                _statistics(ledger.before(levels, self._end)[: self._width]) * self._factors[number]
-            )
+            keys.append(number * KEY_BASE**2 + ledger.levels)
+            values.append(_statistics(ledger.totals()[:, : self._width]) * self._factors[number])
         table = np.concatenate([*values, np.zeros((1, self._width))], dtype=np.float32)
         return np.concatenate(keys), table, self._centers.astype(np.float32)
 
     def training_features(self, rows: Outcomes) -> np.ndarray:
         """See `TrainingFeatures`. A row that a member holds out sees all that member's training rows."""
-        turns, versions = self._turns(rows), 1 + self._by_member * len(rows.held_out)
-        features = np.empty((versions, len(turns), len(self._ledgers), self._width), np.float32)
-        for number, (ledger, levels) in enumerate(zip(self._ledgers, self._levels(rows), strict=True)):
-            sums = ledger.before(levels, turns).reshape(versions, self._width, -1)
-            if self._by_member:
-                totals = ledger.before(levels, self._end).reshape(sums.shape)
-                sums[1:] = np.where(rows.held_out[:, None], totals[1:], sums[1:])
-            for version, own_sums in enumerate(sums):
-                features[version, :, number] = (
-                    _statistics(own_sums) * self._factors[number] - self._centers[number]
+        length, versions = len(rows.turns), 1 + self._by_member * len(rows.held_out)
+        features = np.empty((versions, len(self._ledgers), self._width, length), np.float32)
+        all_places = self._sample_places if rows is self._sample else self._search(rows)
+        held_out = [np.flatnonzero(marks) for marks in rows.held_out[: versions - 1]]
+        for number, (ledger, places) in enumerate(zip(self._ledgers, all_places, strict=True)):
+            sums = ledger.between(places.start, places.turn).reshape(length, versions, self._width)
+            for version, unseen in enumerate(held_out, 1):
+                totals = ledger.between(places.start[unseen], places.end[unseen])
+                sums[unseen, version] = totals.reshape(-1, versions, self._width)[:, version]
+            for version in range(versions):
+                statistics = _statistics(sums[:, version]).T
+                features[version, number] = (
+                    statistics * self._factors[number, :, None] - self._centers[number, :, None]
                 )
-        return features.reshape(versions, len(turns), -1)
+        return np.ascontiguousarray(features.reshape(versions, -1, length).transpose(0, 2, 1))
 
 
 def _averaged_targets(rows: Outcomes) -> np.ndarray:
@@ -150,6 +186,6 @@ def _averaged_targets(rows: Outcomes) -> np.ndarray:
 
 
 def _statistics(sums: np.ndarray) -> np.ndarray:
-    """From (width, rows) sums to (rows, width): the log of the count, and each target's shrunken mean."""
-    counts = np.maximum(sums[0], 0)
-    return np.column_stack([np.log1p(counts), *(total / (counts + _PRIOR_ROWS) for total in sums[1:])])
+    """From (rows, width) sums to the log of the count, and each target's shrunken mean."""
+    counts = np.maximum(sums[:, 0], 0)
+    return np.array([np.log1p(counts), *(total / (counts + _PRIOR_ROWS) for total in sums.T[1:])]).T

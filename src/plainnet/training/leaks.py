@@ -10,7 +10,7 @@ from plainnet.columns.table import Table
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 # The share of the target's variation that a column may leave unexplained and still be called a leak.
 _LEFT_OF_CLASSES, _LEFT_OF_AMOUNTS = 0.05, 0.025
-# Few rows clear most columns of numbers quickly. They repeat few of a code's values, so the bar is lax.
+# Few rows clear most columns quickly. They repeat few of a code's values, so the bar is lax.
 _SCREENED_ROWS, _LEFT_WHEN_SCREENED = 2_000, 0.6
 
 
@@ -26,23 +26,26 @@ def find_leaks(table: Table, y: np.ndarray, regression: bool) -> list[str]:
     rows = np.random.default_rng(0).permutation(table.length)[
         :_MOST_ROWS
     ]  # ties must not keep the file's order
-    numbers = dict(zip(schema.names("number"), table.numbers, strict=True))
+    suspects = schema.names("number") + schema.names("category")
     if len(rows) > _SCREENED_ROWS:
         few = rows[:_SCREENED_ROWS]
         screen = _Neighbours.of(y[few], regression)
         if screen.can_judge:
-            numbers = {
-                name: cells
-                for name, cells in numbers.items()
-                if screen.left(cells[few]) <= _LEFT_WHEN_SCREENED
-            }
-    sort_keys = {name: cells[rows] for name, cells in numbers.items()}
-    for name, cells in zip(schema.names("category"), table.categories, strict=True):
-        sort_keys[name] = pl.Series(cells, dtype=pl.String).gather(rows).rank("dense").fill_null(0).to_numpy()
-    if not sort_keys or not (neighbours := _Neighbours.of(y[rows], regression)).can_judge:
+            suspects = [
+                name for name in suspects if screen.left(_sort_keys(table, name, few)) <= _LEFT_WHEN_SCREENED
+            ]
+    if not suspects or not (neighbours := _Neighbours.of(y[rows], regression)).can_judge:
         return []
     allowed = _LEFT_OF_AMOUNTS if regression else _LEFT_OF_CLASSES
-    return [name for name, keys in sort_keys.items() if neighbours.left(keys) <= allowed]
+    return [name for name in suspects if neighbours.left(_sort_keys(table, name, rows)) <= allowed]
+
+
+def _sort_keys(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
+    """These rows of a column of numbers, or of a category's ranks."""
+    cells = table.column(name)
+    if isinstance(cells, np.ndarray):
+        return cells[rows]
+    return pl.Series(cells, dtype=pl.String).gather(rows).rank("dense").fill_null(0).to_numpy()
 
 
 @dataclass(frozen=True)
