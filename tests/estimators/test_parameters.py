@@ -136,6 +136,7 @@ def test_every_way_to_fit_gives_the_same_warnings(plainnet):
     table = TABLE.with_columns(paid=pl.col("sales") * 1.2)
     table[5, "sales"], table[5, "paid"], table[7, "sales"] = 1e4, 1.2e4, None
     table.write_csv("rows.csv")
+    table.tail(100).write_csv("test.csv")
     quick = MLPRegressor(effort="quick", epochs=2)
     fits = {
         "mlp": lambda: quick.fit(table, "sales"),
@@ -147,7 +148,7 @@ def test_every_way_to_fit_gives_the_same_warnings(plainnet):
         "compare": lambda: compare(table, "sales", models="linear", folds=2),
     }
     said = {
-        "command": plainnet("fit", "rows.csv", "--target", "sales", "--epochs", 2, "--test", "rows.csv").err
+        "command": plainnet("fit", "rows.csv", "--target", "sales", "--epochs", 2, "--test", "test.csv").err
     }
     for name, fit in fits.items():
         with warnings.catch_warnings(record=True) as caught:
@@ -159,4 +160,4 @@ def test_every_way_to_fit_gives_the_same_warnings(plainnet):
         "Skipped 1 row of 600",
         "'sales' has 1 outlier",
     ):
-        assert [name for name, text in said.items() if expected not in text] == [], expected
+        assert [name for name, text in said.items() if text.count(expected) != 1] == [], expected

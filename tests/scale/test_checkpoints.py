@@ -115,6 +115,8 @@ def test_one_engine_continues_the_others_checkpoint(plainnet, monkeypatch):
         (lambda table: table.with_columns(pl.col("age").reverse()), (), "other data (as many rows"),
         (lambda table: table, ("--batch-size", 7), "other settings (batch_size 64, not 7)"),
         (lambda table: table, ("--seed", 1), "another seed"),
+        (lambda table: table, ("--stream",), "the data loaded, not streamed"),
+        (lambda table: table, ("--chunk-rows", 500), "other settings (chunk_rows unset, not 500)"),
     ],
 )
 def test_another_runs_checkpoint_is_refused_and_kept(plainnet, rows, change, flags, reason):
@@ -204,6 +206,7 @@ def test_a_released_checkpoint_of_a_default_recipe_finishes(plainnet, name, in_f
     flags, epoch = RELEASED_DEFAULTS[name]
     result = plainnet(*FIT, *flags, "--checkpoint", "progress", "--out", "continued.plainnet")
     assert f"after epoch {epoch}" in result.err
+    assert ("scores will be too good" in result.err) == ("--chunk-rows" in flags)  # whose split parted copies
     assert_ends_as_released(load("continued.plainnet"))
 
 

@@ -4,6 +4,8 @@ Most tests shrink the survey's sample, so that most of the rows are outside it, 
 """
 
 # ruff: noqa: F811  (the fixture is imported, then named as an argument)
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -304,3 +306,42 @@ def test_a_stream_is_judged_once_on_the_users_validation_rows(scanned):
     model = MLPRegressor(members=1, **QUICK).fit(scanned(table), "sales", X_val=new)
     error = np.sqrt(np.mean(np.square(model.predict(new) - new["sales"].to_numpy())))
     assert model.candidates_["loss"][0] == pytest.approx(error, rel=1e-3)
+
+
+@pytest.mark.parametrize("by", [{"groups": "site"}, {"time_by": "site"}])
+def test_a_stream_finds_the_groups_and_times_that_its_even_sample_misses(scanned, rng, by):
+    site = np.append([1, 2, 3], np.full(5997, 4))
+    data = read_dataset(
+        scanned(pl.DataFrame({"site": site, "x": rng.normal(size=6000), "y": rng.normal(size=6000)}), 100),
+        "y",
+        False,
+        **by,
+    )
+    train, test = resampling.testing_fold(data, 0.2, 0).divide(data)
+    assert test.rows and not set(site[row_ids(train)]) & set(site[row_ids(test)])
+
+
+@pytest.mark.parametrize(("lowest", "advice"), [(1, "gamma"), (0, "tweedie"), (-1, None)])
+def test_a_stream_suggests_only_a_loss_that_all_its_rows_allow(scanned, rng, caplog, lowest, advice):
+    table = pl.DataFrame({"x": rng.normal(size=12_000), "y": np.append(rng.lognormal(size=11_999), lowest)})
+    with caplog.at_level("INFO", "plainnet"):
+        LinearRegression().fit(scanned(table, 300, 3000), "y")
+    assert [loss for loss in ("gamma", "tweedie") if loss in caplog.text] == ([advice] if advice else [])
+
+
+def test_copies_in_a_messy_stream_are_split_as_in_the_loaded_file(plainnet, rng):
+    """The sample is typed afresh and the chunks are read alike, so a row must hash the same either way."""
+
+    def row():
+        day = f"{rng.integers(13, 28)}/0{rng.integers(1, 9)}/2024"
+        cells = [day, f"{rng.integers(999)},5 kg", rng.choice(["Yes", "no", ""]), f"0{rng.integers(9)}"]
+        return ";".join([*cells, f"{rng.normal():.3f}".replace(".", ",")])
+
+    rows = [row() for _ in range(200)]
+    Path("rows.csv").write_text(
+        "\n".join(["day;weight;new;code;y", *rng.permutation(rows * 3)]), encoding="utf-8"
+    )
+    command = ("fit", "rows.csv", "--target", "y", "--model", "linear", "--json")
+    assert plainnet(*command, "--chunk-rows", 70).json["baseline"] == pytest.approx(
+        plainnet(*command).json["baseline"]
+    )

@@ -20,8 +20,8 @@ from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed
-from plainnet.training.advice import warn_of_leaks
-from plainnet.training.targets import fit_target
+from plainnet.training.advice import advise_on
+from plainnet.training.targets import NO_OPTIONS, fit_target
 
 _FEW_HELD_OUT = 200
 
@@ -153,7 +153,7 @@ def set_up(
     )
     data = read_one_target(X, y, task, column_types, **arguments)
     target, kind = fit_target(data), "classification" if data.classification else "regression"
-    warn_of_leaks(data)
+    advise_on(data, NO_OPTIONS)
 
     given, data = [Given(X, y, data)], _numbered(data, target)
     groups = data.groups

@@ -25,6 +25,7 @@ from plainnet.rivals.catalogue import RIVALS
 from plainnet.support.errors import InputError, require
 from plainnet.support.processes import ProcessError, call_in_subprocess, can_fan_out, fan_out
 from plainnet.support.wording import listed
+from plainnet.training.advice import already_advised
 
 OWN_MODELS = ("baseline", "linear", "mlp", "blend")
 MODELS = (*OWN_MODELS, *RIVALS)
@@ -157,7 +158,8 @@ def _run_folds(name: Any, contest: Contest) -> Outcome:
         else:
             arguments = {}
         start = time.perf_counter()
-        fitted = clone(model, safe=False).fit(X, y, **arguments)
+        with already_advised():
+            fitted = clone(model, safe=False).fit(X, y, **arguments)
         middle = time.perf_counter()
         predicted = fitted.predict_proba(rows) if contest.data.classification else fitted.predict(rows)
         fit_seconds += middle - start

@@ -58,7 +58,10 @@ def read_dataset(
     weight_values = None if roles.weight else sample_weight
     group_values = None if roles.by else groups
     if isinstance(X, TableScan):
-        require(schema is None, _NO_STREAM)
+        require(
+            schema is None,
+            "X_val, and the rows for warm_start, must be in memory. Use read_table, not scan_table.",
+        )
         require(weight_values is None, "With scan_table, sample_weight is the name of a column.")
         require(group_values is None, "With scan_table, groups is the name of a column.")
         choices = (*X.choices, *resolve_types(column_types, X.names()).items())

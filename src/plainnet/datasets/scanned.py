@@ -18,6 +18,7 @@ from plainnet.datasets.reading import chunk_cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.survey import Survey, survey
 from plainnet.datasets.targets import target_cells
+from plainnet.io.names import find_name
 from plainnet.io.options import ColumnChoices, Roles
 from plainnet.support.errors import notice, require
 from plainnet.support.team import current_team
@@ -126,7 +127,8 @@ def scan_dataset(
         )
     first_chunk = chunk_cells(scan.stream, next(scan.stream.chunks()))
     names = [target_cells(first_chunk, target)[0] for target in targets]
-    drawn = survey(scan.share, seed, names[0])
+    split_by = find_name(roles.by.name, first_chunk.frame.names) if roles.by else None
+    drawn = survey(scan.share, seed, names[0], split_by)
     if drawn.sample.height < drawn.rows:
         notice(f"The columns are typed from {drawn.sample.height:,} of the {drawn.rows:,} rows.")
     with UnreadableTally().counting():  # and dropped, as the pass over all the rows counts them again

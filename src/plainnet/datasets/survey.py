@@ -1,4 +1,4 @@
-"""One pass in bounded memory: an even sample of a table, with a row for each rare class or gap."""
+"""One pass in bounded memory: an even sample of a table, with a row for each rare class, group or gap."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from plainnet.support.team import current_team
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 100_000, 64 * 2**20
 _MOST_CLASSES = 10_000
+_FEW_GROUPS = 100  # or times; among more, a split does not miss the rarest
 
 
 @dataclass(frozen=True)
@@ -67,81 +68,103 @@ class _Sampler:
         return sum(table.estimated_size() + 8 * table.width * table.height for table in tables)
 
 
-class _RareRows:
-    """Keeps the first row of each class, and the first in which each column has a gap."""
+class _FirstGaps:
+    """Keeps the first row in which each column has a gap."""
 
-    def __init__(self, target: str | None) -> None:
-        self._target = target  # None once it has shown too many values to be classes
-        self._labels = pl.Series(dtype=pl.String)
-        self._with_label: list[_Rows] = []
-        self._with_gap: dict[str, _Rows] = {}
+    def __init__(self) -> None:
+        self._rows: dict[str, _Rows] = {}
 
-    def candidates(self, chunk: pl.DataFrame) -> np.ndarray:
-        """A mask of the chunk's rows that `add` may keep."""
-        marked = np.zeros(chunk.height, bool)
-        marked[list(self._first_gaps(chunk).values())] = True
-        if self._target is not None:
-            marked[_labels(chunk, self._target).arg_unique().to_numpy()] = True
-        return marked
-
-    def _first_gaps(self, chunk: pl.DataFrame) -> dict[str, int]:
+    def _new_gaps(self, chunk: pl.DataFrame) -> dict[str, int]:
         """For each column that has shown no gap before this chunk: the row of its first."""
         return {
             name: int(cells.is_null().arg_true()[0])
             for name, cells in zip(chunk.columns, chunk.get_columns(), strict=True)
-            if name not in self._with_gap and cells.has_nulls()
+            if name not in self._rows and cells.has_nulls()
         }
 
+    def wanted(self, chunk: pl.DataFrame) -> list[int]:
+        """The numbers of the chunk's rows that `add` may keep."""
+        return list(self._new_gaps(chunk).values())
+
     def add(self, rows: _Rows) -> None:
-        for name, row in self._first_gaps(rows.cells).items():
-            self._with_gap[name] = rows.where(np.arange(rows.cells.height) == row)
-        if self._target is None:
-            return
-        labels = _labels(rows.cells, self._target)
-        new = labels.is_first_distinct() & ~labels.is_in(self._labels.implode()).fill_null(True)
-        if new.any():
-            self._labels.extend(labels.filter(new))
-            self._with_label.append(rows.where(new.to_numpy()))
-        if len(self._labels) > _MOST_CLASSES:
-            self._target = None
+        for name, row in self._new_gaps(rows.cells).items():
+            self._rows[name] = rows.where(np.arange(rows.cells.height) == row)
 
     def missing_from(self, sample: pl.DataFrame) -> list[_Rows]:
-        missing = [row for name, row in self._with_gap.items() if not sample.get_column(name).has_nulls()]
-        if self._target is not None:
-            sampled = _labels(sample, self._target).unique().implode()
-            for rows in self._with_label:
-                missing.append(rows.where(~_labels(rows.cells, self._target).is_in(sampled).to_numpy()))
-        return missing
+        return [row for name, row in self._rows.items() if not sample.get_column(name).has_nulls()]
+
+
+class _FirstOfEachValue:
+    """Keeps the first row with each value of one column, unless the column has over `most` values."""
+
+    def __init__(self, column: str, most: int) -> None:
+        self._column, self._most = column, most
+        self._values = pl.Series(dtype=pl.String)
+        self._rows: list[_Rows] = []
+
+    @property
+    def _has_few(self) -> bool:
+        return len(self._values) <= self._most
+
+    def _cells(self, table: pl.DataFrame) -> pl.Series:
+        return as_text(simplified(table.get_column(self._column)))
+
+    def wanted(self, chunk: pl.DataFrame) -> list[int]:
+        """The numbers of the chunk's rows that `add` may keep."""
+        return self._cells(chunk).arg_unique().to_list() if self._has_few else []
+
+    def add(self, rows: _Rows) -> None:
+        if not self._has_few:
+            return
+        cells = self._cells(rows.cells)
+        new = cells.is_first_distinct() & ~cells.is_in(self._values.implode()).fill_null(True)
+        if new.any():
+            self._values.extend(cells.filter(new))
+            self._rows.append(rows.where(new.to_numpy()))
+
+    def missing_from(self, sample: pl.DataFrame) -> list[_Rows]:
+        if not self._has_few:
+            return []
+        sampled = self._cells(sample).unique().implode()
+        return [rows.where(~self._cells(rows.cells).is_in(sampled).to_numpy()) for rows in self._rows]
 
 
 @dataclass(frozen=True)
 class Survey:
     rows: int
-    sample: pl.DataFrame  # an even one, and then a row for each class, and each column's gap, that it lacks
+    sample: pl.DataFrame  # an even one, and then a row for each class, group or column's gap that it lacks
     row_numbers: np.ndarray  # of the sample's rows, among all the rows
 
 
 def survey(
-    share: Callable[[Callable[[pl.DataFrame, int], Any]], Iterable[Any]], seed: int, target: str | None = None
+    share: Callable[[Callable[[pl.DataFrame, int], Any]], Iterable[Any]],
+    seed: int,
+    target: str | None = None,
+    split_by: str | None = None,
 ) -> Survey:
-    """`share` is that of a scan with at least one row. `target` names the column that may hold classes."""
-    sampler, rare, total = _Sampler(), _RareRows(target), 0
+    """`share` is that of a scan with at least one row.
+
+    `target` names the column that may hold classes, and `split_by` one of groups or times.
+    """
+    sampler, total = _Sampler(), 0
+    keepers: list[_FirstGaps | _FirstOfEachValue] = [_FirstGaps()]
+    for column, most in ((target, _MOST_CLASSES), (split_by, _FEW_GROUPS)):
+        if column is not None:
+            keepers.append(_FirstOfEachValue(column, most))
 
     def telling_rows(chunk: pl.DataFrame, first_row: int) -> tuple[_Rows, int]:
         """The few rows that can change the survey, which are all that a team need pass round; and a count."""
         draws = row_draws([seed, 1], first_row, chunk.height)
-        rows = _Rows(chunk, first_row + np.arange(chunk.height), draws)
-        return rows.where((draws < sampler.bar) | rare.candidates(chunk)), chunk.height
+        keep = draws < sampler.bar
+        for keeper in keepers:
+            keep[keeper.wanted(chunk)] = True
+        return _Rows(chunk, first_row + np.arange(chunk.height), draws).where(keep), chunk.height
 
     for rows, count in share(telling_rows):
-        sampler.add(rows)
-        rare.add(rows)
+        for collector in (sampler, *keepers):
+            collector.add(rows)
         total += count
     even = sampler.sample()
-    sample = _Rows.joined([even, *rare.missing_from(even.cells)])
+    sample = _Rows.joined([even, *(rows for keeper in keepers for rows in keeper.missing_from(even.cells))])
     # A sample is limited by its size in memory, on which the processes of a team need not agree.
     return current_team.get().on_first(lambda: Survey(total, sample.cells, sample.numbers))
-
-
-def _labels(table: pl.DataFrame, target: str) -> pl.Series:
-    return as_text(simplified(table.get_column(target)))

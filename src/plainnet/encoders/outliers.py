@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from plainnet.support.errors import warn
-from plainnet.support.wording import counted, listed, number, option
+from plainnet.support.wording import listed, option
 
 _FEWEST_VALUES = 20
 _JUMP = 10  # odd values are this many times as far from the median as any other
@@ -30,22 +30,6 @@ def odd_values(values: np.ndarray, jump: float = _JUMP) -> np.ndarray:
     outer = ordered[2 * len(ordered) // 3 - 1 :] if len(ordered) >= _FEWEST_VALUES else ordered[:0]
     jumps = np.flatnonzero(outer[1:] / jump > outer[:-1])
     return values[distances > outer[jumps[0]]] if len(jumps) else values[:0]
-
-
-def warn_of_odd_targets(y: np.ndarray, name: str) -> None:
-    for values in y.T:
-        if len(odd := odd_values(values)) and (values.min() <= 0 or not _has_a_long_tail(values)):
-            warn(
-                f"The target {name!r} has {counted(len(odd), 'outlier')} far from all its other values, such "
-                f"as {number(odd[0])}, and the fit will mostly chase those. If they are mistakes or codes "
-                'for "missing", make them gaps.'
-            )
-
-
-def _has_a_long_tail(values: np.ndarray) -> bool:
-    """Over orders of magnitude, one value may well be ten times the next."""
-    lower, upper = np.quantile(values, [0.25, 0.75])
-    return bool(upper > 3 * lower and not len(odd_values(np.log(values))) and values.max() < 1e4 * upper)
 
 
 def warn_of_odd_columns(names: Sequence[str], columns: Iterable[np.ndarray]) -> None:

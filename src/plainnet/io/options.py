@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from plainnet.support.errors import require
-from plainnet.support.wording import option
+from plainnet.support.wording import either, option
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class SplitBy:
     name: str
 
     def __str__(self) -> str:
-        return f"{option(f'{self.kind}_by')} {self.name!r}"
+        parameter = option("time_by") if self.kind == "time" else either("groups", "--group-by")
+        return parameter if self.name == parameter else f"{parameter} {self.name!r}"
 
 
 @dataclass(frozen=True)

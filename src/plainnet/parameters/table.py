@@ -100,7 +100,7 @@ class Portfolio(Seed, Columns, ClassWeight):
     quantiles: Sequence[float] | None = parameter(
         TARGET,
         several(number(Real, lambda level: 0 < level < 1, "numbers between 0 and 1"), "0.1,0.9", True),
-        "For one numeric target: also learn these quantiles, such as 0.1,0.9.",
+        "For one numeric target: also learn these quantiles.",
         more="`predict_quantiles` gives them.",
         flag="Q,Q",
     )
@@ -189,7 +189,7 @@ class Perceptron(Portfolio):
     hidden_layer_sizes: Sequence[int] | int | None = parameter(
         NETWORK,
         several(count, "128,64"),
-        "Units in each hidden layer, such as 128,64.",
+        "Units in each hidden layer.",
         more="Empty for a linear model.",
         flag="N,N",
     )
@@ -214,8 +214,7 @@ class Perceptron(Portfolio):
     members: int | None = parameter(
         NETWORK,
         number(Integral, lambda members: 1 <= members <= MAX_MEMBERS, f"from 1 to {MAX_MEMBERS}"),
-        "Networks to average.",
-        more="Each candidate trains so many, and the best candidate's are the model.",
+        "Networks to average. Each candidate trains so many, and the best candidate's are the model.",
         flag="N",
     )
     numeric_encoding: str | None = parameter(

@@ -1,12 +1,16 @@
 """What every fit tells the user of the training rows, whichever model it is and however it was called."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.units import Units
-from plainnet.encoders.outliers import warn_of_odd_targets
+from plainnet.encoders.outliers import odd_values
 from plainnet.support.errors import notice, warn
-from plainnet.support.wording import counted, either, listed, option
+from plainnet.support.wording import counted, either, listed, number, option
 from plainnet.training.leaks import find_leaks
 from plainnet.training.targets import FEWEST_TO_JUDGE_A_SHAPE, TargetOptions
 
@@ -15,7 +19,7 @@ _LONG_TAIL = 2.0  # skewness: an exponential distribution's
 
 def advise_on(data: Dataset, options: TargetOptions) -> None:
     """Warn of leaks and of outlying targets, and note gaps and a loss that may suit better."""
-    warn_of_leaks(data)
+    _warn_of_leaks(data)
     y = data.y
     if y.ndim == 2 and y.dtype.kind == "f" and (partial := int(np.isnan(y).any(axis=1).sum())):
         notice(
@@ -25,12 +29,20 @@ def advise_on(data: Dataset, options: TargetOptions) -> None:
         return
     if options.loss in (None, "squared_error"):
         with_weight = y if data.weights is None else y[data.weights > 0]
-        warn_of_odd_targets(with_weight.reshape(len(with_weight), y[0].size), data.name)
+        _warn_of_odd_targets(with_weight.reshape(len(with_weight), y[0].size), data.name)
     if options.loss is None:
         _suggest_loss(data)
 
 
-def warn_of_leaks(data: Dataset) -> None:
+@contextmanager
+def already_advised() -> Iterator[None]:
+    """For fits on parts of rows that `advise_on` has seen: its warnings are not repeated."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=__name__)
+        yield
+
+
+def _warn_of_leaks(data: Dataset) -> None:
     schema = data.table.schema
     features = {column.name for column in schema.used} if schema.kind == "frame" else set()
     namesakes = [name for name in data.target_names if name in features]
@@ -62,6 +74,22 @@ def _leaks(data: Dataset) -> list[str]:
     return leaks
 
 
+def _warn_of_odd_targets(y: np.ndarray, name: str) -> None:
+    for values in y.T:
+        if len(odd := odd_values(values)) and (values.min() <= 0 or not _has_a_long_tail(values)):
+            warn(
+                f"The target {name!r} has {counted(len(odd), 'outlier')} far from all its other values, such "
+                f"as {number(odd[0])}, and the fit will mostly chase those. If they are mistakes or codes "
+                'for "missing", make them gaps.'
+            )
+
+
+def _has_a_long_tail(values: np.ndarray) -> bool:
+    """Over orders of magnitude, one value may well be ten times the next."""
+    lower, upper = np.quantile(values, [0.25, 0.75])
+    return bool(upper > 3 * lower and not len(odd_values(np.log(values))) and values.max() < 1e4 * upper)
+
+
 def _suggest_loss(data: Dataset) -> None:
     """Say so if the target is counts, or amounts with a long tail. The user knows which errors matter."""
     y = data.y.ravel()
@@ -72,7 +100,10 @@ def _suggest_loss(data: Dataset) -> None:
     if (y == y.round()).all() and y.min() <= 1 and np.median(y) <= 1000 and skewness > 0.5:
         what, loss = "looks like counts", "poisson"
     elif skewness >= _LONG_TAIL:
-        what, loss = "has a long tail", "gamma" if y.min() > 0 else "tweedie"
+        what, loss = "has a long tail", "gamma" if data.census.lowest[0] > 0 else "tweedie"
     else:
         return
-    notice(f"{data.name!r} {what}. {option('loss', loss)} may suit it better, and never predicts below 0.")
+    if data.census.lowest[0] >= 0:  # in all the rows, and not only in a stream's sample
+        notice(
+            f"{data.name!r} {what}. {option('loss', loss)} may suit it better, and never predicts below 0."
+        )

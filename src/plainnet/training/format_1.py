@@ -38,7 +38,9 @@ from plainnet.encoders.rows import Examples
 from plainnet.io.frames import simplified
 from plainnet.model.container import StoredDocument
 from plainnet.model.record import with_tuples
+from plainnet.support.errors import warn
 from plainnet.support.seeds import row_draws
+from plainnet.support.wording import option
 from plainnet.training.candidate import Candidate
 from plainnet.training.choices import Choices
 from plainnet.training.features import Features, Layout, Preparation, sample_of
@@ -172,6 +174,7 @@ class Begun:
 
     def testing_fold(self, data: Dataset, fraction: float, seed: int) -> Folds:
         if data.stream:
+            _warn_of_parted_copies(data)
             return TestRowsByNumber(fraction, seed)
         return testing_fold(data, fraction, seed, None if self._revision > 1 else Units.declared(data))
 
@@ -306,6 +309,17 @@ class Begun:
             plan, replace(sample, outcomes=outcomes, code_columns=plan.code_columns), encodings
         )
         return Layout(plan, _count_shards(data, plan, task) if data.stream else 1)
+
+
+def _warn_of_parted_copies(data: Dataset) -> None:
+    units = Units.of(data).numbers(data)
+    if units.max() + 1 < 0.98 * len(units):
+        warn(
+            "Many rows are copies of others, and this checkpoint's run has already trained on "
+            "copies of its test "
+            f"rows, so the scores will be too good. For true ones, give {option('checkpoint')} an "
+            "empty folder."
+        )
 
 
 def _sharp_partner(smooth: Candidate, data: Dataset, revision: int) -> Candidate:

@@ -12,7 +12,9 @@ from plainnet.training.features import Layout
 from plainnet.training.recipe import Recipe
 from plainnet.training.task import Task
 
-OTHER_VALUES = "other data (as many rows, but other values, columns, weights or split)"
+OTHER_VALUES = (
+    "other data (as many rows, but other values, or another target, choice of columns, weights or split)"
+)
 
 
 class OtherFit(Exception):
@@ -32,6 +34,8 @@ class Request:
     @classmethod
     def of(cls, data: Dataset, choices: Choices, validation: Dataset | None) -> "Request":
         described = {name: repr(value) for name, value in choices.described(data).items()}
+        if data.stream and data.stream.chunk_rows:  # which decides how the rows are dealt into shards
+            described["chunk_rows"] = repr(data.stream.chunk_rows)
         fingerprints = tuple(fingerprint(rows) for rows in (data, validation) if rows)
         return cls(data.rows, bool(data.stream), described, choices.seed, fingerprints)
 
