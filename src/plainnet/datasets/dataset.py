@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 import polars as pl
 
+from plainnet.columns.hashing import hash_column, hash_inputs
 from plainnet.columns.table import Table
 from plainnet.datasets.census import Census
 from plainnet.datasets.keys import SplitKeys
@@ -67,7 +68,7 @@ class Dataset:
     def where(self, keep: RowFilter) -> "Dataset":
         """The rows that `keep` marks, in the sample and in the stream alike."""
         kept = self.take(np.flatnonzero(keep(self)))
-        return replace(kept, stream=self.stream and self.stream.where(keep))
+        return replace(kept, stream=self.stream.where(keep)) if self.stream else kept
 
     @property
     def sample(self) -> "Dataset":
@@ -116,6 +117,21 @@ class Dataset:
         numbers = {label: number for number, label in enumerate(self.classes.tolist())}
         return np.fromiter(map(numbers.__getitem__, self.y.tolist()), np.int64, len(self.y))
 
+    @cached_property
+    def input_hashes(self) -> np.ndarray:
+        """(rows,) uint64: equal for rows whose features are equal."""
+        return hash_inputs(self.table)
+
+    @property
+    def target_hashes(self) -> np.ndarray:
+        """(rows,) uint64: equal for rows whose targets are equal."""
+        if self.classes is not None:
+            return hash_column(list(map(str, self.classes.tolist())))[self.class_numbers]
+        total = np.zeros(len(self.y), np.uint64)
+        for number, column in enumerate(self.y.reshape(len(self.y), -1).T):
+            total += hash_column(column.astype(np.float64), -1 - number)
+        return total
+
     @property
     def row_ids(self) -> np.ndarray:
         """(rows,): a number for each row, which is the same in the sample and in the row's chunk."""
@@ -133,7 +149,7 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """These of the rows that are in memory, without any stream."""
-        return replace(
+        taken = replace(
             self,
             table=self.table.take(rows),
             y=self.y[rows],
@@ -143,6 +159,9 @@ class Dataset:
             ids=None if self.ids is None else self.ids.gather(rows),
             stream=None,
         )
+        if "input_hashes" in vars(self):  # they cost as much as reading the rows, so they are handed on
+            vars(taken)["input_hashes"] = self.input_hashes[rows]
+        return taken
 
     def joined(self, other: "Dataset") -> "Dataset":
         """These rows and then those of `other`, of the same schema. Neither is streamed."""

@@ -11,9 +11,9 @@ from typing import Literal
 
 import numpy as np
 
+from plainnet.columns.hashing import hash_column, uniform
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.hashing import hash_column, hash_inputs, hash_targets, uniform
 
 _FEWEST_DISTINCT = 20
 _MOST_NEAR_SHARE = 0.25  # of the distinct rows, that may agree with another in all but one column
@@ -48,8 +48,8 @@ class Units:
         """
         if data.keys:
             return cls.declared(data)
-        inputs = hash_inputs(data.table)
-        cells = inputs + hash_targets(data)
+        inputs = data.input_hashes
+        cells = inputs + data.target_hashes
         if _is_tallied(data, inputs, cells):
             return cls("inputs")
         if not _repeats_are_copies(data, inputs, cells):
@@ -65,8 +65,8 @@ class Units:
         if self.by == "group" and data.keys:
             return hash_column(data.keys.values)
         if self.by == "inputs":
-            return hash_inputs(data.table)
-        cells = hash_inputs(data.table) + hash_targets(data)
+            return data.input_hashes
+        cells = data.input_hashes + data.target_hashes
         return np.where(np.isin(cells, self.common), row_ids, cells)
 
     def numbers(self, data: Dataset) -> np.ndarray:
@@ -119,8 +119,8 @@ def pieces_per_weight(data: Dataset) -> float | None:
     """
     if data.weights is None or data.keys or data.stream or np.median(data.weights) < 1:
         return None
-    inputs = hash_inputs(data.table)
-    if not _is_tallied(data, inputs, inputs + hash_targets(data)):
+    inputs = data.input_hashes
+    if not _is_tallied(data, inputs, inputs + data.target_hashes):
         return None
     if _count_near(data.table, inputs) <= _MOST_NEAR_SHARE * _count_distinct(inputs):
         return None

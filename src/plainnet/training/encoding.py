@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainnet.columns.hashing import hash_column
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.hashing import hash_column
 from plainnet.encoders.outcomes import TrainingFeatures
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import Examples, Rows

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from plainnet.columns.hashing import hash_column, mixed
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Folds
-from plainnet.datasets.hashing import fingerprint
 from plainnet.training.choices import Choices
 from plainnet.training.features import Layout
 from plainnet.training.recipe import Recipe
@@ -36,7 +38,7 @@ class Request:
         described = {name: repr(value) for name, value in choices.described(data).items()}
         if data.stream and data.stream.chunk_rows:  # which decides how the rows are dealt into shards
             described["chunk_rows"] = repr(data.stream.chunk_rows)
-        fingerprints = tuple(fingerprint(rows) for rows in (data, validation) if rows)
+        fingerprints = tuple(_fingerprint(rows) for rows in (data, validation) if rows)
         return cls(data.rows, bool(data.stream), described, choices.seed, fingerprints)
 
     def difference(self, other: "Request", chosen: Mapping[str, Any] | None = None) -> str | None:
@@ -59,6 +61,22 @@ class Request:
         if self.streamed != other.streamed:
             return "the data streamed, not loaded" if self.streamed else "the data loaded, not streamed"
         return OTHER_VALUES if self.fingerprints != other.fingerprints else None
+
+
+def _fingerprint(data: Dataset) -> int:
+    """Equal for two datasets only if they have the same columns, and the same rows in the same order."""
+
+    def sum_of_rows(chunk: Dataset) -> int:
+        hashes = chunk.input_hashes + chunk.target_hashes
+        if chunk.weights is not None:
+            hashes = mixed(hashes, 1) + hash_column(chunk.weights)
+        if chunk.keys is not None:
+            hashes = mixed(hashes, 2) + hash_column(chunk.keys.values)
+        return int(mixed(hashes + mixed(chunk.row_ids.astype(np.uint64), 3), 4).sum())
+
+    columns = [(column.name, column.type) for column in data.table.schema.used]
+    layout = repr((columns, data.target_names, data.keys and data.keys.by.kind))
+    return (int(hash_column([layout])[0]) + sum(data.chunks(sum_of_rows))) % 2**64
 
 
 def other_rows(rows: int, rows_now: int) -> str:

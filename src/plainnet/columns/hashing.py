@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.table import Table
-from plainnet.datasets.dataset import Dataset
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio
 
@@ -68,29 +67,3 @@ def hash_inputs(table: Table) -> np.ndarray:
         spans = (slice(*ends) for ends in pairwise(matrix.indptr))
         total += _hash_bytes(matrix.indices[span].tobytes() + matrix.data[span].tobytes() for span in spans)
     return total
-
-
-def hash_targets(data: Dataset) -> np.ndarray:
-    """(rows,) uint64."""
-    if data.classes is not None:
-        return hash_column(list(map(str, data.classes.tolist())))[data.class_numbers]
-    total = np.zeros(len(data.y), np.uint64)
-    for number, column in enumerate(data.y.reshape(len(data.y), -1).T):
-        total += hash_column(column.astype(np.float64), -1 - number)
-    return total
-
-
-def fingerprint(data: Dataset) -> int:
-    """Equal for two datasets only if they have the same columns, and the same rows in the same order."""
-
-    def sum_of_rows(chunk: Dataset) -> int:
-        hashes = hash_inputs(chunk.table) + hash_targets(chunk)
-        if chunk.weights is not None:
-            hashes = mixed(hashes, 1) + hash_column(chunk.weights)
-        if chunk.keys is not None:
-            hashes = mixed(hashes, 2) + hash_column(chunk.keys.values)
-        return int(mixed(hashes + mixed(chunk.row_ids.astype(np.uint64), 3), 4).sum())
-
-    columns = [(column.name, column.type) for column in data.table.schema.used]
-    layout = repr((columns, data.target_names, data.keys and data.keys.by.kind))
-    return (int(hash_column([layout])[0]) + sum(data.chunks(sum_of_rows))) % 2**64
