@@ -54,9 +54,9 @@ def _warn_of_leaks(data: Dataset) -> None:
     for column in _leaks(data):
         if column not in namesakes:
             warn(
-                f"Column {column!r} all but equals the target {data.name!r}: a likely leak. If it "
-                "will not be "
-                f"known when you predict, the scores are too good; leave it out{either('', ' with --drop')}."
+                f"Column {column!r} all but equals the target {data.name!r}: a likely leak. If it will "
+                "not be known when you predict, the scores are too good; "
+                f"leave it out{either('', ' with --drop')}."
             )
 
 

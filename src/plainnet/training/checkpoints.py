@@ -83,9 +83,9 @@ class Checkpoint:
                 raise OtherFit(reason)
         except OtherFit as reason:
             raise InputError(
-                f"The checkpoint in {self.folder} was made with {reason}. Repeat its "
-                f"{either('call', 'command')} "
-                f"exactly, or give {option('checkpoint')} an empty folder to start afresh."
+                f"The checkpoint in {self.folder} was made with {reason}. "
+                f"Repeat its {either('call', 'command')} exactly, "
+                f"or give {option('checkpoint')} an empty folder to start afresh."
             ) from None
         return stored
 

@@ -315,10 +315,9 @@ def _warn_of_parted_copies(data: Dataset) -> None:
     units = Units.of(data).numbers(data)
     if units.max() + 1 < 0.98 * len(units):
         warn(
-            "Many rows are copies of others, and this checkpoint's run has already trained on "
-            "copies of its test "
-            f"rows, so the scores will be too good. For true ones, give {option('checkpoint')} an "
-            "empty folder."
+            "Many rows are copies of others, and this checkpoint's run has already trained on copies of its "
+            "test rows, so the scores will be too good. "
+            f"For true ones, give {option('checkpoint')} an empty folder."
         )
 
 

@@ -106,9 +106,8 @@ class LinearSpec(Candidate):
         )
         require(
             self.solver == "auto" or (is_least_squares and not self.l1_ratio),
-            f"{option('solver', self.solver)} is for least squares and ridge regression, with no "
-            "gaps among the "
-            f"targets. Leave out {option('solver')}.",
+            f"{option('solver', self.solver)} is for least squares and ridge regression, with no gaps "
+            f"among the targets. Leave out {option('solver')}.",
         )
         require(
             self.standard_errors != "cluster" or len(cluster_keys(job.design)) > 1,
