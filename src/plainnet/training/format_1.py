@@ -68,7 +68,7 @@ _HOW_TO_TRAIN = {
 
 @dataclass(frozen=True)
 class TestRowsByNumber(Folds):
-    """A stream's test rows, which a draw for each row's number chose."""
+    """A stream's test rows. Each row has a random draw, and is held out if that is under `fraction`."""
 
     kind = "format 1 test rows"
     fraction: float
@@ -80,10 +80,12 @@ class TestRowsByNumber(Folds):
 
     def positions(self, data: Dataset) -> np.ndarray:
         numbers, draws = data.row_ids, np.empty(data.table.length)
-        for block in np.unique(numbers >> 20).tolist():  # a sample's numbers are far apart
-            inside = numbers >> 20 == block
-            first = int(numbers[inside].min())
-            draws[inside] = self.draws(first, int(numbers[inside].max()) + 1 - first)[numbers[inside] - first]
+        # A sample's rows are far apart. Drawing for about a million row numbers at a time bounds the memory.
+        blocks = numbers // 2**20
+        for block in np.unique(blocks).tolist():
+            inside = blocks == block
+            first, last = int(numbers[inside].min()), int(numbers[inside].max())
+            draws[inside] = self.draws(first, last + 1 - first)[numbers[inside] - first]
         return draws
 
     def draws(self, first_row: int, count: int) -> np.ndarray:

@@ -33,10 +33,12 @@ class Task:
         validation: Dataset | None = None,
         classes: np.ndarray | None = None,
     ) -> "Task":
-        """The task that the data poses.
+        """Work out the target and the class weights from the data and the user's options.
 
-        With `standardise`, a numeric target gets a scale that suits a network. Without `keep_rows`, weighted
-        rows may be dropped or cut up, so that folds can share them fairly. `classes` are as for `fit_target`.
+        With `standardise`, a numeric target gets a scale that suits a network.
+        Without `keep_rows`, rows of weight 0 are dropped. If the weights are counts, a heavy row may also
+        become several lighter copies, so that it can be on both sides of a split.
+        `classes` are as for `fit_target`.
         """
         if classes is None and data.stream and data.classes is not None:
             classes = np.array(list(data.census.class_weights), data.y.dtype)
