@@ -18,7 +18,8 @@ from plainnet.columns.arrays import (
 from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_few
 from plainnet.columns.forked import conform_without_polars, is_forked, require_polars
 from plainnet.columns.inference import Formats, infer_columns, reason_to_ignore
-from plainnet.columns.photos import FILE, are_alike, as_photos, photo_frame, read_photos, seem_photos
+from plainnet.columns.photos import FILE, are_alike, as_photos, photo_frame, seem_photos
+from plainnet.columns.pixels import conform_pixels, infer_pixels, with_photo_column
 from plainnet.columns.schema import COLUMN_TYPES, Column, ColumnType, Schema
 from plainnet.columns.table import Table
 from plainnet.io.frames import CellTypeError, Frame, as_frame, from_array, from_vector, position_names
@@ -55,10 +56,7 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
         schema = Schema("strings", (Column("text", "text"),))
         return conform_table(array, schema)
     if array.ndim in (3, 4):
-        from plainnet.io.images.arrays import as_images, white_for
-
-        white = white_for(int(array.max(initial=0))) if array.dtype == np.uint16 else 0
-        return image_table(as_images(array, white=white), white)
+        return infer_pixels(array)
     check_matrix(array.shape, fitting=True)
     check_columns(array.shape[1], MAX_ARRAY_COLUMNS)
     if array.dtype.kind not in "fiub" or column_types:
@@ -66,13 +64,6 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
     names = position_names(array.shape[1])
     schema = Schema("array", tuple(Column(name, "number") for name in names))
     return Table(schema, len(array), numbers=number_columns(array, names))
-
-
-def image_table(images: np.ndarray, white: int) -> Table:
-    """Training images that are bytes already. `white` is what any 16-bit pixels were scaled by."""
-    return Table(
-        Schema("images", image_shape=images.shape[1:], image_white=white), len(images), images=images
-    )
 
 
 def conform_table(
@@ -89,10 +80,9 @@ def conform_table(
         require(X.schema == schema, "These rows were typed for another model.")
         return X
     if schema.kind == "images":
-        images = _conform_pixels(X, schema, formats)
-        return Table(schema, len(images), images=images)
+        return conform_pixels(X, schema, formats.folder)
     if schema.photo_column:
-        X = _with_photo_column(X, schema.photo_column)
+        X = with_photo_column(X, schema.photo_column)
     if schema.kind == "sparse":
         return _conform_sparse(X, schema, model_name)
     plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
@@ -190,31 +180,6 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
         positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
     cells = [_column(frame, position) for position in positions]
     return assemble(schema, frame.length, conform_columns(schema.used, cells, formats))
-
-
-def _conform_pixels(X: Any, schema: Schema, formats: Formats) -> np.ndarray:
-    from plainnet.io.images.arrays import as_images
-    from plainnet.io.images.files import decode_files
-
-    frame = None if isinstance(X, np.ndarray) and X.ndim > 1 else as_frame(X) or photo_frame(X)
-    if frame is None or FILE not in frame.names:
-        return as_images(X, schema.image_shape, schema.image_white)
-    photos = as_photos(FILE, read_photos(_column(frame, frame.names.index(FILE)), formats.folder))
-    require(all(photos), "Every row needs an image.")
-    return decode_files(list(filter(None, photos)), schema.image_shape, schema.image_white)[0]
-
-
-def _with_photo_column(X: Any, name: str) -> Any:
-    """For a model of one column of images: a list of them, an array of pixels and `read_images` all serve."""
-    if (frame := as_frame(X)) is not None:
-        renamed = [name if own == FILE else own for own in frame.names]
-        return frame if name in frame.names else replace(frame, names=renamed)
-    if isinstance(X, np.ndarray) and X.ndim > 2:
-        from plainnet.io.images.arrays import as_images
-        from plainnet.io.images.files import photos_of
-
-        X = photos_of(as_images(X))
-    return photo_frame(X, name) or X
 
 
 def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:

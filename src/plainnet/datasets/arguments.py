@@ -19,7 +19,6 @@ from plainnet.datasets.reader import (
     feature_types,
     report_skipped,
     with_some_weight,
-    without_columns,
 )
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan
@@ -113,7 +112,7 @@ def _take_named_columns(
         tuple(resolve_types(column_types, frame.names).items()), frame.names, targets, roles
     )
     if y_is_named:
-        X, y = without_columns(frame, targets), _column_values(X, frame, targets)
+        X, y = frame.without(targets), _column_values(X, frame, targets)
     return X, y, types, frame
 
 

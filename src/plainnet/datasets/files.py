@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.inference import Formats
-from plainnet.columns.inputs import image_table
 from plainnet.columns.photos import FILE
+from plainnet.columns.pixels import image_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset

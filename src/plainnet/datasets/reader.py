@@ -114,7 +114,7 @@ def read_training_cells(
         columns, _kind_of_task(task, {name: chosen.get(name) for name in names}), roles.tag_separator
     )
     require(len(answers.usable), f"No row has a usable target {listed(names)}.")
-    table = infer_table(without_columns(cells.frame, names), types, cells.formats)
+    table = infer_table(cells.frame.without(names), types, cells.formats)
     return checked_classes(with_some_weight(assemble(table, answers, cells, roles)), task)
 
 
@@ -234,13 +234,6 @@ def chosen_types(choices: ColumnChoices, names: Sequence[str]) -> dict[str, Colu
     return types
 
 
-def without_columns(frame: Frame, names: Sequence[str]) -> Frame:
-    kept = [position for position, name in enumerate(frame.names) if name not in names]
-    return Frame(
-        [frame.names[at] for at in kept], frame.length, lambda position: frame.column(kept[position])
-    )
-
-
 def conform_cells(cells: Cells, schema: Schema, without: Sequence[str] = ()) -> Table:
     require(schema.kind != "sparse", "This model takes a sparse matrix, so it can be used only from Python.")
-    return conform_table(without_columns(cells.frame, without), schema, formats=cells.formats)
+    return conform_table(cells.frame.without(without), schema, formats=cells.formats)

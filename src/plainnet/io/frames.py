@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from plainnet.io.images import is_image_file
 from plainnet.io.names import distinct_names, usable_names
+from plainnet.io.notation import Notation
 from plainnet.io.periods import period_starts
 from plainnet.support.errors import InputError, require
 
@@ -27,15 +29,37 @@ class CellTypeError(InputError, TypeError):
     """A cell holds something that is no single value, such as a list."""
 
 
+# A column as its source holds it: a series, or Python objects of any kinds.
+Given = pl.Series | list[Any]
+
+
 @dataclass(frozen=True)
 class Frame:
     """Columns that are converted only when asked for, so an unused one costs nothing and cannot fail."""
 
     names: list[str]
     length: int
-    column: Callable[[int], pl.Series]
+    given: Callable[[int], Given]  # by position
     named: bool = True  # False if the names are only positions
     labels: tuple[int, ...] = ()  # pandas' whole-number labels, which as in scikit-learn are no names
+    notations: Mapping[str, Notation] = field(default_factory=dict)  # what the source declares, by name
+
+    def column(self, position: int) -> pl.Series:
+        """Its cells as numbers, booleans, dates, strings, declared categories or images."""
+        return as_series(self.given(position))
+
+    def without(self, names: Collection[str]) -> "Frame":
+        kept = [position for position, name in enumerate(self.names) if name not in names]
+        return Frame(
+            [self.names[position] for position in kept],
+            self.length,
+            lambda position: self.given(kept[position]),
+            notations=self.notations,
+        )
+
+
+def as_series(cells: Given) -> pl.Series:
+    return from_values(cells) if isinstance(cells, list) else simplified(cells)
 
 
 def as_frame(X: Any) -> Frame | None:
@@ -45,7 +69,7 @@ def as_frame(X: Any) -> Frame | None:
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
     if isinstance(X, pl.DataFrame):
-        return Frame(X.columns, X.height, lambda position: simplified(X.to_series(position)))
+        return Frame(X.columns, X.height, X.to_series)
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(X, pandas.DataFrame):
         return _from_pandas(X)
@@ -66,19 +90,19 @@ def as_frame(X: Any) -> Frame | None:
 
 def from_table(table: pl.DataFrame) -> Frame:
     """A file's table, whose names may be blank, padded or repeated."""
-    return Frame(usable_names(table.columns), table.height, lambda at: simplified(table.to_series(at)))
+    return Frame(usable_names(table.columns), table.height, table.to_series)
 
 
 def from_records(records: Sequence[Mapping[Any, Any]]) -> Frame:
     require(all(isinstance(row, Mapping) for row in records), "If one row of X is a dict, all must be.")
     keys = list(dict.fromkeys(key for row in records for key in row))
     names = distinct_names([str(key) for key in keys])
-    return Frame(names, len(records), lambda at: from_values([row.get(keys[at]) for row in records]))
+    return Frame(names, len(records), lambda at: [row.get(keys[at]) for row in records])
 
 
 def from_array(array: np.ndarray) -> Frame:
     return Frame(
-        position_names(array.shape[1]), len(array), lambda at: from_vector(array[:, at]), named=False
+        position_names(array.shape[1]), len(array), lambda at: given_vector(array[:, at]), named=False
     )
 
 
@@ -87,16 +111,20 @@ def position_names(count: int) -> list[str]:
 
 
 def from_vector(vector: np.ndarray) -> pl.Series:
+    return as_series(given_vector(vector))
+
+
+def given_vector(vector: np.ndarray) -> Given:
     require(vector.dtype.kind != "c", "Complex data not supported.")
     if vector.dtype.kind == "M":
         return pl.Series(vector.astype("datetime64[us]"))
     if vector.dtype.kind == "m":
-        return pl.Series(vector / np.timedelta64(1, "s"))
+        return pl.Series(vector.astype("timedelta64[us]"))
     if vector.dtype.kind == "f" and vector.dtype not in (np.float32, np.float64):
         return pl.Series(vector.astype(np.float64))
     if vector.dtype.kind in "fiub":
         return pl.Series(vector.astype(vector.dtype.newbyteorder("="), copy=False))
-    return from_values(vector.tolist())
+    return vector.tolist()
 
 
 def from_values(values: list[Any]) -> pl.Series:
@@ -188,7 +216,7 @@ def _plain_value(value: Any) -> Any:
         return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
     if isinstance(value, datetime):
         return value.isoformat()
-    if isinstance(value, bytes):
+    if isinstance(value, bytes) and not is_image_file(value):
         return value.decode(errors="replace")
     require(not isinstance(value, complex), "Complex data not supported.")
     if isinstance(value, Mapping | list | tuple | set | np.ndarray):
@@ -198,7 +226,9 @@ def _plain_value(value: Any) -> Any:
 
 
 def is_image(value: object) -> bool:
-    """Whether it is a PIL image or a `Photo`. Nothing is until their modules have been imported."""
+    """Whether it is a PIL image, a `Photo` or an image file's bytes. This imports no module of theirs."""
+    if isinstance(value, bytes):
+        return is_image_file(value)
     homes = {"PIL.Image": "Image", "plainnet.io.images.files": "Photo"}
     return isinstance(value, tuple(getattr(sys.modules.get(home), name, ()) for home, name in homes.items()))
 
@@ -218,7 +248,7 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> Frame:
         return from_records([mapping])
     require(len({len(column) for column in columns}) == 1, "The columns of X differ in length.")
     names = distinct_names([str(key) for key in mapping])
-    return Frame(names, len(columns[0]), lambda position: from_values(list(columns[position])))
+    return Frame(names, len(columns[0]), lambda position: list(columns[position]))
 
 
 def _from_pandas(frame: Any) -> Frame:
@@ -227,29 +257,29 @@ def _from_pandas(frame: Any) -> Frame:
     names = distinct_names([str(label) for label in labels]) if named else position_names(len(labels))
     unique = frame.columns.is_unique
 
-    def column(position: int) -> pl.Series:
+    def column(position: int) -> Given:
         return _from_pandas_column(frame[labels[position]] if unique else frame.iloc[:, position])
 
     return Frame(names, len(frame), column, named, () if named else tuple(labels))
 
 
-def _from_pandas_column(column: Any) -> pl.Series:
+def _from_pandas_column(column: Any) -> Given:
     """PyArrow is used only for columns that pandas already keeps in it."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
-        return from_vector(column.to_numpy())
+        return given_vector(column.to_numpy())
     if dtype.name == "category":
-        levels = _from_pandas_column(dtype.categories.to_series())
+        levels = as_series(_from_pandas_column(dtype.categories.to_series()))
         levels = (levels.fill_nan(None) if levels.dtype.is_float() else levels).cast(pl.String)
         codes = pl.Series(column.array.codes).cast(pl.Int64)
         return levels.extend_constant(None, 1).cast(pl.Categorical).gather(codes)  # a gap is -1, the last
     if getattr(dtype, "storage", None) == "pyarrow":
         with allowing_any_offset():
-            return simplified(with_known_zones(pl.Series(column.array.__arrow_array__()).to_frame())[:, 0])
+            return with_known_zones(pl.Series(column.array.__arrow_array__()).to_frame())[:, 0]
     if getattr(dtype, "tz", None) is not None:
         return from_vector(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone(CONVERTED_ZONE)
     if dtype.name.startswith("period"):
         return from_vector(column.dt.to_timestamp().to_numpy())
     if dtype.kind == "f":
         return from_vector(column.to_numpy(dtype=np.float64, na_value=np.nan))
-    return from_values(column.tolist())
+    return column.tolist()

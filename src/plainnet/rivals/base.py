@@ -10,8 +10,9 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from plainnet.columns.inputs import ColumnTypes, conform_table, image_table
+from plainnet.columns.inputs import ColumnTypes, conform_table
 from plainnet.columns.photos import decode_column
+from plainnet.columns.pixels import image_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import guess_task
