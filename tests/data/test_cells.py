@@ -1,6 +1,5 @@
 """Numbers, dates and categories as people write them."""
 
-import logging
 import math
 from datetime import UTC, date, datetime
 
@@ -44,6 +43,9 @@ def seconds(*parts):
         (["1.5E+03", "2e-2", ".5", "5."], [1500, 0.02, 0.5, 5]),
         (["1,5E+03", "2,25"], [1500, 2.25]),
         (["１２", " 3 "], [12, 3]),
+        (["1 year", "2 years", "3 Years"], [1, 2, 3]),
+        (["5 €", "EUR 6", "€7"], [5, 6, 7]),
+        (["5 s", "12 s"], [5, 12]),
         (["01", "02", "12"], [1, 2, 12]),
         (["1", "?", "NA", "n/a", "#DIV/0!", "", " ", "-", "None", "NaN", None, "2"], [1, *[NAN] * 10, 2]),
     ],
@@ -76,16 +78,62 @@ def test_cells_that_only_resemble_numbers_stay_as_written(cells):
     assert table.categories[0].to_list() == cells
 
 
-def test_stray_words_become_gaps_and_are_counted(caplog):
-    caplog.set_level(logging.INFO, "plainnet")
-    _, table = typed([str(n) for n in range(50)] + ["see note", "12 or so"])
+def test_stray_words_become_gaps_with_one_warning():
+    with pytest.warns(PlainnetWarning) as caught:
+        _, table = typed([str(n) for n in range(50)] + ["see note", "12 or so"])
     np.testing.assert_array_equal(table.numbers[0], [*range(50), NAN, NAN])
-    assert "2 cells with no number ('see note', '12 or so')" in caplog.text
+    assert [str(each.message) for each in caught] == [
+        "Column 'x': 2 cells with no number ('see note', '12 or so') read as missing."
+    ]
 
 
-def test_a_cell_in_another_unit_is_never_read_as_the_columns_unit():
-    _, table = typed([f"{n}kg" for n in range(30)] + ["500g"])
-    assert np.isnan(table.numbers[0][-1])
+@pytest.mark.parametrize(
+    ("unit", "stray"), [("kg", "500g"), ("", "25%"), ("", "3k"), ("k", "500"), ("mW", "5MW")]
+)
+def test_a_cell_in_another_unit_is_never_read_as_the_columns_unit(unit, stray):
+    with pytest.warns(PlainnetWarning, match=stray):
+        _, table = typed([f"{n}{unit}" for n in range(30)] + [stray])
+    np.testing.assert_array_equal(table.numbers[0], [*range(30), NAN])
+
+
+@pytest.mark.parametrize(
+    "flags", [[" p"], [" p", " e", " b", " bu"], [" s"], ["r", "p"], ["E"], [" P", " E"]]
+)
+@pytest.mark.parametrize("mark", ".,")
+def test_a_statistical_offices_flags_are_no_part_of_its_numbers(flags, mark):
+    endings = ["", *flags] * 12
+    cells = [f"{n}{mark}5{flag}" for n, flag in enumerate(endings)]
+    _, table = typed([*cells, ":", ": c", "…"])
+    np.testing.assert_array_equal(table.numbers[0], [*(n + 0.5 for n in range(len(cells))), NAN, NAN, NAN])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["038.9", "38.9", "008.45", "250.01"],
+        ["038.9", "401.9", "V57.1", "250.0"],
+        ["12E3", "1E5", "7E2", "44E1"],
+        ["1E5", "7E2", "3E1", "4512"],
+        ["+4412345678", "+3312345678"],
+        [*map(str, range(300, 500)), *["V57"] * 4, *["E909"] * 3],
+    ],
+)
+def test_codes_that_look_like_numbers_stay_as_written(cells):
+    assert typed(cells)[1].categories[0].to_list() == cells
+
+
+@pytest.mark.parametrize(
+    "cells", [["005.3", "012.7", "123.4"], ["1e5", "1e6", "3e4"], ["1.0E10", "2", "1E5"]]
+)
+def test_padded_and_scientific_numbers_are_no_codes(cells):
+    assert typed(cells)[1].numbers[0].tolist() == list(map(float, cells))
+
+
+def test_one_stray_cell_does_not_set_a_columns_decimal_mark():
+    _, table = typed([f"47.{n}" for n in range(500, 600)] + ["2,25"])
+    assert table.numbers[0][[0, -1]].tolist() == [47.5, 2.25]
+    with pytest.raises(InputError, match=r"'47,500'.*two ways.*decimal="):
+        typed([f"47,{n}" for n in range(500, 600)] + ["2,25"])
 
 
 def test_an_unclear_comma_follows_the_other_columns_or_is_questioned():
@@ -136,10 +184,11 @@ def test_dates_that_read_two_ways_are_refused_unless_another_column_settles_them
     assert table.dates[0][0] == seconds(2024, 3, 4)
 
 
-def test_dates_in_several_formats_are_not_half_read():
-    with pytest.warns(PlainnetWarning, match="no one format fits"):
-        column, _ = typed(["25/12/2024", "12/26/2024", "2024-01-05", "2024-01-06"] * 3)
-    assert column.type == "category"
+def test_dates_in_several_formats_are_read_if_each_has_one_meaning():
+    cells = ["25/12/2024", "12/25/2024", "2024-12-25", "25 Dec 2024"] * 3
+    assert set(typed(cells)[1].dates[0]) == {seconds(2024, 12, 25)}
+    with pytest.raises(InputError, match="day-first or month-first"):
+        typed([*cells, *["03/04/2024"] * 4])
 
 
 def test_na_and_none_are_values_in_a_category():
@@ -170,26 +219,9 @@ def test_na_and_none_are_values_in_a_category():
         (["A", "2"], 2.0, "2"),
         (["A", "2"], "2.0", "2"),
         ([True, False], "TRUE", "true"),
-        ([True, False], 0, "false"),
     ],
 )
 def test_one_later_cell_reads_as_its_column_did(training, later, expected, as_frame):
     schema = infer_table(pl.DataFrame({"x": training})).schema
     table = conform_table(pl.DataFrame({"x": [later]}) if as_frame else {"x": later}, schema)
     assert [*table.numbers, *table.dates, *table.categories][0][0] == expected
-
-
-def test_a_later_file_that_shows_another_decimal_mark_is_read_with_it_throughout():
-    schema = infer_table(pl.DataFrame({"a": ["1,5"], "b": ["2,5"]})).schema
-    table = conform_table(pl.DataFrame({"a": ["1.234"], "b": ["2.5"]}), schema)
-    assert [column[0] for column in table.numbers] == [1.234, 2.5]
-
-
-def test_later_cells_that_cannot_be_read_are_reported():
-    schema = infer_table(pl.DataFrame({"weight": ["1.5kg", "2kg"], "day": ["2024-01-01"] * 2})).schema
-    with pytest.warns(PlainnetWarning, match="'weight'.*'3lb'"):
-        assert np.isnan(conform_table({"weight": "3lb", "day": None}, schema).numbers[0][0])
-    with pytest.raises(InputError, match="'weight' needs a number"):
-        conform_table(pl.DataFrame({"weight": list("abcd"), "day": None}), schema)
-    with pytest.raises(InputError, match="day-first or month-first"):
-        conform_table({"weight": 1, "day": "03/04/2024"}, schema)

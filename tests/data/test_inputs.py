@@ -1,7 +1,7 @@
 """Everything that may be passed as X."""
 
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -10,13 +10,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from frame_kinds import every_frame_kind
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import sparse
 
-from plainnet.columns.conforming import conform_few
+from plainnet.columns.conforming import conform_dicts
 from plainnet.columns.inputs import conform_table, infer_table
-from plainnet.columns.schema import Column, Schema
+from plainnet.columns.schema import Schema
 from plainnet.io.names import looks_like_id
 from plainnet.support.errors import InputError, PlainnetWarning
 
@@ -208,34 +206,9 @@ def test_the_wrong_width_is_explained_in_scikit_learns_words():
         conform_table(np.ones((2, 2)), schema, "MLP")
 
 
-NUMBER_TEXT = st.from_regex(r" ?[+-]?[0-9]{1,4}([., ][0-9]{1,3}){0,2}(e[0-9])? ?(kg)?", fullmatch=True)
-MOMENTS = st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1))
-CELLS = {
-    Column("x", "number"): NUMBER_TEXT | st.floats(-1e9, 1e9) | st.integers(-99, 99) | st.just("NA"),
-    Column("x", "number", decimal=",", unit="kg"): NUMBER_TEXT | st.floats(-9, 9).map(lambda v: round(v, 3)),
-    Column("x", "date"): MOMENTS | st.dates(date(1900, 1, 1)) | MOMENTS.map(lambda m: f"{m:%F %R}"),
-    Column("x", "date", date_format="%m/%d/%y"): MOMENTS.map(lambda m: f"{m.month}/{m.day}/{m:%y}"),
-    Column("x", "category"): st.text("a 0.,2?\u00a0e\u0301", max_size=4) | st.booleans() | st.just(2.0),
-    Column("x", "category", code_width=3): st.integers(0, 2000) | st.text("07.", max_size=4),
-    Column("x", "text"): st.text(max_size=5),
-}
-
-
-@pytest.mark.parametrize("column", CELLS, ids=lambda column: column.type)
-@pytest.mark.filterwarnings("error")
-@settings(max_examples=60)
-@given(data=st.data())
-def test_the_quick_path_for_dicts_agrees_with_the_frame_path(column, data):
-    schema = Schema("frame", (column,))
-    rows = [{"x": cell} for cell in data.draw(st.lists(CELLS[column] | st.none(), min_size=1, max_size=3))]
-    quick = conform_few(rows, schema)
-    if quick is not None:
-        assert contents(quick) == contents(conform_table(tuple(rows), schema))
-
-
 def test_ordinary_dicts_take_the_quick_path():
     schema = infer_table(pd.DataFrame(COLUMNS)).schema
-    assert conform_few(pd.DataFrame(COLUMNS).to_dict("records"), schema) is not None
+    assert conform_dicts(pd.DataFrame(COLUMNS).to_dict("records"), schema) is not None
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,7 @@ def test_a_unit_over_a_single_column(read):
 
 
 @pytest.mark.parametrize("first", ["Lyon,unknown,30", "Lyon,,", "Lyon,-,-", ",NA,NA"])
+@pytest.mark.filterwarnings("ignore:.*1 cell with no number")
 def test_a_first_row_with_gaps_is_data(read, first):
     assert read(f"town,weight,age\n{first}\n" + "Nice,1.5,30\n" * 30).height == 31
 
@@ -127,12 +128,11 @@ def test_a_first_row_with_gaps_is_data(read, first):
 def test_a_mark_is_no_part_of_its_number(read, caplog, cell):
     caplog.set_level(logging.INFO, "plainnet")
     assert read(f"x,n\n{cell},1\n3,1\n{cell},1\n")["x"].to_list() == [12.5, 3, 12.5]
-    assert "marks beside 2 numbers" in caplog.text
+    assert "the marks beside numbers" in caplog.text
     assert conform_table({"x": cell}, infer_table({"x": [1.5, 2.0]}).schema).numbers[0][0] == 12.5
 
 
 @pytest.mark.parametrize("cell", ["10³", "<0.5", "1½"])
-def test_powers_and_bounds_are_not_taken_for_their_digits(read, caplog, cell):
-    caplog.set_level(logging.INFO, "plainnet")
-    assert read(f"x,n\n1,1\n2,1\n3,1\n{cell},1\n")["x"].to_list() == [1, 2, 3, None]
-    assert "1 cell with no number" in caplog.text
+def test_powers_and_bounds_are_not_taken_for_their_digits(read, cell):
+    with pytest.warns(PlainnetWarning, match="1 cell with no number"):
+        assert read(f"x,n\n1,1\n2,1\n3,1\n{cell},1\n")["x"].to_list() == [1, 2, 3, None]

@@ -2,17 +2,34 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from plainnet.columns.schema import WIDEST_CODE, Column
 from plainnet.io.cells import CATEGORY_GAPS, PADDING, null_where, trimmed
 from plainnet.io.frames import CONVERTED_ZONE
+from plainnet.io.notation import PLAIN, Notation
 
 _WHOLE = re.compile(r"(-?[0-9]+)(?:[.,]0{1,2})?")
+_CODE_WITH_POINT = r"^[0A-Z][0-9]{2}\.[0-9]+$"
 _TRUTH = {spelling: word for word in ("true", "false") for spelling in (word, word.title(), word.upper())}
-_LOOSE_TRUTH = {"1": "true", "0": "false", "yes": "true", "no": "false", "true": "true", "false": "false"}
+_TRUTH_PAIRS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("1", "0"), ("on", "off"))
+_TRUTH_PAIRS_ABROAD = (
+    ("vrai", "faux"),
+    ("wahr", "falsch"),
+    ("verdadero", "falso"),
+    ("oui", "non"),
+    ("ja", "nein"),
+)
+TRUTH_WORDS = {
+    word: word == pair[0] for pair in (*_TRUTH_PAIRS, *_TRUTH_PAIRS_ABROAD) for word in pair
+}  # in lower case
+_MOST_LEVELS_WITH_TRUTHS = 4  # such as Yes, No and No internet service
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)t?(?:00:00:00|(\d\d:\d\d:\d\d))(?:\.0+)?")
+_SAME_FLOAT = re.compile(r"-?[1-9]\d{0,2}\.\d{3}0|-?\d(\.\d+)?e[+-]\d+|-?0\.0000\d+")
 # Every cell that `tidy` or `level` could change: others are never looked at one by one.
 _MAY_CHANGE = r"^[^!-~]|[^!-~]$|[^ -~]|^-?[0-9]+[.,]0+$|^0[0-9]|(?i:^(true|false)$)"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
@@ -31,11 +48,38 @@ def level(cell: str, column: Column) -> str | None:
     value = tidy(cell)
     if value is None:
         return None
-    if value[-1].isdigit() and (whole := _WHOLE.fullmatch(value)):
+    if column.value_labels and column.code_width:
+        value = column.code_of_label.get(value.casefold(), value)
+    if value[-1].isdigit() and not column.verbatim and (whole := _WHOLE.fullmatch(value)):
         value = whole[1]
         if column.code_width and value[0] != "-":
             value = value.lstrip("0").zfill(column.code_width)
-    return _LOOSE_TRUTH.get(value.lower(), value) if column.boolean else _TRUTH.get(value, value)
+    if column.value_labels and not column.code_width and value.casefold() not in column.labels:
+        value = tidy(column.label_of_code.get(value, value)) or value
+    return _TRUTH.get(value, value)
+
+
+def loose_spelling(level: str) -> str:
+    """A level without its letter case and spacing, and without a program's way of writing a time or float."""
+    spelling = "".join(level.casefold().split())
+    if moment := _MOMENT.fullmatch(spelling):
+        return moment[1] + (moment[2] or "")
+    return repr(float(spelling)) if _SAME_FLOAT.fullmatch(spelling) else spelling
+
+
+def by_loose_spelling(levels: Sequence[str]) -> dict[str, str]:
+    """The level that each loose spelling names. One that two of the levels share names neither."""
+    spellings = [(loose_spelling(level), level) for level in levels]
+    truths = [(spelling, level) for spelling, level in spellings if spelling in TRUTH_WORDS]
+    has_both = len({TRUTH_WORDS[spelling] for spelling, _ in truths}) == 2
+    counts = Counter(spelling for spelling, _ in spellings)
+    named = {spelling: level for spelling, level in spellings if counts[spelling] == 1}
+    if len(truths) == len(levels) or (has_both and len(levels) <= _MOST_LEVELS_WITH_TRUTHS):
+        for word, truth in TRUTH_WORDS.items():
+            same = [level for spelling, level in truths if TRUTH_WORDS[spelling] == truth]
+            if len(same) == 1:
+                named.setdefault(word, same[0])
+    return named
 
 
 def tidy_cells(cells: pl.Series) -> pl.Series:
@@ -44,29 +88,28 @@ def tidy_cells(cells: pl.Series) -> pl.Series:
 
 def read_levels(cells: pl.Series, column: Column) -> pl.Series:
     cells = as_text(cells)
-    every = column.boolean or column.code_width > 1
+    every = bool(column.value_labels) or column.code_width > 1
     return _respell(cells, cells.unique().drop_nulls(), lambda cell: level(cell, column), every)
 
 
-def learn_levels(name: str, cells: pl.Series) -> tuple[Column, pl.Series]:
-    column = Column(name, "category")
+def learn_levels(name: str, cells: pl.Series, declared: Notation = PLAIN) -> tuple[Column, pl.Series]:
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
-    levels = _respell(distinct, distinct, lambda cell: level(cell, column))
+    bare = Column(name, "category", verbatim=bool(distinct.str.contains(_CODE_WITH_POINT).any()))
+    column = replace(bare, value_labels=declared.value_labels)
+    levels = _respell(distinct, distinct, lambda cell: level(cell, bare))
     if levels is not distinct:
         cells, levels = cells.replace(distinct, levels), levels.drop_nulls()
     if levels.is_empty():
         return column, cells
-    if levels.is_in(["true", "false"]).all():
-        return Column(name, "category", boolean=True), cells
     if levels.str.contains("^[0-9]+$").all():
         lengths = levels.str.len_bytes()
         padded = lengths.filter(levels.str.contains("^0."))
         width = padded[0] if len(padded) else 1
         # Padding is restored only where it cannot merge two of the training values, such as 7 and 07.
         if width <= WIDEST_CODE and (padded == width).all() and (lengths >= width).all():
-            return Column(name, "category", code_width=width), cells
-    return column, cells
+            return replace(column, code_width=width), cells
+    return column, read_levels(cells, column) if column.value_labels else cells
 
 
 def read_texts(cells: pl.Series) -> pl.Series:

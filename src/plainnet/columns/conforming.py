@@ -1,226 +1,157 @@
-"""Reading later cells as their column was read in training."""
+"""Reading later rows as the training rows were read. No row has a say in how another is read."""
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from plainnet.columns.categories import as_text, level, read_levels, read_texts
-from plainnet.columns.clocks import CLOCK_UNITS, HOURS, clock_unit, read_clock, read_clocks, seem_clocks
-from plainnet.columns.dates import ISO, native_seconds, native_zoned, read_date, read_dates, unix_seconds
-from plainnet.columns.inference import Formats
-from plainnet.columns.numbers import read_number, read_numbers, shown_decimal
-from plainnet.columns.photos import as_photo, read_photos
-from plainnet.columns.schema import Column, DecimalMark, Schema
+from plainnet.columns.cell_readers import CELL_READERS
+from plainnet.columns.column_readers import FEW_ROWS, Reading, read_column, read_one_by_one
+from plainnet.columns.conventions import Formats
+from plainnet.columns.dates import NO_ZONE_ADVICE
+from plainnet.columns.forked import is_forked
+from plainnet.columns.photos import read_photos
+from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
-from plainnet.columns.unreadable import UnreadableCells, report_unreadable
-from plainnet.io.cells import GAPS, PADDING, filled_count
-from plainnet.io.frames import is_image
-from plainnet.io.limits import MAX_CELL_BYTES, check_cell_length
-from plainnet.support.errors import InputError, notice, require, warn
-from plainnet.support.wording import listed, option
+from plainnet.columns.units import is_same_unit
+from plainnet.columns.unreadable import Unreadable, report_unreadable
+from plainnet.io.frames import Frame, Given, as_series, naming_column
+from plainnet.io.notation import CLOCK_UNITS, LOCAL_TIME, PLAIN, Notation
+from plainnet.support.errors import InputError, require, warn
 
-FEW_ROWS = 32
-
-_UNUSUAL: Any = object()
-_DAY = 86_400
-_EXCEL_DAY_ZERO = unix_seconds(datetime(1899, 12, 31))
+# Those whose cells are the same as Python values.
+_SIMPLE_TYPES = (pl.String, pl.Float64, pl.Int64, pl.Boolean)
 
 
 def conform_columns(
-    columns: Sequence[Column], cells: Sequence[pl.Series], formats: Formats
-) -> list[pl.Series]:
-    """Each column's values: numbers, Unix seconds or strings."""
-    decimal = formats.decimal or _changed_decimal(columns, cells)
+    columns: Sequence[Column], frame: Frame, positions: Sequence[int], formats: Formats
+) -> list[Given]:
+    """The numbers, Unix seconds, strings or images of each column, from the frame's cells at its position."""
+    names = [frame.names[position] for position in positions]
+    if formats.file is not None:
+        columns = formats.file.as_written(columns, names, formats)
     values = []
-    for column, given in zip(columns, cells, strict=True):
-        if given.dtype == pl.String:
-            check_cell_length(column.name, given)
-        require(
-            given.dtype != pl.Object or column.type == "image",
-            f"Column {column.name!r} holds images, and in training it was a {column.type}.",
-        )
-        if column.type == "image":
-            values.append(read_photos(given, formats.folder))
-        elif column.type == "number":
-            values.append(_numbers(column, given, decimal or column.decimal))
-        elif column.type == "date":
-            values.append(_dates(column, given, formats.date_format or column.date_format))
-        else:
-            values.append(read_levels(given, column) if column.type == "category" else read_texts(given))
+    for column, position, name in zip(columns, positions, names, strict=True):
+        with naming_column(name):
+            values.append(_conform(frame.given(position), column, frame.notations.get(name, PLAIN), formats))
     return values
 
 
-def conform_few(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
-    """A few dicts, without the fixed cost of a frame. None if anything in them needs the full treatment."""
+def conform_column(column: Column, cells: pl.Series, formats: Formats) -> pl.Series:
+    """One column that is no feature, such as a target. A gap is null."""
+    (values,) = conform_columns([column], Frame([column.name], len(cells), lambda _: cells), [0], formats)
+    if isinstance(values, pl.Series):
+        return values
+    if column.type in ("number", "date"):
+        return pl.Series(_floats(values), nan_to_null=True)
+    return pl.Series(values, dtype=pl.String)
+
+
+def conform_dicts(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
+    """A few dicts, without the fixed cost of a frame. None if there is anything to match, or to tell of."""
     values: dict[str, list[list[Any]]] = {"number": [], "date": [], "category": [], "text": [], "image": []}
     try:
         for column in schema.used:
-            read, name = _CELL_READERS[column.type], column.name
-            cells = []
-            for row in rows:
-                cell = read(row[name], column)
-                if cell is _UNUSUAL:
-                    return None
-                cells.append(cell)
-            values[column.type].append(cells)
-    except (KeyError, TypeError):
+            read, name = CELL_READERS[column.type], column.name
+            values[column.type].append([read(row[name], column) for row in rows])
+    except (KeyError, TypeError, Unreadable, InputError):
+        return None
+    if values["image"] or any(math.inf in cells or -math.inf in cells for cells in values["number"]):
         return None
     return Table(
         schema,
         length=len(rows),
-        numbers=np.array(values["number"], dtype=np.float64) if values["number"] else (),
-        dates=[np.array(seconds) for seconds in values["date"]],
+        numbers=np.array(values["number"]) if values["number"] else (),
+        dates=np.array(values["date"]) if values["date"] else (),
         categories=values["category"],
         texts=values["text"],
-        photos=values["image"],
     )
 
 
-def _changed_decimal(columns: Sequence[Column], cells: Sequence[pl.Series]) -> DecimalMark | None:
-    """The new decimal mark, if the columns agree that it has changed since training."""
-    shown = {
-        (mark, mark != column.decimal)
-        for column, given in zip(columns, cells, strict=True)
-        if column.type == "number" and given.dtype == pl.String and (mark := shown_decimal(given))
-    }
-    marks = {mark for mark, _ in shown}
-    return marks.pop() if len(marks) == 1 and any(changed for _, changed in shown) else None
+def _conform(cells: Given, column: Column, declared: Notation, formats: Formats) -> Given:
+    if column.type == "image":
+        return read_photos(as_series(cells), formats.folder)
+    if declared.value_labels:
+        column = replace(column, value_labels=declared.value_labels)
+    if column.type == "date" and isinstance(cells, pl.Series) and isinstance(cells.dtype, pl.Datetime):
+        _check_zone(cells, cells.dtype.time_zone, column, declared)
+    reading = _read(cells, column)
+    if unreadable := reading.unreadable(column):
+        report_unreadable(unreadable, len(cells))
+    if column.type == "number":
+        _question_shares(cells, reading.values, column, declared)
+        return _in_training_unit(reading.values, column, declared)
+    if column.type == "date" and "%y" in declared.date_format:
+        return _in_training_century(reading.values, column)
+    return reading.values
 
 
-def _numbers(column: Column, cells: pl.Series, decimal: DecimalMark) -> pl.Series:
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        return cells
-    cells = as_text(cells)
-    numbers = read_numbers(cells, decimal, column.unit)
-    values, unreadable, unit = numbers.values, numbers.unreadable, numbers.unit
-    if column.unit in CLOCK_UNITS and unreadable.str.contains(":").any():
-        values, unreadable = read_clocks(cells, column.unit)
-    elif not column.unit and not filled_count(values) and seem_clocks(unreadable):
-        values, unreadable = read_clocks(cells, clock_unit(cells)[0])
-        warn(f"Column {column.name!r} held plain numbers in training, so its times are read as seconds.")
-    _report_unreadable(column, unreadable, values, f"number in {column.unit}" if column.unit else "number")
-    if unit != column.unit:
-        warn(f"Column {column.name!r} had no unit in training, so its {unit!r} is ignored.")
-    if column.unit == "%" and _seem_shares(cells, values):
+def _read(cells: Given, column: Column) -> Reading:
+    is_small = len(cells) <= FEW_ROWS and (isinstance(cells, list) or cells.dtype in _SIMPLE_TYPES)
+    if is_small or (isinstance(cells, list) and is_forked()):
+        return read_one_by_one(cells if isinstance(cells, list) else cells.to_list(), column)
+    return read_column(cells, column)
+
+
+def _check_zone(cells: pl.Series, zone: str | None, column: Column, declared: Notation) -> None:
+    """Refuse a column of times in a zone, where training had none. UTC goes with either."""
+    if zone is None or column.zoned is not False or cells.null_count() == len(cells):
+        return
+    # An older model may have been fitted on `read_table`'s times in UTC, which then named no zone.
+    own = declared.zone if declared.zoned and (column.zone == LOCAL_TIME or zone != "UTC") else zone
+    row = cells.is_not_null().arg_max()
+    require(
+        own == "UTC", f"Column {column.name!r} has times with a zone, from row {row} on. {NO_ZONE_ADVICE}"
+    )
+
+
+def _in_training_unit(values: Given, column: Column, declared: Notation) -> Given:
+    """The values of a source that declares their unit, as a workbook does with its percent format."""
+    if not declared.unit:
+        return values
+    if not column.unit:  # a frame's numbers may have lost their unit on the way to training
+        require(
+            declared.unit != "%" or declared.shares or column.extent not in ("shares", "binary"),
+            f"Column {column.name!r} is in %, and in training it held shares. Divide it by 100.",
+        )
+        return values
+    require(
+        is_same_unit(declared.unit, column.unit) or {declared.unit, column.unit} == set(CLOCK_UNITS),
+        f"Column {column.name!r} is in {declared.unit}, and in training it was in {column.unit}. "
+        "Units are not converted.",
+    )
+    if declared.shares == column.shares:
+        return values
+    floats = _floats(values)
+    return pl.Series((floats * 100).round(12) if declared.shares else floats / 100)
+
+
+def _in_training_century(values: Given, column: Column) -> Given:
+    """For years of two digits, which `read_table` has put in a century without knowing the model."""
+    moments = (
+        pl.Series((_floats(values) * 1e6).round(), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
+    )
+    centuries = (moments.dt.year() - column.first_year) // 100
+    if not centuries.fill_null(0).abs().sum():
+        return values
+    return moments.dt.offset_by((-100 * centuries).cast(pl.String) + "y").dt.epoch("us") / 1e6
+
+
+def _question_shares(cells: Given, values: Given, column: Column, declared: Notation) -> None:
+    """Warn of a file's 0.25 where training had 25%."""
+    is_text = isinstance(cells, pl.Series) and cells.dtype == pl.String
+    if column.unit != "%" or column.shares or declared.unit or not is_text:
+        return
+    assert isinstance(cells, pl.Series)
+    if 0 < np.nanmax(np.abs(_floats(values)), initial=0) <= 1 and not cells.str.contains("[%％]").any():
         warn(
             f"Column {column.name!r} had percent signs in training, and now has none: 0.25 is read as 0.25%. "
-            "If it means 25%, as in a workbook's percent format, save the sheet as CSV."
-        )
-    return values
-
-
-def _seem_shares(cells: pl.Series, values: pl.Series) -> bool:
-    largest = values.abs().fill_null(0).to_numpy().max(initial=0)
-    return 0 < largest <= 1 and not cells.str.contains("[%％]").any()
-
-
-def _dates(column: Column, cells: pl.Series, form: str) -> pl.Series:
-    if cells.dtype.is_temporal():
-        _question_zone(column, native_zoned(cells))
-        return native_seconds(cells)
-    dates = read_dates(column.name, cells := as_text(cells), form)
-    if (
-        column.zoned is None
-        and form == ISO
-        and seem_clocks(dates.unreadable)
-        and not filled_count(dates.values)
-    ):
-        # Older models hold a workbook's times as dates of Excel's calendar, which has a 29 February 1900.
-        seconds, _ = read_clocks(cells, HOURS)
-        return _EXCEL_DAY_ZERO + seconds - _DAY * (seconds >= 60 * _DAY).cast(pl.Float64)
-    _report_unreadable(column, dates.unreadable, dates.values, "date")
-    if filled_count(dates.values):
-        _question_zone(column, dates.zoned)
-    if form and dates.format != form:
-        notice(f"Column {column.name!r} is read as {dates.format}, since {form} does not fit it.")
-    return dates.values
-
-
-def _question_zone(column: Column, zoned: bool | None) -> None:
-    if {column.zoned, zoned} == {True, False}:
-        warn(
-            f"Column {column.name!r} had no time zone in training. These times have one, so they are "
-            "converted to UTC. If the training times were local, remove the zone."
-            if zoned
-            else f"Column {column.name!r} had a time zone in training. These times have none, so they are "
-            "taken as UTC. If they are local times, give them their zone."
+            "If it means 25%, write it so."
         )
 
 
-def _report_unreadable(column: Column, unreadable: pl.Series, values: pl.Series, kind: str) -> None:
-    if unreadable.is_empty():
-        return
-    distinct = unreadable.unique(maintain_order=True)
-    if len(unreadable) > filled_count(values) and len(distinct) > 3:
-        advice = f" Name their format with {option('date_format', of='read_table')}." * (
-            column.type == "date"
-        )
-        raise InputError(
-            f"Column {column.name!r} needs a {kind} in each cell, as in training, but most are like "
-            f"{listed(distinct.head(3).to_list())}.{advice}"
-        )
-    report_unreadable(UnreadableCells.among(column.name, unreadable, kind))
-
-
-def _number_cell(cell: Any, column: Column) -> Any:
-    kind = type(cell)
-    if kind is str:
-        unit = column.unit
-        cell = read_clock(cell, unit) if unit in CLOCK_UNITS else read_number(cell, column.decimal, unit)
-        if cell is None:
-            return _UNUSUAL
-    elif cell is None:
-        return math.nan
-    elif kind is not float and kind is not int and kind is not np.float64 and kind is not np.int64:
-        return math.nan if kind.__name__ == "NAType" else _UNUSUAL
-    return _UNUSUAL if abs(cell) > 1e300 else cell
-
-
-def _date_cell(cell: Any, column: Column) -> Any:
-    if type(cell) is str:
-        if cell.strip(" ").lower() in GAPS:
-            return math.nan
-        cell = read_date(cell, column.date_format)
-    elif type(cell) is date:
-        cell = datetime(cell.year, cell.month, cell.day)
-    elif cell is None or (isinstance(cell, float | datetime) and cell != cell):
-        return math.nan
-    if not isinstance(cell, datetime):
-        return _UNUSUAL
-    offset = cell.utcoffset()
-    zoned = False if offset is None else bool(offset) or None
-    return _UNUSUAL if {column.zoned, zoned} == {True, False} else unix_seconds(cell)
-
-
-def _category_cell(cell: Any, column: Column) -> Any:
-    kind = type(cell)
-    if kind is str:
-        return level(cell, column) if 4 * len(cell) <= MAX_CELL_BYTES else _UNUSUAL
-    if cell is None or (kind is float and cell != cell) or kind.__name__ == "NAType":
-        return None
-    if kind is int or kind is bool or (kind is float and cell.is_integer() and abs(cell) < 1e15):
-        return level(str(cell), column)
-    return _UNUSUAL
-
-
-def _text_cell(cell: Any, column: Column) -> Any:
-    if type(cell) is str and 4 * len(cell) <= MAX_CELL_BYTES:
-        return cell.strip(PADDING) or None
-    return None if cell is None or (type(cell) is float and cell != cell) else _UNUSUAL
-
-
-def _image_cell(cell: Any, column: Column) -> Any:
-    return as_photo(column.name, cell) if cell is None or is_image(cell) else _UNUSUAL
-
-
-_CELL_READERS = {
-    "number": _number_cell,
-    "date": _date_cell,
-    "category": _category_cell,
-    "text": _text_cell,
-    "image": _image_cell,
-}
+def _floats(values: Given) -> np.ndarray:
+    return np.array(values, np.float64) if isinstance(values, list) else values.cast(pl.Float64).to_numpy()

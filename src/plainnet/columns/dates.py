@@ -1,154 +1,192 @@
-"""Dates, with or without a time: one format for a whole column. A time with no zone is taken as UTC."""
+"""A date, with or without a time, as Unix seconds."""
 
-import math
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections import Counter
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 import polars as pl
 
-from plainnet.io.cells import filled_count, null_where, sample_of, without_gaps
-from plainnet.support.errors import InputError, warn
-from plainnet.support.wording import either, option
+from plainnet.columns.days import KNOWN_FIELDS, DayReading, day_readings, fields_of, in_century
+from plainnet.columns.evidence import Evidence
+from plainnet.columns.times import TimeOfDay, split_time, time_zone
+from plainnet.columns.unreadable import Unreadable
+from plainnet.io.cells import PADDING, filled_count
+from plainnet.io.notation import Notation
+from plainnet.support.errors import InputError
+from plainnet.support.wording import option
 
 ISO = "%Y-%m-%d"
-_COMPACT = "%Y%m%d"
+# The conventions for a day in numbers. Points mean day-first unless a column shows otherwise.
+DAY_FIRST, MONTH_FIRST, MONTH_FIRST_WITH_POINTS = "%d/%m/%Y", "%m/%d/%Y", "%m.%d.%Y"
+NO_ZONE_ADVICE = "The column's times had no zone in training, so give the local time with none."
 
-# The shape of a cell, and the formats that it could be. Only the day is named: the time is read apart.
-_SHAPES = {
-    r"\d{4}-\d\d?-\d\d?": [ISO],
-    r"\d{4}/\d\d?/\d\d?": ["%Y/%m/%d"],
-    r"\d{4}\.\d\d?\.\d\d?": ["%Y.%m.%d"],
-    r"\d{4}年\d\d?月\d\d?日": ["%Y年%m月%d日"],
-    r"(19|20)\d\d-\d\d": ["%Y-%m"],
-    r"\d\d?/\d\d?/\d{4}": ["%d/%m/%Y", "%m/%d/%Y"],
-    r"\d\d?/\d\d?/\d\d": ["%d/%m/%y", "%m/%d/%y"],
-    r"\d\d?-\d\d?-\d{4}": ["%d-%m-%Y", "%m-%d-%Y"],
-    r"\d\d-\d\d-\d\d": ["%d-%m-%y", "%m-%d-%y"],
-    r"\d\d?\.\d\d?\.\d{4}": ["%d.%m.%Y"],
-    r"\d\d\.\d\d\.\d\d": ["%d.%m.%y"],
-    r"\d\d? [A-Za-z]+ \d{4}": ["%d %B %Y"],
-    r"\d\d?-[A-Za-z]+-\d{4}": ["%d-%B-%Y"],
-    r"\d\d?-[A-Za-z]+-\d\d": ["%d-%B-%y"],
-    r"[A-Za-z]+ \d\d?, \d{4}": ["%B %d, %Y"],
-    r"[A-Za-z]+ \d\d? \d{4}": ["%B %d %Y"],
-    r"[A-Za-z]+ \d{4}": ["%B %Y"],
+_EPOCH = datetime(1970, 1, 1)
+_PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d)?)?", re.ASCII)
+_DAY_IN_NUMBERS = r"(?:^|[^0-9])([0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}|[0-9]{6,8}$)"
+# Directives that Python writes and does not read.
+_SHORTHANDS = {
+    "%F": ISO,
+    "%D": "%m/%d/%y",
+    "%T": "%H:%M:%S",
+    "%R": "%H:%M",
+    "%e": "%d",
+    "%-": "%",
+    "%.f": ".%f",
 }
-_ANY_SHAPE = "^(?:" + "|".join(_SHAPES) + r"|(19|20)\d{6}(T\d{4}|[T _]\d{6}|[T ]\d\d:))"
-_SHAPES[r"(19|20)\d{6}"] = [_COMPACT]  # with no time after it, only in a column that is known to hold dates
-_YEAR_FIRST = {"%d/%m/%y": "%y/%m/%d", "%d-%m-%y": "%y-%m-%d", "%d.%m.%y": "%y.%m.%d"}
-_COMPACT_TIME = r"^([0-9]{8})[T _]?([0-9]{2})([0-9]{2})([0-9]{2})?"
-_OFFSET = r"[0-9]{2} ?(?i:[ap]m)? ?(?:Z|UTC|GMT|(?:UTC|GMT)?[+-]([0-9]{2}:?(?:[0-9]{2})?))$"
-_DAY_AND_TIME = (
-    r"^(?<day>.+?)(?:(?:T|,? +)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
-    r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[AaPp][Mm])?"
-    r" ?(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hours>[0-9]{2}):?(?<zone_minutes>[0-9]{2})?)?)?$"
-)
-_TIME_DIRECTIVE = re.compile("%-?[HITRs]")
-_PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
-_PLAIN_COMPACT = re.compile(r"[12]\d{7}T([01]\d|2[0-3])\d{4}", re.ASCII)
-_ISO_BY_LENGTH = {10: ISO, 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}
-_EARLIEST = datetime(1000, 1, 1, tzinfo=UTC).timestamp()  # %Y would take the 11 of 1/1/11 as a year
-_DOUBTFUL_CENTURY = datetime(2050, 1, 1, tzinfo=UTC).timestamp()
 
 
-class AmbiguousDateError(InputError):
-    """Day-first and month-first both fit every cell."""
-
-
-@dataclass(frozen=True)
-class Dates:
-    """A column read as dates."""
-
-    values: pl.Series  # Float64 Unix seconds; null for a gap or a stray
-    unreadable: pl.Series  # the cells that are neither dates nor gaps
-    format: str
-    zoned: bool | None = False  # as in `Column`
-
-
-def could_be_dates(sample: pl.Series) -> bool:
-    return 2 * sample.str.contains(_ANY_SHAPE).sum() > len(sample)
-
-
-def read_dates(name: str, cells: pl.Series, preferred: str = "") -> Dates:
-    """Read text cells in the format that fits most of them. A tie goes to `preferred`, or to its order."""
-    best = _read_as(cells, preferred) if preferred else None
-    if best is not None and best.unreadable.is_empty():
-        return best
-    sample = without_gaps(sample_of(cells if best is None else best.unreadable))
-    days = _day_and_time(sample)["day"]
-    shape = max(_SHAPES, key=lambda shape: days.str.contains(f"^{shape}$").sum())
-    first, *others = sorted(
-        (_read_as(cells, form) for form in _SHAPES[shape]), key=lambda d: len(d.unreadable)
-    )
-    year_first = None
-    if form := _YEAR_FIRST.get(_SHAPES[shape][0]):
-        year_first = _read_as(cells, form) if days.str.contains(r"^\d\D").not_().all() else None
-    # A slip such as 31/02/24 also fits the year first, so that must be the likelier reading as well.
-    if (
-        year_first is not None
-        and len(year_first.unreadable) < len(first.unreadable)
-        and (_span(year_first) < _span(first) or 2 * len(first.unreadable) > filled_count(first.values))
-    ):
-        first, others, year_first = year_first, [], None
-    if best is not None and len(best.unreadable) <= len(first.unreadable):
-        return best
-    if year_first is not None and len(year_first.unreadable) > len(first.unreadable):
-        year_first = None
-    for second in others:
-        if len(second.unreadable) == len(first.unreadable) and not second.values.equals(first.values):
-            if _has_order(preferred):
-                return first if preferred[:2] == first.format[:2] else second
-            example = cells.filter(first.values.ne_missing(second.values))[0]
-            third = f" or {option('date_format', year_first.format)} (year-first)" if year_first else ""
-            raise AmbiguousDateError(
-                f"The dates in column {name!r}, such as {example!r}, could be day-first or month-first. "
-                f"Say which with {option('date_format', first.format, of='read_table')} or "
-                f"{option('date_format', second.format)}{third}{either(', or pass real dates.', '')}"
-            )
-    if year_first is not None and _span(year_first) < _span(first):
-        warn(
-            f"Column {name!r} is read as {first.format}, but its dates, such as {sample.drop_nulls()[0]!r}, "
-            f"lie closer together with the year first. If that is meant, pass "
-            f"{option('date_format', year_first.format, of='read_table')}."
-        )
-    return first
-
-
-def question_century(name: str, cells: pl.Series, dates: Dates) -> None:
-    if "%y" in dates.format and len(late := cells.filter(dates.values >= _DOUBTFUL_CENTURY)):
-        warn(
-            f"Column {name!r}: {late[0]!r} is read as after 2049, like every two-digit year from 50 to 69. "
-            "If these are years of the 1900s, write them with four digits."
-        )
-
-
-def read_date(cell: str, form: str) -> datetime | None:
-    """One cell in ISO or exactly the given format, quickly. None leaves the cell to `read_dates`."""
+def read_date(cell: str, notation: Notation) -> float:
+    """The moment in a cell that is no gap. Raises `Unreadable`."""
+    form = notation.date_format
+    if form in ("", ISO) and _PLAIN_ISO.fullmatch(cell):
+        try:
+            return read_moment(datetime.fromisoformat(cell), notation)
+        except ValueError:
+            raise Unreadable from None
+    text, time = split_time(cell)
     try:
-        if (form in ("", ISO) and _PLAIN_ISO.fullmatch(cell)) or (
-            form == _COMPACT and _PLAIN_COMPACT.fullmatch(cell)
-        ):
-            return datetime.fromisoformat(cell)
-        moment = datetime.strptime(cell, form)
-    except (ValueError, re.error):
+        if form and not (fields_of(form) in KNOWN_FIELDS and day_readings(text)):
+            if (moment := _by_format(cell, notation)) is not None:
+                return read_moment(moment, notation)
+            if (moment := _by_format(text, notation)) is not None:
+                return _read_day_and_time(moment.date(), time, notation)
+        return _read_day_and_time(choose_reading(text, form).date(notation.first_year), time, notation)
+    except (ValueError, OverflowError):
+        raise Unreadable from None
+
+
+def read_moment(moment: datetime, notation: Notation) -> float:
+    """A moment's Unix seconds. One with no zone is in the column's. Raises `Unreadable`."""
+    offset = moment.utcoffset()
+    if offset is None and notation.zoned:
+        zone = time_zone(notation.zone)
+        if zone is None:
+            raise Unreadable("The column's times have zones, so each time needs its own, such as +01:00.")
+        offset = moment.replace(tzinfo=zone).utcoffset()
+    elif offset and notation.zoned is False:
+        raise Unreadable(NO_ZONE_ADVICE)
+    since_epoch = datetime.__sub__(moment.replace(tzinfo=None), _EPOCH) - (offset or timedelta())
+    return since_epoch.days * 86_400 + since_epoch.seconds + since_epoch.microseconds / 1e6
+
+
+def _read_day_and_time(day: date, time: TimeOfDay | None, notation: Notation) -> float:
+    moment = datetime(day.year, day.month, day.day)
+    if time is not None:
+        moment += timedelta(seconds=time.seconds, microseconds=int(time.fraction * 1e6 + 1e-4))
+        moment = moment.replace(tzinfo=time_zone(time.zone))
+    return read_moment(moment, notation)
+
+
+@lru_cache(maxsize=1 << 16)
+def choose_reading(text: str, form: str) -> DayReading:
+    """The one meaning of a day's text, in a column of that format. Raises `Unreadable`."""
+    readings = day_readings(text)
+    if own := [reading for reading in readings if reading.fields == fields_of(form) and is_terse(reading)]:
+        return own[0]
+    readings = tuple(reading for reading in readings if not is_terse(reading))
+    if year_first := [reading for reading in readings if reading.fields[0] == "y"]:
+        # A slip such as 31/02/24 also fits the year first, but a day of 98 is no slip.
+        if fields_of(form).startswith("y") or year_first[0].year > 31:
+            return year_first[0]
+        if year_first[0].format == "%y-%m-%d" and convention_of(form) is None:
+            raise Unreadable("It could be day-first or year-first. Write the year with four digits.")
+        readings = tuple(reading for reading in readings if reading not in year_first)
+    if not readings:
+        raise Unreadable
+    if not _differ(readings):
+        return readings[0]
+    day_first, month_first = readings
+    convention = convention_of(form)
+    if day_first.format.startswith("%d."):
+        return month_first if convention == MONTH_FIRST_WITH_POINTS else day_first
+    if convention is None:
+        raise Unreadable(
+            "It could be day-first or month-first. Write it like 2024-12-25, or give a file's "
+            f"{option('date_format', of='read_table')}."
+        )
+    return day_first if convention == DAY_FIRST else month_first
+
+
+def is_terse(reading: DayReading) -> bool:
+    """Whether it is so short that it is a date only in a column of just such cells: 2016, 201610, Oct-16."""
+    is_period_of_short_year = "y" in reading.fields and "d" not in reading.fields
+    is_digits = reading.format.replace("%", "") == reading.fields
+    return is_period_of_short_year or (is_digits and not {"Y", "d"} <= set(reading.fields))
+
+
+def convention_of(form: str) -> str | None:
+    """Which of the day and the month a format in numbers has first, unless the year comes before both."""
+    first_fields = fields_of(form)[:2]
+    if first_fields == "md":
+        return MONTH_FIRST_WITH_POINTS if "%m." in form else MONTH_FIRST
+    return DAY_FIRST if first_fields == "dm" else None
+
+
+def may_have_order(cells: pl.Series) -> bool:
+    """False for dates that all have the year first, or the month in words."""
+    has_order = cells.str.contains(r"(?:^|[^-0-9/.])[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.]|^[0-9]{6,8}$")
+    return bool(has_order.any()) or not cells.str.contains("[0-9]").any()
+
+
+def order_evidence(cells: pl.Series) -> Evidence:
+    """What text cells show of the order of their days and months."""
+    filled = filled_count(cells)
+    cells = cells.filter(~cells.str.contains("^[0-9]{4}[-/.]"))
+    days = cells.str.extract(_DAY_IN_NUMBERS).drop_nulls()
+    proofs, two_way = Counter[str](), []
+    for text, count in days.alias("day").to_frame().group_by("day", maintain_order=True).len().rows():
+        conventions = {convention_of(reading.format) for reading in day_readings(text)} - {None}
+        if len(conventions) == 1:
+            proofs[str(conventions.pop())] += count
+        elif is_two_way(text):
+            two_way.append((text, count))
+    counts = +Counter({"": sum(count for _, count in two_way)})
+    return Evidence(filled, proofs, counts, two_way[0][0] if two_way else "")
+
+
+def is_two_way(text: str) -> bool:
+    """Whether a day's text names one day if the day comes first, and another if the month does."""
+    readings = {convention_of(reading.format): reading for reading in day_readings(text)}
+    return {DAY_FIRST, MONTH_FIRST} <= set(readings) and _differ((readings[DAY_FIRST], readings[MONTH_FIRST]))
+
+
+def has_format(cell: str, form: str) -> bool:
+    """Whether the cell, or the day in it, is written in just this format."""
+    notation = Notation(date_format=form)
+    text = split_time(cell)[0]
+    by_fields = any(
+        reading.format.replace("%B", "%b") == form.replace("%B", "%b") for reading in day_readings(text)
+    )
+    return by_fields or any(_by_format(each, notation) for each in (cell, text))
+
+
+def _differ(readings: tuple[DayReading, ...]) -> bool:
+    return len({(reading.year, reading.month, reading.day) for reading in readings}) > 1
+
+
+def _by_format(text: str, notation: Notation) -> datetime | None:
+    """The text in a format that the user has named, or None if it does not fit."""
+    form = re.sub("%[:#]z", "%z", notation.date_format)
+    for shorthand, in_full in _SHORTHANDS.items():
+        form = form.replace(shorthand, in_full)
+    try:
+        if form == "%s":
+            return _EPOCH + timedelta(seconds=int(text))
+        moment = datetime.strptime(text.strip(PADDING), form)
+        if "%y" in form:
+            return moment.replace(year=in_century(moment.year, notation.first_year))
+    except (ValueError, OverflowError, re.error):
         return None
-    # Python and Polars put the two-digit year 69 in different centuries.
-    return None if moment.year < 1000 or moment.year == 1969 else moment
-
-
-def unix_seconds(moment: datetime) -> float:
-    return datetime.timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    # With nothing between its fields, strptime would read 123411 as the first of January 1234.
+    is_cut_short = text.isdigit() and form.count("%") > 1 and len(text) != len(moment.strftime(form))
+    return None if moment.year < 1000 or is_cut_short else moment
 
 
 def native_seconds(cells: pl.Series) -> pl.Series:
     """Unix seconds of a Date or Datetime column."""
     microseconds = cells.dt.epoch("us")
     return (microseconds // 1_000_000).cast(pl.Float64) + (microseconds % 1_000_000) / 1e6
-
-
-def native_zoned(cells: pl.Series) -> bool:
-    return getattr(cells.dtype, "time_zone", None) is not None
 
 
 def usable_format(form: str) -> str:
@@ -164,73 +202,13 @@ def usable_format(form: str) -> str:
         ):
             spelled = re.sub(f"(?<!%){letters}", directive, spelled, count=1, flags=re.IGNORECASE)
     probe = datetime(2013, 11, 25, tzinfo=UTC)
-    if _parse(pl.Series([probe.strftime(spelled)]), spelled).null_count():
+    names_year = spelled == "%s" or re.search("%[YyGFDc]", spelled)
+    try:
+        written = (
+            "0" if spelled == "%s" else probe.strftime(spelled.replace("%:z", "%z").replace("%.f", ".%f"))
+        )
+    except ValueError:
+        written = ""
+    if not (names_year and (_by_format(written, Notation(date_format=spelled)) or day_readings(written))):
         raise InputError(f"{form!r} is not a date format. Write it like %d/%m/%Y or %m/%d/%y.")
     return spelled
-
-
-def fits_format(sample: pl.Series, form: str) -> bool:
-    return 2 * filled_count(_read_as(sample, form).values) > len(sample)
-
-
-def _span(dates: Dates) -> float:
-    seconds = dates.values.drop_nulls().to_numpy()
-    return seconds.max() - seconds.min() if len(seconds) else math.inf
-
-
-def _has_order(form: str) -> bool:
-    return form[:2] in ("%d", "%m") and "%m" in form and "%d" in form
-
-
-def _read_as(cells: pl.Series, form: str) -> Dates:
-    # Most columns are one fixed layout throughout, which Polars reads many times faster than the pattern.
-    quick = form
-    if form == ISO and filled_count(cells):
-        first = cells.drop_nulls()[0]
-        quick = _ISO_BY_LENGTH.get(len(first), ISO).replace(" ", "T" if "T" in first else " ")
-    elif form == _COMPACT and filled_count(cells) and "T" in cells.drop_nulls()[0]:
-        quick = "%Y%m%dT%H%M%S"
-    values = _parse(cells, quick)
-    left = (values.is_null() & cells.is_not_null()).arg_true()
-    names_zone = re.search("%[:#]*z", form) is not None
-    if left.is_empty():
-        return Dates(values, cells.clear(), form, _zoned(cells) if names_zone else False)
-    rest = without_gaps(cells.gather(left))
-    found = _parse(rest, form) if _TIME_DIRECTIVE.search(form) else _parse_with_time(rest, form)
-    zoned = _zoned(cells if names_zone else rest.filter(found.is_not_null()))
-    return Dates(values.scatter(left, found), rest.filter(found.is_null()).drop_nulls(), form, zoned)
-
-
-def _zoned(cells: pl.Series) -> bool | None:
-    sample = sample_of(cells)
-    offsets = sample.filter(sample.str.contains(f"[:T].*{_OFFSET}")).str.extract(_OFFSET)
-    return False if offsets.is_empty() else offsets.str.contains("[1-9]").any() or None
-
-
-def _day_and_time(cells: pl.Series) -> pl.DataFrame:
-    if sample_of(cells, 100).str.contains(_COMPACT_TIME).any():
-        cells = cells.str.replace(_COMPACT_TIME, "${1}T$2:$3:$4").str.replace(":([^0-9]|$)", "$1")
-    return cells.str.extract_groups(_DAY_AND_TIME).struct.unnest()
-
-
-def _parse(cells: pl.Series, form: str) -> pl.Series:
-    try:
-        moments = cells.str.to_datetime(form.replace(".%f", "%.f"), time_unit="us", strict=False)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{form!r} is not a date format. Write it like %d/%m/%Y or %m/%d/%y.") from error
-    seconds = native_seconds(moments)
-    return null_where(seconds, seconds < _EARLIEST)
-
-
-def _parse_with_time(cells: pl.Series, form: str) -> pl.Series:
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64).fill_null(0)
-
-    parts = _day_and_time(cells)
-    half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "pm"))
-    zone = (3600 * number("zone_hours") + 60 * number("zone_minutes")) * (
-        1 - 2 * pl.col("sign").eq_missing("-")
-    )
-    time = pl.when(number("hour") <= 24).then(3600 * hour + 60 * number("minute") + number("second") - zone)
-    return _parse(parts["day"], form) + parts.select(time).to_series()

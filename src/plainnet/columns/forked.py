@@ -1,7 +1,6 @@
 """Predicting in a forked process, such as a web server's worker, where Polars would hang.
 
-Polars' threads do not survive a fork. Cells are therefore read one by one in Python and, if some need more
-than that, in a fresh process.
+Polars' threads do not survive a fork. Cells are therefore read one by one in Python.
 """
 
 import os
@@ -13,10 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainnet.columns.arrays import as_array, holds_strings
-from plainnet.columns.conforming import conform_few
-from plainnet.columns.schema import Schema
-from plainnet.columns.table import Table
+from plainnet.columns.arrays import as_array
 from plainnet.support.errors import require
 from plainnet.support.launch import FIRST_PROCESS
 
@@ -49,24 +45,17 @@ def require_polars() -> None:
     )
 
 
-def conform_without_polars(X: Any, schema: Schema) -> tuple[Any, Table | None]:
-    """X as plain Python or NumPy values, and its table unless that takes Polars."""
-    names = [column.name for column in schema.columns]
-    rows: Any = None
+def as_python_values(X: Any) -> Any:
+    """A frame or an array as a dict of lists or an array of objects, whose cells take no Polars to read."""
     if hasattr(X, "to_pylist") and hasattr(X, "columns"):
-        X = X.to_pydict()
-    elif hasattr(X, "columns"):
-        numbered = all(isinstance(label, int) for label in X.columns)
-        X = X.to_numpy() if numbered else {str(label): X[label].to_list() for label in X.columns}
-    if isinstance(X, Mapping):
-        if all(isinstance(cells, list) for cells in X.values()) and len(set(map(len, X.values()))) == 1:
-            rows = [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]
-    elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        rows = X
-    else:
-        X = X.toarray() if hasattr(X, "toarray") else as_array(X)
-        if holds_strings(X) and len(schema.used) == 1:
-            rows = [{schema.used[0].name: cell} for cell in X.tolist()]
-        elif X.shape[1:] == (len(names),) and X.dtype.kind not in "Mm":
-            rows = [dict(zip(names, row, strict=True)) for row in X.tolist()]
-    return X, None if rows is None else conform_few(rows, schema)
+        return X.to_pydict()
+    if hasattr(X, "columns"):
+        if not all(isinstance(label, int) for label in X.columns):
+            return {str(label): X[label].to_list() for label in X.columns}
+        X = X.to_numpy()
+    if isinstance(X, Mapping) or (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
+        return X
+    array = X.toarray() if hasattr(X, "toarray") else as_array(X)
+    if array.dtype.kind in "Mm":  # finer units would become plain integers
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    return array.astype(object)

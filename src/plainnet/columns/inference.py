@@ -1,119 +1,102 @@
-"""Deciding each column's type and format from its cells."""
+"""Deciding each column's type and notation from its cells. They are then read as any later cell will be."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
+from typing import Any, Literal, cast
 
 import polars as pl
 
 from plainnet.columns.categories import as_text, is_free_text, learn_levels, read_texts
-from plainnet.columns.clocks import clock_unit, read_clocks, seem_clocks
-from plainnet.columns.dates import (
-    AmbiguousDateError,
-    could_be_dates,
-    fits_format,
-    native_seconds,
-    native_zoned,
-    question_century,
-    read_dates,
-)
-from plainnet.columns.numbers import doubtful_cell, read_numbers, shown_decimal
+from plainnet.columns.clocks import clock_unit, seem_clocks
+from plainnet.columns.column_readers import Reading, read_series
+from plainnet.columns.conventions import Formats
+from plainnet.columns.date_inference import could_be_times, learn_dates, learn_native_dates, seem_dates
+from plainnet.columns.dates import convention_of, native_seconds, order_evidence
+from plainnet.columns.evidence import Evidence, settle
+from plainnet.columns.number_inference import are_plain, extent_of, learn_unit, seem_codes, seem_numbers
+from plainnet.columns.numbers import decimal_evidence, has_footnote
 from plainnet.columns.photos import read_photos, seem_photos
-from plainnet.columns.schema import Column, ColumnType, DecimalMark
-from plainnet.columns.unreadable import UnreadableCells, report_unreadable
+from plainnet.columns.schema import Column, ColumnType
+from plainnet.columns.slips import accept_slips, are_slips
 from plainnet.io.cells import SAMPLE_SIZE, each_column, filled_count, sample_of, without_gaps
 from plainnet.io.limits import check_cell_length
 from plainnet.io.names import looks_like_id
-from plainnet.support.errors import notice, require, warn
-from plainnet.support.wording import counted, either, listed, option
+from plainnet.io.notation import CLOCK_UNITS, PLAIN, DecimalMark, Notation
+from plainnet.support.errors import InputError, notice, require, warn
+from plainnet.support.wording import listed, option
 
 # A column's description and its values: numbers, Unix seconds or strings.
 Typed = tuple[Column, pl.Series]
+# What the user has asked a column to be. "time" is a date if its cells can be one, and else a number.
+Wanted = ColumnType | Literal["time"]
+
+_CELLS_OF_EVIDENCE = 500
 
 
 @dataclass(frozen=True)
-class Formats:
-    """What is known, from outside a column, of how its cells are written."""
+class _Draft:
+    """A column whose type is guessed, and whose conventions may still depend on the other columns."""
 
-    decimal: DecimalMark | None = None
-    date_format: str = ""
-    doubt_points: bool = False  # 1.234 may well mean 1234, as in a file of semicolons or of mixed marks
-    folder: Path | None = None  # that relative paths start from, if not the working directory
+    name: str
+    cells: pl.Series
+    type: ColumnType
+    forced: bool  # the type stands, however many cells cannot be read
+    declared: Notation
+    sample: pl.Series | None = None  # with no gaps, if the cells are text
+    is_plain: bool = False  # the sample is all numbers as a program writes them
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Of the decimal mark, or of the order of day and month."""
+        if self.sample is None:
+            return Evidence()
+        find = decimal_evidence if self.type == "number" else order_evidence
+        return find(sample_of(self.sample, _CELLS_OF_EVIDENCE))
 
 
 def infer_columns(
-    columns: Mapping[str, pl.Series], types: Mapping[str, ColumnType], formats: Formats
+    columns: Mapping[str, pl.Series],
+    types: Mapping[str, Wanted],
+    formats: Formats,
+    declared: Mapping[str, Notation] | None = None,
 ) -> dict[str, Typed]:
-    """Type every column. One whose own cells leave its format open follows the others."""
-    formats = with_shown_decimal(formats, columns)
-    typed: dict[str, Typed] = {}
+    """Type and read every column. One whose own cells leave its convention open follows the others."""
+    rows = max(map(len, columns.values()), default=0)
 
-    def attempt(name: str) -> None:
-        with suppress(AmbiguousDateError):
-            typed[name] = infer_column(name, columns[name], types.get(name), formats)
+    def guess(name: str) -> _Draft:
+        return _guess(name, columns[name], types.get(name), formats, (declared or {}).get(name, PLAIN))
 
-    each_column(attempt, list(columns), max(map(len, columns.values()), default=0))
-    undecided = [name for name in columns if name not in typed]
-    ordered = {c.date_format for c, _ in typed.values() if c.date_format[:2] in ("%d", "%m")}
-    if len(ordered) == 1:
-        formats = replace(formats, date_format=ordered.pop())
-    for name in undecided:
-        typed[name] = infer_column(name, columns[name], types.get(name), formats)
-    return {name: typed[name] for name in columns}
+    drafts = each_column(guess, list(columns), rows)
+    conventions = _decimal_marks([draft for draft in drafts if draft.type == "number"], formats)
+    orders = {draft.name: draft.evidence for draft in drafts if draft.type == "date"}
+    conventions |= settle(orders, dict.fromkeys(orders), convention_of(formats.date_format), fewest=1)
+    typed = each_column(lambda draft: _read(draft, conventions.get(draft.name), formats), drafts, rows)
+    return dict(zip(columns, typed, strict=True))
+
+
+def infer_column(
+    name: str, cells: pl.Series, wanted: Wanted | None, formats: Formats, declared: Notation = PLAIN
+) -> Typed:
+    return infer_columns({name: cells}, {name: wanted} if wanted else {}, formats, {name: declared})[name]
 
 
 def with_shown_decimal(formats: Formats, columns: Mapping[str, pl.Series]) -> Formats:
+    """The formats with the decimal mark that a file's columns show, for a column that is typed apart."""
     if formats.decimal is not None:
         return formats
-    shown = {shown_decimal(cells) for cells in columns.values() if cells.dtype == pl.String} - {None}
+    texts = (sample_of(cells, _CELLS_OF_EVIDENCE) for cells in columns.values() if cells.dtype == pl.String)
+    samples = (sample for sample in map(_without_gaps, texts) if seem_numbers(sample))
+    shown = {decimal_evidence(sample).verdict(".", 1) for sample in samples} & {".", ","}
     if len(shown) == 1:
-        return replace(formats, decimal=shown.pop())
+        return replace(formats, decimal=cast(DecimalMark, shown.pop()))
     return replace(formats, doubt_points=True) if shown else formats
 
 
-def infer_column(name: str, cells: pl.Series, wanted: ColumnType | None, formats: Formats) -> Typed:
-    if wanted == "ignored":
-        return Column(name, "ignored"), cells
-    if cells.dtype == pl.String:
-        check_cell_length(name, cells)
-    if wanted == "image" or cells.dtype == pl.Object:
-        require(wanted in (None, "image"), f"Column {name!r} holds images, so it cannot be a {wanted}.")
-        return Column(name, "image"), read_photos(cells, formats.folder)
-    declared = cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum)
-    if wanted == "category" or (wanted is None and declared):
-        return learn_levels(name, cells)
-    if wanted == "text":
-        return Column(name, "text"), read_texts(cells)
-    if cells.dtype.is_temporal():
-        return Column(name, wanted or "date", zoned=native_zoned(cells)), native_seconds(cells)
-    if (cells.dtype.is_numeric() or cells.dtype == pl.Boolean) and wanted != "date":
-        return Column(name, "number"), cells
-    cells = as_text(cells)
-    sample = sample_of(cells)
-    if sample.cast(pl.Float64, strict=False).has_nulls() or len(sample) == 0:
-        sample = without_gaps(sample).drop_nulls()
-    if len(sample) < SAMPLE_SIZE // 10 and len(cells) > SAMPLE_SIZE:  # mostly gaps: look at what there is
-        sample = sample_of(without_gaps(cells))
-    if wanted is None and seem_photos(name, sample, formats.folder):
-        return Column(name, "image"), read_photos(cells, formats.folder)
-    has_digits = sample.str.contains("[0-9]").any()
-    if wanted == "date" or (wanted is None and has_digits and _seems_dates(sample, formats)):
-        dates = _as_dates(name, cells, formats, forced=wanted is not None)
-        if dates is not None:
-            return dates
-    typed, forced = None, wanted is not None
-    if has_digits and _seems_numbers(sample):
-        typed = _as_numbers(name, cells, formats, forced)
-    elif has_digits and seem_clocks(sample):
-        typed = _as_clocks(name, cells, forced)
-    elif forced:
-        typed = _as_numbers(name, cells, formats, forced)
-    if typed is not None:
-        return typed
-    if is_free_text(sample):
-        return Column(name, "text"), read_texts(cells)
-    return learn_levels(name, cells)
+def figures_in(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
+    """The numbers in text cells, in whatever unit they have. Any other cell is null, with no warning."""
+    notation = learn_unit(_filled_sample(cells), Notation(decimal=decimal))
+    return cast(pl.Series, read_series(cells, Column.of("", "number", notation)).values)
 
 
 def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
@@ -128,109 +111,174 @@ def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
     return None
 
 
-def _seems_dates(sample: pl.Series, formats: Formats) -> bool:
-    return could_be_dates(sample) or (bool(formats.date_format) and fits_format(sample, formats.date_format))
+def _guess(
+    name: str, cells: pl.Series, wanted: Wanted | None, formats: Formats, declared: Notation
+) -> _Draft:
+    if cells.dtype == pl.Object:
+        require(
+            wanted in (None, "image", "ignored"), f"Column {name!r} holds images, so it cannot be a {wanted}."
+        )
+    if (known := _type_by_dtype(cells, wanted)) is not None:
+        return _Draft(name, cells, known, True, declared)
+    text = as_text(cells).str.strip_suffix(".0") if cells.dtype.is_float() else as_text(cells)
+    sample = _filled_sample(text)
+    is_plain = are_plain(sample)
+    if wanted == "time":
+        wanted = "date" if could_be_times(sample) else "number" if cells.dtype.is_numeric() else None
+    if wanted == "number" and cells.dtype.is_numeric():
+        return _Draft(name, cells, "number", True, declared)
+    kind = wanted or _type_by_cells(name, sample, is_plain, formats)
+    return _Draft(name, text, kind, wanted is not None, declared, sample, is_plain)
 
 
-def _seems_numbers(sample: pl.Series) -> bool:
-    if 2 * sample.str.contains(r"^.{0,6}[0-9]").sum() <= len(sample):
+def _type_by_dtype(cells: pl.Series, wanted: Wanted | None) -> ColumnType | None:
+    """None where it takes a look at the cells."""
+    if wanted in ("ignored", "image", "category", "text"):
+        return wanted
+    if cells.dtype == pl.Object:
+        return "image"
+    if cells.dtype.is_temporal():
+        return "number" if wanted == "number" else "date"
+    if wanted is None and cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+        return "category"
+    if wanted in (None, "number") and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        return "number"
+    return None
+
+
+def _type_by_cells(name: str, sample: pl.Series, is_plain: bool, formats: Formats) -> ColumnType:
+    if sample.is_empty():
+        return "category"
+    if is_plain and not formats.date_format:
+        return "category" if seem_codes(sample) else "number"
+    if seem_photos(name, sample, formats.folder):
+        return "image"
+    if 2 * sample.str.contains(r"\d").sum() <= len(sample):
+        return _type_of_words(sample)
+    if seem_dates(sample, formats.date_format):
+        return "date"
+    if (seem_numbers(sample) and not seem_codes(sample)) or seem_clocks(sample):
+        return "number"
+    return _type_of_words(sample)
+
+
+def _type_of_words(sample: pl.Series) -> ColumnType:
+    return "text" if is_free_text(sample) else "category"
+
+
+def _filled_sample(cells: pl.Series) -> pl.Series:
+    sample = _without_gaps(sample_of(cells))
+    if len(sample) < SAMPLE_SIZE // 10 and len(cells) > SAMPLE_SIZE:  # mostly gaps: look at what there is
+        return _without_gaps(sample_of(cells.filter(without_gaps(cells).is_not_null())))
+    return sample
+
+
+def _without_gaps(sample: pl.Series) -> pl.Series:
+    return sample if are_plain(sample) else without_gaps(sample).drop_nulls()
+
+
+def _decimal_marks(drafts: list[_Draft], formats: Formats) -> dict[str, str | None]:
+    """Each number column's decimal mark, or None where that is open."""
+    if all(draft.is_plain or draft.sample is None for draft in drafts) and not (
+        formats.decimal or formats.doubt_points
+    ):
+        return {draft.name: "." for draft in drafts}
+    evidence = {draft.name: draft.evidence for draft in drafts}
+    marks = settle(evidence, dict.fromkeys(evidence, "."), formats.decimal, fewest=1)
+    nothing_shown = not formats.decimal and not any(own.verdict(".", 1) for own in evidence.values())
+    for name, own in evidence.items():
+        if not own.two_way:
+            continue
+        either_flag = f"{option('decimal', '.', of='read_table')} or {option('decimal', ',')}"
+        require(
+            marks[name] or not own.proofs,
+            f"Column {name!r} has cells such as {own.example!r} that can be read in two ways, and its other "
+            f"cells do not show which is meant. Say which with {either_flag}.",
+        )
+        if marks[name] is None or (nothing_shown and (own.two_way[","] or formats.doubt_points)):
+            warn(
+                f"Column {name!r}: {own.example!r} is read as {own.example.replace(',', '')}. If the file "
+                f"has decimal commas, pass {option('decimal', ',', of='read_table')} to read them."
+            )
+    return marks
+
+
+def _read(draft: _Draft, convention: str | None, formats: Formats) -> Typed:
+    name, cells, sample = draft.name, draft.cells, draft.sample
+    if draft.type not in ("number", "date"):
+        return _read_as(draft, draft.type, formats)
+    if sample is None:
+        return _read_native(draft)
+    if draft.type == "date":
+        notation = learn_dates(name, sample, convention, formats.date_format)
+    else:
+        notation = _number_notation(draft, sample, convention)
+    column = Column.of(name, draft.type, notation)
+    reading = read_series(cells, column)
+    values = cast(pl.Series, reading.values)
+    if draft.forced:
+        _require_some(column, reading)
+    elif not are_slips(column, reading) or (not draft.is_plain and _are_labels(column, sample, values)):
+        return _read_as(draft, _type_of_words(sample), formats)
+    column = accept_slips(column, reading)
+    if column.type == "number":
+        column = replace(column, extent=extent_of(values))
+        if not draft.is_plain:
+            _tell_of_marks(column, sample)
+    return column, values
+
+
+def _read_as(draft: _Draft, kind: ColumnType, formats: Formats) -> Typed:
+    """A column of a type in which every cell can be read."""
+    if kind != "ignored":
+        check_cell_length(draft.name, draft.cells)
+    if kind == "category":
+        return learn_levels(draft.name, draft.cells, draft.declared)
+    if kind == "image":
+        return Column(draft.name, kind), read_photos(draft.cells, formats.folder)
+    return Column(draft.name, kind), read_texts(draft.cells) if kind == "text" else draft.cells
+
+
+def _read_native(draft: _Draft) -> Typed:
+    """A column whose source holds real numbers or dates."""
+    name, cells = draft.name, draft.cells
+    if draft.type == "date":
+        return Column.of(name, "date", learn_native_dates(cells, draft.declared)), native_seconds(cells)
+    values = native_seconds(cells) if cells.dtype.is_temporal() else cells
+    return Column.of(name, "number", draft.declared, extent=extent_of(values)), values
+
+
+def _number_notation(draft: _Draft, sample: pl.Series, convention: str | None) -> Notation:
+    if draft.is_plain and convention is not None:
+        return replace(draft.declared, decimal=cast(DecimalMark, convention))
+    if seem_clocks(sample):
+        return Notation(unit=clock_unit(draft.name, draft.cells))
+    decimal: Any = convention or max(".,", key=draft.evidence.proofs.__getitem__)
+    return learn_unit(sample, replace(draft.declared, decimal=decimal))
+
+
+def _require_some(column: Column, reading: Reading) -> None:
+    if len(reading.bad_rows) and not filled_count(cast(pl.Series, reading.values)):
+        examples = listed(list(reading.bad_cells[:3]))
+        if column.type == "number":
+            raise InputError(f"Column {column.name!r} holds no numbers, only {examples}.")
+        raise InputError(
+            f"Column {column.name!r} holds no readable dates, only {examples}. "
+            f"Name their format with {option('date_format', of='read_table')}."
+        )
+
+
+def _are_labels(column: Column, sample: pl.Series, values: pl.Series) -> bool:
+    """Whether a few values repeat, as the start times of three shifts do, or hotels of 3* and 4*."""
+    if column.type == "date":
         return False
-    # 007 and 02134 are codes, but 01 to 12 are more likely months.
-    padded_codes = sample.str.contains("^0[0-9]{2,}$").any() and sample.str.contains("^[0-9]+$").all()
-    return not padded_codes and 2 * len(read_numbers(sample).unreadable) < len(sample)
-
-
-def _as_dates(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Typed | None:
-    dates = read_dates(name, cells, formats.date_format)
-    found = filled_count(dates.values)
-    if forced:
-        require(
-            found or dates.unreadable.is_empty(),
-            f"Column {name!r} holds no readable dates, only {listed(dates.unreadable.head(3).to_list())}. "
-            f"Name their format with {option('date_format', of='read_table')}.",
-        )
-    elif not found or not _are_few(dates.unreadable, dates.values):
-        if found and could_be_dates(dates.unreadable):
-            warn(
-                f"Column {name!r} is not read as dates, because no one format fits it: {dates.format} "
-                f"leaves out {listed(dates.unreadable.head(3).to_list())}. Write them all the same way."
-            )
-        return None
-    if dates.format[:2] in ("%d", "%m") and formats.date_format[:2] in {"%d", "%m"} - {dates.format[:2]}:
-        warn(f"Column {name!r} is read as {dates.format}, since {formats.date_format} does not fit it.")
-    if len(dates.unreadable):
-        report_unreadable(UnreadableCells.among(name, dates.unreadable, f"date like {dates.format}"), notice)
-    question_century(name, cells, dates)
-    return Column(name, "date", date_format=dates.format, zoned=dates.zoned), dates.values
-
-
-def _as_clocks(name: str, cells: pl.Series, forced: bool) -> Typed | None:
-    unit, doubtful = clock_unit(cells)
-    values, unreadable = read_clocks(cells, unit)
-    if not forced and (_are_levels(values) or not _are_few(unreadable, values)):
-        return None
-    if len(unreadable):
-        report_unreadable(UnreadableCells.among(name, unreadable, f"number in {unit}"), notice)
-    if doubtful:
-        warn(
-            f"Column {name!r}: {doubtful!r} is read as hours and minutes. "
-            "If it is minutes and seconds, write every cell with its hours."
-        )
-    return Column(name, "number", unit=unit), values
-
-
-def _as_numbers(name: str, cells: pl.Series, formats: Formats, forced: bool) -> Typed | None:
-    numbers = read_numbers(cells, formats.decimal or ".")
-    examples = listed(numbers.unreadable.head(3).to_list())
-    if forced:
-        require(
-            filled_count(numbers.values) or numbers.unreadable.is_empty(),
-            f"Column {name!r} holds no numbers, only {examples}.",
-        )
-    elif not _are_few(numbers.unreadable, numbers.values):
-        if numbers.values.n_unique() > 10:
-            notice(
-                f"Column {name!r} is not read as numbers, because of "
-                f"{counted(len(numbers.unreadable), 'cell')} "
-                f"such as {examples}. "
-                f"With {either('column_types', '--numeric')} those become missing."
-            )
-        return None
-    if numbers.marked is not None and len(numbers.marked):
-        if not forced and _are_levels(numbers.values) and not _are_few(numbers.marked, numbers.values):
-            return None  # such as hotels of 3* and 4*
-        notice(
-            f"Column {name!r}: the marks beside {counted(len(numbers.marked), 'number')} "
-            f"({listed(numbers.marked.head(3).to_list())}) are left out."
-        )
-    if len(numbers.unreadable):
-        kind = f"number in {numbers.unit}" if numbers.unit else "number"
-        report_unreadable(UnreadableCells.among(name, numbers.unreadable, kind), notice)
-    if formats.decimal is None:
-        doubtful = numbers.doubtful or (doubtful_cell(cells) if formats.doubt_points else None)
-        if doubtful and ("," in doubtful or formats.doubt_points):
-            warn(
-                f"Column {name!r}: {doubtful!r} is read as {doubtful.replace(',', '')}. If the file has "
-                f"decimal commas, pass {option('decimal', ',', of='read_table')} to read them."
-            )
-    return Column(name, "number", decimal=numbers.decimal, unit=numbers.unit), numbers.values
-
-
-def _are_levels(values: pl.Series) -> bool:
-    """Whether a few values repeat, as the start times of three shifts do."""
+    cells = sample_of(sample, 100).to_list()
+    if column.unit not in CLOCK_UNITS and 4 * sum(map(has_footnote, cells)) <= len(cells):
+        return False
     distinct = values.drop_nulls().n_unique()
     return distinct <= 10 and filled_count(values) > 2 * distinct
 
 
-def _are_few(unreadable: pl.Series, values: pl.Series) -> bool:
-    """Whether the cells that could not be read are slips, and not values of a category."""
-    if unreadable.is_empty():
-        return True
-    share = len(unreadable) / (len(unreadable) + filled_count(values))
-    words, distinct = unreadable.n_unique(), values.drop_nulls().n_unique()
-    if distinct <= 10 and len(unreadable) > 2 * words and share > 0.01:  # 0, 1, 2, 3+
-        return False
-    one_placeholder = (
-        words <= 3 and distinct > 20 and share < 0.5 and not unreadable.str.contains("[0-9]").any()
-    )
-    return share <= 0.05 or (len(unreadable) <= 3 and share <= 0.25) or one_placeholder
+def _tell_of_marks(column: Column, sample: pl.Series) -> None:
+    if marked := list(filter(has_footnote, sample.unique(maintain_order=True))):
+        notice(f"Column {column.name!r}: the marks beside numbers, as in {listed(marked[:3])}, are left out.")

@@ -1,7 +1,6 @@
 """Whatever is passed as X, as a typed table: typed afresh for fitting, or held to a schema for predicting."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,28 +14,40 @@ from plainnet.columns.arrays import (
     number_columns,
     sparse_rows,
 )
-from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_few
-from plainnet.columns.forked import conform_without_polars, is_forked, require_polars
-from plainnet.columns.inference import Formats, infer_columns, reason_to_ignore
+from plainnet.columns.column_readers import FEW_ROWS
+from plainnet.columns.conforming import conform_columns, conform_dicts
+from plainnet.columns.conventions import NO_FORMATS, Formats
+from plainnet.columns.forked import as_python_values, is_forked, require_polars
+from plainnet.columns.inference import Wanted, infer_columns, reason_to_ignore
 from plainnet.columns.photos import FILE, are_alike, as_photos, photo_frame, seem_photos
 from plainnet.columns.pixels import conform_pixels, infer_pixels, with_photo_column
 from plainnet.columns.schema import COLUMN_TYPES, Column, ColumnType, Schema
 from plainnet.columns.table import Table
-from plainnet.io.frames import CellTypeError, Frame, as_frame, from_array, from_vector, position_names
+from plainnet.io.frames import (
+    CellTypeError,
+    Frame,
+    Given,
+    as_frame,
+    as_series,
+    from_array,
+    given_vector,
+    naming_column,
+    position_names,
+)
 from plainnet.io.limits import MAX_ARRAY_COLUMNS, check_columns
 from plainnet.io.names import find_name, match_names
+from plainnet.io.notation import FEW
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.extras import is_sparse
-from plainnet.support.processes import call_in_subprocess
 from plainnet.support.wording import listed
 
 ColumnTypes = Mapping[Any, str]  # by name or position
 
-_NO_FORMATS = Formats()
 
-
-def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Formats = _NO_FORMATS) -> Table:
-    """Decide what each column of the training data is, and read it."""
+def infer_table(
+    X: Any, column_types: ColumnTypes | None = None, formats: Formats = NO_FORMATS, time: str | None = None
+) -> Table:
+    """Decide what each column of the training data is, and read it. The column `time` orders its rows."""
     if isinstance(X, Table):
         return X
     if is_sparse(X):
@@ -45,7 +56,7 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
         return Table(Schema("sparse", width=X.shape[1]), X.shape[0], sparse=sparse_rows(X))
     frame = as_frame(X)
     if frame is not None:
-        return _infer_frame(frame, column_types, formats)
+        return _infer_frame(frame, column_types, formats, time)
     if not are_alike(X) and (frame := photo_frame(X)) is not None:
         cells = frame.column(0)
         if cells.dtype == pl.Object or seem_photos(FILE, cells.drop_nulls(), None):
@@ -62,18 +73,18 @@ def infer_table(X: Any, column_types: ColumnTypes | None = None, formats: Format
     if array.dtype.kind not in "fiub" or column_types:
         return _infer_frame(from_array(array), column_types, formats)
     names = position_names(array.shape[1])
-    schema = Schema("array", tuple(Column(name, "number") for name in names))
+    schema = Schema("array", tuple(Column(name, "number", tolerance=FEW) for name in names))
     return Table(schema, len(array), numbers=number_columns(array, names))
 
 
 def conform_table(
-    X: Any, schema: Schema, model_name: str = "the model", formats: Formats = _NO_FORMATS
+    X: Any, schema: Schema, model_name: str = "the model", formats: Formats = NO_FORMATS
 ) -> Table:
     """Read new rows as the training data was read. `model_name` is for messages."""
     if schema.columns and (
         type(X) is dict or (type(X) is list and 0 < len(X) <= FEW_ROWS and type(X[0]) is dict)
     ):
-        table = conform_few([X] if isinstance(X, dict) else X, schema)
+        table = conform_dicts([X] if isinstance(X, dict) else X, schema)
         if table is not None:
             return table
     if isinstance(X, Table):
@@ -87,8 +98,7 @@ def conform_table(
         return _conform_sparse(X, schema, model_name)
     plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
     if is_forked() and not plain_numbers and not isinstance(X, Frame):
-        X, table = conform_without_polars(X, schema)
-        return call_in_subprocess(_conform_to_lists, X, schema, model_name) if table is None else table
+        X = as_python_values(X)
     frame = None if plain_numbers else as_frame(X)
     if frame is not None:
         return _conform_frame(frame, schema, model_name, formats)
@@ -98,7 +108,7 @@ def conform_table(
     elif (
         array.ndim == 1 and len(schema.used) == 1 and (schema.used[0].type == "text" or holds_strings(array))
     ):
-        cells = Frame([schema.used[0].name], len(array), lambda _: from_vector(array))
+        cells = Frame([schema.used[0].name], len(array), lambda _: given_vector(array))
         return _conform_frame(cells, schema, model_name, formats)
     check_matrix(array.shape, fitting=False)
     if schema.all_numbers and array.dtype.kind in "fiub":
@@ -129,34 +139,39 @@ def resolve_types(column_types: ColumnTypes | None, names: Sequence[str]) -> dic
 
 
 def type_frame(
-    frame: Frame, column_types: ColumnTypes | None, formats: Formats
+    frame: Frame, column_types: ColumnTypes | None, formats: Formats, time: str | None = None
 ) -> dict[str, tuple[Column, pl.Series]]:
     """Each column's description and values. Only a frame with names ever has a column ignored unasked."""
-    types = resolve_types(column_types, frame.names)
-    cells = {}
+    types: dict[str, Wanted] = {**resolve_types(column_types, frame.names)}
+    if time is not None:
+        types.setdefault(find_name(time, frame.names), "time")
+    cells, declared = {}, {}
     for position, name in enumerate(frame.names):
         try:
-            cells[name] = _column(frame, position)
+            with naming_column(name):
+                cells[name], declared[name] = frame.noted_column(position)
         except CellTypeError as error:
             if types.get(name) != "ignored":
                 if not frame.named or name in types:
                     raise
                 warn(f"{error} It is ignored.")
             cells[name], types[name] = pl.Series(), "ignored"
-    typed = infer_columns(cells, types, formats)
+    typed = infer_columns(cells, types, formats, declared)
     for name, (column, values) in typed.items():
-        if frame.named and name not in types and (reason := reason_to_ignore(column, values)):
+        if frame.named and types.get(name) in (None, "time") and (reason := reason_to_ignore(column, values)):
             notice(f"Column {name!r} {reason}, so it is ignored.")
             typed[name] = Column(name, "ignored"), values
     return typed
 
 
-def _infer_frame(frame: Frame, column_types: ColumnTypes | None, formats: Formats) -> Table:
+def _infer_frame(
+    frame: Frame, column_types: ColumnTypes | None, formats: Formats, time: str | None = None
+) -> Table:
     require_polars()
     check_matrix((frame.length, len(frame.names)), fitting=True)
     if frame.named:
         check_columns(len(frame.names))
-    typed = type_frame(frame, column_types, formats)
+    typed = type_frame(frame, column_types, formats, time)
     columns = tuple(column for column, _ in typed.values())
     schema = Schema("frame" if frame.named else "array", columns, labels=frame.labels)
     require(schema.used, f"No column is left to learn from: {listed(frame.names)} would all be ignored.")
@@ -178,8 +193,7 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
                 "matched by position. Put them in the training order, or give them names."
             )
         positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
-    cells = [_column(frame, position) for position in positions]
-    return assemble(schema, frame.length, conform_columns(schema.used, cells, formats))
+    return assemble(schema, frame.length, conform_columns(schema.used, frame, positions, formats))
 
 
 def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
@@ -191,27 +205,19 @@ def _conform_sparse(X: Any, schema: Schema, model_name: str) -> Table:
     return Table(schema, X.shape[0], sparse=sparse_rows(X))
 
 
-def _column(frame: Frame, position: int) -> pl.Series:
-    try:
-        return frame.column(position)
-    except CellTypeError as error:
-        raise CellTypeError(f"Column {frame.names[position]!r} cannot be used: {error}.") from error
-
-
-def assemble(schema: Schema, length: int, values: Sequence[pl.Series]) -> Table:
+def assemble(schema: Schema, length: int, values: Sequence[Given]) -> Table:
     """A table from the typed values of each column that the schema uses."""
     columns: dict[str, Any] = {}
     for column, cells in zip(schema.used, values, strict=True):
         columns[column.name] = cells
         if column.type in ("number", "date"):
-            floats = cells.cast(pl.Float64) if cells.dtype == pl.Boolean else cells
-            columns[column.name] = number_columns(floats.to_numpy()[:, None], [column.name])[0]
+            columns[column.name] = number_columns(_as_numpy(cells)[:, None], [column.name])[0]
         elif column.type == "image":
-            columns[column.name] = as_photos(column.name, cells)
+            columns[column.name] = as_photos(column.name, as_series(cells))
     return Table.of(schema, length, columns)
 
 
-def _conform_to_lists(X: Any, schema: Schema, model_name: str) -> Table:
-    """For a forked process, which must not be handed a Polars series."""
-    table = conform_table(X, schema, model_name)
-    return replace(table, categories=list(map(list, table.categories)), texts=list(map(list, table.texts)))
+def _as_numpy(numbers: Given) -> np.ndarray:
+    if isinstance(numbers, list):
+        return np.array(numbers, np.float64)
+    return (numbers.cast(pl.Float64) if numbers.dtype == pl.Boolean else numbers).to_numpy()

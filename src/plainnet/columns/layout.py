@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.header import figure_columns, find_header, header_at, is_figure, is_word, words_among
-from plainnet.columns.numbers import read_numbers
-from plainnet.columns.schema import DecimalMark
+from plainnet.columns.inference import figures_in
 from plainnet.io.cells import PADDING, trimmed
 from plainnet.io.grid import TOP_ROWS, Grid, report_bad_rows
 from plainnet.io.names import plain, usable_names
+from plainnet.io.notation import DecimalMark
 from plainnet.io.options import ReadOptions
 from plainnet.support.errors import InputError, notice
 from plainnet.support.wording import counted, listed, option
@@ -224,7 +224,7 @@ def _is_total(grid: Grid, above: np.ndarray, cells: list[str], figures: list[int
 
     def claim_and_column(at: int, rows: np.ndarray, decimal: DecimalMark) -> tuple[float, np.ndarray]:
         column = pl.concat([grid.cells.to_series(at).gather(rows).alias(""), pl.Series([cells[at]])])
-        values = read_numbers(column, decimal).values.fill_null(0).to_numpy()
+        values = figures_in(column, decimal).fill_null(0).to_numpy()
         return values[-1], values[:-1]
 
     if words and _TOTAL.fullmatch(cells[words[0]]):

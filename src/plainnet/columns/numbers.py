@@ -1,151 +1,168 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (30), 45%, 1.37kg, 12*."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (30), 45%, 1.37kg, 12* and 12.5 p."""
 
 import math
 import re
-from dataclasses import dataclass, replace
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
 
 import polars as pl
 
-from plainnet.columns.schema import DecimalMark
-from plainnet.io.cells import GAPS, filled_count, null_where, sample_of, trimmed, without_gaps
+from plainnet.columns.evidence import Evidence
+from plainnet.columns.units import CURRENCY, MULTIPLES, UNIT, is_currency, is_same_unit
+from plainnet.columns.unreadable import Unreadable
+from plainnet.io.cells import PADDING, filled_count, null_where
+from plainnet.io.notation import DecimalMark, Notation
+
+_SPACES = " \xa0\u202f"
 
 
 def _digits_pattern(point: str, group: str) -> str:
-    whole = (
-        rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[1-9][0-9]{{0,2}}(?:[ '’][0-9]{{3}})+"
+    plain = rf"(?:[0-9]+(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    grouped = (
+        rf"[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[1-9][0-9]{{0,2}}(?:[{_SPACES}'’][0-9]{{3}})+"
         rf"|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"  # lakhs and crores: 4,25,000
     )
-    return rf"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    return rf"(?:{plain}|(?:{grouped})(?:[{point}][0-9]*)?)"
 
 
-_DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
-_GROUP_MARKS = {".": ", '’", ",": ". '’"}
-_SIGNED = {mark: re.compile(f"[+-]?{digits}") for mark, digits in _DIGITS.items()}
-_UNGROUP = {mark: str.maketrans(mark, ".", marks) for mark, marks in _GROUP_MARKS.items()}
+_OTHER_MARK: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+_DIGITS = {mark: _digits_pattern(mark, other) for mark, other in _OTHER_MARK.items()}
+_SIGNED_DIGITS = {mark: re.compile(f"[+-]?{digits}") for mark, digits in _DIGITS.items()}
+_AS_PLAIN = {
+    mark: dict.fromkeys(f"{other}{_SPACES}'’", "") | {mark: "."} for mark, other in _OTHER_MARK.items()
+}
+_TO_PLAIN = {mark: str.maketrans(dict(changes)) for mark, changes in _AS_PLAIN.items()}
 
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|VND|Rs\.?|Rp\.?|kr\.?"
-_UNIT = r"[%‰\p{Sc}]|[\p{L}°][\p{L}°/]{0,11}[23]?\.?"
-_CELL = (
-    rf"^(?<open>\()?(?<sign>[+\-−–])? ?(?<currency>{_CURRENCY})? ?(?<inner_sign>[+\-−–])?"
-    r"(?<digits>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)"
-    rf" ?(?<unit>{_UNIT})?(?<trailing_sign>-)?(?<close>\))?$"
+_CELL = re.compile(
+    rf"(?P<open>\()?(?P<sign>[+\-−–])? ?(?P<currency>{CURRENCY})? ?(?P<inner_sign>[+\-−–])?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)"
+    rf" ?(?P<unit>{UNIT})?(?P<trailing_sign>-)?(?P<close>\))?"
 )
-_SYMBOL = re.compile(r"\W|[A-Z]{1,2}\W")
-# Raised and ringed digits must go before the cell is normalised, which would turn 12² into 122.
+_LONGEST_CELL = 400  # the largest float has 309 digits
+_NOT_FINITE = re.compile(r"(?i)[+-]?(inf|infinity|nan|∞)")
+
 _FOOTNOTE = r"[*†‡§⁰¹²³⁴-⁹①-⑳ᵃᵇᶜᵈᵉᵖʳ]|\[\w{1,2}\]|\([a-z]\)"
-_MARKED = rf"^\s*(?:['~≈]|{_FOOTNOTE})\s*(.*?[0-9].*)$|^(.*?[0-9%])(?:\s*(?:{_FOOTNOTE}))+\s*$"
-_POWER_OF_TEN = r"^\s*(10)([⁰¹²³⁴-⁹])"
-_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_FOOTNOTES = re.compile(rf"^(?:['~≈]|{_FOOTNOTE})\s*|(?<=[0-9%])(?:\s*(?:{_FOOTNOTE}))+$")
+_POWER_OF_TEN = re.compile(r"10[⁰¹²³⁴-⁹]")
+# Provisional, estimated and revised are no one's unit. The other flags could be, as "s" and "d" are.
+_PLAIN_FLAG = re.compile(r"(?<=[0-9]) [per]{1,2}$")
+_ANY_FLAG = re.compile(
+    r"(?<=[0-9]) (?:[bcdefnprsuz]{1,3}|[PER])$|(?<=[.,][0-9])[perE]$|(?<=[.,][0-9]{2})[perE]$"
+)
+_FLAGGED_GAP = re.compile(r": ?[bcdefnprsuz]{1,3}")
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """A column read as numbers."""
+class WrittenNumber:
+    """A cell taken apart."""
 
-    values: pl.Series  # Float64; null for a gap or a stray
-    unreadable: pl.Series  # the cells that are neither numbers nor gaps
-    decimal: DecimalMark
-    unit: str = ""
-    doubtful: str | None = None  # a cell such as 1,234, if nothing in the column says what its mark means
-    marked: pl.Series | None = None  # the cells such as 12* that were read without their marks
+    digits: str  # with their marks, which may still be read in two ways
+    negative: bool
+    unit: str
 
 
-def read_numbers(cells: pl.Series, decimal: DecimalMark = ".", unit: str = "") -> Numbers:
-    """Read text cells. `decimal` holds unless the column itself shows the other mark.
+def read_number(cell: str, notation: Notation) -> float:
+    """The value of a cell that is no gap. Raises `Unreadable`."""
+    decimal = notation.decimal
+    if notation.unit not in MULTIPLES and _SIGNED_DIGITS[decimal].fullmatch(cell):
+        return float(cell.translate(_TO_PLAIN[decimal]))
+    cell = cell.strip(PADDING)
+    if _NOT_FINITE.fullmatch(cell):
+        return float(cell.replace("∞", "inf"))
+    if _FLAGGED_GAP.fullmatch(cell):
+        return math.nan
+    if not notation.unit:
+        cell = (_ANY_FLAG if notation.flagged else _PLAIN_FLAG).sub("", cell)
+    number = take_apart(cell)
+    if number is None:
+        raise Unreadable
+    for mark in (decimal, _OTHER_MARK[decimal]):  # a cell that only the other mark fits has one meaning
+        if _SIGNED_DIGITS[mark].fullmatch(number.digits):
+            value = float(number.digits.translate(_TO_PLAIN[mark]))
+            return _in_unit(-value if number.negative else value, number.unit, notation)
+    raise Unreadable
 
-    Cells may carry `unit` or none. If `unit` is empty, the column's own is found.
-    """
-    if decimal == ".":
+
+def take_apart(cell: str) -> WrittenNumber | None:
+    """None if the trimmed cell is not like a number."""
+    if len(cell) > _LONGEST_CELL or _POWER_OF_TEN.match(cell):
+        return None
+    # Raised and ringed digits must go before the cell is normalised, which would turn 12² into 122.
+    bare = _FOOTNOTES.sub("", cell)
+    parts = _CELL.fullmatch(unicodedata.normalize("NFKC", bare))
+    if parts is None or bool(parts["open"]) != bool(parts["close"]):
+        return None
+    signs = [parts[name] for name in ("open", "sign", "inner_sign", "trailing_sign")]
+    minuses = sum(sign not in (None, "+") for sign in signs)
+    if minuses > 1:
+        return None
+    return WrittenNumber(parts["digits"], minuses == 1, (parts["currency"] or "") + (parts["unit"] or ""))
+
+
+def has_footnote(cell: str) -> bool:
+    return _FOOTNOTES.search(cell) is not None
+
+
+def has_flag(cell: str) -> bool:
+    return _ANY_FLAG.search(cell) is not None
+
+
+def _in_unit(value: float, unit: str, notation: Notation) -> float:
+    """The value of a cell that carries `unit`, which must be the column's own."""
+    if not unit:
+        if value and notation.unit in MULTIPLES:  # is 500 among 3k and 12k five hundred, or 500k?
+            raise Unreadable
+        return value
+    if not notation.unit:
+        if not is_currency(unit):
+            raise Unreadable(f"The column's numbers have no unit, so {unit!r} cannot be read.")
+        return value
+    if not is_same_unit(unit, notation.unit):
+        raise Unreadable("Units are not converted.")
+    return value / 100 if notation.shares else value
+
+
+def read_usual_numbers(cells: pl.Series, notation: Notation) -> pl.Series:
+    """What `read_number` gives for the cells that are just as the notation says. The rest are null."""
+    decimal, unit = notation.decimal, notation.unit
+    if decimal == "." and not unit:
         values = cells.cast(pl.Float64, strict=False)
-        if values.null_count() == cells.null_count():
-            return Numbers(values, cells.clear(), decimal, unit)
-        # Where a few odd cells sit among many plain ones, only those few need the slow way.
-        odd = (values.is_null() & cells.is_not_null()).arg_true()
-        if not cells.gather(odd).str.contains("[0-9]|[^ -~]").any():
-            return Numbers(values, without_gaps(cells.gather(odd)).drop_nulls(), decimal, unit)
-    marked = cells.str.contains(_MARKED)
-    if not marked.any():
-        return _read_written_numbers(without_gaps(cells), decimal, unit)
-    bare = cells.str.replace(_POWER_OF_TEN, "$1^$2").str.replace(_MARKED, "$1$2").str.replace(_MARKED, "$1$2")
-    numbers = _read_written_numbers(without_gaps(bare), decimal, unit)
-    read = numbers.values.is_not_null()
-    unreadable = trimmed(cells.filter(~read & without_gaps(cells).is_not_null()))
-    return replace(numbers, unreadable=unreadable, marked=cells.filter(marked & read))
+        if 20 * filled_count(values) >= 19 * filled_count(cells):
+            return values
+    digits, space, sign = _DIGITS[decimal], f"[{_SPACES}]?", re.escape(unit).replace("\\ ", " ")
+    if notation.shares or unit in MULTIPLES:
+        forms = [] if notation.shares else [f"{digits}{space}{sign}"]
+    else:
+        forms = [digits, f"{digits}{space}{sign}"] if unit else [digits]
+    if is_currency(unit):
+        forms.append(f"{sign}{space}{digits}")
+    if not forms:
+        return cells.clear(len(cells)).cast(pl.Float64)
+    usual = null_where(cells, ~cells.str.contains(f"^ *[+-]?(?:{'|'.join(forms)}) *$"))
+    if unit:
+        usual = usual.str.strip_chars_end(" ").str.strip_suffix(unit)
+    if is_currency(unit):
+        usual = usual.str.replace(unit, "", literal=True)
+    changes = _AS_PLAIN[decimal]
+    return usual.str.replace_many(list(changes), list(changes.values())).cast(pl.Float64, strict=False)
 
 
-def read_number(cell: str, decimal: DecimalMark, unit: str) -> float | None:
-    """One cell in exactly the given format, quickly. None leaves the cell to `read_numbers`."""
-    digits = cell.strip(" ")
-    if unit and digits.endswith(unit):
-        digits = digits.removesuffix(unit).rstrip(" ")
-    elif unit in ("$", "€", "£"):
-        digits = digits.removeprefix(unit)
-    if _SIGNED[decimal].fullmatch(digits):
-        return float(digits.translate(_UNGROUP[decimal]))
-    return math.nan if cell.strip(" ").lower() in GAPS else None
+def decimal_evidence(cells: pl.Series) -> Evidence:
+    """What text cells show of their decimal mark."""
+    marked = cells.filter(cells.str.contains("[0-9][.,][0-9]"))
+    if marked.is_empty():
+        return Evidence(filled_count(cells))
 
+    def written_as(digits: str) -> pl.Series:
+        return marked.str.contains(f"^[^0-9]{{0,8}}{digits}(?:[^0-9]*|[^0-9.,]+[23])$")
 
-def shown_decimal(cells: pl.Series) -> DecimalMark | None:
-    """The decimal mark that a sample of a number column proves, if any."""
-    sample = sample_of(cells, 500)
-    if not sample.str.contains("[0-9][.,][0-9]").any():
-        return None
-    if not sample.cast(pl.Float64, strict=False).has_nulls():
-        return None if doubtful_cell(sample) else "."
-    sample = without_gaps(sample).drop_nulls()
-    digits = sample.str.extract_groups(_CELL).struct.field("digits")
-    points, commas = (_written_with(digits, mark).sum() for mark in (".", ","))
-    if points == commas or max(points, commas) < 0.8 * len(sample):
-        return None
-    return "." if points > commas else ","
-
-
-def doubtful_cell(cells: pl.Series) -> str | None:
-    """A cell that would be a thousand times larger or smaller under the other decimal mark."""
-    marked = cells.filter(cells.str.contains("[.,]"))
-    return marked[0] if len(marked) and marked.str.contains(_EITHER_WAY).all() else None
-
-
-def _read_written_numbers(cells: pl.Series, decimal: DecimalMark, unit: str) -> Numbers:
-    parts = cells.str.extract_groups(_CELL).struct.unnest()
-    digits = parts["digits"]
-    valid = {mark: _written_with(digits, mark) for mark in _DIGITS}
-    other: DecimalMark = "," if decimal == "." else "."
-    if valid[other].sum() > valid[decimal].sum():
-        decimal, other = other, decimal
-    values = _to_floats(null_where(digits, ~valid[decimal]), decimal)
-    if (valid[other] & ~valid[decimal]).any():  # such a cell has only one reading
-        values = values.fill_null(_to_floats(null_where(digits, ~valid[other]), other))
-
-    units = parts["currency"].fill_null("") + parts["unit"].fill_null("")
-    unit = unit or _main_unit(units.filter(values.is_not_null()))
-    minuses = sum(
-        (parts[name].is_not_null() & parts[name].ne_missing("+")).cast(pl.Int8)
-        for name in ("open", "sign", "inner_sign", "trailing_sign")
+    fits = {mark: written_as(digits) for mark, digits in _DIGITS.items()}
+    two_way = marked.filter(fits["."] & fits[","])
+    commas = int(two_way.str.contains("[0-9],[0-9]").sum())
+    return Evidence(
+        filled_count(cells),
+        +Counter({str(mark): int((fits[mark] & ~fits[other]).sum()) for mark, other in _OTHER_MARK.items()}),
+        +Counter({",": commas, ".": len(two_way) - commas}),
+        two_way[0] if len(two_way) else "",
     )
-    malformed = (parts["open"].is_null() != parts["close"].is_null()) | (minuses > 1)
-    foreign = (units != "") & (units.str.to_lowercase() != unit.lower())
-    values = null_where(values * (1 - 2 * minuses), malformed | foreign)
-    infinite = cells.str.contains(r"(?i)^[+-]?(inf|infinity|∞)$").fill_null(False)
-    if infinite.any():
-        values = values.set(infinite, math.inf)
-    unreadable = cells.filter(values.is_null() & cells.is_not_null())
-    return Numbers(values, unreadable, decimal, unit, doubtful_cell(digits) if filled_count(values) else None)
-
-
-def _written_with(digits: pl.Series, decimal: str) -> pl.Series:
-    return digits.str.contains(f"^{_DIGITS[decimal]}$").fill_null(False)
-
-
-def _to_floats(digits: pl.Series, decimal: DecimalMark) -> pl.Series:
-    marks = dict.fromkeys(_GROUP_MARKS[decimal], "") | {decimal: "."}
-    return digits.str.replace_many(list(marks), list(marks.values())).cast(pl.Float64, strict=False)
-
-
-def _main_unit(units: pl.Series) -> str:
-    """A sign counts wherever it appears, but letters only on most cells: 12A among 11 and 13 is no length."""
-    written = units.filter(units != "")
-    if written.is_empty():
-        return ""
-    commonest: str = written.mode().sort()[0]
-    return commonest if _SYMBOL.fullmatch(commonest) or 2 * (written == commonest).sum() >= len(units) else ""

@@ -1,36 +1,68 @@
 """What a model expects of its input: the columns, their types, and how their cells were written."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
+from plainnet.io.notation import Notation
 from plainnet.support.errors import ensure, require
 
 ColumnType = Literal["number", "category", "date", "text", "image", "ignored"]
 SchemaKind = Literal["frame", "array", "strings", "sparse", "images"]
-DecimalMark = Literal[".", ","]
+# What the numbers of training were: only 0 and 1, all from -1 to 1, or larger. Empty if it is not known.
+Extent = Literal["", "binary", "shares", "any"]
 
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
 WIDEST_CODE = 40
 
 
 @dataclass(frozen=True)
-class Column:
-    """One input column. The formats let a single later cell be read as the whole column was in training."""
+class Column(Notation):
+    """One input column. By its notation, a single later cell is read as the column was in training."""
 
     name: str
     type: ColumnType
-    decimal: DecimalMark = "."  # numbers
-    unit: str = ""  # numbers: the currency sign, percent sign or unit that cells carried; or a clock's layout
-    date_format: str = ""  # dates, in strftime's notation; empty if they did not come as text
     code_width: int = 0  # categories made of digits: 3 for 007, 1 if unpadded; 0 for any other category
-    boolean: bool = False  # categories that held only true and false
-    zoned: bool | None = None  # dates: whether they came with a time zone; None if not known, or text in UTC
+    verbatim: bool = False  # categories of codes such as 038.9, among which 250.0 is not 250
+    extent: Extent = ""  # numbers
+    tolerance: float = field(default=0.5, kw_only=True)  # that of a model which was saved without one
+
+    omits_defaults: ClassVar[bool] = True  # in a file, since there may be many columns
 
     def __post_init__(self) -> None:
         ensure(self.type in COLUMN_TYPES, f"Column {self.name!r} has the unknown type {self.type!r}.")
         ensure(self.decimal in (".", ","), f"Column {self.name!r} has an unknown decimal mark.")
         ensure(0 <= self.code_width <= WIDEST_CODE, f"Column {self.name!r} has an impossible code width.")
+        ensure(1000 <= self.first_year <= 9800, f"Column {self.name!r} has an impossible century.")
+
+    @classmethod
+    def of(cls, name: str, type: ColumnType, notation: Notation, extent: Extent = "") -> "Column":
+        return cls(name, type, extent=extent, **_fields_of(notation))
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(**_fields_of(self))
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        """In lower case."""
+        return frozenset(label.casefold() for _, label in self.value_labels)
+
+    @cached_property
+    def label_of_code(self) -> dict[str, str]:
+        return dict(self.value_labels)
+
+    @cached_property
+    def code_of_label(self) -> dict[str, str]:
+        """By the label in lower case. One that several codes share, or that is like a code, names none."""
+        counts = Counter(label.casefold() for _, label in self.value_labels)
+        codes = {label.casefold(): code for code, label in self.value_labels}
+        return {label: code for label, code in codes.items() if counts[label] == 1 and not label.isdigit()}
+
+
+def _fields_of(notation: Notation) -> dict[str, Any]:
+    return {name: getattr(notation, name) for name in Notation.__dataclass_fields__}
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Table:
     schema: Schema
     length: int
     numbers: Sequence[np.ndarray] | np.ndarray = ()  # (columns, rows), float32 or float64; NaN for a gap
-    dates: Sequence[np.ndarray] = ()  # (columns, rows), float64 Unix seconds; NaN for a gap
+    dates: Sequence[np.ndarray] | np.ndarray = ()  # (columns, rows), float64 Unix seconds; NaN for a gap
     categories: Sequence[Strings] = ()
     texts: Sequence[Strings] = ()
     sparse: scipy.sparse.csr_array | None = None  # (rows, columns), when the input was a sparse matrix
@@ -106,8 +106,9 @@ class Table:
 def written_as(column: Column) -> list[str]:
     """How its cells were written, in words."""
     notes = [
-        f"in {column.unit}" if column.unit else "",
+        "shares, shown as %" if column.shares else f"in {column.unit}" if column.unit else "",
         "decimal comma" if column.decimal == "," else "",
         f"as {column.date_format}" if column.date_format else "",
+        f"in the zone {column.zone}" if column.zoned and column.zone else "",
     ]
     return [note for note in notes if note]

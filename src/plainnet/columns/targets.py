@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from plainnet.columns.categories import as_text, level, tidy_cells
-from plainnet.columns.inference import Formats, infer_column
-from plainnet.columns.numbers import read_numbers
+from plainnet.columns.categories import as_text, by_loose_spelling, level, loose_spelling, tidy_cells
+from plainnet.columns.column_readers import read_one_by_one
+from plainnet.columns.conventions import Formats
+from plainnet.columns.inference import infer_column
 from plainnet.columns.schema import Column
 from plainnet.io.frames import from_vector
 from plainnet.support.errors import notice, require, warn
@@ -67,23 +68,21 @@ def read_target(name: str, cells: pl.Series, formats: Formats, kind: Kind | None
 
 def class_positions(cells: pl.Series, classes: np.ndarray, new: list[str]) -> pl.Series:
     """Each label's position (null for a gap) in `classes` followed by `new`, which gains any other label."""
-    column = Column("", "category", boolean=classes.dtype == bool)
-    known = [str(label) for label in classes.tolist()]
+    column, known = Column("", "category"), [str(label) for label in classes.tolist()]
     exact = {label: position for position, label in enumerate([*known, *new])}
-    loose = {(level(label, column) or label).casefold(): position for position, label in enumerate(known)}
+    by_level = {level(label, column) or label: position for position, label in enumerate(known)}
+    loose = {spelling: by_level[own] for spelling, own in by_loose_spelling(list(by_level)).items()}
     labels = tidy_cells(as_text(cells))
-    distinct = labels.drop_nulls().unique(maintain_order=True)
+    distinct = labels.drop_nulls().unique(maintain_order=True).to_list()
     by_number = {}
     if classes.dtype.kind in "iu":  # +1 and 1,000 were read as numbers in training
-        numbers = read_numbers(distinct).values.to_list()
+        numbers = read_one_by_one(distinct, Column("", "number")).values
         by_number = {
-            cell: loose.get(f"{n:.0f}")
-            for cell, n in zip(distinct, numbers, strict=True)
-            if n is not None and n % 1 == 0
+            cell: exact.get(f"{n:.0f}") for cell, n in zip(distinct, numbers, strict=True) if n % 1 == 0
         }
     positions: dict[str, int | None] = {}
     for label in distinct:
-        spelled = (level(label, column) or label).casefold()
+        spelled = loose_spelling(level(label, column) or label)
         positions[label] = exact.get(label, loose.get(spelled, by_number.get(label)))
         if positions[label] is None and label != "NA":
             positions[label] = len(known) + len(new)

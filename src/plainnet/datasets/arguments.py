@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from plainnet.columns.conventions import Formats
 from plainnet.columns.forked import require_polars
-from plainnet.columns.inference import Formats
 from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, resolve_types
 from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
@@ -70,7 +70,9 @@ def read_dataset(
 
     _warn_of_other_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
     X, y, column_types, frame = _take_named_columns(X, y, column_types, roles)
-    table = infer_table(X, column_types) if schema is None else conform_table(X, schema, model_name)
+    table = (
+        infer_table(X, column_types, time=time_by) if schema is None else conform_table(X, schema, model_name)
+    )
     if frame is None and len(table.schema.used) < len(table.schema.columns):
         frame = as_frame(X)  # a column that is no feature may name the rows
     targets = from_values(y, classification, tags, tag_separator)

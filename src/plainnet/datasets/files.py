@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from plainnet.columns.inference import Formats
+from plainnet.columns.conventions import Formats, WholeFile
 from plainnet.columns.photos import FILE
 from plainnet.columns.pixels import image_table
 from plainnet.columns.schema import Column, Schema
@@ -98,11 +98,12 @@ def load_for_scoring(path: Path, reading: ReadOptions, expected: Expected) -> Da
 
 
 def load_cells(path: Path, reading: ReadOptions) -> Cells:
-    """The input of a model of a table."""
+    """A later file, for a model of a table."""
     require(
         not is_image_source(path), f"{path} is a folder or an image, but the model was trained on a table."
     )
-    return read_cells(path, reading)
+    cells = read_cells(path, reading)
+    return cells.within(WholeFile(lambda: [cells.frame]))
 
 
 def takes_images(schema: Schema, path: Path) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from plainnet.columns.conforming import conform_columns
-from plainnet.columns.inference import Formats, infer_column
+from plainnet.columns.conforming import conform_column
+from plainnet.columns.conventions import Formats
+from plainnet.columns.inference import infer_column
 from plainnet.columns.schema import Column, Schema
 from plainnet.datasets.reading import Cells
 from plainnet.io.names import find_name
@@ -39,7 +40,7 @@ class SplitKeys:
         return self.values.rank("dense").to_numpy().astype(np.int64) - 1
 
     def read_alike(self, cells: pl.Series, formats: Formats) -> "SplitKeys":
-        (values,) = conform_columns([self.column or Column(self.by.name, "category")], [cells], formats)
+        values = conform_column(self.column or Column(self.by.name, "category"), cells, formats)
         return replace(self, values=_comparable(self.by, values))
 
 
@@ -49,10 +50,10 @@ def keys_by(by: SplitBy, cells: Cells, schema: Schema, rows: np.ndarray) -> Spli
     given = cells.frame.column(cells.frame.names.index(by.name)).gather(rows)
     column = next(column for column in schema.columns if column.name == by.name)
     if by.kind == "time" and column.type in ("date", "number"):
-        (values,) = conform_columns([column], [given], cells.formats)
+        values = conform_column(column, given, cells.formats)
     else:
         column, values = infer_column(
-            by.name, given, "category" if by.kind == "group" else None, cells.formats
+            by.name, given, "category" if by.kind == "group" else "time", cells.formats
         )
     require(
         by.kind == "group" or column.type in ("date", "number"),

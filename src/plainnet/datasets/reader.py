@@ -114,7 +114,8 @@ def read_training_cells(
         columns, _kind_of_task(task, {name: chosen.get(name) for name in names}), roles.tag_separator
     )
     require(len(answers.usable), f"No row has a usable target {listed(names)}.")
-    table = infer_table(cells.frame.without(names), types, cells.formats)
+    time = roles.by.name if roles.by and roles.by.kind == "time" else None
+    table = infer_table(cells.frame.without(names), types, cells.formats, time)
     return checked_classes(with_some_weight(assemble(table, answers, cells, roles)), task)
 
 

@@ -9,18 +9,21 @@ from typing import cast
 import polars as pl
 
 from plainnet.columns.categories import tidy_cells
-from plainnet.columns.dates import usable_format
+from plainnet.columns.conventions import Formats, WholeFile
+from plainnet.columns.dates import ISO, usable_format
 from plainnet.columns.forked import require_polars
-from plainnet.columns.inference import Formats, infer_columns
+from plainnet.columns.inference import infer_columns
 from plainnet.columns.inputs import resolve_types
 from plainnet.columns.layout import tabulate
 from plainnet.columns.photos import FILE
-from plainnet.columns.schema import Column, DecimalMark
+from plainnet.columns.schema import Column
 from plainnet.datasets.streaming import TableStream
 from plainnet.io.cells import each_column, filled_count, trimmed
 from plainnet.io.delimited import how_separated
 from plainnet.io.formats import XLSX, find_format
-from plainnet.io.frames import CellTypeError, Frame, from_table, from_values
+from plainnet.io.frames import CellTypeError, Frame, Given, from_table, from_values
+from plainnet.io.notation import LOCAL_TIME, PLAIN, DecimalMark, Notation
+from plainnet.io.noted_frame import with_notations
 from plainnet.io.options import ReadOptions
 from plainnet.io.source_file import SourceFile
 from plainnet.io.sources import table_files, table_suffix
@@ -39,6 +42,10 @@ class Cells:
     formats: Formats
     layout: str  # how the file was read, in words
     all_text: bool = False
+
+    def within(self, file: WholeFile | None) -> "Cells":
+        """These rows as those of a later file, whose conventions are to be settled from all of it."""
+        return replace(self, formats=replace(self.formats, file=file))
 
 
 def read_table(
@@ -97,20 +104,43 @@ def read_table(
     )
     cells = read_cells(path, options)
     types = resolve_types(column_types, cells.frame.names)
-    columns = {}
+    columns, notations, lists = {}, {}, {}
     for position, name in enumerate(cells.frame.names):
         try:
             if types.get(name) != "ignored":
-                columns[name] = cells.frame.column(position)
+                columns[name], notations[name] = cells.frame.noted_column(position)
         except CellTypeError as error:
-            warn(f"Column {name!r} is left out: {error}.")
+            if (own := _as_lists(cells.frame.given(position))) is None:
+                warn(f"Column {name!r} is left out: {error}.")
+            else:
+                lists[name] = own
     untyped = {name: given for name, given in columns.items() if given.dtype == pl.String or name in types}
-    typed = list(infer_columns(untyped, types, cells.formats).values())
+    typed = list(infer_columns(untyped, types, cells.formats, notations).values())
     natural = each_column(
         lambda pair: _natural(*pair, columns[pair[0].name], pair[0].name in types), typed, cells.frame.length
     )
-    columns |= dict(zip(untyped, natural, strict=True))
-    return pl.DataFrame({name: c.fill_nan(None) if _has_nan(c) else c for name, c in columns.items()})
+    columns |= dict(zip(untyped, natural, strict=True)) | lists
+    notations |= {column.name: column.notation for column, _ in typed if column.type in ("number", "date")}
+    table = pl.DataFrame({name: _without_nan(columns[name]) for name in cells.frame.names if name in columns})
+    return with_notations(table, {name: own for name, own in notations.items() if _is_telling(own)})
+
+
+def _as_lists(cells: Given) -> pl.Series | None:
+    """A column of lists of single values, such as tags. None for anything more deeply nested."""
+    try:
+        lists = pl.Series(cells, strict=False) if isinstance(cells, list) else cells
+    except (TypeError, ValueError, pl.exceptions.PolarsError):
+        return None
+    is_flat = isinstance(lists.dtype, pl.List) and not lists.dtype.inner.is_nested()
+    lost = cells.count(None) != lists.null_count() if isinstance(cells, list) else False
+    return lists if is_flat and not lost else None
+
+
+def _is_telling(notation: Notation) -> bool:
+    """Whether it says more than the typed values do."""
+    if notation.date_format == ISO and notation.zone == LOCAL_TIME:
+        notation = replace(notation, date_format="", first_year=PLAIN.first_year, zoned=None, zone="")
+    return notation != PLAIN
 
 
 def read_images(folder: str | os.PathLike[str]) -> pl.DataFrame:
@@ -175,8 +205,8 @@ def _read(path: Path, options: ReadOptions) -> Cells:
     return Cells(from_table(table), formats, f"{layout}, {header}", True)
 
 
-def _has_nan(values: pl.Series) -> bool:
-    return values.dtype.is_float() and values.is_nan().any()
+def _without_nan(values: pl.Series) -> pl.Series:
+    return values.fill_nan(None) if values.dtype.is_float() and values.is_nan().any() else values
 
 
 def _natural(column: Column, values: pl.Series, cells: pl.Series, declared: bool) -> pl.Series:
@@ -186,13 +216,14 @@ def _natural(column: Column, values: pl.Series, cells: pl.Series, declared: bool
         labels = values if untouched else tidy_cells(cells)
         return labels.cast(pl.Categorical) if declared else labels
     if column.type == "date":
+        zone = "UTC" if column.zoned and column.zone != "UTC" else None
         days = (values / 86_400).round()
-        if (days * 86_400 == values).all():
+        if zone is None and (days * 86_400 == values).all():
             return days.cast(pl.Int32).cast(pl.Date)
-        return (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", zone))
     if column.type == "number" and cells.dtype == pl.String:
         top = values.head(100)
-        if (top == top.floor()).all():
+        if (top == top.floor()).all() and not column.value_labels:
             whole = cells.cast(pl.Int64, strict=False)
             if filled_count(whole) < filled_count(values):
                 whole = trimmed(cells).cast(pl.Int64, strict=False)

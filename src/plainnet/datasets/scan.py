@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate, chain, islice
@@ -11,10 +12,12 @@ from typing import TypeVar
 
 import polars as pl
 
+from plainnet.columns.conventions import WholeFile
 from plainnet.columns.inputs import resolve_types
 from plainnet.columns.unreadable import UnreadableTally
 from plainnet.datasets.reading import Cells, chunk_cells
 from plainnet.datasets.streaming import Block, Skipped, TableStream
+from plainnet.io.frames import from_table
 from plainnet.io.options import ColumnChoices, ReadOptions
 from plainnet.io.sources import TableFiles, table_files
 from plainnet.support.errors import require
@@ -66,13 +69,21 @@ class TableScan:
             own_chunks.clear()
 
     def read(self, convert: Callable[[Cells], Converted]) -> Iterator[Converted]:
-        """Convert each chunk. Cells that cannot be read are reported once, at the end."""
-        tally = UnreadableTally()
+        """Convert each chunk of a later file. Cells that cannot be read are reported once, at the end."""
+        file, tally, rows = self.whole_file(), UnreadableTally(), 0
         for chunk in self.stream.chunks():
-            with tally.counting():
-                converted = convert(chunk_cells(self.stream, chunk))
+            with (own := UnreadableTally()).counting():
+                converted = convert(chunk_cells(self.stream, chunk).within(file))
+            tally.add_all(own.found, rows)
+            rows += chunk.height
             yield converted
-        tally.report()
+        tally.report(rows)
+
+    def whole_file(self) -> WholeFile:
+        """Its passes over the rows are its own, and tell of nothing that is skipped."""
+        stream = copy(self.stream)
+        stream.chunk_rows = None
+        return WholeFile(lambda: (from_table(chunk) for block in stream.blocks() for chunk in block()[0]))
 
 
 def scan_table(

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from plainnet.columns.inference import infer_column
+from plainnet.columns.conventions import WholeFile
 from plainnet.columns.unreadable import UnreadableCells, UnreadableTally
 from plainnet.datasets.census import Census, levels_by_column
 from plainnet.datasets.dataset import Dataset, RowFilter
@@ -17,7 +17,7 @@ from plainnet.datasets.reader import Counts, Expected, Reader, read_training_cel
 from plainnet.datasets.reading import chunk_cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.survey import Survey, survey
-from plainnet.datasets.targets import target_cells
+from plainnet.datasets.targets import amount_column, target_cells
 from plainnet.io.names import find_name
 from plainnet.io.options import ColumnChoices, Roles
 from plainnet.support.errors import notice, require
@@ -34,6 +34,7 @@ class Source:
     reader: Reader
     what: str = "row"  # the word for its rows, in messages
     seed: int = 0  # of its sample
+    file: WholeFile | None = None  # if the scan is a later file, which may have other conventions
     reported: bool = False  # whether the user has been told of the cells and rows that cannot be used
 
     def read(
@@ -45,13 +46,13 @@ class Source:
         """
         tally = UnreadableTally()
         with tally.counting():
-            data, counts = self.reader.read(chunk_cells(self.scan.stream, chunk))
+            data, counts = self.reader.read(chunk_cells(self.scan.stream, chunk).within(self.file))
         return replace(data, origins=row_numbers[data.row_ids]), counts, tally.found
 
     def report(self, counts: Counts, unreadable: UnreadableTally) -> None:
         """Only the first pass over the rows says anything."""
         if not self.reported:
-            unreadable.report()
+            unreadable.report(counts.rows)
             require(counts.rows, f"There is no {self.what} to use.")
             self.reader.report(counts, self.what)
         self.reported = True
@@ -89,9 +90,8 @@ class ScannedRows:
 
         total, tally = Counts(), UnreadableTally()
         for converted, counts, unreadable in self.source.scan.share(read):
+            tally.add_all(unreadable, total.rows)
             total += counts
-            for cells in unreadable:
-                tally.add(cells)
             yield from converted
         self.source.report(total, tally)
 
@@ -146,9 +146,7 @@ def _typed_sample(
     expected = Expected.like(sample)
     if sample.classes is None and not sample.tags:
         columns = (target_cells(cells, name) for name in names)
-        expected.target_reader.amounts = {
-            name: infer_column(name, given, "number", formats)[0] for name, given, formats in columns
-        }
+        expected.target_reader.amounts = {column[0]: amount_column(*column) for column in columns}
     return replace(sample, origins=drawn.row_numbers[sample.row_ids]), expected
 
 
@@ -159,9 +157,11 @@ def scan_for_scoring(scan: TableScan, like: Expected | Dataset) -> Dataset:
     training.
     """
     if isinstance(like, Expected):
-        source = Source(scan, Reader(like))
+        source = Source(scan, Reader(like), file=scan.whole_file())
     else:
-        source = Source(scan, Reader(scanned_rows(like).source.reader.expected), "test row")
+        source = Source(
+            scan, Reader(scanned_rows(like).source.reader.expected), "test row", file=scan.whole_file()
+        )
     first_chunk = next(scan.stream.chunks())
     first_rows = source.read(first_chunk, np.arange(first_chunk.height))[0]
     return replace(first_rows, stream=ScannedRows(source))

@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 
-from plainnet.columns.conforming import conform_columns
+from plainnet.columns.conforming import conform_column
+from plainnet.columns.conventions import Formats
 from plainnet.columns.forked import require_polars
-from plainnet.columns.inference import Formats, infer_column, with_shown_decimal
+from plainnet.columns.inference import infer_column, with_shown_decimal
 from plainnet.columns.schema import Column
 from plainnet.columns.targets import Kind, class_positions, guess_task, read_target
+from plainnet.columns.unreadable import UnreadableTally
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.tags import Tags, as_tag_lists, split_tags
 from plainnet.io.frames import as_frame, from_vector
@@ -133,8 +135,17 @@ def target_cells(cells: Cells, target: str | None) -> TargetCells:
     given = frame.column(frame.names.index(name))
     if not cells.all_text:
         return name, given, cells.formats
-    columns = {other: frame.column(position) for position, other in enumerate(frame.names)}
+    file = cells.formats.file
+    columns = {
+        other: file.first_rows(other) if file else frame.column(at) for at, other in enumerate(frame.names)
+    }
     return name, given, with_shown_decimal(cells.formats, columns)
+
+
+def amount_column(name: str, cells: pl.Series, formats: Formats) -> Column:
+    """How a numeric target is written. A row with no number there is skipped, however many there are."""
+    with UnreadableTally().counting():  # and dropped, as reading the rows counts them again
+        return replace(infer_column(name, cells, "number", formats)[0], tolerance=1.0)
 
 
 def from_cells(columns: Sequence[TargetCells], kind: Kind | None, separator: str | None) -> Targets:
@@ -201,12 +212,10 @@ class TargetReader:
         return Targets(labels[numbers[usable]], usable, len(cells), True, names, new_class_rows=new_rows)
 
     def _read_amounts(self, name: str, cells: pl.Series, formats: Formats) -> np.ndarray:
-        if name in self.amounts or cells.null_count() == len(cells):
-            (values,) = conform_columns([self.amounts.get(name, Column(name, "number"))], [cells], formats)
-        else:
-            column, values = infer_column(name, cells, "number", formats)
-            self.amounts = {**self.amounts, name: column}
-        return values.cast(pl.Float64).to_numpy()
+        if name not in self.amounts:
+            start = cells if formats.file is None else formats.file.first_rows(name)
+            self.amounts = {**self.amounts, name: amount_column(name, start, formats)}
+        return conform_column(self.amounts[name], cells, formats).cast(pl.Float64).to_numpy()
 
     def only_known(self, targets: Targets) -> Targets:
         """For training, where a label that is no class is no usable target."""

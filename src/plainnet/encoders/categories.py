@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from plainnet.columns.categories import count_levels
+from plainnet.columns.categories import by_loose_spelling, count_levels, loose_spelling
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Strings, Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
@@ -48,15 +48,28 @@ class Levels:
     def _code_of(self) -> dict[str | None, int]:
         return {None: self.gap_code} | {level: code for code, level in enumerate(self.levels, 1)}
 
+    @cached_property
+    def _code_of_loose(self) -> dict[str, int]:
+        return {spelling: self._code_of[level] for spelling, level in by_loose_spelling(self.levels).items()}
+
+    def code(self, level: str | None) -> int:
+        """A level that training had in another letter case or spacing has that one's code."""
+        code = self._code_of.get(level)
+        return self._code_of_loose.get(loose_spelling(level or ""), 0) if code is None else code
+
     def knows(self, level: str) -> bool:
-        return level in self._code_of
+        return self.code(level) > 0
 
     def encode(self, cells: Strings) -> np.ndarray | list[int]:
         if isinstance(cells, list):
-            return [self._code_of.get(cell, 0) for cell in cells]
-        positions = cells.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.Int32)
-        codes = (positions + 1).fill_null(0).to_numpy()
-        return np.where(cells.is_null().to_numpy(), self.gap_code, codes) if cells.has_nulls() else codes
+            return list(map(self.code, cells))
+        codes = cells.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.Int32) + 1
+        if codes.null_count() > cells.null_count():
+            rows = (codes.is_null() & cells.is_not_null()).arg_true()
+            others = cells.gather(rows)
+            code_of = {level: self.code(level) for level in others.unique().to_list()}
+            codes = codes.scatter(rows, others.replace_strict(code_of, return_dtype=pl.Int32))
+        return codes.fill_null(self.gap_code).to_numpy()
 
 
 def fit_levels(counts: pl.DataFrame, min_count: int) -> Levels:

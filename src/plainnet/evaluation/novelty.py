@@ -25,6 +25,13 @@ def _new_levels(model: Ensemble, table: Table) -> Iterator[tuple[str, list[str]]
             yield name, [cell for cell in table.column(name) if cell is not None and not levels.knows(cell)]
 
 
+def warn_of_unknown_levels(model: Ensemble, table: Table) -> None:
+    """A warning for each column, which names its levels that training did not have."""
+    for name, new in _new_levels(model, table):
+        if new:
+            warn(f"Column {name!r} has {listed(list(dict.fromkeys(new)))}, which training did not have.")
+
+
 def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
     """One warning for the columns that are mostly empty, new or far out of range."""
     if table.length < _FEWEST_ROWS or (summaries := model.record.columns) is None:

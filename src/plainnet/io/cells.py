@@ -1,5 +1,6 @@
 """What all text cells share: padding, the ways of writing a gap, and sampling a column."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -19,7 +20,7 @@ CATEGORY_GAPS = frozenset(("", "?", "n/a", "N/A", "nan", "NaN", "<NA>", "NULL", 
 # Among numbers and dates, in lower case.
 GAPS = frozenset(
     {gap.lower() for gap in CATEGORY_GAPS}
-    | {"na", "n.a.", "nat", "none", "nil", "missing", "-", "--", "–", "—", ".", "..", "..."}
+    | {"na", "n.a.", "nat", "none", "nil", "missing", "-", "--", "–", "—", ".", "..", "...", ":"}
 )
 
 SAMPLE_SIZE = 2_000
@@ -42,10 +43,16 @@ def trimmed(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars(PADDING)
 
 
+def is_gap(cell: str, own_words: Sequence[str] = ()) -> bool:
+    """Whether a cell among numbers or dates is a gap. `own_words` are its column's, in lower case."""
+    word = cell.strip(PADDING).lower()
+    return word in GAPS or word in own_words or unicodedata.normalize("NFKC", word) in GAPS
+
+
 def without_gaps(cells: pl.Series) -> pl.Series:
-    """Number or date cells, trimmed and in plain characters, with null for every way of writing a gap."""
-    cells = trimmed(cells.str.normalize("NFKC"))
-    return null_where(cells, cells.str.to_lowercase().is_in(list(GAPS)))
+    """Number or date cells, trimmed, with null for every way of writing a gap."""
+    cells = trimmed(cells)
+    return null_where(cells, cells.str.normalize("NFKC").str.to_lowercase().is_in(list(GAPS)))
 
 
 def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:

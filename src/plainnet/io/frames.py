@@ -14,8 +14,9 @@ import numpy as np
 import polars as pl
 
 from plainnet.io.images import is_image_file
-from plainnet.io.names import distinct_names, usable_names
-from plainnet.io.notation import Notation
+from plainnet.io.names import distinct_names, plain, usable_names
+from plainnet.io.notation import HOURS, PLAIN, Notation
+from plainnet.io.noted_frame import NotedFrame
 from plainnet.io.periods import period_starts
 from plainnet.support.errors import InputError, require
 
@@ -48,6 +49,17 @@ class Frame:
         """Its cells as numbers, booleans, dates, strings, declared categories or images."""
         return as_series(self.given(position))
 
+    def noted_column(self, position: int) -> tuple[pl.Series, Notation]:
+        """As `column`, with what its source declares of it. Times and durations have a clock's unit."""
+        cells = self.given(position)
+        if isinstance(cells, list):
+            first = next((cell for cell in cells if plain_value(cell) is not None), None)
+            are_times = isinstance(first, time | timedelta)
+        else:
+            are_times = cells.dtype in (pl.Time, pl.Duration)
+        default = Notation(unit=HOURS) if are_times else PLAIN
+        return as_series(cells), self.notations.get(self.names[position], default)
+
     def without(self, names: Collection[str]) -> "Frame":
         kept = [position for position, name in enumerate(self.names) if name not in names]
         return Frame(
@@ -56,6 +68,14 @@ class Frame:
             lambda position: self.given(kept[position]),
             notations=self.notations,
         )
+
+
+@contextmanager
+def naming_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except CellTypeError as error:
+        raise CellTypeError(f"Column {name!r} cannot be used: {error}.") from error
 
 
 def as_series(cells: Given) -> pl.Series:
@@ -69,7 +89,8 @@ def as_frame(X: Any) -> Frame | None:
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
     if isinstance(X, pl.DataFrame):
-        return Frame(X.columns, X.height, X.to_series)
+        notations = X.notations if isinstance(X, NotedFrame) else {}
+        return Frame(X.columns, X.height, X.to_series, notations=notations)
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(X, pandas.DataFrame):
         return _from_pandas(X)
@@ -95,9 +116,28 @@ def from_table(table: pl.DataFrame) -> Frame:
 
 def from_records(records: Sequence[Mapping[Any, Any]]) -> Frame:
     require(all(isinstance(row, Mapping) for row in records), "If one row of X is a dict, all must be.")
-    keys = list(dict.fromkeys(key for row in records for key in row))
-    names = distinct_names([str(key) for key in keys])
-    return Frame(names, len(records), lambda at: [row.get(keys[at]) for row in records])
+    spellings = _alike_keys(records)
+    names = distinct_names([str(keys[0]) for keys in spellings])
+
+    def cells(position: int) -> list[Any]:
+        key, *others = spellings[position]
+        if not others:
+            return [row.get(key) for row in records]
+        return [next((row[own] for own in (key, *others) if own in row), None) for row in records]
+
+    return Frame(names, len(records), cells)
+
+
+def _alike_keys(records: Sequence[Mapping[Any, Any]]) -> list[list[Any]]:
+    """The keys of each column. One row's "Age" and another's "age" are one column, unless a row has both."""
+    alike: dict[str, list[Any]] = {}
+    for key in dict.fromkeys(key for row in records for key in row):
+        alike.setdefault(plain(str(key)), []).append(key)
+    spellings = []
+    for keys in alike.values():
+        are_apart = len(keys) > 1 and any(sum(key in row for key in keys) > 1 for row in records)
+        spellings += [[key] for key in keys] if are_apart else [keys]
+    return spellings
 
 
 def from_array(array: np.ndarray) -> Frame:
@@ -131,7 +171,7 @@ def from_values(values: list[Any]) -> pl.Series:
     """Python objects as a column of their one kind or, if they are of several, as text."""
     kinds = set(map(type, values)) - {type(None)}
     if not kinds <= {str} and kinds != {float}:
-        values = [value if type(value) is str else _plain_value(value) for value in values]
+        values = [value if type(value) is str else plain_value(value) for value in values]
         kinds = set(map(type, values)) - {type(None)}
     if not kinds <= {str, int, float, bool, date}:  # images, among which a string is a path
         return pl.Series(values, dtype=pl.Object)
@@ -197,13 +237,14 @@ def with_known_zones(table: pl.DataFrame) -> pl.DataFrame:
     return table
 
 
-def _plain_value(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
+    """Any Python value as None, text, a number, a boolean, a date or an image. A time is its seconds."""
     if value is None or type(value) in (int, bool, date):
         return value
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return _plain_value(value.astype(f"{value.dtype.kind}8[us]").item())
+        return plain_value(value.astype(f"{value.dtype.kind}8[us]").item())
     if isinstance(value, np.float32):
         value = float(str(value))
     if isinstance(value, np.bool_ | np.integer):
@@ -260,7 +301,9 @@ def _from_pandas(frame: Any) -> Frame:
     def column(position: int) -> Given:
         return _from_pandas_column(frame[labels[position]] if unique else frame.iloc[:, position])
 
-    return Frame(names, len(frame), column, named, () if named else tuple(labels))
+    zones = zip(names, (getattr(dtype, "tz", None) for dtype in frame.dtypes), strict=True)
+    notations = {name: Notation(zoned=True, zone=str(zone)) for name, zone in zones if zone is not None}
+    return Frame(names, len(frame), column, named, () if named else tuple(labels), notations)
 
 
 def _from_pandas_column(column: Any) -> Given:

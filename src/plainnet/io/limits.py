@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from plainnet.support.errors import require
+from plainnet.support.errors import InputError, require
 
 MAX_COLUMNS = 20_000  # files and frames
 MAX_ARRAY_COLUMNS = 1_000_000
@@ -24,12 +24,23 @@ def check_columns(count: int, limit: int = MAX_COLUMNS) -> None:
 
 
 def check_cell_length(name: str, cells: pl.Series) -> None:
-    longest = cells.str.len_bytes().max()
+    longest = cells.str.len_bytes().max() if cells.dtype == pl.String else None
     if isinstance(longest, int):
-        require(
-            longest <= MAX_CELL_BYTES,
-            f"Column {name!r} has a cell of {longest:,} bytes, and the limit is {MAX_CELL_BYTES:,}.",
-        )
+        _check_cell_bytes(name, longest)
+
+
+def check_text_length(name: str, cell: str) -> None:
+    try:
+        _check_cell_bytes(name, len(cell.encode()))
+    except UnicodeEncodeError as error:
+        raise InputError(f"Column {name!r} has a cell that is not valid Unicode: {error}.") from error
+
+
+def _check_cell_bytes(name: str, size: int) -> None:
+    require(
+        size <= MAX_CELL_BYTES,
+        f"Column {name!r} has a cell of {size:,} bytes, and the limit is {MAX_CELL_BYTES:,}.",
+    )
 
 
 def check_unpacked_size(unpacked: int, packed: int) -> None:

@@ -5,6 +5,11 @@ from typing import Literal
 
 DecimalMark = Literal[".", ","]
 
+# The units of times of day and durations. They say what a cell of two fields is, such as 12:30.
+HOURS, MINUTES = CLOCK_UNITS = ("h:mm:ss", "m:ss")
+FEW = 0.05  # the share of a column's cells that may be slips
+LOCAL_TIME = "local"  # the `zone` of times that are known to have none
+
 
 @dataclass(frozen=True, kw_only=True)
 class Notation:
@@ -19,9 +24,10 @@ class Notation:
     date_format: str = ""  # in strftime's notation; empty if they did not come as text
     first_year: int = 1970  # a year of two digits is one of the hundred from this on
     zoned: bool | None = None  # whether times came with a zone; None if that is not known
-    zone: str = ""  # the one that they all had, such as "+09:00" or "Europe/Paris"; empty if there is none
+    zone: str = ""  # that they all had: "+09:00", "Europe/Paris" or LOCAL_TIME. Empty for several, or unknown
     # Numbers and dates
     gap_words: tuple[str, ...] = ()  # in lower case: the column's own words for a gap, such as "unknown"
+    tolerance: float = FEW  # the share of the cells that may be unreadable
     # Numbers and categories
     value_labels: tuple[tuple[str, str], ...] = ()  # each code with its label, as in ("1", "low")
 

@@ -36,7 +36,10 @@ def write_document(path: Path, kind: str, version: int, document: object) -> Non
             return name
         if is_dataclass(value):
             tag: dict[str, Any] = {"kind": value.kind} if isinstance(value, Variant) else {}
-            return tag | {each.name: plain(getattr(value, each.name)) for each in fields(value)}
+            own = [(each, getattr(value, each.name)) for each in fields(value)]
+            if getattr(value, "omits_defaults", False):
+                own = [(each, item) for each, item in own if item != each.default]
+            return tag | {each.name: plain(item) for each, item in own}
         if isinstance(value, Mapping):
             return {key: plain(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

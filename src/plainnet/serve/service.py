@@ -14,12 +14,12 @@ from plainnet.columns.table import Table
 from plainnet.columns.unreadable import UnreadableTally
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.mixing import neutral_rows
+from plainnet.evaluation.novelty import warn_of_unknown_levels
 from plainnet.io.images.files import MAX_FILE_PIXELS, Photo, count_pixels, decode_files
 from plainnet.io.names import match_names
 from plainnet.model.file import read_model
 from plainnet.prediction.columns import Columns, prediction_columns
 from plainnet.support.errors import InputError, PlainnetWarning, require
-from plainnet.support.wording import listed
 
 MAX_EXPLAINED_ROWS = 20  # each takes hundreds of predictions, during which its worker answers no one else
 
@@ -149,10 +149,10 @@ class Service:
             rows = [row | {name: own[at] for name, own in photos.items()} for at, row in enumerate(rows)]
         with (tally := UnreadableTally()).counting():
             table = conform_table(list(rows), schema)
-        for cells in tally.found:  # in a file these would be gaps, but here the sender can mend them
-            raise InputError(
-                f"Column {cells.column!r} needs a {cells.kind}, not {listed(cells.examples[:1])}."
-            )
+        for cells in sorted(tally.found, key=lambda cells: cells.first_row):
+            # In a file these would be gaps, but here the sender can mend them.
+            raise RequestError(422, cells.refusal(), cells.first_row, cells.column)
+        warn_of_unknown_levels(self.model, table)
         return table
 
     def _located(

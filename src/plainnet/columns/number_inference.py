@@ -1,0 +1,78 @@
+"""Learning how a column's numbers are written, and telling them from codes."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from plainnet.columns.numbers import has_flag, take_apart
+from plainnet.columns.schema import Extent
+from plainnet.columns.units import is_currency, is_same_unit
+from plainnet.columns.unreadable import are_few
+from plainnet.io.cells import sample_of
+from plainnet.io.notation import Notation
+
+_CELLS_TO_LEARN = 200
+
+
+def are_plain(sample: pl.Series) -> bool:
+    """Whether every cell is a number as a program writes it."""
+    return not sample.cast(pl.Float64, strict=False).has_nulls()
+
+
+def seem_numbers(sample: pl.Series) -> bool:
+    """Whether most of these cells, which have no gaps, are like numbers."""
+    if sample.is_empty() or are_plain(sample):
+        return not sample.is_empty()
+    if 2 * sample.str.contains(r"^.{0,6}\d").sum() <= len(sample):
+        return False
+    cells = sample_of(sample, _CELLS_TO_LEARN // 4).to_list()
+    return 2 * sum(take_apart(cell) is not None for cell in cells) > len(cells)
+
+
+def seem_codes(sample: pl.Series) -> bool:
+    """Whether cells that look like numbers are names: 007, 038.9 beside 250.01, 12E3, or +4412345678."""
+    telling = sample.filter(sample.str.contains(r"^0[0-9][0-9.]|^[0-9]+[Ee][0-9]+$|^\+[0-9]{9,}$"))
+    if telling.is_empty():
+        return False
+    if sample.str.contains(r"^\+?[0-9]+([Ee][0-9]+)?$").all():
+        # 01 to 12 are more likely months, and 1e5 or a lone 1E5 is a number.
+        with_capital = telling.str.contains("E").sum()
+        return bool(telling.str.contains("^[0+]|^[0-9]{2,}[Ee]").any() or 2 * with_capital > len(sample))
+    # An instrument pads its numbers too, but gives them all the same number of decimals.
+    dotted = sample.filter(sample.str.contains(r"^[0-9]+\.[0-9]+$"))
+    decimals = dotted.str.extract(r"\.([0-9]+)").str.len_bytes()
+    is_padded = telling.str.contains("^0").any()
+    return bool(is_padded and (decimals.n_unique() > 1 or sample.str.contains("^[A-Z][0-9]").any()))
+
+
+def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
+    """The notation with the unit or the flags that these cells, which have no gaps, carry."""
+    if are_plain(sample):
+        return notation
+    cells = sample_of(sample, _CELLS_TO_LEARN).to_list()
+    units = [number.unit for cell in cells if (number := take_apart(cell))]
+    written = Counter(filter(None, units))
+    if not written:
+        return notation
+    flags = sum(map(has_flag, cells))
+    # Seconds on every cell are "s", but a flag leaves some cells bare.
+    if flags >= written.total() - len(cells) // 20 and not are_few(units.count(""), len(units)) and flags:
+        return replace(notation, flagged=True)
+    commonest = min(written, key=lambda unit: (-written[unit], unit))
+    count = sum(own for unit, own in written.items() if is_same_unit(unit, commonest))
+    # Letters must be on most cells: 12A among 11 and 13 is no length.
+    is_sign = not commonest[0].isalpha() and not are_few(count, len(units))
+    if is_currency(commonest) or is_sign or 2 * count >= len(units):
+        return replace(notation, unit=commonest)
+    return notation
+
+
+def extent_of(values: pl.Series) -> Extent:
+    """What kind of numbers these are. Most columns show it in their first rows."""
+    for some in (values.head(64), values):
+        numbers = some.cast(pl.Float64).to_numpy()
+        if (np.abs(numbers) > 1).any():
+            return "any"
+    return "binary" if ((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all() else "shares"
