@@ -30,6 +30,7 @@ from benchmarks.text import SETS, load
 from plainnet import MLPClassifier
 from plainnet.encoders.pretrained import ENGLISH, PHOTOS, PretrainedEncoder
 from plainnet.io.images.files import Photo
+from plainnet.io.images.tones import Tones
 from plainnet.pretrained.batches import run_batches
 from plainnet.pretrained.features import MOST_TOKENS, PHOTO_SIDE, encoding_job
 from plainnet.pretrained.photos import PhotoModel
@@ -180,7 +181,7 @@ def speed():
     with TemporaryDirectory() as folder:
         files = sorted(unpack("ants_bees", folder).glob("*/*.jpg"))[::5]
         text_models = [TextModel(find_source(ENGLISH), MOST_TOKENS, each) for each in (True, False)]
-        photo_models = [PhotoModel(find_source(PHOTOS), PHOTO_SIDE, 0, each) for each in (True, False)]
+        photo_models = [PhotoModel(find_source(PHOTOS), PHOTO_SIDE, Tones(), each) for each in (True, False)]
         contests = {
             ("texts", len(texts)): [
                 *(ours(each, texts.copy) for each in text_models),

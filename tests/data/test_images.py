@@ -269,9 +269,13 @@ class TestSixteenBits:
         schema, dark = infer_table(self.DEEP).schema, np.full((1, 6, 8), 160, np.uint16)
         path = save(tmp_path / "dark.png", dark[0])
         assert (conform_table(dark, schema).images == 10).all()
-        assert (read_pixels(path, schema.image_shape, schema.image_white).images == 10).all()
-        with pytest.warns(PlainnetWarning, match="above 4,095"):
-            assert (conform_table(dark * 100, schema).images == 255).all()
+        assert (read_pixels(path, schema.image_shape, schema.tones).images == 10).all()
+        with pytest.raises(InputError, match=r"row 0 has pixels from 16000 .* 0 to 4,095 as in training"):
+            conform_table(dark * 100, schema)
+        hot = self.DEEP.copy()
+        hot[2, 0, 0] = 60_000
+        with pytest.warns(PlainnetWarning, match="row 2 has pixels above 4,095"):
+            assert conform_table(hot, schema).images[2, 0, 0, 0] == 255
 
     def test_an_older_model_keeps_the_high_byte(self, tmp_path):
         path = save(tmp_path / "a.png", np.full((6, 8), 1000, np.uint16))

@@ -15,6 +15,7 @@ from tokenizers import Tokenizer
 
 from plainnet import MLPClassifier, Predictor, load
 from plainnet.io.images.files import Photo
+from plainnet.io.images.tones import Tones
 from plainnet.pretrained import features, store
 from plainnet.pretrained.architectures import ARCHITECTURES
 from plainnet.pretrained.batches import run_batches
@@ -66,8 +67,10 @@ def test_a_photos_features_are_those_of_transformers(kind):
         states = model(torch.tensor(values).float().permute(0, 3, 1, 2)).last_hidden_state
     expected = torch.hstack([states[:, 0], states[:, 1:].mean(1)]).numpy()
     cells, source = [Photo(Image.fromarray(each)) for each in pixels], find_source(tiny(kind))
-    np.testing.assert_allclose(run(PhotoModel(source, 224, 0, quantised=False), cells), expected, atol=5e-5)
-    np.testing.assert_allclose(run(PhotoModel(source, 224, 0), cells), expected, atol=0.2)
+    np.testing.assert_allclose(
+        run(PhotoModel(source, 224, Tones(), quantised=False), cells), expected, atol=5e-5
+    )
+    np.testing.assert_allclose(run(PhotoModel(source, 224, Tones()), cells), expected, atol=0.2)
 
 
 def test_eight_bits_keep_a_real_encoders_features():

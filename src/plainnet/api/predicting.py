@@ -15,6 +15,7 @@ from plainnet.datasets.files import load_cells, load_images, should_stream, take
 from plainnet.datasets.reader import conform_cells
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import open_scan
+from plainnet.datasets.tags import as_json_cells, column_or_lists
 from plainnet.evaluation.novelty import warn_if_unlike_training
 from plainnet.io.cells import trimmed
 from plainnet.io.names import find_name
@@ -84,7 +85,7 @@ def _series(name: str, values: np.ndarray, target: Target) -> pl.Series:
     if name.startswith("words_"):
         return pl.Series(name, values.tolist(), pl.String)
     if target.tags:
-        return pl.Series(name, [(target.tags.separator or ",").join(tags) for tags in values], pl.String)
+        return target.tags.cells(values.tolist()).alias(name)
     return pl.Series(name, values.tolist(), pl.Series(target.labels).dtype)
 
 
@@ -109,7 +110,9 @@ def _unlabelled_chunks(
 def _typed_and_kept(cells: Cells, schema: Schema, keep: Sequence[str]) -> tuple[Table, list[pl.Series]]:
     kept = []
     for name in dict.fromkeys(find_name(wanted, cells.frame.names) for wanted in keep):
-        column = cells.frame.column(cells.frame.names.index(name))
+        column = column_or_lists(cells.frame, cells.frame.names.index(name))
+        if column.dtype == pl.List:  # which a CSV file can hold only as text
+            column = as_json_cells(column.to_list())
         kept.append((trimmed(column) if cells.all_text else column).alias(name))
     return conform_cells(cells, schema), kept
 

@@ -6,40 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from plainnet.columns.photos import FILE, as_photos, photo_frame, read_photos
+from plainnet.columns.photos import FILE, are_one_array, as_photos, decode_column, photo_frame, read_photos
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.io.frames import as_frame
-from plainnet.support.errors import require
+from plainnet.io.images.tones import Tones
+from plainnet.support.errors import InputError
 
 
-def image_table(images: np.ndarray, white: int) -> Table:
-    """Training images that are bytes already. `white` is what any 16-bit pixels were scaled by."""
-    return Table(
-        Schema("images", image_shape=images.shape[1:], image_white=white), len(images), images=images
-    )
+def image_table(images: np.ndarray, tones: Tones) -> Table:
+    """Training images that are bytes already, and the tones that they were read in."""
+    schema = Schema("images", image_shape=images.shape[1:], image_white=tones.deep_white, image_tones=tones)
+    return Table(schema, len(images), images=images)
 
 
 def infer_pixels(array: np.ndarray) -> Table:
     """The table of a stack of training images, of any usual type and range."""
-    from plainnet.io.images.arrays import as_images, white_for
+    from plainnet.io.images.arrays import as_images, as_stack, tones_of_stack
 
-    white = white_for(int(array.max(initial=0))) if array.dtype == np.uint16 else 0
-    return image_table(as_images(array, white=white), white)
+    stack = as_stack(array)
+    tones = tones_of_stack(stack)
+    return image_table(as_images(stack, tones=tones), tones)
 
 
 def conform_pixels(X: Any, schema: Schema, folder: Path | None) -> Table:
     """Later images, for a model of pixels. Relative paths start from `folder`."""
     from plainnet.io.images.arrays import as_images
-    from plainnet.io.images.files import decode_files
 
-    frame = None if isinstance(X, np.ndarray) and X.ndim > 1 else as_frame(X) or photo_frame(X)
+    assert schema.image_shape
+    frame = None if are_one_array(X) else as_frame(X) or photo_frame(X, expected=True)
     if frame is None or FILE not in frame.names:
-        images = as_images(X, schema.image_shape, schema.image_white)
+        images = as_images(X, schema.image_shape, schema.tones)
     else:
         photos = as_photos(FILE, read_photos(frame.column(frame.names.index(FILE)), folder))
-        require(all(photos), "Every row needs an image.")
-        images = decode_files(list(filter(None, photos)), schema.image_shape, schema.image_white)[0]
+        if not all(photos):
+            row = next(row for row, photo in enumerate(photos) if photo is None)
+            raise InputError(f"Every row needs an image, and row {row} has none.")
+        images = decode_column(photos, schema.image_shape, schema.tones)
     return Table(schema, len(images), images=images)
 
 
@@ -49,8 +52,8 @@ def with_photo_column(X: Any, name: str) -> Any:
         renamed = [name if own == FILE else own for own in frame.names]
         return frame if name in frame.names else replace(frame, names=renamed)
     if isinstance(X, np.ndarray) and X.ndim > 2:
-        from plainnet.io.images.arrays import as_images
+        from plainnet.io.images.arrays import as_stack
         from plainnet.io.images.files import photos_of
 
-        X = photos_of(as_images(X))
-    return photo_frame(X, name) or X
+        X = photos_of(as_stack(X))
+    return photo_frame(X, name, expected=True) or X

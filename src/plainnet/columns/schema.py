@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
 
+from plainnet.io.images.tones import Tones
 from plainnet.support.errors import ensure, require
 
 ColumnType = Literal["number", "category", "date", "text", "image", "ignored"]
@@ -43,6 +44,7 @@ class Schema:
     image_shape: tuple[int, int, int] | None = None  # height, width, channels
     image_white: int = 0  # the value of white in 16-bit images; 0 if training had none
     labels: tuple[int, ...] = ()  # as in `Frame`
+    image_tones: Tones | None = None  # an older model has only `image_white`
 
     def __post_init__(self) -> None:
         ensure(self.kind in get_args(SchemaKind), f"Unknown kind of input {self.kind!r}.")
@@ -90,6 +92,11 @@ class Schema:
     def photo_column(self) -> str:
         """The name of a column of images, if the model reads nothing else."""
         return self.used[0].name if [column.type for column in self.used] == ["image"] else ""
+
+    @property
+    def tones(self) -> Tones:
+        """How a model of pixels reads them."""
+        return self.image_tones or Tones(deep_white=self.image_white)
 
     @property
     def only_images(self) -> bool:

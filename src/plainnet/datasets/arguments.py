@@ -23,7 +23,7 @@ from plainnet.datasets.reader import (
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_dataset
-from plainnet.datasets.tags import Tags
+from plainnet.datasets.tags import Tags, column_or_lists
 from plainnet.datasets.targets import from_values
 from plainnet.io.frames import Frame, as_frame, from_vector
 from plainnet.io.names import find_name
@@ -73,7 +73,7 @@ def read_dataset(
     table = infer_table(X, column_types) if schema is None else conform_table(X, schema, model_name)
     if frame is None and len(table.schema.used) < len(table.schema.columns):
         frame = as_frame(X)  # a column that is no feature may name the rows
-    targets = from_values(y, classification, tags, tag_separator)
+    targets = from_values(y, classification, tags, tag_separator, later=schema is not None)
     data = assemble(table, targets, None if frame is None else Cells(frame, Formats(), ""), roles)
     report_skipped(data.name, table.length, data.rows)
     if weight_values is not None:
@@ -131,9 +131,7 @@ def _column_values(X: Any, frame: Frame, names: Sequence[str]) -> Any:
     position = frame.names.index(names[0])
     if hasattr(X, "iloc"):  # pandas' own column keeps the type of a categorical's labels
         return X.iloc[:, position].rename(names[0])
-    if isinstance(X, pl.DataFrame) and X.dtypes[position] == pl.List:
-        return X.to_series(position)
-    return frame.column(position).alias(names[0])
+    return column_or_lists(frame, position).alias(names[0])
 
 
 def _names_columns(X: Any, y: Any) -> bool:

@@ -69,7 +69,7 @@ def load_dataset(
         table, images = load_images(path, Schema("frame", (Column(FILE, "image"),)))
     else:
         images = read_pixels(path)
-        table = image_table(images.images, images.white)
+        table = image_table(images.images, images.tones)
     data = Dataset(table, images.require_labels(), True, ("label",))
     return checked_classes(_named(data, images, np.arange(data.rows)), task)
 
@@ -121,5 +121,5 @@ def load_images(path: Path, schema: Schema) -> tuple[Table, ImageSet]:
         files, labels, why_unlabelled = list_photos(path)
         table = Table.of(schema, len(files), {schema.photo_column: list(map(Photo, files))})
         return table, ImageSet(np.empty(0), labels, file_names(path, files), why_unlabelled)
-    images = read_pixels(path, schema.image_shape, schema.image_white)
+    images = read_pixels(path, schema.image_shape, schema.tones)
     return Table(schema, len(images.images), images=images.images), images

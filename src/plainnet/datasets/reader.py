@@ -43,7 +43,7 @@ def assemble(table: Table, targets: Targets, cells: Cells | None, roles: Roles =
     if roles.by:
         data = replace(data, keys=keys_by(roles.by, cells, table.schema, usable))
     if roles.weight:
-        name, given, formats = target_cells(cells, roles.weight)
+        name, given, formats = target_cells(cells, roles.weight, lists=False)
         weights = infer_column(name, given, "number", formats)[1].cast(pl.Float64).to_numpy()[usable]
         data = replace(data, weights=checked_weights(weights, f"The weights in {name!r}"), weight_name=name)
     return data

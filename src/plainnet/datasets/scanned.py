@@ -128,7 +128,7 @@ def scan_dataset(
     first_chunk = chunk_cells(scan.stream, next(scan.stream.chunks()))
     names = [target_cells(first_chunk, target)[0] for target in targets]
     split_by = find_name(roles.by.name, first_chunk.frame.names) if roles.by else None
-    drawn = survey(scan.share, seed, names[0], split_by)
+    drawn = survey(scan.share, seed, names[0], split_by, roles.tag_separator)
     if drawn.sample.height < drawn.rows:
         notice(f"The columns are typed from {drawn.sample.height:,} of the {drawn.rows:,} rows.")
     with UnreadableTally().counting():  # and dropped, as the pass over all the rows counts them again

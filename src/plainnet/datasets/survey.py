@@ -1,4 +1,4 @@
-"""One pass in bounded memory: an even sample of a table, with a row for each rare class, group or gap."""
+"""One pass in bounded memory: a table's even sample, with a row for each rare class, tag, group or gap."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.categories import as_text
+from plainnet.datasets.tags import split_tags
+from plainnet.datasets.written_lists import LIST_START
 from plainnet.io.frames import simplified
 from plainnet.support.seeds import row_draws
 from plainnet.support.team import current_team
@@ -27,6 +29,9 @@ class _Rows:
 
     def where(self, keep: np.ndarray) -> "_Rows":
         return _Rows(self.cells.filter(keep), self.numbers[keep], self.draws[keep])
+
+    def at(self, positions: pl.Series) -> "_Rows":
+        return self.where(np.isin(np.arange(len(self.numbers)), positions.to_numpy()))
 
     @classmethod
     def joined(cls, parts: Sequence["_Rows"]) -> "_Rows":
@@ -106,27 +111,54 @@ class _FirstOfEachValue:
     def _has_few(self) -> bool:
         return len(self._values) <= self._most
 
-    def _cells(self, table: pl.DataFrame) -> pl.Series:
-        return as_text(simplified(table.get_column(self._column)))
+    def _values_by_row(self, table: pl.DataFrame) -> pl.DataFrame:
+        """`row` and `value`: a row's number in the table, once for each value that it has."""
+        cells = as_text(simplified(table.get_column(self._column)))
+        return cells.to_frame("value").with_row_index("row")
+
+    def _firsts(self, table: pl.DataFrame, known: pl.Series) -> pl.DataFrame:
+        """As `_values_by_row`, for only the first of each value that is not `known`."""
+        value = pl.col("value")
+        return self._values_by_row(table).filter(value.is_first_distinct() & ~value.is_in(known.implode()))
 
     def wanted(self, chunk: pl.DataFrame) -> list[int]:
         """The numbers of the chunk's rows that `add` may keep."""
-        return self._cells(chunk).arg_unique().to_list() if self._has_few else []
+        return self._firsts(chunk, self._values)["row"].to_list() if self._has_few else []
 
     def add(self, rows: _Rows) -> None:
-        if not self._has_few:
-            return
-        cells = self._cells(rows.cells)
-        new = cells.is_first_distinct() & ~cells.is_in(self._values.implode()).fill_null(True)
-        if new.any():
-            self._values.extend(cells.filter(new))
-            self._rows.append(rows.where(new.to_numpy()))
+        if self._has_few and (new := self._firsts(rows.cells, self._values)).height:
+            self._values.extend(new["value"])
+            self._rows.append(rows.at(new["row"]))
 
     def missing_from(self, sample: pl.DataFrame) -> list[_Rows]:
         if not self._has_few:
             return []
-        sampled = self._cells(sample).unique().implode()
-        return [rows.where(~self._cells(rows.cells).is_in(sampled).to_numpy()) for rows in self._rows]
+        sampled = self._values_by_row(sample)["value"].unique()
+        return [rows.at(self._firsts(rows.cells, sampled)["row"]) for rows in self._rows]
+
+
+class _FirstOfEachLabel(_FirstOfEachValue):
+    """For the target. Where a cell holds tags, each is a value: there may be far more mixtures than tags."""
+
+    def __init__(self, column: str, separator: str | None) -> None:
+        super().__init__(column, _MOST_CLASSES)
+        self._separator = separator or ""
+
+    def _values_by_row(self, table: pl.DataFrame) -> pl.DataFrame:
+        labels = self._labels(table.get_column(self._column))
+        by_row = labels.to_frame("value").with_row_index("row")
+        return by_row.explode("value") if labels.dtype == pl.List else by_row
+
+    def _labels(self, column: pl.Series) -> pl.Series:
+        if column.dtype in (pl.List, pl.Array):
+            return column.cast(pl.List(pl.String))
+        cells = as_text(simplified(column))
+        if not self._separator and not cells.str.contains(LIST_START).any():
+            return cells
+        distinct = cells.drop_nulls().unique()
+        listing = distinct if self._separator else distinct.filter(distinct.str.contains(LIST_START))
+        tags = {cell: list(map(str, split_tags(cell, self._separator))) for cell in listing}
+        return pl.Series([tags.get(cell, [cell]) for cell in cells], dtype=pl.List(pl.String))
 
 
 @dataclass(frozen=True)
@@ -141,16 +173,18 @@ def survey(
     seed: int,
     target: str | None = None,
     split_by: str | None = None,
+    tag_separator: str | None = None,
 ) -> Survey:
     """`share` is that of a scan with at least one row.
 
-    `target` names the column that may hold classes, and `split_by` one of groups or times.
+    `target` names the column that may hold classes or tags, and `split_by` one of groups or times.
     """
     sampler, total = _Sampler(), 0
     keepers: list[_FirstGaps | _FirstOfEachValue] = [_FirstGaps()]
-    for column, most in ((target, _MOST_CLASSES), (split_by, _FEW_GROUPS)):
-        if column is not None:
-            keepers.append(_FirstOfEachValue(column, most))
+    if target is not None:
+        keepers.append(_FirstOfEachLabel(target, tag_separator))
+    if split_by is not None:
+        keepers.append(_FirstOfEachValue(split_by, _FEW_GROUPS))
 
     def telling_rows(chunk: pl.DataFrame, first_row: int) -> tuple[_Rows, int]:
         """The few rows that can change the survey, which are all that a team need pass round; and a count."""

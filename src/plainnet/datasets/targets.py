@@ -14,7 +14,7 @@ from plainnet.columns.inference import Formats, infer_column, with_shown_decimal
 from plainnet.columns.schema import Column
 from plainnet.columns.targets import Kind, class_positions, guess_task, read_target
 from plainnet.datasets.reading import Cells
-from plainnet.datasets.tags import Tags, as_tag_lists, split_tags
+from plainnet.datasets.tags import TagLists, Tags, column_or_lists, find_tags, read_tags
 from plainnet.io.frames import as_frame, from_vector
 from plainnet.io.names import find_name
 from plainnet.support.errors import InputError, require
@@ -36,27 +36,26 @@ class Targets:
     new_class_rows: int = 0  # whose label training did not have
 
 
-def from_values(y: Any, classification: bool, tags: Tags | None, separator: str | None) -> Targets:
-    """y as Python gives it, whose labels and numbers are taken as they are. `tags` are those of training."""
-    if classification:
-        y, tags = _marked_tags(y, tags, separator)
+def from_values(
+    y: Any, classification: bool, tags: Tags | None, separator: str | None, later: bool
+) -> Targets:
+    """y as Python gives it, whose labels and numbers are taken as they are.
+
+    `later` rows are for a model that exists, and hold tags only if it has `tags`.
+    """
+    lists = None
+    if tags:
+        lists = read_tags(y, tags)
+    elif classification and not later:
+        lists = find_tags(y, separator)
+    if lists is not None:
+        tags = tags or Tags.among(lists, "".join(_names_of(y)), separator or "")
+        y = tags.marks(lists)
     values, names, usable = read_y(y, classification)
     if tags and tags.column:
         names = (tags.column,)
     kept = values if usable.all() else values[usable]
     return Targets(kept, np.flatnonzero(usable), len(values), classification, names, tags)
-
-
-def _marked_tags(y: Any, tags: Tags | None, separator: str | None) -> tuple[Any, Tags | None]:
-    """y as a matrix of marks if it holds tags, and those tags."""
-    name, lists = getattr(y, "name", None), as_tag_lists(y, expected=tags is not None)
-    separator = separator if tags is None else tags.separator or None
-    if lists is None and separator is not None and np.ndim(y) == 1:
-        lists = split_tags(from_vector(np.asarray(y, object)), separator)
-    if lists is None:
-        return y, tags
-    tags = tags or Tags.among(lists, name if isinstance(name, str) else "", separator or "")
-    return tags.marks(lists), tags
 
 
 def read_y(y: Any, classification: bool) -> tuple[np.ndarray, tuple[str, ...], np.ndarray]:
@@ -92,7 +91,7 @@ def _as_array(y: Any, classification: bool) -> np.ndarray:
     if isinstance(y, np.ma.MaskedArray):
         masked = np.ma.getmaskarray(y)
         y = np.where(masked, np.array(None), y.data.astype(object)) if masked.any() else y.data
-    values = y.toarray() if issparse(y) else np.asarray(y)
+    values = y.toarray() if issparse(y) else _stacked(y)
     if (
         values.dtype.kind == "U"
         and isinstance(y, list | tuple)
@@ -111,6 +110,18 @@ def _as_array(y: Any, classification: bool) -> np.ndarray:
     return values
 
 
+def _stacked(y: Any) -> np.ndarray:
+    """y as an array, in which a column of lists of one length is a matrix."""
+    try:
+        values = np.asarray(y)
+        has_rows = values.dtype == object and values.ndim == 1 and len(values) and np.ndim(values[0]) == 1
+        return np.array(values.tolist()) if has_rows else values
+    except ValueError as error:
+        raise InputError(
+            "The rows of y differ in length. Those are tags, for a classifier that learns tags."
+        ) from error
+
+
 def _as_numbers(values: np.ndarray) -> np.ndarray:
     try:
         return values.astype(np.float64, copy=False)
@@ -120,8 +131,8 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
         ) from error
 
 
-def target_cells(cells: Cells, target: str | None) -> TargetCells:
-    """The column that `target` names."""
+def target_cells(cells: Cells, target: str | None, lists: bool = True) -> TargetCells:
+    """The column that `target` names. Unless `lists`, one that holds lists is refused."""
     frame = cells.frame
     if target is None:
         raise InputError(
@@ -130,7 +141,8 @@ def target_cells(cells: Cells, target: str | None) -> TargetCells:
         )
     name = find_name(target, frame.names)
     require(frame.length, "The data has column names but no rows.")
-    given = frame.column(frame.names.index(name))
+    at = frame.names.index(name)
+    given = column_or_lists(frame, at) if lists else frame.column(at)
     if not cells.all_text:
         return name, given, cells.formats
     columns = {other: frame.column(position) for position, other in enumerate(frame.names)}
@@ -140,14 +152,14 @@ def target_cells(cells: Cells, target: str | None) -> TargetCells:
 def from_cells(columns: Sequence[TargetCells], kind: Kind | None, separator: str | None) -> Targets:
     """A training file's targets. Without a `kind`, their values show whether they are classes."""
     names, length = tuple(name for name, _, _ in columns), len(columns[0][1])
-    if separator is not None:
-        require(
-            len(columns) == 1 and kind != "regression",
-            f"{option('tag_separator')} needs one target column, and makes the task several labels a row.",
-        )
-        lists = split_tags(columns[0][1], separator)
-        tags = Tags.among(lists, names[0], separator)
-        return Targets(tags.marks(lists), np.arange(length), length, True, names, tags)
+    may_be_tags = len(columns) == 1 and kind != "regression"
+    require(
+        may_be_tags or separator is None,
+        f"{option('tag_separator')} needs one target column, and makes the task several labels a row.",
+    )
+    if may_be_tags and (lists := find_tags(columns[0][1], separator)) is not None:
+        return _from_tags(lists, Tags.among(lists, names[0], separator or ""), names)
+    _require_single_values(columns)
     if len(columns) == 1:
         kind, values = read_target(*columns[0], kind)
         usable = values.is_not_null().arg_true().to_numpy()
@@ -155,6 +167,22 @@ def from_cells(columns: Sequence[TargetCells], kind: Kind | None, separator: str
     amounts = np.column_stack([read_target(*column, "regression")[1].to_numpy() for column in columns])
     kind = kind or guess_task(np.nan_to_num(amounts))
     return _from_amounts(amounts, names, kind != "regression")
+
+
+def _from_tags(lists: TagLists, tags: Tags, names: tuple[str, ...]) -> Targets:
+    usable = np.flatnonzero([row is not None for row in lists])
+    return Targets(
+        tags.marks([row for row in lists if row is not None]), usable, len(lists), True, names, tags
+    )
+
+
+def _require_single_values(columns: Sequence[TargetCells]) -> None:
+    for name, cells, _ in columns:
+        require(
+            cells.dtype != pl.List,
+            f"The target {name!r} holds lists, which can only be the tags of a classifier with that one "
+            "target. Put each number, or each label's 0 and 1, in a column of its own.",
+        )
 
 
 def _from_amounts(amounts: np.ndarray, names: tuple[str, ...], classification: bool) -> Targets:
@@ -187,11 +215,13 @@ class TargetReader:
     def read(self, columns: Sequence[TargetCells]) -> Targets:
         names, cells = tuple(name for name, _, _ in columns), columns[0][1]
         if self.tags:
-            require(
-                self.tags.separator, f"The model learnt lists of tags, so give {option('tag_separator')}."
-            )
-            marks = self.tags.marks(split_tags(cells, self.tags.separator))
-            return Targets(marks, np.arange(len(cells)), len(cells), True, names, self.tags)
+            lists = read_tags(cells, self.tags)
+            if lists is None:
+                raise InputError(
+                    f"The target {names[0]!r} holds rows of 0 and 1. List each row's tags instead."
+                )
+            return _from_tags(lists, self.tags, names)
+        _require_single_values(columns)
         if self.classes is None:
             amounts = np.column_stack([self._read_amounts(*column) for column in columns])
             return _from_amounts(amounts, names, self.classification)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from plainnet.columns.photos import decode_column
+from plainnet.columns.photos import decode_column, decode_training_column
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder, Encodings, Feature, PixelEncoding, Sample
+from plainnet.io.images.tones import Tones
 
 _PIXELS_SAMPLED = 4_000_000
 
@@ -41,6 +42,7 @@ class PixelEncoder(Encoder):
     values: np.ndarray
     columns: tuple[str] = ("image",)
     white: int | None = None  # in a column's 16-bit photos; None for an array
+    tones: Tones | None = None  # of a column's photos; an older model has only `white`
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
@@ -49,18 +51,19 @@ class PixelEncoder(Encoder):
             encoder = cls(images.shape[1:], encodings.pixels, fit_pixel_values(images, encodings.pixels))
             yield encoder, encoder.encode(table)
         for name in (name for name in table.schema.names("image") if name not in taken):
-            images, white = decode_column(table.column(name), None, 0)
+            images, tones = decode_training_column(table.column(name))
             if values is None:  # a network has one such table
                 values = fit_pixel_values(images, encodings.pixels)
             yield (
-                cls(images.shape[1:], encodings.pixels, values, (name,), white),
+                cls(images.shape[1:], encodings.pixels, values, (name,), tones.deep_white, tones),
                 images.reshape(len(images), -1),
             )
 
     def encode(self, source: Any) -> np.ndarray:
         if self.white is None:
             return source.images.reshape(source.length, self.width)
-        images, _ = decode_column(source.column(self.columns[0]), self.shape, self.white)
+        tones = self.tones or Tones(deep_white=self.white)
+        images = decode_column(source.column(self.columns[0]), self.shape, tones)
         return images.reshape(source.length, self.width)
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.io.images.tones import Tones
 from plainnet.io.names import find_name
 from plainnet.pretrained.features import MOST_TOKENS, PHOTO_SIDE, Extractor
 from plainnet.pretrained.source import find_source
@@ -74,6 +75,10 @@ class PretrainedEncoder(Encoder):
     def width(self) -> int:
         return len(self.center)
 
+    @property
+    def tones(self) -> Tones | None:
+        return self.extractor.tones
+
     def features(self) -> list[Feature]:
         return [Feature(self.columns[0], f"{self.columns[0]}: feature {at}") for at in range(self.width)]
 
@@ -96,9 +101,10 @@ def _extractor(name: str, cells: list[Any]) -> Extractor:
     pin = find_source(name).pin
     if isinstance(cells[0], str):
         return Extractor(pin, MOST_TOKENS)
-    from plainnet.io.images.files import white_of
+    from plainnet.io.images.files import tones_of_photos
 
-    return Extractor(pin, PHOTO_SIDE, white_of(cells))
+    tones = tones_of_photos(cells)
+    return Extractor(pin, PHOTO_SIDE, tones.deep_white, tones)
 
 
 def choose_encoders(choice: Any, table: Table) -> tuple[tuple[str, str], ...]:

@@ -258,7 +258,7 @@ class MultilabelTarget(_Labelled):
 
     @cached_property
     def classes(self) -> np.ndarray:
-        return np.array(self.labels)
+        return np.array(self.tags.values if self.tags else self.labels)
 
     @property
     def width(self) -> int:  # type: ignore[override]
@@ -270,7 +270,9 @@ class MultilabelTarget(_Labelled):
 
     def truth(self, y: np.ndarray) -> np.ndarray:
         require(
-            (np.isin(y, (0, 1)) | (y != y)).all(), "For several labels a row, y must be a matrix of 0 and 1."
+            (np.isin(y, (0, 1)) | (y != y)).all(),
+            "For several labels a row, y must be a matrix of 0 and 1. If its numbers are tags, give each "
+            "row as a set.",
         )
         return super().truth(y)
 

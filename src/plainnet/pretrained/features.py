@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from plainnet.io.images.tones import Tones
 from plainnet.pretrained.batches import progress_bar, run_batches
 from plainnet.pretrained.source import Pin, open_pinned
 from plainnet.pretrained.store import store, stored
@@ -51,6 +52,7 @@ class Extractor:
     pin: Pin
     size: int  # the most tokens of a text that are read, or the side that a photo is given
     white: int = 0  # in 16-bit photos
+    tones: Tones | None = None  # of photos; an older model has only `white`
 
     def __post_init__(self) -> None:
         require(
@@ -64,7 +66,7 @@ class Extractor:
 
     @cached_property
     def _salt(self) -> bytes:
-        return repr((self.pin.checksum, self.size, self.white)).encode()
+        return repr((self.pin.checksum, self.size, self.tones or self.white)).encode()
 
     def features(self, cells: Sequence[Any]) -> np.ndarray:
         """(cells, width) float32, from strings or `Photo`s."""
@@ -108,7 +110,7 @@ def _model(extractor: Extractor) -> Any:
     try:
         if source.architecture.modality == "text":
             return TextModel(source, extractor.size)
-        return PhotoModel(source, extractor.size, extractor.white)
+        return PhotoModel(source, extractor.size, extractor.tones or Tones(deep_white=extractor.white))
     except InputError:
         raise
     except Exception as error:  # safetensors, tokenizers and ONNX Runtime each have their own types

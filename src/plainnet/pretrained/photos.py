@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from plainnet.io.images.arrays import to_shape
 from plainnet.io.images.files import Photo
+from plainnet.io.images.tones import Tones
 from plainnet.pretrained.batches import Batch
 from plainnet.pretrained.source import Source
 from plainnet.pretrained.transformer import Tensors, Transformer
@@ -17,10 +17,10 @@ _TOKENS_A_BATCH = 280
 
 
 class PhotoModel:
-    def __init__(self, source: Source, side: int, white: int, quantised: bool = True) -> None:
-        """Each photo is stretched whole to about `side` × `side`. `white` is that of 16-bit photos."""
+    def __init__(self, source: Source, side: int, tones: Tones, quantised: bool = True) -> None:
+        """Each photo is stretched whole to about `side` × `side`."""
         tensors, settings = Tensors(source), json.loads(source.input_file.read_bytes())
-        self._transformer, self._white = Transformer(source, tensors, quantised), white
+        self._transformer, self._tones = Transformer(source, tensors, quantised), tones
         self._mean, self._deviation = (
             255 * np.array(settings.get(name, 0.5), np.float32) for name in ("image_mean", "image_std")
         )
@@ -46,8 +46,8 @@ class PhotoModel:
 
     def _tokens(self, photo: Photo) -> np.ndarray:
         patch, patches = self._patch, self._patches
-        with photo.upright(2 * patch * patches) as image:
-            pixels = to_shape(image, (patch * patches,) * 2 + (3,), self._white, Image.Resampling.BICUBIC)
+        side = patch * patches
+        pixels = photo.pixels((side, side, 3), self._tones, 2 * side, Image.Resampling.BICUBIC)
         values = ((pixels - self._mean) / self._deviation).reshape(patches, patch, patches, patch * 3)
         values = values.swapaxes(1, 2).reshape(patches**2, -1)
         return np.vstack([self._first, values @ self._filters + self._offsets])

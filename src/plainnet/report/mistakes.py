@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from plainnet.columns.photos import decode_column
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
+from plainnet.encoders.photos import thumbnails
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.report.page import image_uri
 from plainnet.report.panels import LONGEST_CELL, Gallery, Grid, Panel, clipped, percent, quoted, signed
@@ -88,7 +88,9 @@ def mistake_panels(scored: Scored, data: Dataset, columns: list[str]) -> list[Pa
 
 def _pixels(scored: Scored, rows: np.ndarray, side: int) -> np.ndarray:
     table = scored.table.take(rows)
-    return decode_column(table.photos[0], (side, side, 3))[0] if table.images is None else table.images
+    if table.images is not None:
+        return table.images
+    return thumbnails(table.photos[0], (side, side, 3), scored.model.plans, table.schema.names("image")[0])
 
 
 def _picture(scored: Scored, row: int) -> str:

@@ -11,7 +11,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_stat
 from sklearn.utils.validation import check_is_fitted
 
 from plainnet.columns.inputs import ColumnTypes, conform_table
-from plainnet.columns.photos import decode_column
+from plainnet.columns.photos import decode_column, decode_training_column
 from plainnet.columns.pixels import image_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
@@ -19,11 +19,13 @@ from plainnet.columns.targets import guess_task
 from plainnet.datasets.arguments import read_dataset, split_off_target
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.resampling import member_folds
+from plainnet.datasets.tags import find_tags
 from plainnet.support.errors import require, warn
 from plainnet.support.wording import listed
 from plainnet.training.targets import fit_target
 
 _FEWEST_ROWS = 4
+_NO_TAGS = "The target holds tags, and rivals and compare take one target. Fit an MLP or a linear model."
 _SMALL = 2000  # rows; a tenth of fewer is too noisy to stop on
 
 
@@ -38,12 +40,14 @@ def read_one_target(
 ) -> Dataset:
     """The rows that have a target. With `task="auto"`, the target shows whether it holds classes."""
     if isinstance(X, Dataset):
+        require(not X.tags, _NO_TAGS)
         return X
     tasks = ("auto", "classification", "regression")
     require(task in tasks, f"task must be one of {', '.join(tasks)}; got {task!r}.")
     require(y is not None, "y is missing: pass the values to predict.")
     if isinstance(y, str):
         X, y, column_types = split_off_target(X, y, column_types)
+    require(schema is not None or find_tags(y) is None, _NO_TAGS)
     shape = np.shape(y)
     require(shape and shape[1:] in ((), (1,)), f"Rivals predict one target, but y is shaped {shape}.")
     if len(shape) == 2:
@@ -70,8 +74,9 @@ def _without_photos(table: Table, fitted: Schema | None = None) -> Table:
     if not table.photos:
         return table
     if schema.photo_column:
-        shape, white = (fitted.image_shape, fitted.image_white) if fitted else (None, 0)
-        return image_table(*decode_column(table.photos[0], shape, white))
+        if fitted and fitted.image_shape:
+            return image_table(decode_column(table.photos[0], fitted.image_shape, fitted.tones), fitted.tones)
+        return image_table(*decode_training_column(table.photos[0]))
     require(len(schema.used) > len(table.photos), "A rival reads one column of images, not several.")
     if not fitted:
         warn(f"A rival reads images only alone, so it goes without {listed(schema.names('image'))}.")

@@ -65,7 +65,7 @@ def _cell(column: dict[str, Any], may_be_gap: bool) -> dict[str, Any]:
         return {
             "type": ["string", "null"] if may_be_gap else "string",
             "contentEncoding": "base64",
-            "description": "A PNG, JPEG, BMP, GIF or WebP file.",
+            "description": "A PNG, JPEG, BMP, GIF, WebP or TIFF file.",
         }
     kinds = sorted(["string", "number", "boolean", "null"], key=lambda kind: kind != column["type"])
     written = f" ({column['format']})" if column["format"] else ""

@@ -143,9 +143,7 @@ class Service:
                 f"The images have more than {MAX_FILE_PIXELS:,} pixels in all, which is the limit.",
             )
             if schema.image_shape:
-                return Table(
-                    schema, len(rows), images=decode_files(sent, schema.image_shape, schema.image_white)[0]
-                )
+                return Table(schema, len(rows), images=decode_files(sent, schema.image_shape, schema.tones))
             rows = [row | {name: own[at] for name, own in photos.items()} for at, row in enumerate(rows)]
         with (tally := UnreadableTally()).counting():
             table = conform_table(list(rows), schema)

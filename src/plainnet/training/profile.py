@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from plainnet.columns.photos import decode_column
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.categories import CategoryEncoder, Levels
+from plainnet.encoders.photos import thumbnails
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import ColumnSummaries, Distributions, PredictionSummary
 
@@ -55,7 +55,8 @@ def measures(model: Ensemble, table: Table) -> Iterator[np.ndarray]:
         elif table.sparse is not None:
             yield np.diff(table.sparse.indptr).astype(np.float64)
         elif kind == "image":
-            yield decode_column(list(filter(None, table.column(name))), (8, 8, 1))[0].mean(axis=(1, 2, 3))
+            photos = list(filter(None, table.column(name)))
+            yield thumbnails(photos, (8, 8, 1), model.plans, name).mean(axis=(1, 2, 3))
         elif isinstance(cells := table.column(name), np.ndarray):
             yield cells[~np.isnan(cells)].astype(np.float64)
         else:

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from plainnet.io.images import SUFFIXES, idx
-from plainnet.io.images.arrays import ImageShape, as_images
-from plainnet.io.images.files import Photo, decode_files
+from plainnet.io.images.arrays import ImageShape, as_images, as_stack, tones_of_stack
+from plainnet.io.images.files import Photo, decode_files, decode_training_files
 from plainnet.io.images.folders import folder_labels, list_images
+from plainnet.io.images.tones import NO_TONES, Tones
 from plainnet.support.errors import InputError, require
 
 
@@ -19,7 +20,7 @@ class ImageSet:
     labels: np.ndarray | None  # (rows,): folder names, or an IDX file's numbers
     file_names: list[str] | None  # relative to the folder that was read; None for an IDX file
     why_unlabelled: str = ""
-    white: int = 0  # the value that 16-bit files were scaled by; 0 if there were none
+    tones: Tones = NO_TONES  # that the images were read in
 
     def require_labels(self) -> np.ndarray:
         """The labels, or an error that says why there are none."""
@@ -28,25 +29,31 @@ class ImageSet:
         return self.labels
 
 
-def read_pixels(path: str | os.PathLike[str], shape: ImageShape | None = None, white: int = 0) -> ImageSet:
+def read_pixels(
+    path: str | os.PathLike[str], shape: ImageShape | None = None, tones: Tones = NO_TONES
+) -> ImageSet:
     """Read a folder per class, a flat folder, one image, or an IDX file with the labels file beside it.
 
-    Every image is brought to `shape`, (height, width, channels), which by default is chosen from the images.
-    A model's `image_white` must come with its shape.
+    `shape`, (height, width, channels), and `tones` are a model's. Without a shape, the images choose both.
     """
     path = Path(path)
     require(path.exists(), f"{path} does not exist.")
     if holds_photos(path):
         files, labels, why_unlabelled = list_photos(path)
-        images, white = decode_files(list(map(Photo, files)), shape, white)
-        return ImageSet(images, labels, file_names(path, files), why_unlabelled, white)
-    images = as_images(idx.read_idx_images(path), shape)
+        photos = list(map(Photo, files))
+        images, tones = (
+            (decode_files(photos, shape, tones), tones) if shape else decode_training_files(photos)
+        )
+        return ImageSet(images, labels, file_names(path, files), why_unlabelled, tones)
+    stack = idx.read_idx_images(path)
+    tones = tones if shape else tones_of_stack(as_stack(stack))
+    images = as_images(stack, shape, tones)
     labels = idx.read_labels_beside(path, len(images))
     why_unlabelled = (
         f"{path} has no labels file beside it. Its name should be the same, with "
         '"labels" for "images" and "idx1" for "idx3".'
     )
-    return ImageSet(images, labels, None, why_unlabelled if labels is None else "")
+    return ImageSet(images, labels, None, why_unlabelled if labels is None else "", tones)
 
 
 def holds_photos(path: Path) -> bool:
