@@ -84,7 +84,8 @@ class Photo:
     ) -> np.ndarray:
         """uint8, stretched to `shape`. A JPEG is decoded at no less than `least_side`."""
         if isinstance(self.source, np.ndarray):
-            return to_shape(self._in_8_bits(self.source, tones), shape, tones, resample)
+            opaque = to_shape(self._in_8_bits(self.source, tones), self.header[0], tones)
+            return to_shape(as_pil(opaque), shape, tones, resample)
         with self._upright(least_side) as image:
             if image.mode in _DEEP_MODES:
                 values = np.asarray(image)[..., None]
