@@ -117,7 +117,8 @@ def find_tags(y: Any, separator: str | None = None) -> TagLists | None:
         return None
     if (rows := _rows_of(y)) is None:
         return None
-    if containers := [row for row in rows if isinstance(row, _CONTAINERS)]:
+    if _has_containers(rows):
+        containers = [row for row in rows if isinstance(row, _CONTAINERS)]
         if separator is None and isinstance(y, list | tuple | np.ndarray) and _are_matrix(containers):
             return None
         lists = _read_rows(rows, separator or "", ())
@@ -154,6 +155,8 @@ def are_marks(lists: TagLists) -> bool:
 
 def _may_hold_lists(y: Any) -> bool:
     """A quick look, which spares a long column of numbers or classes a closer one."""
+    if isinstance(y, np.ndarray) and y.dtype.kind == "U":
+        return any((np.strings.find(y, bracket) >= 0).any() for bracket in "[{(")
     if not isinstance(y, pl.Series):
         return getattr(getattr(y, "dtype", None), "kind", "O") not in "biuf"
     if y.dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -174,6 +177,10 @@ def _rows_of(y: Any) -> Sequence[Any] | None:
     return list(y.tolist()) if getattr(y, "ndim", 0) == 1 and hasattr(y, "tolist") else None
 
 
+def _has_containers(rows: Sequence[Any]) -> bool:
+    return any(issubclass(kind, _CONTAINERS) for kind in set(map(type, rows)))
+
+
 def _are_matrix(rows: Sequence[Any]) -> bool:
     """Whether Python's nested lists are a column of classes, or several columns of numbers."""
     if any(isinstance(row, set | frozenset) for row in rows) or len(set(map(len, rows))) > 1:
@@ -188,7 +195,7 @@ def _read_rows(
 
     `of_lists` says that the rows are of a column of lists, which may hold only gaps.
     """
-    of_lists = of_lists or any(isinstance(cell, _CONTAINERS) for cell in rows)
+    of_lists = of_lists or _has_containers(rows)
     by_text: dict[str, list[Item]] = {}
     lists: list[list[Item] | None] = []
     for cell in rows:

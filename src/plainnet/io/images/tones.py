@@ -60,7 +60,7 @@ def fit_tones(sample: Sequence[np.ndarray], brightest: float, has_uint16: bool) 
     whole = all(_is_whole(image) for image in beyond_one)
     beyond_a_byte = [image for image in beyond_one if image.max() > (1 + _OVERSHOOT) * WHITE]
     # Images of pure black and white are masks, and so is a later one of 0 and 1.
-    are_masks = all(np.isin(image, (BLACK, WHITE)).all() for image in beyond_one)
+    are_masks = all(((image == BLACK) | (image == np.uint8(WHITE))).all() for image in beyond_one)
     if has_uint16 or 2 * len(beyond_a_byte) > len(lit):
         tones = Tones(_top_of(brightest), whole, deep_white=_top_of(brightest))
     elif are_masks or 2 * len(beyond_one) < len(lit):
@@ -82,14 +82,7 @@ def as_bytes(images: np.ndarray, tones: Tones, name_of: Namer) -> np.ndarray:
     if images.dtype == np.uint8 or images.size == 0:
         return images.astype(np.uint8, copy=False)
     values = images.reshape(len(images), -1)  # (images, values)
-    lows, peaks = values.min(axis=1).astype(np.float64), values.max(axis=1).astype(np.float64)
-    whites = np.empty(len(images))
-    for row, image in enumerate(values):
-        whites[row] = white = _white_in(image, peaks[row], tones)
-        if not _fits(image, lows[row], peaks[row], white):
-            raise InputError(_why_unreadable(name_of(row), lows[row], peaks[row], tones))
-    _warn_of_doubts(peaks, whites, tones, name_of)
-
+    whites = _whites(values, tones, name_of)
     scales = (WHITE / whites).astype(np.float32)[:, None]
     result = np.empty(values.shape, np.uint8)
     step = max(1, _VALUES_PER_BLOCK // values.shape[1])
@@ -97,6 +90,24 @@ def as_bytes(images: np.ndarray, tones: Tones, name_of: Namer) -> np.ndarray:
         block = slice(start, start + step)
         result[block] = np.rint(values[block] * scales[block]).clip(BLACK, WHITE)
     return result.reshape(images.shape)
+
+
+def _whites(values: np.ndarray, tones: Tones, name_of: Namer) -> np.ndarray:
+    """(images,): the value of white in each of (images, values)."""
+    lows, peaks = values.min(axis=1), values.max(axis=1)
+    usual = _white_in(np.zeros(1, values.dtype), 0, tones)
+    whites = np.full(len(values), float(usual))
+    # An image within the usual range needs no closer look, unless it is also within 0 to 1.
+    is_plain = (lows >= 0) & (peaks <= np.float64(usual)) & ((peaks >= 2) | (usual == 1))
+    if is_plain.all():
+        return whites
+    for row in np.flatnonzero(~is_plain).tolist():
+        low, peak = float(lows[row]), float(peaks[row])
+        whites[row] = white = _white_in(values[row], peak, tones)
+        if not _fits(values[row], low, peak, white):
+            raise InputError(_why_unreadable(name_of(row), low, peak, tones))
+    _warn_of_doubts(peaks, whites, tones, name_of)
+    return whites
 
 
 def is_uint16(array: np.ndarray) -> bool:
