@@ -118,7 +118,10 @@ def role_flags(
         str | None, Option(metavar="COL", help="Weigh each row by this column, which is not a feature.")
     ] = None,
     tag_separator: Annotated[
-        str | None, Option(metavar="TEXT", help="The target holds lists of tags, with this between them.")
+        str | None,
+        Option(
+            metavar="TEXT", help="The target holds tags, with this between them. Lists in brackets need none."
+        ),
     ] = None,
 ) -> Roles:
     return Roles(weight, tag_separator)

@@ -4,6 +4,7 @@ A cell is text or any Python value. A reader gives NaN or None for a gap, and ra
 """
 
 import math
+import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -14,7 +15,6 @@ from plainnet.columns.categories import TRUTH_WORDS, level
 from plainnet.columns.clocks import read_clock
 from plainnet.columns.dates import ISO, read_date, read_moment
 from plainnet.columns.numbers import read_number
-from plainnet.columns.photos import as_photo
 from plainnet.columns.schema import Column, ColumnType
 from plainnet.columns.unreadable import Unreadable
 from plainnet.io.cells import PADDING, is_gap
@@ -23,6 +23,8 @@ from plainnet.io.limits import MAX_CELL_BYTES, check_text_length
 from plainnet.io.notation import CLOCK_UNITS, HOURS
 from plainnet.support.errors import require
 
+# Most levels are like this, and need no tidying.
+_PLAIN_WORDS = re.compile(r"(?!(?i:true|false|nan|null|n/a)$)[A-Za-z]([ -~]{0,200}[!-~])?")
 _DAY = 86_400
 _EXCEL_DAY_ZERO = (date(1899, 12, 31) - date(1970, 1, 1)).days * _DAY
 
@@ -90,6 +92,8 @@ def date_in(cell: Any, column: Column) -> float:
 
 
 def level_in(cell: Any, column: Column) -> str | None:
+    if type(cell) is str and _PLAIN_WORDS.fullmatch(cell) and not column.value_labels:
+        return cell
     text = _as_text(cell, column)
     return None if text is None else level(text, column)
 
@@ -120,14 +124,10 @@ def _single_value(cell: Any, column: Column) -> Any:
     return value
 
 
-def image_in(cell: Any, column: Column) -> Any:
-    return as_photo(column.name, plain_value(cell))
-
-
+# Images are opened only when they are encoded.
 CELL_READERS: dict[ColumnType, Callable[[Any, Column], Any]] = {
     "number": number_in,
     "date": date_in,
     "category": level_in,
     "text": text_in,
-    "image": image_in,
 }

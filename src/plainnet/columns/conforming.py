@@ -52,23 +52,34 @@ def conform_column(column: Column, cells: pl.Series, formats: Formats) -> pl.Ser
 
 def conform_dicts(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
     """A few dicts, without the fixed cost of a frame. None if there is anything to match, or to tell of."""
-    values: dict[str, list[list[Any]]] = {"number": [], "date": [], "category": [], "text": [], "image": []}
+    cells: dict[str, list[Any]] = {
+        "number": [],
+        "date": [],
+        "category": [],
+        "text": [],
+    }  # column after column
     try:
         for column in schema.used:
-            read, name = CELL_READERS[column.type], column.name
-            values[column.type].append([read(row[name], column) for row in rows])
-    except (KeyError, TypeError, Unreadable, InputError):
+            read, own = CELL_READERS[column.type], cells[column.type]
+            for row in rows:
+                own.append(read(row[column.name], column))
+    except (KeyError, TypeError, Unreadable, InputError):  # a column of images has no reader here
         return None
-    if values["image"] or any(math.inf in cells or -math.inf in cells for cells in values["number"]):
+    numbers, dates, count = cells["number"], cells["date"], len(rows)
+    if math.inf in numbers or -math.inf in numbers:
         return None
     return Table(
         schema,
-        length=len(rows),
-        numbers=np.array(values["number"]) if values["number"] else (),
-        dates=np.array(values["date"]) if values["date"] else (),
-        categories=values["category"],
-        texts=values["text"],
+        length=count,
+        numbers=np.array(numbers).reshape(-1, count) if numbers else (),
+        dates=np.array(dates).reshape(-1, count) if dates else (),
+        categories=_in_columns(cells["category"], count),
+        texts=_in_columns(cells["text"], count),
     )
+
+
+def _in_columns(cells: list[Any], rows: int) -> list[list[Any]]:
+    return [cells[start : start + rows] for start in range(0, len(cells), rows)]
 
 
 def _conform(cells: Given, column: Column, declared: Notation, formats: Formats) -> Given:

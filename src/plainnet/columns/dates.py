@@ -22,7 +22,9 @@ DAY_FIRST, MONTH_FIRST, MONTH_FIRST_WITH_POINTS = "%d/%m/%Y", "%m/%d/%Y", "%m.%d
 NO_ZONE_ADVICE = "The column's times had no zone in training, so give the local time with none."
 
 _EPOCH = datetime(1970, 1, 1)
-_PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d)?)?", re.ASCII)
+_PLAIN_ISO = re.compile(
+    r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d)?Z?)?|(19|20)\d{6}T([01]\d|2[0-3])\d{4}", re.ASCII
+)
 _DAY_IN_NUMBERS = r"(?:^|[^0-9])([0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}|[0-9]{6,8}$)"
 # Directives that Python writes and does not read.
 _SHORTHANDS = {
@@ -39,7 +41,7 @@ _SHORTHANDS = {
 def read_date(cell: str, notation: Notation) -> float:
     """The moment in a cell that is no gap. Raises `Unreadable`."""
     form = notation.date_format
-    if form in ("", ISO) and _PLAIN_ISO.fullmatch(cell):
+    if form in ("", ISO, "%Y%m%d") and _PLAIN_ISO.fullmatch(cell):
         try:
             return read_moment(datetime.fromisoformat(cell), notation)
         except ValueError:
@@ -66,8 +68,9 @@ def read_moment(moment: datetime, notation: Notation) -> float:
         offset = moment.replace(tzinfo=zone).utcoffset()
     elif offset and notation.zoned is False:
         raise Unreadable(NO_ZONE_ADVICE)
-    since_epoch = datetime.__sub__(moment.replace(tzinfo=None), _EPOCH) - (offset or timedelta())
-    return since_epoch.days * 86_400 + since_epoch.seconds + since_epoch.microseconds / 1e6
+    days = moment.toordinal() - _EPOCH.toordinal()
+    seconds = 86_400 * days + 3600 * moment.hour + 60 * moment.minute + moment.second
+    return seconds - (offset.total_seconds() if offset else 0) + moment.microsecond / 1e6
 
 
 def _read_day_and_time(day: date, time: TimeOfDay | None, notation: Notation) -> float:

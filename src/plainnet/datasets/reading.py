@@ -144,7 +144,7 @@ def _is_telling(notation: Notation) -> bool:
 
 
 def read_images(folder: str | os.PathLike[str]) -> pl.DataFrame:
-    """List the PNG, JPEG, BMP, GIF and WebP files in a folder, at any depth. None is opened yet.
+    """List the PNG, JPEG, BMP, GIF, WebP and TIFF files in a folder, at any depth. None is opened yet.
 
     Returns
     -------

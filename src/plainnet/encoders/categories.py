@@ -62,7 +62,7 @@ class Levels:
 
     def encode(self, cells: Strings) -> np.ndarray | list[int]:
         if isinstance(cells, list):
-            return list(map(self.code, cells))
+            return [self._code_of.get(cell) or self.code(cell) for cell in cells]
         codes = cells.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.Int32) + 1
         if codes.null_count() > cells.null_count():
             rows = (codes.is_null() & cells.is_not_null()).arg_true()

@@ -117,7 +117,7 @@ class Estimator(BaseEstimator, Parameters):
         groups : (rows,), or the name of a column of X, optional
             Rows of one group are never split between a member's training and validation rows.
         tag_separator : str, optional
-            For a classifier: y's strings are lists of tags, with this between them.
+            For a classifier: y's strings are tags, with this between them. Real or written lists need none.
         """
         require(tag_separator is None or is_classifier(self), "tag_separator applies only to a classifier.")
         y_val = y if isinstance(y, str) and y_val is None and X_val is not None else y_val

@@ -257,8 +257,8 @@ def plain_value(value: Any) -> Any:
         return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
     if isinstance(value, datetime):
         return value.isoformat()
-    if isinstance(value, bytes) and not is_image_file(value):
-        return value.decode(errors="replace")
+    if isinstance(value, bytes | bytearray | memoryview):
+        return contents if is_image_file(contents := bytes(value)) else contents.decode(errors="replace")
     require(not isinstance(value, complex), "Complex data not supported.")
     if isinstance(value, Mapping | list | tuple | set | np.ndarray):
         # scikit-learn's estimator checks look for this wording.
@@ -301,7 +301,7 @@ def _from_pandas(frame: Any) -> Frame:
     def column(position: int) -> Given:
         return _from_pandas_column(frame[labels[position]] if unique else frame.iloc[:, position])
 
-    zones = zip(names, (getattr(dtype, "tz", None) for dtype in frame.dtypes), strict=True)
+    zones = zip(names, (getattr(dtype, "tz", None) for dtype in frame.dtypes.tolist()), strict=True)
     notations = {name: Notation(zoned=True, zone=str(zone)) for name, zone in zones if zone is not None}
     return Frame(names, len(frame), column, named, () if named else tuple(labels), notations)
 

@@ -60,7 +60,11 @@ class Layer(Variant):
 
     def own(self, arrays: Mapping[str, Any]) -> list[Any]:
         """Its own among a network's weights, or their gradients or moments, in the order of `shapes`."""
-        return [arrays[name] for name in self.shapes]
+        return [arrays[name] for name in self._names]
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.shapes)
 
 
 class InputLayer(Layer):
@@ -85,7 +89,7 @@ class InputLayer(Layer):
 
     def forward(self, x: np.ndarray, rows: Rows, *weights: np.ndarray) -> np.ndarray:
         added = self.read(rows, *weights)
-        return np.hstack([x, added]) if x.shape[1] else added
+        return np.concatenate([x, added], axis=1) if x.shape[1] else added
 
 
 def _uniform(shape: tuple[int, ...], bound: float, rng: np.random.Generator) -> np.ndarray:
@@ -147,7 +151,7 @@ class PiecewiseLinear(InputLayer):
         (slopes, bins), (starts, inverse_widths, places) = weights, self.ramps
         numbers = rows.numbers[:, : len(self.knots)].T[..., None].astype(slopes.dtype)  # (numbers, rows, 1)
         filled = ((numbers - starts[:, None]) * inverse_widths[:, None]).clip(0, 1)
-        embedded = numbers * slopes[:, None] + filled @ bins[places]
+        embedded = numbers * slopes[:, None] + filled @ bins.take(places, axis=0)
         return embedded.transpose(1, 0, 2).reshape(rows.length, self.columns)
 
 
@@ -163,9 +167,13 @@ class Embedding(InputLayer):
     def __post_init__(self) -> None:
         ensure(self.levels and min(*self.levels, self.width) > 0, "An embedding of categories is empty.")
 
-    @property
+    @cached_property
     def first_rows(self) -> np.ndarray:
         return np.cumsum([0, *self.levels[:-1]], dtype=np.int64)
+
+    @cached_property
+    def _limits(self) -> np.ndarray:
+        return np.array(self.levels, np.uint32)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -177,11 +185,11 @@ class Embedding(InputLayer):
         return [table]
 
     def read(self, rows: Any, *weights: np.ndarray) -> np.ndarray:
-        return weights[0][rows.codes + self.first_rows].reshape(rows.length, self.columns)
+        return weights[0].take(rows.codes + self.first_rows, axis=0).reshape(rows.length, self.columns)
 
     def check(self, rows: Any) -> None:
-        highest = rows.codes.view(np.uint32).max(axis=0, initial=0)  # unsigned, so a negative code shows too
-        ensure((highest < self.levels).all(), "A category code is out of range.")
+        codes = rows.codes.view(np.uint32)  # unsigned, so that a negative code shows too
+        ensure(not np.count_nonzero(codes >= self._limits), "A category code is out of range.")
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,14 @@
 """What the server says of its model: `/model`, and the OpenAPI schema."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from plainnet.columns.dates import ISO, read_date
+from plainnet.columns.schema import Column
 from plainnet.columns.table import written_as
+from plainnet.columns.unreadable import Unreadable
 from plainnet.evaluation.mixing import neutral_rows
 from plainnet.model.ensemble import numpy_forward
 from plainnet.prediction.columns import prediction_columns
@@ -36,10 +40,7 @@ def describe_model(service: Service) -> dict[str, Any]:
         elif column.type in ("text", "image") or np.isnan(value := float(typical.column(column.name)[0])):
             about["example"] = None
         elif column.type == "date":
-            day = np.datetime64(int(value), "s").item()
-            about["example"] = (
-                day.strftime(column.date_format) if "%" in column.date_format else day.date().isoformat()
-            )
+            about["example"] = _example_date(value, column)
         else:
             about["example"] = float(f"{value:.6g}")
         columns.append(about)
@@ -58,6 +59,15 @@ def describe_model(service: Service) -> dict[str, Any]:
             "bytes": service.max_bytes,
         },
     }
+
+
+def _example_date(seconds: float, column: Column) -> str:
+    """In the column's own format, if that can be written and read back, and else in ISO's."""
+    day = np.datetime64(int(seconds), "s").item().date()
+    with suppress(Unreadable, ValueError):
+        read_date(written := day.strftime(column.date_format or ISO), column)
+        return written
+    return f"{day}T00:00:00Z"
 
 
 def _cell(column: dict[str, Any], may_be_gap: bool) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from plainnet.support.wording import option
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
 
 _NO_RATES = np.empty(0)
+_NO_NONZEROS = np.zeros(0, np.int64)
 _ONE = np.ones(1, np.float32)
 
 
@@ -29,7 +30,7 @@ class Chunk:
     def __init__(self, rows: Rows, examples: Examples | None = None) -> None:
         self.length = rows.length
         sparse = rows.sparse
-        self.row_nonzeros = np.zeros(0, np.int64) if sparse is None else np.diff(sparse.indptr)
+        self.row_nonzeros = _NO_NONZEROS if sparse is None else np.diff(sparse.indptr)
         self.nonzeros = 0 if sparse is None else sparse.nnz
         self._arrays = [  # in the order of CHUNK's fields
             _contiguous(rows.numbers, np.float32),

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plainnet.columns.categories import level
+from plainnet.columns.categories import TRUTH_WORDS, level
 from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels, OneHotEncoder
@@ -43,7 +43,6 @@ _MEANINGS = {
     "category": 'A category; "" for a gap.',
     "text": 'The terms of a text, not the text itself, padded with "".',
 }
-_TRUTHS = [form for word in ("true", "false", "yes", "no") for form in (word, word.title(), word.upper())]
 
 
 @dataclass(frozen=True)
@@ -283,8 +282,9 @@ def _spellings(column: Column, levels: Levels) -> dict[str, int]:
 
     ONNX cannot trim or normalise a string, so these have to be listed.
     """
-    forms = [*sorted(CATEGORY_GAPS), *_TRUTHS, "0", "1", "0.0", "1.0"]
-    for name in levels.levels:
+    forms = [*sorted(CATEGORY_GAPS), "0.0", "1.0", *(each for pair in column.value_labels for each in pair)]
+    for name in (*TRUTH_WORDS, *levels.levels):
+        forms += [name.lower(), name.upper(), name.title()]
         forms += [name, unicodedata.normalize("NFD", name), name.replace(" ", "\xa0")]
         if name.lstrip("-").isdigit():
             forms += [

@@ -1,5 +1,6 @@
 """The recipes for networks and blends, which fill in what the user leaves unset."""
 
+import math
 from dataclasses import replace
 
 from plainnet.parameters.words import Effort
@@ -45,9 +46,17 @@ def auto_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe
 def _with_and_without_pixels(problem: Problem) -> Recipe:
     """Thousands of pixels can drown a table's few columns, so held-out rows say whether they help."""
     recipe = text_recipe(problem) if problem.table.texts else muon_network(problem)
-    with_pixels = changed(recipe.first, {"name": "pixels", "learning_rate": 0.001})
+    with_pixels = changed(recipe.first, {"name": "pixels", "learning_rate": _rate_for_pixels(problem)})
     without_pixels = changed(recipe.first, {"name": "columns", "unread": ("pixels",)})
     return replace(recipe.changed(pixels="standard_sqrt"), candidates=(with_pixels, without_pixels))
+
+
+def _rate_for_pixels(problem: Problem) -> float:
+    """A step moves a unit's sum by the rate for each of its inputs, so larger images need a lower one."""
+    from plainnet.io.images.files import common_shape
+
+    shapes = [common_shape(list(filter(None, photos))) for photos in problem.table.photos]
+    return min(0.01, max(0.001, 12 / sum(map(math.prod, shapes))))
 
 
 def with_effort(recipe: Recipe, effort: Effort) -> Recipe:
