@@ -116,7 +116,9 @@ def test_a_messy_file_gives_the_clean_files_model_and_its_formats_are_kept(plain
     plainnet("fit", "german.csv", "--target", "Sale Price", "--out", "german.plainnet", *QUICK)
     clean = plainnet("predict", regressor, "houses.csv").out
     assert plainnet("predict", "german.plainnet", "houses.csv").out == clean
-    assert plainnet("predict", regressor, "german.csv").out == clean
+    assert "'size' needs a number, not" in plainnet("predict", regressor, "german.csv").err  # or ft²?
+    Path("bare.csv").write_bytes(Path("german.csv").read_bytes().replace(" m²".encode("cp1252"), b""))
+    assert plainnet("predict", regressor, "bare.csv").out == clean
 
     Path("one.csv").write_text("town;size;listed\nLyon;1.250;03/04/2024\n")
     meant = load(regressor).predict({"town": "Lyon", "size": 1250, "listed": date(2024, 4, 3)})

@@ -10,6 +10,9 @@ import pytest
 import plainnet
 from plainnet.api.predicting import predict_file
 from plainnet.columns import conventions
+from plainnet.columns.schema import Column, Schema
+from plainnet.datasets.files import load_cells
+from plainnet.datasets.reader import conform_cells
 from plainnet.io.options import ReadOptions, Streaming
 from plainnet.support.errors import InputError, PlainnetWarning
 
@@ -128,3 +131,15 @@ def test_rows_in_memory_are_read_as_in_training_whatever_the_others_show(model, 
     rows = pl.concat([written(houses[:1]), written(houses[1:], GERMAN, "%m/%d/%Y")])
     with warnings.catch_warnings(action="ignore"):
         assert plainnet.load(model).predict(rows)[0] == pytest.approx(houses["y"][0])
+
+
+def test_a_model_that_records_nothing_of_its_numbers_takes_a_files_unit(tmp_path):
+    (path := tmp_path / "later.csv").write_text("weight,rate\n1.5kg,25%\n2kg,50%\n")
+    cells = load_cells(path, ReadOptions())
+    with pytest.warns(PlainnetWarning, match="'kg' is taken for it"):
+        assert conform_cells(cells, Schema("frame", (Column("weight", "number"),))).numbers[0].tolist() == [
+            1.5,
+            2,
+        ]
+    with pytest.raises(InputError, match="not '25%'"):
+        conform_cells(cells, Schema("frame", (Column("rate", "number"),)))

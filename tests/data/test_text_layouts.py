@@ -111,13 +111,17 @@ def test_rows_between_the_names_and_the_data_are_not_data(read, extra, rows):
         assert read(text, skip_bad_rows=True).rows() == [("Lyon", 1.5, 30)] * rows
 
 
+def test_a_first_row_with_a_word_among_its_numbers_is_data(read):
+    with pytest.warns(PlainnetWarning, match="1 cell with no number"):
+        assert read("town,weight,age\nLyon,unknown,30\n" + "Nice,1.5,30\n" * 30).height == 31
+
+
 def test_a_unit_over_a_single_column(read):
     with pytest.raises(InputError, match="row of units"):
         read("weight\nkg\n1.5\n2\n")
 
 
-@pytest.mark.parametrize("first", ["Lyon,unknown,30", "Lyon,,", "Lyon,-,-", ",NA,NA"])
-@pytest.mark.filterwarnings("ignore:.*1 cell with no number")
+@pytest.mark.parametrize("first", ["Lyon,,", "Lyon,-,-", ",NA,NA"])
 def test_a_first_row_with_gaps_is_data(read, first):
     assert read(f"town,weight,age\n{first}\n" + "Nice,1.5,30\n" * 30).height == 31
 

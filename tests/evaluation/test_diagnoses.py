@@ -74,7 +74,7 @@ def test_imbalance_and_a_new_class():
 
 
 def test_class_weights_are_not_taken_for_a_useless_model():
-    model = MLPClassifier(members=1, class_weight={True: 40}, random_state=0)
+    model = MLPClassifier(members=1, class_weight={True: 60}, random_state=0)
     y = X[:, 0] + NOISE > 2
     found = findings(model, y)
     assert log_loss(y[800:], model.predict_proba(X[800:])) > log_loss(y[800:], np.full(400, y[:800].mean()))

@@ -10,11 +10,14 @@ import polars as pl
 
 from plainnet.columns.dates import DAY_FIRST, MONTH_FIRST, convention_of, may_have_order, order_evidence
 from plainnet.columns.evidence import Evidence, settle
+from plainnet.columns.number_inference import are_plain, learn_unit
 from plainnet.columns.numbers import decimal_evidence
 from plainnet.columns.schema import Column
+from plainnet.columns.units import MULTIPLES, is_currency
+from plainnet.io.cells import without_gaps
 from plainnet.io.frames import Frame, naming_column
-from plainnet.io.notation import DecimalMark
-from plainnet.support.errors import InputError, notice
+from plainnet.io.notation import PLAIN, DecimalMark
+from plainnet.support.errors import InputError, notice, warn
 from plainnet.support.wording import option
 
 _FIRST_ROWS = 2_000
@@ -81,8 +84,19 @@ class WholeFile:
             by_name = dict(zip(names, columns, strict=True))
             by_name |= self._settle(_DECIMAL, by_name, formats.decimal)
             by_name |= self._settle(_ORDER, by_name, formats.date_format)
-            self._settled[key] = list(by_name.values())
+            self._settled[key] = [self._with_own_unit(name, column) for name, column in by_name.items()]
         return self._settled[key]
+
+    def _with_own_unit(self, name: str, column: Column) -> Column:
+        """A model with no record of its numbers may be from `read_table`'s, which once lost their unit."""
+        if column.type != "number" or column.unit or column.extent:
+            return column
+        cells = self.first_rows(name)
+        unit = learn_unit(without_gaps(cells).drop_nulls(), PLAIN).unit if _is_written_out(cells) else ""
+        if not unit or unit in (*MULTIPLES, "%", "‰") or is_currency(unit):
+            return column
+        warn(f"The model does not record a unit for column {name!r}, so the file's {unit!r} is taken for it.")
+        return replace(column, unit=unit)
 
     def _settle(self, question: _Question, columns: dict[str, Column], told: str | None) -> dict[str, Column]:
         """The columns that are not written as in training. `told` is the value of the user's option."""
@@ -126,6 +140,10 @@ class WholeFile:
             for name in evidence:
                 evidence[name] += question.evidence_in(_column(chunk, name).cast(pl.String))
         return evidence
+
+
+def _is_written_out(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and not are_plain(cells.drop_nulls())
 
 
 def _column(frame: Frame, name: str) -> pl.Series:

@@ -55,7 +55,11 @@ class Levels:
     def code(self, level: str | None) -> int:
         """A level that training had in another letter case or spacing has that one's code."""
         code = self._code_of.get(level)
-        return self._code_of_loose.get(loose_spelling(level or ""), 0) if code is None else code
+        return self.loose_code(level or "") if code is None else code
+
+    def loose_code(self, spelling: str) -> int:
+        """The code of the one level that is like this but for case and spacing, or else 0."""
+        return self._code_of_loose.get(loose_spelling(spelling), 0)
 
     def knows(self, level: str) -> bool:
         return self.code(level) > 0

@@ -3,15 +3,13 @@
 Beside each is a way to make up values for its columns, on which the graph is checked.
 """
 
-import unicodedata
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
-from plainnet.columns.categories import TRUTH_WORDS, level
-from plainnet.columns.schema import Column, Schema
+from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels, OneHotEncoder
 from plainnet.encoders.codes import CodeEncoder
@@ -27,8 +25,8 @@ from plainnet.encoders.series import SeriesEncoder
 from plainnet.encoders.sparse import SparseEncoder
 from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
+from plainnet.export.onnx.levels import level_codes
 from plainnet.export.onnx.text import weighted_terms
-from plainnet.io.cells import CATEGORY_GAPS
 from plainnet.io.names import distinct_names
 from plainnet.support.errors import InputError
 from plainnet.support.graph import Graph, Value
@@ -270,29 +268,11 @@ def _(encoder: SparseEncoder, rows: GraphRows) -> list[Bag]:
 def _codes(encoder: CategoryEncoder, rows: GraphRows) -> list[Value]:
     described = {column.name: column for column in rows.schema.used}
     pairs = zip(encoder.columns, encoder.levels, strict=True)
-    return [rows.graph.look_up(rows.column(name), _spellings(described[name], own)) for name, own in pairs]
+    return [level_codes(rows.graph, rows.column(name), described[name], own) for name, own in pairs]
 
 
 def _by_code(levels: Levels) -> list[str | None]:
     return ["(a level never seen)", *levels.levels, None]
-
-
-def _spellings(column: Column, levels: Levels) -> dict[str, int]:
-    """The code of each level, and of the usual other ways of writing it, as `predict` would read them.
-
-    ONNX cannot trim or normalise a string, so these have to be listed.
-    """
-    forms = [*sorted(CATEGORY_GAPS), "0.0", "1.0", *(each for pair in column.value_labels for each in pair)]
-    for name in (*TRUTH_WORDS, *levels.levels):
-        forms += [name.lower(), name.upper(), name.title()]
-        forms += [name, unicodedata.normalize("NFD", name), name.replace(" ", "\xa0")]
-        if name.lstrip("-").isdigit():
-            forms += [
-                digits + end for digits in (name, name.lstrip("0") or "0") for end in ("", ".0", ",0", ".00")
-            ]
-    padded = list(dict.fromkeys(each for form in forms for each in (form, f" {form}", f"{form} ")))
-    codes = levels.encode([level(form, column) for form in padded])
-    return {form: int(code) for form, code in zip(padded, codes, strict=True) if code or not form}
 
 
 def _finite(graph: Graph, values: Value) -> Value:
