@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+from plainnet.io.encoding import SAMPLE_BLOCK_BYTES, find_encoding
 from plainnet.io.limits import check_unpacked_size
 from plainnet.support.errors import InputError
 from plainnet.support.wording import option
 
 GZIP_START = b"\x1f\x8b"
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 1 << 22
 
 
@@ -33,7 +33,8 @@ def read_bytes(path: Path) -> bytes:
 
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
     """Text as UTF-8, with no byte-order mark and a line feed at each line's end."""
-    encoding = encoding or _detect_encoding(data)
+    starts = range(0, len(data), SAMPLE_BLOCK_BYTES)
+    encoding = encoding or find_encoding(data[at : at + SAMPLE_BLOCK_BYTES] for at in starts)
     with _naming_faults(encoding):
         if not (encoding == "ascii" and data.isascii()):  # which is UTF-8 already
             data = data.decode(encoding).removeprefix("\ufeff").encode()
@@ -41,19 +42,20 @@ def to_utf8(data: bytes, encoding: str | None) -> bytes:
 
 
 def file_encoding(path: Path) -> str:
-    """Judged by the first block that is not plain ASCII."""
-    telling = b""
+    """The encoding that `to_utf8` would find for the file."""
     with _naming_faults(), _opened(path) as (file, packed):
-        while telling.isascii() and (block := file.read(_BLOCK)):
+
+        def next_block() -> bytes:
             check_unpacked_size(file.tell(), packed.tell())
-            telling = block if not telling or not block.isascii() else telling
-    return _detect_encoding(telling)
+            return file.read(SAMPLE_BLOCK_BYTES)
+
+        return find_encoding(iter(next_block, b""))
 
 
 def utf8_blocks(path: Path, encoding: str, size: int) -> Iterator[bytes]:
     """What `to_utf8` would give for the file, in blocks of `size` characters."""
     with _naming_faults(encoding), _opened(path) as (file, packed), io.TextIOWrapper(file, encoding) as text:
-        block = text.read(size).removeprefix("\ufeff")
+        block = text.read(size).removeprefix("\ufeff") or text.read(size)
         while block:
             check_unpacked_size(file.tell(), packed.tell())
             yield block.encode()
@@ -71,13 +73,6 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     zipped = first_bytes(path).startswith(GZIP_START)
     with path.open("rb") as packed:
         yield cast(IO[bytes], gzip.GzipFile(fileobj=packed)) if zipped else packed, packed
-
-
-def _detect_encoding(data: bytes) -> str:
-    import chardet
-
-    telling = 4096 if data.isascii() else len(data)  # the one accent may be on the last line
-    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=telling)["encoding"] or "utf-8"
 
 
 @contextmanager
