@@ -1,73 +1,89 @@
 """ARFF, the format of Weka and OpenML, as a frame."""
 
-import csv
 import re
-from typing import Any
+from dataclasses import dataclass
 
 import polars as pl
 
+from plainnet.io.arff_rows import QUOTED, read_values, refuse_first, unquoted
 from plainnet.io.frames import Frame
+from plainnet.io.java_dates import DatePattern, date_pattern
 from plainnet.io.limits import check_table_size
 from plainnet.io.names import usable_names
+from plainnet.io.notation import Notation
 from plainnet.io.source_file import SourceFile
 from plainnet.io.unpacking import to_utf8
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, require, warn
+from plainnet.support.wording import either, listed
 
-_QUOTED = r"""'(?:\\.|[^\\'\n])*+'|"(?:\\.|[^\\"\n])*+\""""
-_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*+@attribute[ \t]*+({_QUOTED}|[^\s{{]*+)[ \t]*+(.*)")
-_RELATION = re.compile(r"(?im)^[ \t]*+@relation\b.*")
-_DATA = re.compile(r"(?im)^[ \t]*+@data\b.*\n?(?:[ \t]*+(?:%.*)?\n)*+[ \t]*+")
-_FIRST_LEVEL = re.compile(rf"{{\s*({_QUOTED}|[^,}}]*)")
+_DATA = re.compile(r"(?im)^[ \t]*+@data\b.*\n?")
+_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*+@attribute[ \t]*+({QUOTED}|[^\s{{]*+)[ \t]*+(.*)")
+_FIRST_LEVEL = re.compile(rf"{{\s*({QUOTED}|[^\s,}}]*)")
+_DATE = re.compile(rf"(?i)date\b\s*({QUOTED}|[^%]*)")
+_DEFAULT_DATE_PATTERN = "yyyy-MM-dd'T'HH:mm:ss"
+_WEIGHT_COLUMN = "instance_weight"
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    dtype: type[pl.DataType]  # String for dates too
+    left_out: str | None = None  # the value that a sparse row does not list
+    dates: DatePattern | None = None
 
 
 def read_arff(file: SourceFile) -> Frame:
-    import arff
-
     text = to_utf8(file.data, file.options.encoding).decode()
     data = _DATA.search(text)
     if data is None:
         raise InputError("The file is not ARFF: it has no @data line.")
     header, body = text[: data.end()], text[data.end() :]
-    declared = _ATTRIBUTE.findall(header)
-    check_table_size(body.count("\n"), len(declared), file.size)
-    for name, kind in declared:
-        require(
-            not kind.lower().startswith("relational"), f"The attribute {name} is relational, not a column."
+    attributes = [_attribute(unquoted(name), kind) for name, kind in _ATTRIBUTE.findall(header)]
+    require(attributes, "The file is not ARFF: it has no @attribute line.")
+    check_table_size(body.count("\n"), len(attributes), file.size)
+    rows, values = read_values(body, header.count("\n") + 1, len(attributes))
+    by_attribute = values.partition_by("attribute", as_dict=True)
+    columns = [
+        _column(attribute, by_attribute.get((at,), values.clear()), rows["line"])
+        for at, attribute in enumerate(attributes)
+    ]
+    *names, weight_name = usable_names([attribute.name for attribute in attributes] + [_WEIGHT_COLUMN])
+    notations = {
+        name: Notation(date_format=attribute.dates.polars_format)
+        for name, attribute in zip(names, attributes, strict=True)
+        if attribute.dates
+    }
+    if (weights := rows["weight"].fill_null(1)).ne(1).any():
+        names.append(weight_name)
+        columns.append(weights)
+        use = either(f'sample_weight="{weight_name}"', f"--weight {weight_name}")
+        warn(
+            f"The rows' weights are given as the column {weight_name!r}. To train with them, pass {use}; "
+            "otherwise that column is a feature like any other."
         )
-    # liac-arff knows no dates, cuts an integer's decimals and can hang on a list of levels, so it is told
-    # only which attributes are numbers.
-    header = _ATTRIBUTE.sub(
-        lambda found: f"@attribute a{found.start()} {'real' if _is_number(found[2]) else 'string'}", header
-    )
-    sparse = body.startswith("{")
-    try:
-        rows = arff.loads(
-            _RELATION.sub("@relation r", header) + body, return_type=arff.LOD if sparse else arff.DENSE
-        )["data"]
-    except arff.ArffException as error:
-        blank = len(text[: len(text) - len(text.lstrip("\n "))].split("\n")) - 1  # which it does not count
-        raise InputError(
-            f"Line {error.line + blank} is not valid ARFF. The header needs @relation and @attribute lines, "
-            "and a row needs one value of the declared type for each, in quotes if it has a space."
-        ) from error
-    except (ValueError, csv.Error, NameError) as error:
-        raise InputError(f"The file is not valid ARFF: {error}.") from error
+    return Frame(names, rows.height, columns.__getitem__, notations=notations)
 
-    def column(at: int) -> pl.Series:
-        kind = declared[at][1]
-        levels = _FIRST_LEVEL.match(kind)
-        left_out: Any = _unquoted(levels[1]) if levels else 0.0 if _is_number(kind) else None
-        values = [row.get(at, left_out) if sparse else row[at] for row in rows]
-        return pl.Series(
-            values, dtype=pl.Categorical if levels else pl.Float64 if _is_number(kind) else pl.String
+
+def _attribute(name: str, kind: str) -> Attribute:
+    if levels := _FIRST_LEVEL.match(kind):
+        return Attribute(name, pl.Categorical, left_out=unquoted(levels[1]))
+    if kind.lower().startswith(("numeric", "real", "integer")):
+        return Attribute(name, pl.Float64, left_out="0")
+    if dates := _DATE.match(kind):
+        return Attribute(name, pl.String, dates=date_pattern(unquoted(dates[1]) or _DEFAULT_DATE_PATTERN))
+    require(not kind.lower().startswith("relational"), f"The attribute {name!r} is relational, not a column.")
+    return Attribute(name, pl.String)
+
+
+def _column(attribute: Attribute, values: pl.DataFrame, lines: pl.Series) -> pl.Series:
+    """One attribute's cells, in its declared type. `lines` has each row's line."""
+    cells = pl.repeat(attribute.left_out, len(lines), dtype=pl.String, eager=True)
+    cells = cells.scatter(values["row"], values["text"])
+    typed = attribute.dates.read(cells) if attribute.dates else cells.cast(attribute.dtype, strict=False)
+    unfit = pl.DataFrame({"line": lines, "cell": cells}).filter(typed.is_null() & cells.is_not_null())
+    if unfit.height:
+        declared = f"a date like {attribute.dates.java}" if attribute.dates else "a number"
+        refuse_first(
+            unfit, f"{attribute.name!r} is declared as {declared}, but is {listed([unfit['cell'][0]])}"
         )
-
-    return Frame(usable_names(_unquoted(name) for name, _ in declared), len(rows), column)
-
-
-def _is_number(kind: str) -> bool:
-    return kind.lower().startswith(("numeric", "real", "integer"))
-
-
-def _unquoted(word: str) -> str:
-    return re.sub(r"\\(.)", r"\1", word[1:-1]) if word.startswith(("'", '"')) else word.strip()
+    return typed

@@ -1,12 +1,14 @@
 """Stata, SPSS and SAS files as frames, through ReadStat."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from plainnet.io.frames import Frame, from_table
 from plainnet.io.limits import check_table_size, check_unpacked_size, long_text_bytes
+from plainnet.io.notation import Notation
 from plainnet.io.source_file import SourceFile
 from plainnet.support.errors import InputError, require
 from plainnet.support.extras import require_extra
@@ -51,7 +53,17 @@ def _read(file: SourceFile, function: str, program: str) -> Frame:
     except Exception as error:  # damage is reported under many types
         raise InputError(f"The file cannot be read as {program} data: {error}") from error
     labels = about.variable_value_labels
-    return from_table(pl.DataFrame([_labelled(cells, labels.get(cells.name)) for cells in table]))
+    frame = from_table(pl.DataFrame([_labelled(cells, labels.get(cells.name)) for cells in table]))
+    notations = {
+        name: Notation(value_labels=tuple((_written(code), label) for code, label in labels[own].items()))
+        for name, own in zip(frame.names, table.columns, strict=True)
+        if labels.get(own)
+    }
+    return replace(frame, notations=notations)
+
+
+def _written(code: float | str) -> str:
+    return code if isinstance(code, str) else str(code).removesuffix(".0")
 
 
 def _labelled(cells: pl.Series, labels: dict[float | str, str] | None) -> pl.Series:
@@ -61,5 +73,5 @@ def _labelled(cells: pl.Series, labels: dict[float | str, str] | None) -> pl.Ser
     codes = cells.alias("").drop_nulls().unique().to_list()
     if 2 * sum(code in labels for code in codes) <= len(codes):
         return cells
-    words = [labels.get(code, str(code).removesuffix(".0")) for code in codes]
+    words = [labels.get(code, _written(code)) for code in codes]
     return cells.alias("").replace_strict(codes, words, return_dtype=pl.Categorical).alias(cells.name)
