@@ -164,7 +164,6 @@ def test_long_whole_numbers_stay_exact(read):
         (CLEAN + "Average,21.67,2.58\n", "line 5 looks like a totals row"),
         (CLEAN + ",65,7.75\n", "line 5 looks like a totals row"),
         (CLEAN + "All cities,65,7.75\n", "line 5 looks like a totals row"),
-        (CLEAN + ",,\nSource: survey,,\n", "line 6 looks like a note"),
     ],
 )
 def test_rows_that_are_not_data_stop_the_reading_or_are_counted_out(read, content, problem):

@@ -32,8 +32,8 @@ def test_a_quoted_line_break_between_tabs_is_kept(read):
     assert read('n\tnote\n1\t"two\nlines"\n2\tone\n', "data.tsv").rows() == [(1, "two\nlines"), (2, "one")]
 
 
-def test_quotes_that_may_join_rows_of_commas_are_questioned(read):
-    with pytest.warns(PlainnetWarning, match="quote on line 2"):
+def test_quotes_that_may_join_rows_of_commas_are_refused(read):
+    with pytest.raises(InputError, match=r"line 2 has a quote .* closes only on line 5"):
         read("remark,n\n" + "".join(f"{remark},1\n" for remark in REMARKS))
 
 

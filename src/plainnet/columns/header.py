@@ -1,129 +1,99 @@
 """Finding the row that names the columns."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from plainnet.io.cells import GAPS
-from plainnet.io.grid import TOP_ROWS, Grid
+from plainnet.columns.figures import figure_columns, has_figure, is_figure, is_word, words_among
+from plainnet.io.grid import Grid, Row
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import listed, option
 
-# Loosely, a number or a date. It only has to tell such a cell from a column's name.
-_FIGURE = re.compile(r"[^\w]{0,3}\d[\d\s.,:/'’+\-TZeE]*(\D{0,4})|[^\w]{0,3}\.\d+")
-_NAME_LIKE = re.compile(r"^\d+[A-Za-z]+$")  # 1st, 3D, 24h
+_NAME_LIKE = re.compile(r"\d+[A-Za-z]+")  # 1st, 3D, 24h
 _MOST_TITLE_ROWS = 30
-
-Row = Sequence[str]
-
-
-def figure_columns(rows: Sequence[Row]) -> list[int]:
-    """The positions of the columns that mostly hold numbers or dates."""
-    positions = []
-    for position, column in enumerate(zip(*rows, strict=True)):
-        filled = [cell for cell in column if cell.lower() not in GAPS]
-        if 2 * sum(map(is_figure, filled)) > len(filled):
-            positions.append(position)
-    return positions
-
-
-def is_figure(cell: str) -> bool:
-    return len(cell) < 50 and _FIGURE.fullmatch(cell) is not None
-
-
-def is_word(cell: str) -> bool:
-    return cell.lower() not in GAPS and not is_figure(cell)
-
-
-def words_among(row: Row, positions: Sequence[int]) -> int:
-    return sum(is_word(row[position]) for position in positions)
+_MOST_DETAILS = 4  # lines such as "Rows,120" that may come above the names
 
 
 def header_at(grid: Grid, line: int) -> int:
     found = np.flatnonzero(grid.lines == line)
     require(len(found), f"{option('header_row', line)}: no row starts on that {grid.line_word}.")
-    require(
-        any(grid.rows(int(found[0]), 1)[0]), f"{option('header_row', line)}: that {grid.line_word} is empty."
-    )
+    require(any(grid.row(int(found[0]))), f"{option('header_row', line)}: that {grid.line_word} is empty.")
     return int(found[0])
 
 
 def find_header(grid: Grid) -> int:
-    """The first row that spans the table, unless a fuller row of words follows before the data starts."""
-    rows = grid.rows(0, max(10, min(TOP_ROWS, 50_000 // grid.cells.width)))
-    filled = [sum(map(bool, row)) for row in rows]
-    occupied = [at for at, count in enumerate(filled) if count]
+    """The first row that spans the table, unless a better row of names follows before the data starts."""
+    rows = grid.rows(0, grid.top_count)
+    occupied = [at for at, row in enumerate(rows) if any(row)]
     require(
         occupied,
         f"The first {len(rows)} {grid.line_word}s are empty. Name the header with {option('header_row')}.",
     )
-    if max(filled) == 1:
+    wide = [row for row in rows if _filled(row) > 1]
+    if not wide:
         return occupied[0]
-    wide = [at for at in occupied if filled[at] > 1]
     body = wide[len(wide) // 2 :]
-    figures = figure_columns([rows[at] for at in body])
-    in_use = sum(map(any, zip(*(rows[at] for at in body), strict=True)))
-    usual_width = Counter(grid.widths[body].tolist()).most_common(1)[0][0]
-
-    def wordy(at: int) -> bool:
-        return 2 * words_among(rows[at], figures) > len(figures) or (not figures and filled[at] >= in_use)
-
-    spanning = [at for at in wide if 2 * filled[at] > in_use] or wide
-    # A single name can be a header too, as in the ",value" that pandas writes over an index.
-    first = occupied[0]
-    if in_use == 2 and not rows[first][0] and grid.widths[first] == 2 and is_word(rows[first][1]) and figures:
-        return first
-    header = next((at for at in spanning if wordy(at) or grid.widths[at] >= usual_width), spanning[0])
-    above = header - 1
-    if figures and not wordy(header) and above >= 0 and 1 < filled[above] == usual_width - 1:
-        header = above if not any(map(is_figure, rows[above])) else header  # one name short: rows are ragged
-    # Lines such as "Exported by, Ann" can span a narrow table. The names then follow, wider or set apart.
-    for later in range(header + 1, min(len(rows), _MOST_TITLE_ROWS)):
-        if rows[later] == rows[header] or (filled[later] > 2 and _is_data(rows[later], figures)):
-            break
-        if (
-            wordy(header)
-            and filled[header] >= in_use
-            and _is_data(rows[later], figures)
-            and later > header + 3
-        ):
-            break
-        wider = all(filled[at] < filled[later] for at in range(header, later))
-        set_apart = filled[later - 1] == 0
-        if wordy(later) and filled[later] >= in_use and wider + set_apart >= (1 if figures else 2):
-            header = later
-            break
-    _check_is_header(grid, header, rows[header], figures)
-    return header
-
-
-def _is_data(row: Row, figures: Sequence[int]) -> bool:
-    return any(is_figure(row[position]) for position in figures)
-
-
-def _check_is_header(grid: Grid, header: int, row: Row, figures: Sequence[int]) -> None:
-    names = [row[position] for position in figures if row[position]]
-    if (
-        not names
-        or any(_NAME_LIKE.search(name) or is_word(name) for name in names)
-        or not any(map(is_figure, names))
-    ):
-        return
-    if grid.cells.height > header + 1 and all(name.isdecimal() for name in names) and len(names) > 1:
-        steps = {int(after) - int(before) for before, after in pairwise(names)}
-        if steps == {1} and (
-            len(names) > 2 or names[0] == "0" or len(names[0]) == 4
-        ):  # 0, 1, 2 or 2021, 2022, 2023
-            warn(
-                f"{listed(names)} are taken as column names. "
-                f"If they are data, pass {option('no_header', True)}."
-            )
-            return
+    figures = figure_columns(body)
+    in_use = [at for at, column in enumerate(zip(*body, strict=True)) if any(column)]
+    first = next(at for at in occupied if _spans(rows[at], in_use) or rows[at] is body[0])
+    header = _later_names(rows, first, figures, len(in_use)) or first
+    names = [rows[header][at] for at in figures if rows[header][at]]
+    if not any(map(is_figure, names)) or any(_NAME_LIKE.fullmatch(name) or is_word(name) for name in names):
+        return header
+    if grid.cells.height > header + 1 and _are_numbered(names):
+        warn(
+            f"{listed(names)} are taken as column names. If they are data, pass {option('no_header', True)}."
+        )
+        return header
+    # Too few names, as over numbers that are split at their decimal commas. The rows are then at fault.
+    if header and sum(map(is_word, rows[header - 1])) > 1:
+        return header - 1
     raise InputError(
         f"{grid.place(header).capitalize()} looks like data ({listed(names, 3)}), not column names. Pass "
         f"{option('no_header', True)} if the file has none, or "
         f"{option('header_row', grid.lines[header])} if these are the names."
     )
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _spans(row: Row, in_use: list[int]) -> bool:
+    """Whether it fills most of the table's columns, or all but the first, as pandas does over an index."""
+    return 2 * _filled(row) > len(in_use) or (not row[in_use[0]] and all(row[at] for at in in_use[1:]))
+
+
+def _later_names(rows: list[Row], first: int, figures: list[int], columns: int) -> int | None:
+    """Lines such as "Exported by,Ann" can span a narrow table. Its names then follow, fuller or set apart."""
+
+    def is_wordy(row: Row) -> bool:
+        return 2 * words_among(row, figures) > len(figures)
+
+    is_data = [has_figure(row, figures) if figures else _filled(row) > 1 for row in rows]
+    for at in range(first + 1, min(len(rows), _MOST_TITLE_ROWS)):
+        row = rows[at]
+        data_above, data_below = sum(is_data[first + 1 : at]), sum(is_data[at + 1 :])
+        if row == rows[first] or not data_below or data_above > min(data_below, _MOST_DETAILS):
+            break
+        fuller = all(_filled(earlier) < _filled(row) for earlier in rows[first:at])
+        set_apart = not any(rows[at - 1])
+        if figures:
+            numbered = _are_numbered([row[position] for position in figures]) and not is_wordy(rows[first])
+            better = (is_wordy(row) or numbered) and (fuller or set_apart)
+        else:  # in a table of words, any row could be names
+            better = fuller and set_apart
+        if better and _filled(row) >= columns:
+            return at
+        if _filled(row) > 2 and has_figure(row, figures):
+            break
+    return None
+
+
+def _are_numbered(names: list[str]) -> bool:
+    """Whether they count up by one, as 0, 1 or 2021, 2022 or 7, 8, 9 do."""
+    if len(names) < 2 or not all(name.isdecimal() for name in names):
+        return False
+    steps = {int(after) - int(before) for before, after in pairwise(names)}
+    return steps == {1} and (len(names) > 2 or names[0] == "0" or len(names[0]) == 4)

@@ -18,10 +18,10 @@ from plainnet.columns.photos import FILE
 from plainnet.columns.schema import Column, DecimalMark
 from plainnet.datasets.streaming import TableStream
 from plainnet.io.cells import each_column, filled_count, trimmed
-from plainnet.io.delimited import how_separated
-from plainnet.io.formats import XLSX, find_format
+from plainnet.io.formats import WORKBOOK, find_format
 from plainnet.io.frames import CellTypeError, Frame, from_table, from_values
 from plainnet.io.options import ReadOptions
+from plainnet.io.separators import how_separated
 from plainnet.io.source_file import SourceFile
 from plainnet.io.sources import table_files, table_suffix
 from plainnet.io.unpacking import read_bytes
@@ -162,17 +162,17 @@ def _read(path: Path, options: ReadOptions) -> Cells:
     require(data, "The file is empty.")
     form = find_format(data, suffix)
     require(
-        form is XLSX or options.sheet is None,
-        f"{option('sheet')} is for XLSX workbooks, and this is not one.",
+        form is WORKBOOK or options.sheet is None,
+        f"{option('sheet')} is for workbooks, and this is not one.",
     )
     file = SourceFile(data, path.stat().st_size or len(data), suffix, options)
     contents = form.read(file)
     if isinstance(contents, Frame):
         return Cells(contents, formats, form.name)
-    table, header = tabulate(contents, options)
+    frame, header = tabulate(contents, options)
     layout = f"{form.name} {how_separated(contents.separator)}" if contents.separator else form.name
     formats = replace(formats, doubt_points=contents.separator == ";")
-    return Cells(from_table(table), formats, f"{layout}, {header}", True)
+    return Cells(frame, formats, f"{layout}, {header}", True)
 
 
 def _has_nan(values: pl.Series) -> bool:

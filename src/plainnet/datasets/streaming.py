@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import chain, islice
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from zlib import crc32
 
 import polars as pl
 
-from plainnet.columns.layout import Body, find_heading, is_blank, name_columns, read_body, report_empty_rows
-from plainnet.io.delimited import read_delimited, read_more, whole_rows
+from plainnet.columns.heading import find_heading
+from plainnet.columns.layout import Body, Oddities, name_columns, read_body
+from plainnet.columns.ragged_rows import writer_drops_cells
 from plainnet.io.formats import PARQUET, TEXT, FileFormat, find_format
-from plainnet.io.grid import report_bad_rows
-from plainnet.io.limits import MAX_ROW_BYTES
+from plainnet.io.grid import Grid, is_blank, report_bad_rows
 from plainnet.io.names import match_names
 from plainnet.io.options import ReadOptions
 from plainnet.io.parquet import parquet_blocks, parquet_shape
-from plainnet.io.sources import TAB_SUFFIXES, Partition, TableFiles, table_suffix
-from plainnet.io.unpacking import GZIP_START, file_encoding, first_bytes, utf8_blocks
+from plainnet.io.sources import Partition, TableFiles, table_suffix
+from plainnet.io.text_blocks import TextBlocks
+from plainnet.io.unpacking import GZIP_START, first_bytes
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import counted, either, listed, option
 
@@ -36,9 +37,7 @@ class Skipped:
     """What was no data in a block of a file, or in all its blocks so far."""
 
     path: Path | None = None  # given with the file's last block
-    empty_rows: int = 0
-    bad_count: int = 0
-    bad_rows: dict[str, str] = field(default_factory=dict)  # the first few
+    oddities: Oddities = field(default_factory=Oddities)
 
 
 # Reads and parses a block of rows, as chunks. Blocks can be read in any order, or left to another rank.
@@ -49,14 +48,14 @@ class TableStream:
     """Each call of `chunks` reads the files afresh. Every chunk has the first file's columns."""
 
     def __init__(self, files: TableFiles, options: ReadOptions, chunk_rows: int | None = None) -> None:
-        require(options.sheet is None, f"{option('sheet')} is for XLSX workbooks, and this is not one.")
+        require(options.sheet is None, f"{option('sheet')} is for workbooks, and this is not one.")
         self.files, self.options, self.chunk_rows = files, options, chunk_rows
         self._forms = {path: _form(path) for path in files.paths}
         for path, form in self._forms.items():
             require(form, f"{path} cannot be read in chunks: that takes CSV, TSV and Parquet files.")
         self.all_text = PARQUET not in self._forms.values()
         self.separators: set[str] = set()  # those seen so far
-        self._encodings: dict[Path, str] = {}
+        self._texts: dict[Path, TextBlocks] = {}
         if others := [str(path) for path in files.passed_over]:
             notice(
                 f"Passed over {counted(len(others), 'file')} not CSV, TSV or Parquet: {listed(others, 3)}."
@@ -100,13 +99,10 @@ class TableStream:
 
     def tally(self, earlier: Skipped, more: Skipped) -> Skipped:
         """Add a block's to those before it, and tell of them at a file's end."""
-        empty_rows, bad_count = earlier.empty_rows + more.empty_rows, earlier.bad_count + more.bad_count
-        bad_rows = dict(islice((earlier.bad_rows | more.bad_rows).items(), 5))
+        oddities = earlier.oddities + more.oddities
         if more.path is None:
-            return Skipped(None, empty_rows, bad_count, bad_rows)
-        report_empty_rows(empty_rows, f" in {more.path}" if self.files.several else "")
-        where = f"{more.path} " if self.files.several else ""
-        report_bad_rows({where + place: fault for place, fault in bad_rows.items()}, True, bad_count)
+            return Skipped(None, oddities)
+        oddities.report(skip_bad_rows=True, file=str(more.path) if self.files.several else "")
         return Skipped()
 
     def signature(self) -> list[tuple[int, int]]:
@@ -120,23 +116,23 @@ class TableStream:
         return found
 
     def _delimited(self, path: Path) -> Iterator[Block]:
-        options, size, tabs = self.options, path.stat().st_size, table_suffix(path) in TAB_SUFFIXES
-        if path not in self._encodings:
-            self._encodings[path] = options.encoding or file_encoding(path)
-        text = utf8_blocks(path, self._encodings[path], _BLOCK_CHARACTERS)
-        start = next(text, b"")
-        top = start[: start.rfind(b"\n", 0, 2**20) + 1 or None]
-        separator = read_delimited(top, options, size, tabs).separator
-        self.separators.add(separator)
+        if path not in self._texts:
+            self._texts[path] = TextBlocks(path, self.options, _BLOCK_CHARACTERS)
+        text = self._texts[path]
+        self.separators.add(text.separator)
+        blocks = iter(text)
+        read_first, alone = next(blocks)
+        grid = read_first()
+        heading = find_heading(grid, self.options)
 
-        blocks = _row_blocks(chain([start], text), separator)
-        first, alone = next(blocks)
-        grid = read_delimited(first, replace(options, separator=separator), size, tabs)
-        heading = find_heading(grid, options)
+        @cache
+        def drops_cells() -> bool:
+            return writer_drops_cells(heading, (read() for read, _ in text))
 
-        def checked(body: Body) -> Body:
-            if not options.skip_bad_rows:
-                report_bad_rows(body.bad_rows, skip=False)
+        def body_of(grid: Grid, is_first: bool, is_last: bool) -> Body:
+            body = read_body(grid, heading, drops_cells, is_first, is_last)
+            if not self.options.skip_bad_rows:
+                report_bad_rows(body.oddities.bad_rows, skip=False, count=body.oddities.bad_count)
             return body
 
         def named(body: Body, is_last: bool) -> tuple[list[pl.DataFrame], Skipped]:
@@ -148,21 +144,17 @@ class TableStream:
                     f"{either('read_table', '--no-stream')}.",
                 )
             table = pl.DataFrame({name: body.cells.to_series(at) for name, at in places.items()})
-            return [table], Skipped(
-                path if is_last else None, body.empty_rows, len(body.bad_rows), body.bad_rows
-            )
+            return [table], Skipped(path if is_last else None, body.oddities)
 
-        def read(block: bytes, line: int, is_last: bool) -> tuple[list[pl.DataFrame], Skipped]:
-            grid = read_more(block, separator, line, len(heading.given), size)
-            return named(checked(read_body(grid, heading, False, is_last)), is_last)
+        def later(read: Callable[[], Grid], is_last: bool) -> tuple[list[pl.DataFrame], Skipped]:
+            return named(body_of(read(), False, is_last), is_last)
 
-        body, line = checked(read_body(grid, heading, True, alone)), 1 + first.count(b"\n")
+        body = body_of(grid, True, alone)
         places = name_columns(heading, body.cells)
         yield partial(named, body, alone)
-        del grid, body
-        for block, is_last in blocks:
-            yield partial(read, block, line, is_last)
-            line += block.count(b"\n")
+        del read_first, grid, body
+        for read, is_last in blocks:
+            yield partial(later, read, is_last)
 
 
 @contextmanager
@@ -201,19 +193,6 @@ def _form(path: Path) -> FileFormat | None:
         raise InputError(f"{path}: {error}") from error
     form = find_format(start, suffix)
     return form if form is TEXT or (form is PARQUET and not start.startswith(GZIP_START)) else None
-
-
-def _row_blocks(text: Iterator[bytes], separator: str) -> Iterator[tuple[bytes, bool]]:
-    """Blocks of whole rows, and whether each is the last. That one is never short, so a totals row shows."""
-    ready, rest = b"", next(text)
-    for more in text:
-        end = whole_rows(rest, separator)
-        if not end and len(rest) > MAX_ROW_BYTES:  # a quote that never closes, or a row that will be refused
-            end = rest.find(b"\n") + 1 or len(rest)
-        if end and ready:
-            yield ready, False
-        ready, rest = rest[:end] or ready, rest[end:] + more
-    yield ready + rest, True
 
 
 def _with_partition(table: pl.DataFrame, partition: Partition) -> pl.DataFrame:

@@ -36,7 +36,7 @@ def find_encoding(blocks: Iterator[bytes]) -> str:
 
 
 def _sample(blocks: Iterator[bytes]) -> bytes:
-    """The words of the first lines that are not plain ASCII. chardet knows prose, and is misled by numbers."""
+    """The words of the first lines that are not plain ASCII. chardet knows prose, and numbers mislead it."""
     block = start = next(blocks, b"")
     while block and block.isascii():
         block = next(blocks, b"")

@@ -23,7 +23,10 @@ class FileFormat:
 
 TEXT = FileFormat("text", read_text)
 FILE_FORMATS = (
-    XLSX := FileFormat("XLSX", read_workbook, (".xlsx",), (ZIP_START, OLD_EXCEL_START)),
+    # An .xls file is known by its signature alone, since many programs give that name to delimited text.
+    WORKBOOK := FileFormat(
+        "workbook", read_workbook, (".xlsx", ".xlsm", ".ods"), (ZIP_START, OLD_EXCEL_START)
+    ),
     PARQUET := FileFormat("Parquet", read_parquet, PARQUET_SUFFIXES, (b"PAR1\x15",)),
     FileFormat("JSON Lines", read_json_lines, (".jsonl", ".ndjson", ".json")),
     FileFormat("ARFF", read_arff, (".arff",)),

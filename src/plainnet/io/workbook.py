@@ -1,9 +1,11 @@
-"""One sheet of an Excel workbook as a grid."""
+"""One sheet of an Excel or OpenDocument workbook as a grid."""
 
 import io
 import re
+import struct
 import zipfile
 import zlib
+from collections import defaultdict
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import ParseError
@@ -14,8 +16,12 @@ import polars as pl
 from plainnet.io.grid import Grid
 from plainnet.io.limits import check_unpacked_size
 from plainnet.io.names import find_name
+from plainnet.io.notation import Notation
+from plainnet.io.ods_parts import OdsParts
 from plainnet.io.source_file import SourceFile
-from plainnet.io.workbook_parts import WorkbookParts
+from plainnet.io.workbook_parts import PROTECTED, Archive, Place, WorkbookParts
+from plainnet.io.xls_parts import XlsParts
+from plainnet.io.xlsx_parts import XlsxParts
 from plainnet.support.errors import InputError, notice, require
 from plainnet.support.wording import listed, option
 
@@ -25,38 +31,54 @@ if TYPE_CHECKING:
 ZIP_START, OLD_EXCEL_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _TYPED_PERCENT = re.compile(r"\s*[+\-−]?[0-9.,]+\s*%\s*")
+_SHARES = Notation(unit="%", shares=True)
+# Calamine leaves an OpenDocument duration of a day or more as text.
+_ISO_DURATION = re.compile(r"(-?)PT([0-9]+)H([0-9]{2})M([0-9]{2}(?:\.[0-9]+)?)S")
 
 Columns = list[list[Any]]  # from cell A1, with "" for an empty cell
 
 
 def read_workbook(file: SourceFile) -> Grid:
     from python_calamine import CalamineError, load_workbook
+    from xlrd import XLRDError
 
-    require(
-        not file.data.startswith(OLD_EXCEL_START),
-        "This is an old or password-protected Excel file. Save it as XLSX or CSV, with no password.",
-    )
-    require(
-        file.data.startswith(ZIP_START),
-        "The file is not an XLSX workbook. If it is text, rename it to end in .csv.",
-    )
     try:
-        parts = WorkbookParts(file.data)
+        parts = _open_parts(file.data)
         sheet = _choose_sheet(load_workbook(io.BytesIO(file.data)), parts, file.options.sheet)
         require(sheet.start, f"The sheet {sheet.name!r} is empty.")
         columns: Columns = list(map(list, zip(*sheet.to_python(skip_empty_area=False), strict=True)))
-        _match_typed_percents(columns, parts, sheet.name)
-        _fill_merged(columns, sheet, file.size)
+        shares = _settle_percents(columns, parts.percent_cells(sheet))
+        _fill_merged(columns, parts.merged_cells(sheet), file.size)
     except InputError:
         raise
     except (
-        *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError, pl.exceptions.PolarsError),
-        *(EOFError, RuntimeError, LookupError, ValueError, OverflowError),
+        *(CalamineError, XLRDError, zipfile.BadZipFile, zlib.error, struct.error, ParseError),
+        *(pl.exceptions.PolarsError, EOFError, RuntimeError, LookupError, ValueError, OverflowError),
     ) as error:
         raise InputError(f"The workbook is damaged or cut short: {error}") from error
-    used = columns[sheet.start[1] if sheet.start else 0 :]
-    cells = pl.DataFrame([pl.Series(str(at), list(map(_text, c)), pl.String) for at, c in enumerate(used)])
-    return Grid(cells, np.arange(1, cells.height + 1), np.full(cells.height, cells.width), "row")
+    left = sheet.start[1] if sheet.start else 0
+    cells = pl.DataFrame(
+        [pl.Series(str(at), list(map(_text, column)), pl.String) for at, column in enumerate(columns[left:])]
+    )
+    lines, widths = np.arange(1, cells.height + 1), np.full(cells.height, cells.width)
+    return Grid(cells, lines, widths, "row", notations={at - left: _SHARES for at in shares})
+
+
+def _open_parts(data: bytes) -> WorkbookParts:
+    if data.startswith(OLD_EXCEL_START):
+        return XlsParts(data)
+    require(
+        data.startswith(ZIP_START),
+        "The file is not an XLSX workbook, nor an ODS one. If it is text, rename it to end in .csv.",
+    )
+    archive = Archive(data)
+    if "xl/workbook.xml" in archive:
+        return XlsxParts(archive)
+    # Calamine could read one, but nothing could measure its sheets first, or find its percents.
+    require("xl/workbook.bin" not in archive, "This is a binary XLSB workbook. Save it as XLSX or CSV.")
+    require(archive.find_all("meta-inf/manifest.xml", "encryption-data").is_empty(), PROTECTED)
+    require("content.xml" in archive, "This is a zip archive but no workbook. Unzip it.")
+    return OdsParts(archive)
 
 
 def _choose_sheet(
@@ -65,8 +87,7 @@ def _choose_sheet(
     from python_calamine import SheetVisibleEnum
 
     def load(name: str) -> "CalamineSheet":
-        parts.check_size(name)
-        return book.get_sheet_by_name(name)
+        return parts.load_sheet(book, name)
 
     names = book.sheet_names
     if wanted is not None:
@@ -87,22 +108,34 @@ def _choose_sheet(
     return chosen
 
 
-def _match_typed_percents(columns: Columns, parts: WorkbookParts, sheet: str) -> None:
-    """A cell that shows 25% holds 0.25. Among cells with the text 25%, it is read as it shows."""
-    mixed = set()
-    for at, cells in enumerate(columns):
-        if float in map(type, cells):
-            texts = [cell for cell in cells if type(cell) is str and cell]
-            if any(map(_TYPED_PERCENT.fullmatch, texts[1:])):  # the first is a name
-                mixed.add(at)
-    for row, at in parts.percent_cells(sheet) if mixed else ():
-        if at in mixed and type(share := columns[at][row]) is float:
-            columns[at][row] = f"{_text(float(f'{100 * share:.15g}'))}%"
+def _settle_percents(columns: Columns, percent_cells: list[Place]) -> list[int]:
+    """The columns whose numbers are mostly shares, shown as percents.
+
+    A cell that shows 25% holds 0.25. Among cells with the text 25%, it is changed to what it shows.
+    """
+    percent_rows = defaultdict(list)
+    for row, at in percent_cells:
+        if at < len(columns) and row < len(columns[at]) and _is_number(columns[at][row]):
+            percent_rows[at].append(row)
+    shares = []
+    for at, rows in percent_rows.items():
+        cells = columns[at]
+        texts = [cell for cell in cells if type(cell) is str and cell]
+        if any(map(_TYPED_PERCENT.fullmatch, texts[1:])):  # the first is a name
+            for row in rows:
+                cells[row] = f"{_text(float(f'{100 * cells[row]:.15g}'))}%"
+        elif 2 * len(rows) > sum(map(_is_number, cells)):
+            shares.append(at)
+    return shares
 
 
-def _fill_merged(columns: Columns, sheet: "CalamineSheet", file_bytes: int) -> None:
+def _is_number(cell: Any) -> bool:
+    return type(cell) in (int, float)
+
+
+def _fill_merged(columns: Columns, merged: list[tuple[Place, Place]], file_bytes: int) -> None:
     """A merged cell's value goes down its first column, to each row that has cells of its own."""
-    if not (merged := sheet.merged_cell_ranges):
+    if not merged:
         return
     in_use, copied_bytes = [any(cell != "" for cell in row) for row in zip(*columns, strict=True)], 0
     for (top, left), (bottom, _) in merged:
@@ -117,6 +150,8 @@ def _text(cell: Any) -> str | None:
     """A cell as text that can be read in only one way."""
     kind = type(cell)
     if kind is str:
+        if cell.startswith(("PT", "-PT")) and (duration := _ISO_DURATION.fullmatch(cell)):
+            return duration.expand(r"\1\2:\3:\4")
         return cell or None
     if kind is float:
         text = str(int(cell)) if cell.is_integer() else repr(cell)
@@ -128,5 +163,6 @@ def _text(cell: Any) -> str | None:
         return cell.isoformat(timespec="milliseconds").replace("T", " ").removesuffix(".000")
     if kind is timedelta:
         hours, rest = divmod(abs(cell), timedelta(hours=1))
-        return f"{'-' * (cell.days < 0)}{hours}{str(rest)[1:]}"
+        sign = "-" if cell.days < 0 else ""
+        return f"{sign}{hours}{str(rest)[1:]}"
     return str(cell).lower()
