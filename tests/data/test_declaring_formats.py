@@ -267,6 +267,10 @@ def test_arff_rows_in_any_form_and_order(read, line, row, other):
     assert rows == [("red", 7, "fine"), row, ("red", 7, "fine")]
 
 
+def test_arff_with_no_rows(read):
+    assert read(arff([*SHOP, "day date"], "% none yet"), "a.arff").shape == (0, 4)
+
+
 def test_arff_weights_become_a_column(read):
     with pytest.warns(PlainnetWarning, match='sample_weight="instance_weight"'):
         table = read(arff(SHOP, "red,1,a,{2.5}\n{1 2}, { 3 } % heavy\nred,3,c"), "a.arff")

@@ -58,6 +58,22 @@ def test_a_writer_may_drop_empty_cells_at_the_end(cells, short):
     assert cells(text(rows).rstrip("\n") if 0 in short else text(rows)) == [[*row, ""][:3] for row in rows]
 
 
+@pytest.mark.parametrize("title", ["Sales\n", "Sales\n\n"])
+def test_short_rows_under_a_title_are_not_one_column(cells, title):
+    rows = [row[:2] if at % 2 else row for at, row in enumerate(sales())]
+    assert cells(title + text(rows)) == [[*row, ""][:3] for row in rows]
+
+
+def test_commas_in_prose_do_not_hide_the_separator_of_short_rows(cells):
+    rows = [["good , but slow", "1"], ["dull"], ["fine"], ["a , b , c"], ["too long"]] * 20
+    assert cells(text(rows, "review,liked", ";")) == [[*row, ""][:2] for row in rows]
+
+
+def test_footnotes_make_no_habit_of_short_rows(cells):
+    with pytest.raises(InputError, match="line 6 has 2 cells"):
+        cells(text([*sales(4), ["Lyon", "1.5"]]) + "Source: survey\n* provisional\n")
+
+
 def test_one_row_may_lack_a_column_that_is_mostly_empty(cells):
     rows = [[*row, "late" if at % 10 == 0 else ""] for at, row in enumerate(sales())]
     assert cells(text([*rows[:255], rows[255][:3], *rows[256:]], "town,size,price,remark")) == rows
@@ -107,6 +123,7 @@ NOTES = [
     ["p = provisional", "e = estimated"],
     ["Available flags:", "p,provisional", ":,not available"],
     ["Last updated:,2024-03-04"],
+    ["```"],
 ]
 
 

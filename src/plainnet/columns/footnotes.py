@@ -1,7 +1,6 @@
 """Notes under a table: its source, remarks, and the legend of its flags."""
 
 import re
-from collections.abc import Callable
 from itertools import takewhile
 
 import numpy as np
@@ -11,23 +10,23 @@ from plainnet.columns.heading import Heading
 from plainnet.io.grid import LAST_ROWS, Grid, Row
 
 _LABEL = (
-    r"(data )?sources?|(foot)?notes?|n\.?b\.?|legend|key|flags?|copyright|last updated?|generated|exported"
+    r"(data\s)?sources?|(foot)?notes?|n\.?b\.?|legend|key|flags?|copyright|last\supdated?|generated|exported"
+    r"|special\svalues?|available\sflags|symbols|abbreviations"
     r"|quellen?|anmerkung(en)?|hinweis|fuentes?|fonte|notas?|bron|källa|źródło|источник|примечание"
     r"|资料来源|出典|注"
 )
 _LABELLED = re.compile(rf"({_LABEL})\s*[:：].*|\D+[:：]", re.IGNORECASE | re.DOTALL)
 _MARKED = re.compile(
-    rf"""({_LABEL})\b   # Source ONS
-    | [*†‡§©#¹²³]       # * provisional
+    rf"""(({_LABEL})\b  # Source ONS
+    | [*†‡§©\#¹²³]      # * provisional
     | [(\[]?\w[)\]]\s   # (1) revised
     | \S{{1,3}}\s*=     # p = provisional
     | \w?:\s            # e: estimated
-    | [-_=]{{4}}        # a rule
-    """,
-    re.IGNORECASE | re.VERBOSE,
+    | [-_=`]{{3}}       # a rule, or Markdown's fence
+    ).*""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-
-Sign = Callable[[str], object]  # whether a text is written as notes are
+_MOST_LABEL_WORDS = 4
 
 
 def find_footnotes(grid: Grid, rows: np.ndarray, heading: Heading) -> np.ndarray:
@@ -62,7 +61,7 @@ def _cells(grid: Grid, at: int, heading: Heading) -> Row:
 def _holds_no_data(grid: Grid, at: int, heading: Heading) -> bool:
     cells = _cells(grid, at, heading)
     filled = [cell for cell in cells if cell]
-    if _LABELLED.fullmatch(filled[0]) and not _column_has(heading, _LABELLED.fullmatch, _is_sentence):
+    if _LABELLED.fullmatch(filled[0]) and not _is_prose(heading) and not _has_labels(heading):
         return True
     if figures := [position for position in heading.figures if position != heading.lead]:
         return not has_figure(cells, figures)
@@ -70,31 +69,41 @@ def _holds_no_data(grid: Grid, at: int, heading: Heading) -> bool:
 
 
 def _is_note(grid: Grid, at: int, heading: Heading, set_apart: bool) -> bool:
+    """Whether a row with no data is written as notes are, and as the table's first column is not."""
     cells = _cells(grid, at, heading)
     first, *others = filter(None, cells)
-    # A mark or a sentence is a sign only if the table's own first column has none.
-    signs: list[Sign] = [_LABELLED.fullmatch, _is_sentence]
-    is_short = grid.widths[at] < heading.named_width
-    if is_short or not _column_has(heading, _is_sentence):
-        signs.append(_MARKED.match)
-    if any(cells[: heading.lead + 1]) and any(
-        sign(first) and not _column_has(heading, sign) for sign in signs
-    ):
+    typed_as_text = grid.widths[at] < heading.named_width or cells != grid.row(at)
+    is_longer = all(len(first.split()) > len(cell.split()) for cell in _first_column(heading))
+    if any(cells[: heading.lead + 1]):
+        if _LABELLED.fullmatch(first) and not _has_labels(heading):
+            return True
+        # Prose may start with any mark.
+        if _MARKED.fullmatch(first) and (typed_as_text or not _is_prose(heading)):
+            return not any(
+                cell[:1] == first[0] and _MARKED.fullmatch(cell) for cell in _first_column(heading)
+            )
+    if others:
+        return set_apart and words_among(cells, heading.figures) > 0
+    if words_among(cells, [position for position in heading.figures if position <= heading.lead]):
         return True
-    alone = not others and is_word(first)
-    if alone and words_among(cells, [n for n in heading.figures if n <= heading.lead]):
+    if set_apart and is_word(first) and (typed_as_text or is_longer):
         return True
-    if not set_apart:
-        return False
-    longest = max((len(row[heading.lead].split()) for row in heading.records), default=0)
-    unlike_a_label = is_short or len(first.split()) > longest
-    return (alone and unlike_a_label) or words_among(cells, heading.figures) > 0
+    return any(cells[: heading.lead + 1]) and is_longer and _is_sentence(first) and not _is_prose(heading)
 
 
-def _column_has(heading: Heading, *signs: Sign) -> bool:
-    """Whether a cell of the table's first column shows one of these. Its later rows may be the notes."""
-    earlier = heading.records[: (len(heading.records) + 1) // 2]
-    return any(sign(row[heading.lead]) for row in earlier for sign in signs)
+def _first_column(heading: Heading) -> list[str]:
+    """Its first cells. The later rows of a short file may be the notes themselves."""
+    return [row[heading.lead] for row in heading.first_rows[: (len(heading.records) + 1) // 2]]
+
+
+def _has_labels(heading: Heading) -> bool:
+    return any(map(_LABELLED.fullmatch, _first_column(heading)))
+
+
+def _is_prose(heading: Heading) -> bool:
+    return any(
+        _is_sentence(cell) and len(cell.split()) > _MOST_LABEL_WORDS for cell in _first_column(heading)
+    )
 
 
 def _is_sentence(text: str) -> bool:

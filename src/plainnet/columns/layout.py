@@ -64,7 +64,7 @@ class Body:
 def tabulate(grid: Grid, options: ReadOptions) -> tuple[Frame, str]:
     """The data rows under their names, and a few words on where the names were."""
     heading = find_heading(grid, options)
-    body = read_body(grid, heading, lambda: writer_drops_cells(heading, [grid]))
+    body = read_body(grid, heading, lambda: writer_drops_cells(heading, [(grid, True)]))
     body.oddities.report(options.skip_bad_rows)
     places = name_columns(heading, body.cells)
     table = pl.DataFrame({name: body.cells.to_series(at) for name, at in places.items()})

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.figures import figures_and_words, is_figure, is_word
+from plainnet.columns.footnotes import find_footnotes
 from plainnet.columns.heading import Heading
 from plainnet.io.aligned import SPACINGS
 from plainnet.io.grid import BadRow, Grid, Row
@@ -18,15 +19,18 @@ _POINT_DECIMAL = r"^\s*-?[0-9]*\.[0-9]{1,2}\s*$"
 _LEADING_ZERO = re.compile("0[0-9]+")
 
 
-def writer_drops_cells(heading: Heading, grids: Iterable[Grid]) -> bool:
-    """Whether a file, given as its blocks, has so many short rows that they are a habit and no accident.
+def writer_drops_cells(heading: Heading, blocks: Iterable[tuple[Grid, bool]]) -> bool:
+    """Whether a file has so many short rows that they are a habit and no accident.
 
-    Some row must be whole, or nothing shows that the names are over the right columns.
+    Each of its blocks comes with whether it is the last. Some row must be whole, or nothing shows that the
+    names are over the right columns.
     """
     short = whole = 0
     start = heading.start
-    for grid in grids:
+    for grid, is_last in blocks:
         occupied = start + np.flatnonzero(~grid.empty_rows()[start:])
+        if is_last:
+            occupied = np.setdiff1d(occupied, find_footnotes(grid, occupied, heading), assume_unique=True)
         is_short = grid.widths[occupied] < heading.row_width
         short += int(np.count_nonzero(is_short))
         whole += int(np.count_nonzero(~is_short))

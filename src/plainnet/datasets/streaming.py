@@ -127,7 +127,7 @@ class TableStream:
 
         @cache
         def drops_cells() -> bool:
-            return writer_drops_cells(heading, (read() for read, _ in text))
+            return writer_drops_cells(heading, ((read(), is_last) for read, is_last in text))
 
         def body_of(grid: Grid, is_first: bool, is_last: bool) -> Body:
             body = read_body(grid, heading, drops_cells, is_first, is_last)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from plainnet.io.arff_rows import QUOTED, read_values, refuse_first, unquoted
@@ -42,11 +43,7 @@ def read_arff(file: SourceFile) -> Frame:
     require(attributes, "The file is not ARFF: it has no @attribute line.")
     check_table_size(body.count("\n"), len(attributes), file.size)
     rows, values = read_values(body, header.count("\n") + 1, len(attributes))
-    by_attribute = values.partition_by("attribute", as_dict=True)
-    columns = [
-        _column(attribute, by_attribute.get((at,), values.clear()), rows["line"])
-        for at, attribute in enumerate(attributes)
-    ]
+    columns = _columns(attributes, values, rows["line"])
     *names, weight_name = usable_names([attribute.name for attribute in attributes] + [_WEIGHT_COLUMN])
     notations = {
         name: Notation(date_format=attribute.dates.polars_format)
@@ -75,13 +72,20 @@ def _attribute(name: str, kind: str) -> Attribute:
     return Attribute(name, pl.String)
 
 
-def _column(attribute: Attribute, values: pl.DataFrame, lines: pl.Series) -> pl.Series:
-    """One attribute's cells, in its declared type. `lines` has each row's line."""
-    cells = pl.repeat(attribute.left_out, len(lines), dtype=pl.String, eager=True)
-    cells = cells.scatter(values["row"], values["text"])
+def _columns(attributes: list[Attribute], values: pl.DataFrame, lines: pl.Series) -> list[pl.Series]:
+    """Each attribute's cells, in its declared type. `lines` has each row's line."""
+    # All the cells are placed in one series, column after column, since there may be thousands of columns.
+    height = len(lines)
+    left_out = pl.Series([attribute.left_out for attribute in attributes], dtype=pl.String)
+    cells = left_out.gather(np.repeat(np.arange(len(attributes), dtype=np.uint32), height))
+    cells = cells.scatter(values["attribute"] * height + values["row"], values["text"])
+    return [_typed(each, cells.slice(at * height, height), lines) for at, each in enumerate(attributes)]
+
+
+def _typed(attribute: Attribute, cells: pl.Series, lines: pl.Series) -> pl.Series:
     typed = attribute.dates.read(cells) if attribute.dates else cells.cast(attribute.dtype, strict=False)
-    unfit = pl.DataFrame({"line": lines, "cell": cells}).filter(typed.is_null() & cells.is_not_null())
-    if unfit.height:
+    if typed.null_count() > cells.null_count():
+        unfit = pl.DataFrame({"line": lines, "cell": cells}).filter(typed.is_null() & cells.is_not_null())
         declared = f"a date like {attribute.dates.java}" if attribute.dates else "a number"
         refuse_first(
             unfit, f"{attribute.name!r} is declared as {declared}, but is {listed([unfit['cell'][0]])}"

@@ -33,6 +33,7 @@ class _Rows:
     """Well-quoted text, and where its rows lie."""
 
     data: bytes
+    quotes: np.ndarray  # their positions
     line_starts: np.ndarray  # (lines + 1,): each line's first byte, and then the end of the data
     first_lines: np.ndarray  # (rows + 1,): each row's first line, from 0, and then the count of lines
     widths: np.ndarray  # (rows,): each row's count of cells
@@ -67,7 +68,7 @@ def find_separator(data: bytes, options: ReadOptions, tabs: bool) -> str:
     separator = likeliest_separator(lines, tabs)
     if separator != NO_SEPARATOR and lines[0].strip():
         rows = _scan(top, separator)
-        if is_one_column(rows.first_lines[:-1] + 1, rows.widths, options.header_row):
+        if is_one_column(lines, separator, rows.first_lines[:-1], rows.widths, options.header_row):
             separator = NO_SEPARATOR
     some_tabs = separator == "\t" and not tabs and _SPACED_NUMBERS.search(top[:200].partition(b"\t")[0])
     if separator == NO_SEPARATOR or some_tabs:
@@ -174,7 +175,7 @@ def _find_rows(data: bytes, separator: str) -> _Rows:
     # A newline or separator is part of a cell if an odd number of quotes come before it.
     first_lines = np.flatnonzero(np.searchsorted(quotes, line_starts) % 2 == 0)
     widths = _count_cells(data, line_starts[first_lines[:-1]], quotes, ord(separator))
-    return _Rows(data, line_starts, first_lines, widths)
+    return _Rows(data, quotes, line_starts, first_lines, widths)
 
 
 def _is_punctuation(separator: str) -> bool:
@@ -191,6 +192,9 @@ def _rows_that_swallow(rows: _Rows, separator: str) -> list[int]:
     punctuation = _is_punctuation(separator)
     least = rows.widths.clip(2) if punctuation else 2
     doubtful = (lasts > firsts) & (line_widths[firsts] >= least) & (line_widths[lasts] >= least)
+    # Those two lines must also be alike, unless other quoted cells hide some of their separators.
+    quote_counts = np.diff(np.searchsorted(rows.quotes, rows.line_starts[rows.first_lines]))
+    doubtful &= (line_widths[firsts] == line_widths[lasts]) | (quote_counts > 2)
     return [
         row
         for row in np.flatnonzero(doubtful).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 QUOTE, NEWLINE = ord('"'), ord("\n")
 
 _QUOTED_CELL = re.compile(rb'"[^"]*+(?:""[^"]*+)*+"')
-_STARTS_AS_NUMBER = re.compile(rb"\s*[-+.$]?[0-9]")
+_DIGIT = re.compile(rb"[0-9]")
 
 
 def well_quoted(codes: np.ndarray, quotes: np.ndarray, separator: int) -> bool:
@@ -61,15 +61,15 @@ def swallows_rows(row: bytes, separator: bytes, punctuation: bool) -> bool:
     # Two lines of a real cell can be alike by chance, but are then seldom as wide as the table.
     if len(lines) == 2 and width != len(as_one):
         return False
-    return 2 * sum(_resembles(cells, as_one) for cells in lines) > len(lines)
-
-
-def _resembles(cells: list[bytes], row: list[bytes]) -> bool:
-    """Whether a line is written as the row is: with no space after a separator, and its numbers in place."""
-    padded = any(cell.startswith(b" ") for cell in row[1:])
-    if not padded and not any(cell[:1].strip() for cell in cells[1:]):
+    # Prose has a space or a line's end after its commas.
+    if _is_tight(as_one) and 2 * sum(map(_is_tight, lines)) <= len(lines):
         return False
-    if len(cells) != len(row):
-        return True
-    in_place = [cell for cell, own in zip(cells, row, strict=True) if _STARTS_AS_NUMBER.match(own)]
-    return not in_place or any(map(_STARTS_AS_NUMBER.match, in_place))
+    # Rows have digits in the same columns.
+    numeric = [at for at, cell in enumerate(as_one) if _DIGIT.search(cell)] if width == len(as_one) else []
+    whole = (cells for cells in lines if len(cells) == width)
+    return not numeric or sum(any(_DIGIT.search(cells[at]) for at in numeric) for cells in whole) > 1
+
+
+def _is_tight(cells: list[bytes]) -> bool:
+    """Whether a value follows some separator at once."""
+    return any(cell[:1].strip() for cell in cells[1:])

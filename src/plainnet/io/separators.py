@@ -38,10 +38,18 @@ def likeliest_separator(lines: list[str], tabs: bool) -> str:
     present = [separator for separator in _SEPARATORS if separator in sample]
     if tabs and "\t" in present:
         return "\t"
-    if not any(s in lines[0] for s in present) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
+    plain_start = not any(separator in lines[0] for separator in present)
+    if plain_start and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
         return NO_SEPARATOR
     if len(present) < 2:
         return present[0] if present else NO_SEPARATOR
+    # Commas further down may be prose or decimal marks, if the names have only another separator.
+    names = lines[2] if plain_start and len(lines) > 2 and not lines[1] else lines[0]
+    among_names = [separator for separator in present if separator in names]
+    if len(among_names) == 1 and (only := among_names[0]) != "," and f"{only} " not in names:
+        as_wide = sum(line.count(only) == names.count(only) for line in lines)
+        if as_wide > 2:
+            return only
     import clevercsv
 
     dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=present)
@@ -50,13 +58,27 @@ def likeliest_separator(lines: list[str], tabs: bool) -> str:
     return dialect.delimiter or NO_SEPARATOR
 
 
-def is_one_column(lines: np.ndarray, widths: np.ndarray, header_row: int | None) -> bool:
-    """Whether the separators are only punctuation under a single heading, as in a list of sentences."""
+def is_one_column(
+    lines: list[str], separator: str, first_lines: np.ndarray, widths: np.ndarray, header_row: int | None
+) -> bool:
+    """Whether the separators are only punctuation under a single heading, as in a list of sentences.
+
+    `lines` are the file's first. Each row has its first line, from 0, and its count of cells.
+    """
     if header_row is not None:
-        return widths[lines == header_row].tolist() == [1]
+        return widths[first_lines == header_row - 1].tolist() == [1]
     top = widths[:TOP_ROWS]
-    several = top[top > 1]
-    if top[0] > 1 or len(several) == 0:
+    first_split = int(np.argmax(top > 1))
+    if first_split == 0:
         return bool(top[0] == 1)
-    alike = np.bincount(several).max()
-    return bool(alike < 2 or alike < 0.7 * len(several) or 2 * alike < len(top) - np.argmax(top > 1))
+    # Else the first line may be a title, over a table whose rows are mostly of one width.
+    below, split = top[first_split:], top[top > 1]
+    alike = np.bincount(split).max()
+    if alike >= 2 and alike >= 0.7 * len(split) and 2 * alike >= len(below):
+        return False
+    # Rows may also end early. Their names are then on the widest line, and are not written as prose.
+    if first_lines[first_split] >= len(lines):
+        return True
+    above, names = lines[first_lines[first_split] - 1 :][:2]
+    are_names = below[0] == below.max() and below[0] in below[1:] and f"{separator} " not in names
+    return not (are_names and (not above.strip() or len(split) >= 0.9 * len(below)))
