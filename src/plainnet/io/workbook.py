@@ -54,6 +54,7 @@ def read_workbook(file: SourceFile) -> Grid:
     except (
         *(CalamineError, XLRDError, zipfile.BadZipFile, zlib.error, struct.error, ParseError),
         *(pl.exceptions.PolarsError, EOFError, RuntimeError, LookupError, ValueError, OverflowError),
+        AssertionError,  # with which xlrd checks a sheet's records
     ) as error:
         raise InputError(f"The workbook is damaged or cut short: {error}") from error
     left = sheet.start[1] if sheet.start else 0
