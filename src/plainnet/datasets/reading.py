@@ -19,12 +19,12 @@ from plainnet.columns.photos import FILE
 from plainnet.columns.schema import Column
 from plainnet.datasets.streaming import TableStream
 from plainnet.io.cells import each_column, filled_count, trimmed
-from plainnet.io.delimited import how_separated
-from plainnet.io.formats import XLSX, find_format
+from plainnet.io.formats import WORKBOOK, find_format
 from plainnet.io.frames import CellTypeError, Frame, Given, from_table, from_values
 from plainnet.io.notation import LOCAL_TIME, PLAIN, DecimalMark, Notation
 from plainnet.io.noted_frame import with_notations
 from plainnet.io.options import ReadOptions
+from plainnet.io.separators import how_separated
 from plainnet.io.source_file import SourceFile
 from plainnet.io.sources import table_files, table_suffix
 from plainnet.io.unpacking import read_bytes
@@ -63,7 +63,7 @@ def read_table(
 ) -> pl.DataFrame:
     """Read a file, gzipped or not, as a typed Polars frame.
 
-    It may be CSV or other delimited text, XLSX, Parquet, JSON Lines, ARFF, Stata, SPSS or SAS.
+    It may be CSV or other delimited text, a workbook, Parquet, JSON Lines, ARFF, Stata, SPSS or SAS.
     Every option overrides something that is otherwise found from the file.
 
     Parameters
@@ -73,7 +73,7 @@ def read_table(
     sheet : str or int, optional
         A workbook's sheet, by name or counted from 1.
     encoding : str, optional
-        Needed for anything but UTF-8, UTF-16 and Windows-1252.
+        Such as "cp1251".
     separator : str, optional
     header_row : int, optional
         The line that names the columns, counted from 1.
@@ -93,6 +93,7 @@ def read_table(
     polars.DataFrame
         Numbers are Int64 or Float64, dates are Date or Datetime, and the rest are String. A gap is null.
         Times of day and durations are numbers of seconds. The paths of images are made absolute.
+        Times with an offset are in UTC. The frame remembers how its cells were written, for `fit` to store.
 
     Raises
     ------
@@ -192,17 +193,17 @@ def _read(path: Path, options: ReadOptions) -> Cells:
     require(data, "The file is empty.")
     form = find_format(data, suffix)
     require(
-        form is XLSX or options.sheet is None,
-        f"{option('sheet')} is for XLSX workbooks, and this is not one.",
+        form is WORKBOOK or options.sheet is None,
+        f"{option('sheet')} is for workbooks, and this is not one.",
     )
     file = SourceFile(data, path.stat().st_size or len(data), suffix, options)
     contents = form.read(file)
     if isinstance(contents, Frame):
         return Cells(contents, formats, form.name)
-    table, header = tabulate(contents, options)
+    frame, header = tabulate(contents, options)
     layout = f"{form.name} {how_separated(contents.separator)}" if contents.separator else form.name
     formats = replace(formats, doubt_points=contents.separator == ";")
-    return Cells(from_table(table), formats, f"{layout}, {header}", True)
+    return Cells(frame, formats, f"{layout}, {header}", True)
 
 
 def _without_nan(values: pl.Series) -> pl.Series:
