@@ -12,7 +12,7 @@ import xlwt
 
 from plainnet.datasets.reading import read_cells
 from plainnet.io.notation import Notation
-from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::plainnet.support.errors.PlainnetWarning")
 
@@ -272,8 +272,7 @@ def test_arff_with_no_rows(read):
 
 
 def test_arff_weights_become_a_column(read):
-    with pytest.warns(PlainnetWarning, match='sample_weight="instance_weight"'):
-        table = read(arff(SHOP, "red,1,a,{2.5}\n{1 2}, { 3 } % heavy\nred,3,c"), "a.arff")
+    table = read(arff(SHOP, "red,1,a,{2.5}\n{1 2}, { 3 } % heavy\nred,3,c"), "a.arff")
     assert table.select("size", "instance_weight").rows() == [(1, 2.5), (2, 3), (3, 1)]
 
 

@@ -156,6 +156,8 @@ def type_frame(
                     raise
                 warn(f"{error} It is ignored.")
             cells[name], types[name] = pl.Series(), "ignored"
+    for name in (name for name, own in declared.items() if own.weighs_rows):
+        types.setdefault(name, "ignored")
     typed = infer_columns(cells, types, formats, declared)
     for name, (column, values) in typed.items():
         if frame.named and types.get(name) in (None, "time") and (reason := reason_to_ignore(column, values)):

@@ -18,6 +18,7 @@ from plainnet.datasets.reader import (
     checked_weights,
     feature_types,
     report_skipped,
+    with_own_weights,
     with_some_weight,
 )
 from plainnet.datasets.reading import Cells
@@ -27,6 +28,7 @@ from plainnet.datasets.tags import Tags, column_or_lists
 from plainnet.datasets.targets import from_values
 from plainnet.io.frames import Frame, as_frame, from_vector
 from plainnet.io.names import find_name
+from plainnet.io.noted_frame import NotedFrame
 from plainnet.io.options import Roles, SplitBy
 from plainnet.support.errors import InputError, require, warn
 
@@ -68,6 +70,8 @@ def read_dataset(
             X, target_columns(y), choices, "classification" if classification else "regression", roles
         )
 
+    if isinstance(X, NotedFrame) and sample_weight is None and schema is None:
+        roles = with_own_weights(roles, _named_frame(X, "X"), resolve_types(column_types, X.columns))
     _warn_of_other_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
     X, y, column_types, frame = _take_named_columns(X, y, column_types, roles)
     table = (

@@ -4,7 +4,7 @@ Python's arguments, a file's cells and a stream's chunks differ only in how thei
 decoded. All end in `assemble`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,8 +23,9 @@ from plainnet.datasets.reading import Cells
 from plainnet.datasets.targets import TargetCells, TargetReader, Targets, from_cells, target_cells
 from plainnet.io.frames import CellTypeError, Frame
 from plainnet.io.names import find_name, looks_like_id
+from plainnet.io.notation import PLAIN, ROW_WEIGHTS
 from plainnet.io.options import NO_ROLES, ColumnChoices, Roles
-from plainnet.support.errors import InputError, require, warn
+from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.wording import counted, listed, option
 
 
@@ -76,6 +77,15 @@ def _find_ids(frame: Frame, schema: Schema, rows: np.ndarray) -> pl.Series | Non
     return None
 
 
+def with_own_weights(roles: Roles, frame: Frame, taken: Collection[str]) -> Roles:
+    """The roles with the weights that a file declares, unless there are others or the column is `taken`."""
+    declared = [name for name in frame.names if frame.notations.get(name, PLAIN).weighs_rows]
+    if roles.weight or not declared or declared[0] in taken:
+        return roles
+    notice(f"The rows are weighted as their file says. To weigh them alike, drop the column {declared[0]!r}.")
+    return replace(roles, weight=declared[0])
+
+
 def feature_types(
     choices: ColumnChoices, columns: Sequence[str], targets: Sequence[str], roles: Roles
 ) -> dict[str, ColumnType]:
@@ -108,8 +118,9 @@ def read_training_cells(
     """
     columns = [target_cells(cells, target) for target in targets]
     names = [name for name, _, _ in columns]
-    types = feature_types(choices, cells.frame.names, names, roles)
     chosen = chosen_types(choices, cells.frame.names)
+    roles = with_own_weights(roles, cells.frame, [*names, *chosen])
+    types = feature_types(choices, cells.frame.names, names, roles)
     answers = from_cells(
         columns, _kind_of_task(task, {name: chosen.get(name) for name in names}), roles.tag_separator
     )
@@ -213,7 +224,10 @@ class Reader:
         targets = self._targets.read(columns)
         if self.training:
             targets = self._targets.only_known(targets)
-        data = assemble(table, targets, cells, Roles(self.expected.weight))
+        weight = self.expected.weight
+        if weight == ROW_WEIGHTS and cells and weight not in cells.frame.names:
+            weight = None
+        data = assemble(table, targets, cells, Roles(weight))
         new_classes = tuple(self._targets.new_classes) if targets.new_class_rows else ()
         return data, Counts(data.name, table.length, len(targets.y), targets.new_class_rows, new_classes)
 

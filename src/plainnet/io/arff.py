@@ -11,18 +11,17 @@ from plainnet.io.frames import Frame
 from plainnet.io.java_dates import DatePattern, date_pattern
 from plainnet.io.limits import check_table_size
 from plainnet.io.names import usable_names
-from plainnet.io.notation import Notation
+from plainnet.io.notation import ROW_WEIGHTS, Notation
 from plainnet.io.source_file import SourceFile
 from plainnet.io.unpacking import to_utf8
-from plainnet.support.errors import InputError, require, warn
-from plainnet.support.wording import either, listed
+from plainnet.support.errors import InputError, require
+from plainnet.support.wording import listed
 
 _DATA = re.compile(r"(?im)^[ \t]*+@data\b.*\n?")
 _ATTRIBUTE = re.compile(rf"(?im)^[ \t]*+@attribute[ \t]*+({QUOTED}|[^\s{{]*+)[ \t]*+(.*)")
 _FIRST_LEVEL = re.compile(rf"{{\s*({QUOTED}|[^\s,}}]*)")
 _DATE = re.compile(rf"(?i)date\b\s*({QUOTED}|[^%]*)")
 _DEFAULT_DATE_PATTERN = "yyyy-MM-dd'T'HH:mm:ss"
-_WEIGHT_COLUMN = "instance_weight"
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def read_arff(file: SourceFile) -> Frame:
     check_table_size(body.count("\n"), len(attributes), file.size)
     rows, values = read_values(body, header.count("\n") + 1, len(attributes))
     columns = _columns(attributes, values, rows["line"])
-    *names, weight_name = usable_names([attribute.name for attribute in attributes] + [_WEIGHT_COLUMN])
+    *names, weight_name = usable_names([attribute.name for attribute in attributes] + [ROW_WEIGHTS])
     notations = {
         name: Notation(date_format=attribute.dates.polars_format)
         for name, attribute in zip(names, attributes, strict=True)
@@ -53,11 +52,7 @@ def read_arff(file: SourceFile) -> Frame:
     if (weights := rows["weight"].fill_null(1)).ne(1).any():
         names.append(weight_name)
         columns.append(weights)
-        use = either(f'sample_weight="{weight_name}"', f"--weight {weight_name}")
-        warn(
-            f"The rows' weights are given as the column {weight_name!r}. To train with them, pass {use}; "
-            "otherwise that column is a feature like any other."
-        )
+        notations[weight_name] = Notation(weighs_rows=True)
     return Frame(names, rows.height, columns.__getitem__, notations=notations)
 
 

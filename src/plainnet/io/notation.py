@@ -7,6 +7,7 @@ DecimalMark = Literal[".", ","]
 
 # The units of times of day and durations. They say what a cell of two fields is, such as 12:30.
 HOURS, MINUTES = CLOCK_UNITS = ("h:mm:ss", "m:ss")
+ROW_WEIGHTS = "instance_weight"  # the name of such a column. A file whose weights are all 1 has none
 FEW = 0.05  # the share of a column's cells that may be slips
 LOCAL_TIME = "local"  # the `zone` of times that are known to have none
 
@@ -20,6 +21,7 @@ class Notation:
     unit: str = ""  # the currency sign, percent sign or unit that cells may carry; or a clock's layout
     shares: bool = False  # the values are shares that are shown as percents, so "25%" is 0.25
     flagged: bool = False  # letters after a number are a statistical office's flags, as in "12.5 b"
+    weighs_rows: bool = False  # they are the weights that the file gives its rows, and no feature
     # Dates
     date_format: str = ""  # in strftime's notation; empty if they did not come as text
     first_year: int = 1970  # a year of two digits is one of the hundred from this on
