@@ -32,7 +32,8 @@ def conform_columns(
     """The numbers, Unix seconds, strings or images of each column, from the frame's cells at its position."""
     names = [frame.names[position] for position in positions]
     if formats.file is not None:
-        columns = formats.file.as_written(columns, names, formats)
+        by_name = formats.file.as_written(dict(zip(names, columns, strict=True)), frame, formats)
+        columns = [by_name[name] for name in names]
     values = []
     for column, position, name in zip(columns, positions, names, strict=True):
         with naming_column(name):

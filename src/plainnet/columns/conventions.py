@@ -1,6 +1,6 @@
 """What is known of a whole file, and which decimal mark and order of dates a later file has."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -61,7 +61,8 @@ class WholeFile:
 
     def __init__(self, chunks: Callable[[], Iterable[Frame]]) -> None:
         self._chunks = chunks
-        self._settled: dict[tuple[Column, ...], list[Column]] = {}
+        self._settled: dict[tuple[Column, ...], dict[str, Column]] = {}
+        self._marked: set[tuple[Column, ...]] = set()  # those whose decimal marks are settled too
 
     @cached_property
     def _first_chunks(self) -> list[Frame]:
@@ -77,14 +78,21 @@ class WholeFile:
         parts = [_column(chunk, name).head(_FIRST_ROWS).to_frame("cells") for chunk in self._first_chunks]
         return pl.concat(parts, how="vertical_relaxed").to_series().head(_FIRST_ROWS).alias("")
 
-    def as_written(self, columns: Sequence[Column], names: Sequence[str], formats: Formats) -> list[Column]:
-        """A model's columns, with this file's decimal mark and order of dates. It calls them by `names`."""
-        key = tuple(columns)
+    def as_written(self, columns: dict[str, Column], chunk: Frame, formats: Formats) -> dict[str, Column]:
+        """A model's columns, by this file's names for them, with this file's notation.
+
+        `chunk` is the rows that are about to be read. Whole numbers need no pass over the file.
+        """
+        key = tuple(columns.values())
         if key not in self._settled:
-            by_name = dict(zip(names, columns, strict=True))
-            by_name |= self._settle(_DECIMAL, by_name, formats.decimal)
-            by_name |= self._settle(_ORDER, by_name, formats.date_format)
-            self._settled[key] = [self._with_own_unit(name, column) for name, column in by_name.items()]
+            changed = self._settle(_ORDER, columns, formats.date_format)
+            self._settled[key] = {
+                name: self._with_own_unit(name, own) for name, own in (columns | changed).items()
+            }
+        numbers = (name for name, column in columns.items() if column.type == "number")
+        if key not in self._marked and any(_has_marks(_column(chunk, name)) for name in numbers):
+            self._settled[key] |= self._settle(_DECIMAL, self._settled[key], formats.decimal)
+            self._marked.add(key)
         return self._settled[key]
 
     def _with_own_unit(self, name: str, column: Column) -> Column:
@@ -140,6 +148,13 @@ class WholeFile:
             for name in evidence:
                 evidence[name] += question.evidence_in(_column(chunk, name).cast(pl.String))
         return evidence
+
+
+def _has_marks(cells: pl.Series) -> bool:
+    """One long string is searched in a third of the time that its cells would take."""
+    if cells.dtype != pl.String:
+        return False
+    return any(some.str.join("").str.contains("[.,]").any() for some in (cells.head(100), cells))
 
 
 def _is_written_out(cells: pl.Series) -> bool:

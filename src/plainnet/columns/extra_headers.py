@@ -8,7 +8,6 @@ import numpy as np
 
 from plainnet.columns.figures import figure_columns, is_figure, is_word, words_among
 from plainnet.columns.heading import Heading
-from plainnet.io.cells import trimmed
 from plainnet.io.grid import BadRow, Grid, Row
 from plainnet.io.names import plain
 from plainnet.support.wording import option
@@ -35,7 +34,7 @@ def repeated_headers(grid: Grid, keep: np.ndarray, heading: Heading) -> Iterator
     names = {at: plain(name) for at, name in enumerate(heading.names) if name}
     if len(names) < 2:
         return
-    alike = trimmed(grid.cells.to_series(heading.lead)).eq_missing(heading.names[heading.lead])
+    alike = grid.trimmed(heading.lead).eq_missing(heading.names[heading.lead])
     for row in np.flatnonzero(alike.to_numpy() & keep).tolist():
         cells = grid.row(row)
         if 2 * sum(plain(cells[at]) == name for at, name in names.items()) > len(names):

@@ -11,7 +11,6 @@ import polars as pl
 from plainnet.columns.figures import is_word
 from plainnet.columns.heading import Heading
 from plainnet.columns.inference import figures_in
-from plainnet.io.cells import trimmed
 from plainnet.io.grid import TOP_ROWS, BadRow, Grid, Row
 from plainnet.io.notation import DecimalMark
 
@@ -26,7 +25,7 @@ _FAULT = "looks like a totals row"
 
 def subtotals(grid: Grid, keep: np.ndarray, heading: Heading) -> Iterator[BadRow]:
     """The rows of figures that are labelled Subtotal, among those that `keep` marks."""
-    labelled = trimmed(grid.cells.to_series(heading.lead)).eq_missing("Subtotal")
+    labelled = grid.trimmed(heading.lead).eq_missing("Subtotal")
     for row in np.flatnonzero(labelled.to_numpy() & keep).tolist():
         if sum(map(is_word, grid.row(row))) == 1:
             yield row, _FAULT

@@ -30,6 +30,7 @@ class Grid:
     last_line: int = 0  # of a text file, on which its last row ends
     ends_within_line: bool = False  # as a file that was cut off does
     notations: Mapping[int, Notation] = field(default_factory=dict)  # what the file declares, by column
+    _trimmed: dict[int, pl.Series] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def top_count(self) -> int:
@@ -44,13 +45,19 @@ class Grid:
     def row(self, at: int) -> Row:
         return self.rows(at, 1)[0]
 
+    def trimmed(self, column: int) -> pl.Series:
+        """A column without its padding. Several checks read the first, so it is kept."""
+        if column not in self._trimmed:
+            self._trimmed[column] = trimmed(self.cells.to_series(column))
+        return self._trimmed[column]
+
     def blank(self, column: int, rows: np.ndarray) -> np.ndarray:
         """For each of these rows, whether its cell in this column is empty."""
         return is_blank(self.cells.to_series(column).gather(rows)).to_numpy()
 
     def empty_rows(self) -> np.ndarray:
         """For each row, whether all its cells are empty."""
-        rows = is_blank(self.cells.to_series(0)).arg_true().to_numpy()
+        rows = (self.trimmed(0).fill_null("") == "").arg_true().to_numpy()
         for column in range(1, self.cells.width):
             if not len(rows):
                 break
