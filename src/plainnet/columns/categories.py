@@ -61,7 +61,7 @@ def level(cell: str, column: Column) -> str | None:
 
 def loose_spelling(level: str) -> str:
     """A level without its letter case and spacing, and without a program's way of writing a time or float."""
-    spelling = "".join(level.casefold().split())
+    spelling = "".join(level.casefold().strip("\0").split())
     if moment := _MOMENT.fullmatch(spelling):
         return moment[1] + (moment[2] or "")
     return repr(float(spelling)) if _SAME_FLOAT.fullmatch(spelling) else spelling

@@ -11,13 +11,14 @@ import numpy as np
 
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder
-from plainnet.encoders.categories import CategoryEncoder, Levels, OneHotEncoder
+from plainnet.encoders.categories import CategoryEncoder, Levels
 from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
 from plainnet.encoders.exposure import ExposureEncoder
 from plainnet.encoders.gaps import GapEncoder
 from plainnet.encoders.ledgers import KEY_BASE
 from plainnet.encoders.numbers import CLIP, LARGEST_SCALED, NumberEncoder, Scaler
+from plainnet.encoders.one_hot import OneHotEncoder
 from plainnet.encoders.pixels import PixelEncoder
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.seasons import SeasonEncoder
