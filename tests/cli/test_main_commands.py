@@ -92,6 +92,7 @@ def test_fit_finds_the_task_and_beats_the_constant_guess(plainnet, model, table,
     result = plainnet(
         "fit", "data.parquet", "--target", target, "--model", model, "--json", "--out", "m"
     ).json
+    assert (result.pop("positive", None) is not None) == (task == "binary")
     assert list(result) == ["task", "rows", "metrics", "baseline", "seconds"]
     assert (result["task"], result["rows"], list(result["metrics"])) == (task, 300, names)
     assert result["metrics"][error] < 0.8 * result["baseline"][error]

@@ -46,7 +46,8 @@ def test_a_signal_that_is_only_a_leak_scores_at_chance(plainnet):
     def auc(*flags):
         return plainnet(*FIT, "--json", "--test-fraction", 0.4, *flags).json["metrics"]["auc"]
 
-    assert auc() > 0.8
+    assert auc("--categorical", "patient") > 0.8
+    assert auc() == pytest.approx(0.5, abs=0.13)
     assert auc("--group-by", "patient") == pytest.approx(0.5, abs=0.13)  # 3 standard errors of 160 units
     assert auc("--time-by", "day") == pytest.approx(0.5, abs=0.13)
 

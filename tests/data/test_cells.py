@@ -115,7 +115,7 @@ def test_a_statistical_offices_flags_are_no_part_of_its_numbers(flags, mark):
         ["12E3", "1E5", "7E2", "44E1"],
         ["1E5", "7E2", "3E1", "4512"],
         ["+4412345678", "+3312345678"],
-        [*map(str, range(300, 500)), *["V57"] * 4, *["E909"] * 3],
+        [*map(str, [*range(300, 400)] * 2), *["V57"] * 4, *["E909"] * 3],
     ],
 )
 def test_codes_that_look_like_numbers_stay_as_written(cells):

@@ -9,7 +9,7 @@ from report_pages import titles
 from tiny_encoders import photo_folder, photos
 
 from plainnet import LogisticRegression, MLPClassifier, compare, read_images, read_table
-from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.support.errors import InputError
 
 
 def test_every_form_of_the_same_photos_gives_the_same_model(tmp_path):
@@ -57,12 +57,14 @@ def test_paths_are_relative_to_their_tables_file(plainnet, tmp_path, slash, view
     assert "007.png does not exist" in plainnet("predict", "m", "data/t.csv").err
 
 
-def test_paths_that_lead_nowhere_are_warned_of():
+def test_paths_that_lead_nowhere_are_refused():
     X = pl.DataFrame(
         {"photo": [f"{'ab'[row % 2]}/{row}.jpg" for row in range(30)], "size": np.arange(30.0) % 7}
     )
-    with pytest.warns(PlainnetWarning, match="names image files, but .* do not exist"):
-        MLPClassifier(epochs=1).fit(X, np.arange(30) % 2)
+    for given in (X, X["photo"].to_list(), X.with_columns(photo="my own photos/" + pl.col("photo"))):
+        with pytest.raises(InputError, match=r"names image files, but .* do not exist"):
+            MLPClassifier(epochs=1).fit(given, np.arange(30) % 2)
+    MLPClassifier(epochs=1, column_types={"photo": "text"}).fit(X, np.arange(30) % 2)
     with pytest.raises(InputError, match="does not exist"):
         MLPClassifier(epochs=1, column_types={"photo": "image"}).fit(X, np.arange(30) % 2)
 
@@ -70,7 +72,7 @@ def test_paths_that_lead_nowhere_are_warned_of():
 def test_held_out_rows_say_whether_pixels_help_a_table():
     images, colours = photos(200)
     X = pd.DataFrame({"photo": images, "size": np.random.default_rng(0).normal(size=200)})
-    for y, winner in ((np.array(colours), "pixels"), (X["size"] > 0, "columns")):
+    for y, winner in ((np.array(colours), "pixels"), (X["size"].to_numpy() > 0, "columns")):
         model = MLPClassifier(random_state=0).fit(X[:150], y[:150])
         assert model.candidates_.sort("weight")["name"][-1] == winner
         assert model.score(X[150:], y[150:]) > 0.9

@@ -100,5 +100,9 @@ def test_quantiles_later_rows_and_text():
 @pytest.mark.parametrize("rows", [3, 25])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_few_rows_or_no_time_still_give_a_model(rows):
-    predicted = BlendRegressor(time_limit=1e-3, random_state=0).fit(X[:rows], X["a"][:rows] + 50).predict(X)
+    predicted = (
+        BlendRegressor(time_limit=1e-3, random_state=0)
+        .fit(X[:rows], X["a"].to_numpy()[:rows] + 50)
+        .predict(X)
+    )
     assert np.abs(predicted - 50).max() < 10

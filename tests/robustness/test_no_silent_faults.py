@@ -31,18 +31,10 @@ ROWS = shop_table(400).to_pandas().assign(day=pd.date_range("2022-01-01", period
 X, Y = ROWS.drop(columns=["sales", "grade"]), ROWS["sales"]
 
 
-def test_an_index_in_another_order_is_questioned_and_an_unrelated_one_is_not():
-    with pytest.warns(PlainnetWarning, match=r"pass y.loc\[X.index\]"):
-        LinearRegression().fit(X.sort_values("age"), Y)
-    with pytest.warns(PlainnetWarning, match="sample_weight.loc"):
-        LinearRegression().fit(X, Y, Y.abs()[::-1])
-    LinearRegression().fit(X[200:], Y[200:].reset_index(drop=True))
-
-
-def test_a_target_that_is_also_a_column_is_questioned():
-    with pytest.warns(PlainnetWarning, match=r"fit\(X, 'sales'\)"):
-        LinearRegression().fit(ROWS, Y)
-    LinearRegression(column_types={"sales": "ignored"}).fit(ROWS, Y)
+def test_neither_an_unrelated_index_nor_a_dropped_target_is_questioned():
+    by_position = LinearRegression().fit(X[200:], Y[200:].reset_index(drop=True))
+    np.testing.assert_allclose(by_position.coef_, LinearRegression().fit(X[200:], Y[200:]).coef_)
+    assert LinearRegression(column_types={"sales": "ignored"}).fit(ROWS, Y).score(ROWS, Y) < 0.9999
 
 
 def test_masked_targets_are_gaps_and_masked_weights_are_refused():

@@ -31,7 +31,9 @@ TABLE = pl.DataFrame({"x": np.linspace(0, 1, 60), "kind": ["a", "b", "c"] * 20})
 @pytest.fixture(scope="module")
 def model_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "m.plainnet"
-    MLPClassifier(epochs=1, members=1, hidden_layer_sizes=(4,)).fit(TABLE, TABLE["x"] > 0.5).save(path)
+    MLPClassifier(epochs=1, members=1, hidden_layer_sizes=(4,)).fit(TABLE, TABLE["x"].alias("y") > 0.5).save(
+        path
+    )
     return path
 
 
@@ -190,4 +192,4 @@ def test_too_many_classes_or_weights_are_refused():
     with pytest.raises(InputError, match="limit is 10,000"):
         MLPClassifier().fit(np.zeros((20_002, 1)), np.arange(20_002) // 2)
     with pytest.raises(InputError, match="100,000,000"):
-        MLPRegressor(hidden_layer_sizes=(100_000, 100_000)).fit(TABLE, TABLE["x"])
+        MLPRegressor(hidden_layer_sizes=(100_000, 100_000)).fit(TABLE, TABLE["x"].alias("y"))

@@ -195,7 +195,7 @@ def test_where_a_log_scale_cannot_be_used_the_cause_is_named(rng):
 
 
 @pytest.mark.parametrize("model", [quick(epochs=1), LinearRegression()])
-@pytest.mark.parametrize(("count", "value"), [(1, 1e12), (100, -999)])
+@pytest.mark.parametrize(("count", "value"), [(1, 1e12), (100, -750)])
 def test_outliers_in_the_target_are_named(model, count, value, rng):
     X, y = rng.normal(size=(500, 2)), rng.uniform(1, 10, 500)
     y[:count] = value

@@ -14,6 +14,7 @@ from plainnet.datasets.reader import Expected
 from plainnet.datasets.resampling import check_given_split, split_off_test
 from plainnet.datasets.scan import open_scan
 from plainnet.datasets.scanned import scan_dataset, scan_for_scoring
+from plainnet.datasets.target_checks import require_no_missing_codes
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, Streaming
@@ -64,6 +65,7 @@ def open_split(
     file: TrainingFile, test: Path | float, seed: int, refit: bool, checkpoint: Checkpoint
 ) -> Split:
     """Training and test rows, loaded or streamed. `test` is a file, or a share of the rows."""
+    file = replace(file, roles=replace(file.roles, settled=checkpoint.settled()))
     paths = [file.path, test] if isinstance(test, Path) else [file.path]
     goes_on_loaded = file.streaming.wanted is None and checkpoint.was_loaded(file.roles.by is not None)
     streams = not goes_on_loaded and should_stream(file.streaming, *paths)
@@ -128,6 +130,7 @@ def fit_and_score(
     parameters: Parameters, split: Split, runtime: Runtime, checkpoint: Checkpoint
 ) -> Fitted | None:
     """In a team, only the first process has a result. The others help it to score only a stream."""
+    require_no_missing_codes(getattr(parameters, "loss", None), split.train, split.test)
     start = time.perf_counter()
     scored = kept = fit_by(parameters, lambda: (split.train, None), runtime, checkpoint).model
     if everything := split.everything:
@@ -155,6 +158,7 @@ def score_file(
         data = scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected)
     else:
         data = load_for_scoring(path, reading, expected)
+    require_no_missing_codes(getattr(estimator, "loss", None), None, data)
     return _score(estimator.model_, data, getattr(estimator, "n_jobs", None))
 
 

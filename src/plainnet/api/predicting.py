@@ -21,7 +21,7 @@ from plainnet.io.cells import trimmed
 from plainnet.io.names import find_name
 from plainnet.io.options import ReadOptions, Streaming
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.target import Target, with_threshold
+from plainnet.model.target import Target, require_positive, with_threshold
 from plainnet.prediction.columns import prediction_columns
 from plainnet.prediction.predictor import Predictor
 from plainnet.support.errors import require
@@ -68,14 +68,8 @@ def drift_in_file(
 def with_decision(model: Ensemble, threshold: float | None, positive: str | None) -> Ensemble:
     """The model with these in place of its own."""
     target = model.target
-    require(
-        threshold is None
-        or positive is not None
-        or target.positive is not None
-        or target.thresholds
-        or target.is_multilabel,
-        f"{option('threshold')} needs {option('positive')} to name its class.",
-    )
+    if threshold is not None and positive is None and not target.thresholds:
+        require_positive(target, option("threshold"))
     return replace(model, target=with_threshold(target, threshold, positive))
 
 

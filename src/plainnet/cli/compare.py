@@ -43,6 +43,9 @@ def compare(
         str | None,
         Option(metavar="NAME", help="Rank by this, such as mae, auc or f1.  [default: rmse or log_loss]"),
     ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that precision, recall and f1 are about.")
+    ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="Weigh each row by this column.")] = None,
     folds: Annotated[int | None, Option(metavar="K", help="Cross-validate, and so score every row.")] = None,
     test: Test = None,
@@ -84,6 +87,7 @@ def compare(
         labelled.y,
         models=names,
         metric=metric,
+        pos_label=positive,
         folds=folds,
         test_fraction=test_fraction,
         X_test=held_out,

@@ -64,9 +64,9 @@ def show_scores(scores: Mapping[str, Mapping[str, float | None]]) -> None:
 
 
 def decision(target: "Target") -> dict[str, Any]:
-    """For JSON: the positive class and the threshold, if the user chose either."""
+    """For JSON: the positive class and the threshold, if the user chose either or the class is presumed."""
     found: dict[str, Any] = {}
-    if target.is_binary and (target.thresholds or target.positive is not None):
+    if target.is_binary and (target.thresholds or target.positive is not None or target.positive_is_presumed):
         found["positive"] = target.labels[target.positive_class]
     if target.thresholds:
         found["threshold"] = target.thresholds[0] if target.is_binary else list(target.thresholds)
@@ -77,6 +77,8 @@ def show_decision(target: "Target") -> None:
     if target.is_binary:
         name, threshold = target.output_names[target.positive_class], (*target.thresholds, 0.5)[0]
         show(f"\nThe positive class is {name!r}, which is predicted from a probability of {threshold:.4g}.")
+        if target.positive_is_presumed and not target.thresholds:
+            show("The labels do not show which class is meant. To name the other, pass --positive.")
     elif target.thresholds:
         show()
         show_table(

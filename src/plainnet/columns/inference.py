@@ -21,7 +21,6 @@ from plainnet.columns.schema import Column, ColumnType
 from plainnet.columns.slips import accept_slips, are_slips
 from plainnet.io.cells import SAMPLE_SIZE, each_column, filled_count, sample_of, without_gaps
 from plainnet.io.limits import check_cell_length
-from plainnet.io.names import looks_like_id
 from plainnet.io.notation import CLOCK_UNITS, PLAIN, DecimalMark, Notation
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.wording import listed, option
@@ -99,18 +98,6 @@ def figures_in(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     return cast(pl.Series, read_series(cells, Column.of("", "number", notation)).values)
 
 
-def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
-    if values.dtype.is_float():
-        values = values.fill_nan(None)
-    if filled_count(values) == 0:
-        return "is empty"
-    if len(values) >= 5 and column.type not in ("date", "image") and looks_like_id(column.name):
-        fractions = values.dtype.is_float() and (values != values.floor()).any()
-        if not fractions and values.n_unique() == len(values):
-            return "looks like an id (it differs in every row)"
-    return None
-
-
 def _guess(
     name: str, cells: pl.Series, wanted: Wanted | None, formats: Formats, declared: Notation
 ) -> _Draft:
@@ -127,7 +114,7 @@ def _guess(
         wanted = "date" if could_be_times(sample) else "number" if cells.dtype.is_numeric() else None
     if wanted == "number" and cells.dtype.is_numeric():
         return _Draft(name, cells, "number", True, declared)
-    kind = wanted or _type_by_cells(name, sample, is_plain, formats)
+    kind = wanted or _type_by_cells(sample, is_plain, formats)
     return _Draft(name, text, kind, wanted is not None, declared, sample, is_plain)
 
 
@@ -146,12 +133,12 @@ def _type_by_dtype(cells: pl.Series, wanted: Wanted | None) -> ColumnType | None
     return None
 
 
-def _type_by_cells(name: str, sample: pl.Series, is_plain: bool, formats: Formats) -> ColumnType:
+def _type_by_cells(sample: pl.Series, is_plain: bool, formats: Formats) -> ColumnType:
     if sample.is_empty():
         return "category"
     if is_plain and not formats.date_format:
         return "category" if seem_codes(sample) else "number"
-    if seem_photos(name, sample, formats.folder):
+    if seem_photos(sample, formats.folder):
         return "image"
     if 2 * sample.str.contains(r"\d").sum() <= len(sample):
         return _type_of_words(sample)

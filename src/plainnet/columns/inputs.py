@@ -18,8 +18,16 @@ from plainnet.columns.column_readers import FEW_ROWS
 from plainnet.columns.conforming import conform_columns, conform_dicts
 from plainnet.columns.conventions import NO_FORMATS, Formats
 from plainnet.columns.forked import as_python_values, is_forked, require_polars
-from plainnet.columns.inference import Wanted, infer_columns, reason_to_ignore
-from plainnet.columns.photos import FILE, are_alike, as_photos, photo_frame, seem_photos
+from plainnet.columns.identifiers import reason_to_ignore
+from plainnet.columns.inference import Wanted, infer_columns
+from plainnet.columns.photos import (
+    FILE,
+    are_alike,
+    as_photos,
+    photo_frame,
+    require_no_lost_photos,
+    seem_photos,
+)
 from plainnet.columns.pixels import conform_pixels, infer_pixels, with_photo_column
 from plainnet.columns.schema import COLUMN_TYPES, Column, ColumnType, Schema
 from plainnet.columns.table import Table
@@ -59,8 +67,9 @@ def infer_table(
         return _infer_frame(frame, column_types, formats, time)
     if not are_alike(X) and (frame := photo_frame(X)) is not None:
         cells = frame.column(0)
-        if cells.dtype == pl.Object or seem_photos(FILE, cells.drop_nulls(), None):
+        if cells.dtype == pl.Object or seem_photos(cells.drop_nulls(), None):
             return _infer_frame(frame, {FILE: "image"}, formats)
+        require_no_lost_photos(FILE, cells.drop_nulls())
         X = cells.to_list()
     array = as_array(X)
     if holds_strings(array):

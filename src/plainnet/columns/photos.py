@@ -16,7 +16,7 @@ from plainnet.io.cells import PADDING
 from plainnet.io.frames import Frame, is_image
 from plainnet.io.images import SUFFIXES
 from plainnet.io.images.tones import Tones
-from plainnet.support.errors import InputError, require, warn
+from plainnet.support.errors import InputError, require
 from plainnet.support.wording import either, listed
 
 if TYPE_CHECKING:
@@ -31,20 +31,29 @@ _CELL_TYPES = ("obj", "str", "<u", "binary", "large_binary")  # how the names of
 _LOOKED_FOR, _FEWEST_FILES = 20, 6  # fewer distinct names, such as of icons, are a category
 
 
-def seem_photos(name: str, sample: pl.Series, folder: Path | None) -> bool:
-    """Whether these strings, with no gaps, are the paths of image files. An address is never opened."""
-    if 2 * sample.str.contains(_FILE_NAME).sum() <= len(sample) or sample.str.contains("://").any():
-        return False
-    if (distinct := sample.n_unique()) < _FEWEST_FILES and 2 * distinct < len(sample):
-        return False
-    paths = read_photos(sample.unique(maintain_order=True).head(_LOOKED_FOR), folder).drop_nulls()
-    if not (found := any(map(os.path.isfile, paths))):
-        warn(
-            f"Column {name!r} names image files, but {paths[0]!r} and others do not exist, so only the names "
-            "are learnt, and a class's folder among them would give the answer away. Correct the paths, or "
-            f"drop the column. If the names are meant, say so with {either('column_types', '--categorical')}."
+def seem_photos(sample: pl.Series, folder: Path | None) -> bool:
+    """Whether these strings, with no gaps, are the paths of image files that exist."""
+    return any(map(os.path.isfile, _image_paths(sample, folder)))
+
+
+def require_no_lost_photos(name: str, sample: pl.Series) -> None:
+    """Refuse a column of words, with no gaps, that names image files of which none exists."""
+    paths = _image_paths(sample, None)
+    if paths and not any(map(os.path.isfile, paths)):
+        raise InputError(
+            f"Column {name!r} names image files, but {paths[0]!r} and others do not exist. Correct the "
+            "paths, or drop the column. To learn from the names alone, type it as text with "
+            f"{either('column_types', '--text')}; a class's folder among them then gives the answer away."
         )
-    return found
+
+
+def _image_paths(sample: pl.Series, folder: Path | None) -> list[str]:
+    """A few of the paths, if these strings name image files. An address is never opened."""
+    if 2 * sample.str.contains(_FILE_NAME).sum() <= len(sample) or sample.str.contains("://").any():
+        return []
+    if (distinct := sample.n_unique()) < _FEWEST_FILES and 2 * distinct < len(sample):
+        return []
+    return read_photos(sample.unique(maintain_order=True).head(_LOOKED_FOR), folder).drop_nulls().to_list()
 
 
 def read_photos(cells: pl.Series, folder: Path | None) -> pl.Series:

@@ -11,17 +11,19 @@ import polars as pl
 
 from plainnet.comparison.models import Contest, Given, named_models, run_model, suitable_models
 from plainnet.comparison.ranking import Outcome, metric_names, rank
+from plainnet.datasets.arguments import require_same_order
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
 from plainnet.datasets.resampling import check_given_split, cross_validation_folds, testing_fold
-from plainnet.model.target import Target, class_target
+from plainnet.datasets.target_checks import require_no_missing_codes
+from plainnet.model.target import Target, class_target, with_threshold
 from plainnet.rivals.base import read_one_target
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed
-from plainnet.training.advice import advise_on
-from plainnet.training.targets import NO_OPTIONS, fit_target
+from plainnet.training.advice import advise_on, tell_of_positive_class
+from plainnet.training.targets import NO_OPTIONS, TargetOptions, fit_target
 
 _FEW_HELD_OUT = 200
 
@@ -32,6 +34,7 @@ def compare(
     *,
     models: str | Sequence[str] | Mapping[str, Any] | None = None,
     metric: str | None = None,
+    pos_label: Any = None,
     groups: Any = None,
     time_by: str | None = None,
     sample_weight: Any = None,
@@ -53,12 +56,14 @@ def compare(
     X : whatever `MLPClassifier.fit` takes
     y : one target, or the name of a column of X
     models : sequence of str, one string with commas, or dict of name to estimator
-        A dict's values are your own estimators, which get X as you gave it, or the names of ours.
+        A dict's values are your own estimators, unfitted, which get X as you gave it, or the names of ours.
         By default "baseline", "linear", "mlp", "blend" and each rival that suits the data.
         The rivals are "lightgbm",
         "catboost", "tabnet", "tabtransformer", "cnn", "lstm", "rnn" and "transformer".
     metric : str
         The score to rank by, such as "mae", "auc" or "f1". By default RMSE or log loss.
+    pos_label : one of two classes
+        The class that precision, recall and F1 are about. Unless the labels settle it, the rarer.
     groups : (rows,), or the name of a column of X
         No group is split between training and scoring.
     time_by : str
@@ -108,6 +113,7 @@ def compare(
         task=task,
         column_types=column_types,
         seed=random_state,
+        pos_label=pos_label,
         groups=groups,
         time_by=time_by,
         sample_weight=sample_weight,
@@ -138,6 +144,7 @@ def set_up(
     task: str = "auto",
     column_types: Mapping[Any, str] | None = None,
     seed: int = 0,
+    pos_label: Any = None,
     **arguments: Any,
 ) -> Contest:
     """Type the columns and split the rows, once for all models. `arguments` are for `read_dataset`."""
@@ -151,9 +158,14 @@ def set_up(
         isinstance(seed, Integral) and 0 <= seed < 2**32,
         f"random_state must be a whole number, not {seed!r}.",
     )
+    require_same_order(X, y=y)
+    require_same_order(X_test, y_test=y_test)
     data = read_one_target(X, y, task, column_types, **arguments)
-    target, kind = fit_target(data), "classification" if data.classification else "regression"
+    require_no_missing_codes(None, data)
+    target = fit_target(data, options=TargetOptions(pos_label=pos_label))
+    kind = "classification" if data.classification else "regression"
     advise_on(data, NO_OPTIONS)
+    tell_of_positive_class(target)
 
     given, data = [Given(X, y, data)], _numbered(data, target)
     groups = data.groups
@@ -163,6 +175,7 @@ def set_up(
         weight = arguments.get("sample_weight")
         weight = weight if isinstance(weight, str) and weight in getattr(X_test, "columns", ()) else None
         test = read_one_target(X_test, y_test, kind, None, data.table.schema, sample_weight=weight)
+        require_no_missing_codes(None, None, test)
         given.append(Given(X_test, y_test, test))
         splits = [Fold(np.arange(data.rows), data.rows + np.arange(test.rows))]
         data = _with_test_rows(data, _numbered(test, target), target)
@@ -173,6 +186,8 @@ def set_up(
     if scored < _FEW_HELD_OUT and folds is None and X_test is None:
         notice("So few rows can tell few models apart. With folds, every row is scored.")
     ranked = class_target(range(data.y.max() + 1)) if data.classification else target
+    if ranked.is_binary:
+        ranked = with_threshold(ranked, None, target.positive_class)
     return Contest(
         data, splits, ranked, int(seed), "auto", DEFAULT_TRANSFORMER, groups, given, target.classes
     )

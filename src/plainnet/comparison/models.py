@@ -16,6 +16,7 @@ from plainnet.columns.schema import Schema
 from plainnet.comparison.ranking import Outcome
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
+from plainnet.datasets.keys import SplitKeys
 from plainnet.encoders.text import fit_text
 from plainnet.estimators.blend import BlendClassifier, BlendRegressor
 from plainnet.estimators.linear import LinearRegression, LogisticRegression
@@ -39,15 +40,15 @@ class Given:
     y: Any
     data: Dataset
 
-    def take(self, rows: np.ndarray) -> Any:
-        """X without its target, weights and groups, for these rows of `data`."""
+    def take(self, rows: np.ndarray, keys: SplitKeys | None) -> Any:
+        """X without its target, its weights and any column of the groups `keys`, for these rows of `data`."""
         X, data = self.X, self.data
         no_features = [*data.target_names] if isinstance(self.y, str) else []
         no_features += [data.weight_name] if data.weight_name else []
-        if data.keys and data.keys.by.kind == "group" and data.keys.column:
-            no_features.append(data.keys.by.name)
+        if keys and keys.by.kind == "group" and keys.column:
+            no_features.append(keys.by.name)
         if no_features:
-            X = narwhals.from_native(X, eager_only=True).drop(no_features).to_native()
+            X = narwhals.from_native(X, eager_only=True).drop(no_features, strict=False).to_native()
         return _safe_indexing(X, data.row_ids[rows])
 
 
@@ -91,6 +92,12 @@ def named_models(models: str | Sequence[str] | Mapping[str, Any]) -> dict[str, A
                 f"The model {name!r} must be an estimator, with fit and predict, or one of "
                 f"{', '.join(MODELS)}.",
             )
+            require(
+                not _would_lose_its_fit(model),
+                f"The model {name!r} is already fitted, and compare trains each model afresh. To score it as "
+                "it is, call its score(X, y), or wrap it in sklearn.frozen.FrozenEstimator and compare on "
+                "rows that it has not seen. To compare its settings, pass sklearn.base.clone(model).",
+            )
         return {
             str(name): next(iter(named_models([each]))) if isinstance(each, str) else each
             for name, each in models.items()
@@ -102,6 +109,18 @@ def named_models(models: str | Sequence[str] | Mapping[str, Any]) -> dict[str, A
     unknown = [name for name in names if name not in MODELS]
     require(not unknown, f"There is no model {listed(unknown)}. {choices}")
     return dict(zip(names, names, strict=True))
+
+
+def _would_lose_its_fit(model: Any) -> bool:
+    """Whether the user's estimator has been fitted, and is not frozen against being fitted again."""
+    if isinstance(model, str) or type(model).__name__ == "FrozenEstimator":
+        return False
+    if isinstance(model, Pipeline):
+        return _would_lose_its_fit(model.steps[-1][1])
+    for method in ("__sklearn_is_fitted__", "is_fitted"):  # the second is CatBoost's
+        if callable(is_fitted := getattr(model, method, None)):
+            return bool(is_fitted())
+    return any(name.endswith("_") and not name.startswith("_") for name in getattr(model, "__dict__", ()))
 
 
 def suitable_models(schema: Schema) -> list[str]:
@@ -149,8 +168,8 @@ def _run_folds(name: Any, contest: Contest) -> Outcome:
         arguments: dict[str, Any] = {} if seen.weights is None else {"sample_weight": seen.weights}
         if not isinstance(name, str):
             first, last = contest.given[0], contest.given[-1]
-            X, y = first.take(fold.training), first.data.y[fold.training]
-            rows = last.take(fold.validation - (contest.data.rows - last.data.rows))
+            X, y = first.take(fold.training, first.data.keys), first.data.y[fold.training]
+            rows = last.take(fold.validation - (contest.data.rows - last.data.rows), first.data.keys)
             if arguments and isinstance(model, Pipeline):
                 arguments = {f"{model.steps[-1][0]}__sample_weight": seen.weights}
         elif name == "baseline":

@@ -12,12 +12,14 @@ from plainnet.columns.forked import require_polars
 from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, resolve_types
 from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.found_groups import with_found_groups
 from plainnet.datasets.keys import SplitKeys
 from plainnet.datasets.reader import (
     assemble,
     checked_weights,
     feature_types,
     report_skipped,
+    settled_types,
     with_own_weights,
     with_some_weight,
 )
@@ -25,12 +27,13 @@ from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_dataset
 from plainnet.datasets.tags import Tags, column_or_lists
+from plainnet.datasets.target_checks import require_target_apart
 from plainnet.datasets.targets import from_values
 from plainnet.io.frames import Frame, as_frame, from_vector
 from plainnet.io.names import find_name
 from plainnet.io.noted_frame import NotedFrame
-from plainnet.io.options import Roles, SplitBy
-from plainnet.support.errors import InputError, require, warn
+from plainnet.io.options import NOTHING_SETTLED, Roles, Settled, SplitBy
+from plainnet.support.errors import InputError, require
 
 _NO_STREAM = "This needs all the rows at once, so it cannot take scan_table's stream. Use read_table."
 
@@ -48,6 +51,7 @@ def read_dataset(
     model_name: str = "the model",
     tags: Tags | None = None,
     tag_separator: str | None = None,
+    settled: Settled = NOTHING_SETTLED,
 ) -> Dataset:
     """Type X afresh, or hold it to `schema` and `tags`. Rows with no usable target are left out.
 
@@ -55,7 +59,7 @@ def read_dataset(
     """
     if isinstance(X, Dataset):
         return X
-    roles = _roles(sample_weight, groups, time_by, tag_separator)
+    roles = replace(_roles(sample_weight, groups, time_by, tag_separator), settled=settled)
     weight_values = None if roles.weight else sample_weight
     group_values = None if roles.by else groups
     if isinstance(X, TableScan):
@@ -72,8 +76,11 @@ def read_dataset(
 
     if isinstance(X, NotedFrame) and sample_weight is None and schema is None:
         roles = with_own_weights(roles, _named_frame(X, "X"), resolve_types(column_types, X.columns))
-    _warn_of_other_indexes(X, y=y, sample_weight=sample_weight, groups=groups)
+    require_same_order(X, y=y, sample_weight=sample_weight, groups=groups)
     X, y, column_types, frame = _take_named_columns(X, y, column_types, roles)
+    features = as_frame(X) if schema is None else None
+    if features is not None and settled.features:
+        column_types = settled_types(roles, features.names) | resolve_types(column_types, features.names)
     table = (
         infer_table(X, column_types, time=time_by) if schema is None else conform_table(X, schema, model_name)
     )
@@ -86,6 +93,11 @@ def read_dataset(
         data = replace(data, weights=_read_weights(weight_values, table.length)[targets.usable])
     if group_values is not None:
         data = replace(data, keys=_read_groups(group_values, table.length).take(targets.usable))
+    if features is not None and features.named:
+        types = resolve_types(column_types, features.names)
+        require_target_apart(data, types)
+        if settled.finds_groups:
+            data = with_found_groups(data, features, types)
     return with_some_weight(data)
 
 
@@ -148,16 +160,19 @@ def _names_columns(X: Any, y: Any) -> bool:
     return frame is not None and len(y) != frame.length and set(y) <= set(frame.names)
 
 
-def _warn_of_other_indexes(X: Any, **others: Any) -> None:
-    """pandas users may expect rows to be matched by index."""
+def require_same_order(X: Any, **others: Any) -> None:
+    """Refuse a pandas argument that has X's index in another order: its rows can be matched in two ways."""
     for name, other in others.items():
         indexed = hasattr(X, "iloc") and hasattr(other, "iloc") and len(other) == len(X)
-        if indexed and not other.index.equals(X.index) and other.index.isin(X.index).all():
-            warn(
-                f"X and {name} have the same index in different orders, and "
-                "rows are matched by position. "
-                f"To match them by index, pass {name}.loc[X.index]."
+        if indexed and not other.index.equals(X.index) and _have_same_labels(X.index, other.index):
+            raise InputError(
+                f"X and {name} have the same index in different orders. To match their rows by index, pass "
+                f"{name}.loc[X.index]. To match them by position, pass {name}.to_numpy()."
             )
+
+
+def _have_same_labels(first: Any, second: Any) -> bool:
+    return first.nlevels == second.nlevels and bool(first.isin(second).all() and second.isin(first).all())
 
 
 def target_columns(y: Any) -> list[str]:

@@ -24,6 +24,7 @@ class Census:
     sums: np.ndarray = field(default_factory=lambda: np.empty(0))  # weighted
     weights: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the rows in which it is no gap
     lowest: np.ndarray = field(default_factory=lambda: np.empty(0))
+    highest: np.ndarray = field(default_factory=lambda: np.empty(0))
     levels: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by column, as from `count_levels`
 
     def __add__(self, other: "Census") -> "Census":
@@ -36,6 +37,7 @@ class Census:
             self.sums + other.sums,
             self.weights + other.weights,
             np.fmin(self.lowest, other.lowest),
+            np.fmax(self.highest, other.highest),
             {name: _merged(counts, other.levels[name], byte_limit) for name, counts in self.levels.items()},
         )
 

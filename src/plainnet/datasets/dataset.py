@@ -94,7 +94,8 @@ class Dataset:
             totals = np.bincount(self.class_numbers, weights).tolist()
             return Census(len(self.y), dict(zip(self.classes.tolist(), totals, strict=True)))
         y = self.y.reshape(len(weights), -1).astype(np.float64)
-        return Census(len(y), {}, weights @ np.nan_to_num(y), weights @ ~np.isnan(y), np.fmin.reduce(y))
+        sums, known = weights @ np.nan_to_num(y), weights @ ~np.isnan(y)
+        return Census(len(y), {}, sums, known, np.fmin.reduce(y), np.fmax.reduce(y))
 
     @property
     def name(self) -> str:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from plainnet.columns.categories import read_levels
 from plainnet.columns.conforming import conform_column
 from plainnet.columns.conventions import Formats
 from plainnet.columns.inference import infer_column
 from plainnet.columns.schema import Column, Schema
 from plainnet.datasets.reading import Cells
+from plainnet.io.frames import Frame
 from plainnet.io.names import find_name
 from plainnet.io.options import SplitBy
 from plainnet.support.errors import require
@@ -21,6 +23,7 @@ class SplitKeys:
     by: SplitBy
     values: pl.Series  # numbers or Unix seconds for times
     column: Column | None = None  # how the cells were read, so that a second file is read alike
+    found: bool = False  # the user did not name these groups: see `found_groups`
 
     def __post_init__(self) -> None:
         require(
@@ -61,6 +64,18 @@ def keys_by(by: SplitBy, cells: Cells, schema: Schema, rows: np.ndarray) -> Spli
         f"If these are dates, name their format with {option('date_format', of='read_table')}.",
     )
     return SplitKeys(by, _comparable(by, values), column)
+
+
+def found_keys(name: str, frame: Frame, rows: np.ndarray, input_hashes: np.ndarray) -> SplitKeys:
+    """The groups of these rows of the frame, by an id that the user has not named.
+
+    A row with no id, or in a file with no such column, is grouped only with rows of the same `input_hashes`.
+    """
+    column = Column(name, "category")
+    values = "\0" + pl.Series(input_hashes).cast(pl.String)  # no id starts so
+    if name in frame.names:
+        values = read_levels(frame.column(frame.names.index(name)).gather(rows), column).fill_null(values)
+    return SplitKeys(SplitBy("group", name), values, column, found=True)
 
 
 def _comparable(by: SplitBy, values: pl.Series) -> pl.Series:

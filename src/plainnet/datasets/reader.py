@@ -18,7 +18,8 @@ from plainnet.columns.schema import ColumnType, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import Kind, report_new_classes
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.keys import SplitKeys, keys_by
+from plainnet.datasets.found_groups import with_found_groups
+from plainnet.datasets.keys import SplitKeys, found_keys, keys_by
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.targets import TargetCells, TargetReader, Targets, from_cells, target_cells
 from plainnet.io.frames import CellTypeError, Frame
@@ -126,8 +127,16 @@ def read_training_cells(
     )
     require(len(answers.usable), f"No row has a usable target {listed(names)}.")
     time = roles.by.name if roles.by and roles.by.kind == "time" else None
-    table = infer_table(cells.frame.without(names), types, cells.formats, time)
-    return checked_classes(with_some_weight(assemble(table, answers, cells, roles)), task)
+    features = cells.frame.without(names)
+    types = settled_types(roles, features.names) | types
+    table = infer_table(features, types, cells.formats, time)
+    data = checked_classes(with_some_weight(assemble(table, answers, cells, roles)), task)
+    return with_found_groups(data, features, types) if roles.settled.finds_groups else data
+
+
+def settled_types(roles: Roles, columns: Sequence[str]) -> dict[str, ColumnType]:
+    """The types that a fit that has begun gave to any of these columns."""
+    return resolve_types({name: kind for name, kind in roles.settled.features if name in columns}, columns)
 
 
 def _kind_of_task(task: str | None, target_types: dict[str, ColumnType | None]) -> Kind | None:
@@ -212,7 +221,9 @@ class Reader:
         table = conform_cells(cells, self.expected.schema, without=[name for name, _, _ in columns])
         data, counts = self.label(table, columns, cells)
         keys = self.expected.keys
-        if keys and keys.by.name in cells.frame.names:
+        if keys and keys.found:
+            data = replace(data, keys=found_keys(keys.by.name, cells.frame, data.row_ids, data.input_hashes))
+        elif keys and keys.by.name in cells.frame.names:
             key_cells = cells.frame.column(cells.frame.names.index(keys.by.name)).gather(data.row_ids)
             data = replace(data, keys=keys.read_alike(key_cells, cells.formats))
         return data, counts

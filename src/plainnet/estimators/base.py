@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from math import prod
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -16,16 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.datasets.arguments import read_dataset, split_off_target, target_columns
+from plainnet.datasets.arguments import read_dataset, require_same_order, split_off_target, target_columns
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_for_scoring
 from plainnet.datasets.tags import Tags
-from plainnet.datasets.targets import declared_classes
+from plainnet.datasets.target_checks import require_no_code_among_amounts, require_no_missing_codes
+from plainnet.datasets.targets import declared_classes, read_y
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.novelty import warn_of_late_levels
 from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
-from plainnet.io.options import Roles
+from plainnet.io.options import NOTHING_SETTLED, Roles, Settled
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import History
 from plainnet.parameters.declaring import Parameters
@@ -116,6 +118,7 @@ class Estimator(BaseEstimator, Parameters):
             Validation rows. An MLP's members then train on all of X; a linear model only scores them.
         groups : (rows,), or the name of a column of X, optional
             Rows of one group are never split between a member's training and validation rows.
+            Without it, an id that repeats, and within which y does not vary, is taken as the group.
         tag_separator : str, optional
             For a classifier: y's strings are tags, with this between them. Real or written lists need none.
         """
@@ -127,12 +130,13 @@ class Estimator(BaseEstimator, Parameters):
             if earlier := self._continued:
                 data = self._read_like(earlier.schema, X, y, sample_weight, earlier.target.tags)
             else:
-                data = self._read_training(
-                    X, y, sample_weight, groups, getattr(self, "time_by", None), tag_separator
-                )
-            return data, None if X_val is None else self._read_like(
-                data.table.schema, X_val, y_val, tags=data.tags
-            )
+                time_by, settled = getattr(self, "time_by", None), checkpoint_of(self).settled()
+                data = self._read_training(X, y, sample_weight, groups, time_by, tag_separator, settled)
+            validation = None
+            if X_val is not None:
+                validation = self._read_like(data.table.schema, X_val, y_val, tags=data.tags)
+            require_no_missing_codes(getattr(self, "loss", None), data, validation)
+            return data, validation
 
         fitted = self._fit(read)
         self.model_, self._state = fitted.model, fitted.state
@@ -161,8 +165,9 @@ class Estimator(BaseEstimator, Parameters):
         data = (
             self._read_like(earlier.schema, X, y, sample_weight, earlier.target.tags)
             if earlier
-            else self._read_training(X, y, sample_weight)
+            else replace(self._read_training(X, y, sample_weight), keys=None)  # nothing is held out
         )
+        require_no_missing_codes(getattr(self, "loss", None), data)
         if data.classes is not None:
             classes = declared_classes(data.y, classes, earlier and earlier.target.classes)
         if earlier:
@@ -188,6 +193,7 @@ class Estimator(BaseEstimator, Parameters):
         groups: Any = None,
         time_by: str | None = None,
         separator: str | None = None,
+        settled: Settled = NOTHING_SETTLED,
     ) -> Dataset:
         types, exposure = getattr(self, "column_types", None), getattr(self, "exposure", None)
         if exposure and isinstance(types, Mapping | None):  # even a constant one must be read
@@ -201,6 +207,7 @@ class Estimator(BaseEstimator, Parameters):
             time_by=time_by,
             column_types=types,
             tag_separator=separator,
+            settled=settled,
         )
 
     def _read_like(
@@ -226,8 +233,12 @@ class Estimator(BaseEstimator, Parameters):
             target = self._model.target
             if target.width == 1 and not isinstance(sample_weight, str):
                 X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
+                require_same_order(X, y=y, sample_weight=sample_weight)
+                if target.is_regression and getattr(self, "loss", None) is None:
+                    require_no_code_among_amounts("y", read_y(y, classification=False)[0].reshape(-1, 1))
                 return usual(X, y, sample_weight)
             data = self._read_like(self._model.schema, X, y, sample_weight, target.tags)
+            require_no_missing_codes(getattr(self, "loss", None), None, data)
             if not np.isnan(target.truth(data.y)).any() and not target.tags:
                 return usual(data.table, data.y, data.weights)
             value = score_dataset(self.model_, data, self._forward).metrics[metric]

@@ -249,11 +249,11 @@ def _imbalance(scored: Scored) -> Iterator[Diagnosis]:
             f"{counts[rarest] / scored.table.length:.1%} of the rows, "
             f"and the model finds {classes.recall[rarest]:.0%} of those."
         )
-        naming = either("pos_label", "--positive")
+        must_name = scored.target.positive_is_presumed or rarest != scored.target.positive_class
+        naming = f" and name it in {either('pos_label', '--positive')}" if must_name else ""
         advice = (
             "To find more, at the cost of more false alarms, lower the threshold, or fit with "
-            f"{option('threshold', 'recall=0.8')}"
-            f"{f' and name it in {naming}' * (rarest != scored.target.positive_class)}."
+            f"{option('threshold', 'recall=0.8')}{naming}."
             if scored.target.is_binary
             else f"To find more of a rare class, fit with {option('class_weight', 'balanced')}."
         )

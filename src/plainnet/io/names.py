@@ -18,6 +18,31 @@ _WORDS_ENDING_IN_ID = re.compile(
 )
 
 
+# Things of which each row, or each group of rows, has its own.
+_PEOPLE = (
+    "applicant|borrower|client|cust|customer|donor|driver|emp|employee|member|participant|passenger|patient"
+    "|person|player|respondent|speaker|student|subscriber|user|visitor"
+)
+_INDIVIDUALS = (
+    f"{_PEOPLE}|account|acct|case|claim|company|device|encounter|household|invoice|loan|order|policy|record"
+    "|session|subject|transaction|visit"
+)
+_NUMBER_WORDS = "no|nr|nbr|num|number|key|ref|reference|code"
+_NUMBERED = re.compile(rf"({_INDIVIDUALS}|serial|ticket|receipt|booking|tracking|card)({_NUMBER_WORDS})")
+_INDIVIDUAL = re.compile(rf"(id)?({_INDIVIDUALS})(id|uuid|name|{_NUMBER_WORDS})?")
+_KIND = re.compile(
+    r"(.* )?(type|kind|category|class|grade|level|band|tier|status|title|job|role|position|occupation|plan"
+    r"|tariff|department|dept|country|state|region|zip|zipcode|postcode|postal|diagnosis|diag|icd\d*"
+    r"|city|county|district|brand|make|model|species|genre|segment|industry|sector)"
+    r"( ?(id|code|no|\d+))?"
+)
+_PERSONAL = re.compile(
+    r"(.* )?((tele|cell|mobile)? ?phone|mobile|tel|fax|passport)( ?(no|nr|num|number))?"
+    r"|(.* )?(address|addr|street)( ?line)?( ?\d)?"
+    rf"|(.* )?((full|first|last|given|family|sur|contact|{_PEOPLE}) ?name|ssn|iban)"
+)
+
+
 def plain(name: str) -> str:
     """A name without its case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -73,10 +98,31 @@ def find_name(wanted: str, available: Sequence[str], role: str = "column") -> st
 
 
 def looks_like_id(name: str) -> bool:
-    words = [word.lower() for word in _WORD_BREAK.split(name) if word] or [""]
+    words = _words(name)
     if _ID_NAMES.fullmatch(plain(name)) or words[0] == "id" or words[-1] in ("uid", "uuid", "guid"):
         return True
+    if _NUMBERED.fullmatch("".join(words)):  # as in order_no
+        return True
     return words[-1].endswith("id") and not _WORDS_ENDING_IN_ID.fullmatch(words[-1])
+
+
+def looks_personal(name: str) -> bool:
+    """Whether it is the name of a column of people's names, addresses or phone numbers."""
+    return bool(_PERSONAL.fullmatch(" ".join(_words(name))))
+
+
+def names_an_individual(name: str) -> bool:
+    """Whether the column says whose row it is, as `patient` and `customer_id` do."""
+    return bool(_INDIVIDUAL.fullmatch("".join(_words(name))))
+
+
+def names_a_kind(name: str) -> bool:
+    """Whether the column is an ordinary category, even if it is written as ids, as `job_title_id` is."""
+    return bool(_KIND.fullmatch(" ".join(_words(name))))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD_BREAK.split(name) if word] or [""]
 
 
 def _missing_message(missing: list[str], spare: list[str], available: Sequence[str], role: str) -> str:

@@ -1,6 +1,6 @@
 """What a user can say about a file. This module imports nothing heavy, so the command line starts at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from plainnet.support.errors import require
@@ -54,12 +54,24 @@ class SplitBy:
 
 
 @dataclass(frozen=True)
+class Settled:
+    """What a fit that has begun made of its columns. That stands, whatever the rules would say now."""
+
+    features: tuple[tuple[str, str], ...] = ()  # (name, type) of those that might be taken for ids
+    finds_groups: bool = True
+
+
+NOTHING_SETTLED = Settled()
+
+
+@dataclass(frozen=True)
 class Roles:
     """What the columns say of a row besides its features and its target."""
 
     weight: str | None = None  # a column, which is then no feature
     tag_separator: str | None = None  # within the target's cells
     by: SplitBy | None = None  # a column of groups is no feature, and one of times may be
+    settled: Settled = field(default=NOTHING_SETTLED, compare=False)
 
 
 NO_ROLES = Roles()

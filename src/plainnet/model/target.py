@@ -18,6 +18,7 @@ from plainnet.model.objectives import (
     SquaredError,
     cross_entropy,
 )
+from plainnet.model.positive_labels import settled_positive
 from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.variants import Variant
 from plainnet.support.wording import either, listed, option
@@ -46,6 +47,7 @@ class Target(Variant):
     exposure: str = ""  # the column that multiplies the prediction
     tags: Tags | None = None  # if the labels came as a list of tags for each row
     positive: int | None = None  # of two classes: the one that the user named
+    usual_positive: int = 1  # the one that stands in if they named none
     thresholds: tuple[float, ...] = ()  # the least probability for the positive class, or for each label
 
     @property
@@ -55,7 +57,14 @@ class Target(Variant):
     @property
     def positive_class(self) -> int:
         """Of two classes, the one that thresholds, precision and recall are about."""
-        return 1 if self.positive is None else self.positive
+        return self.usual_positive if self.positive is None else self.positive
+
+    @property
+    def positive_is_presumed(self) -> bool:
+        """Whether, of two classes, neither the user nor the labels have said which is the positive one."""
+        return (
+            self.is_binary and self.positive is None and settled_positive(self.labels) != self.usual_positive
+        )
 
     @property
     def outputs(self) -> int:
@@ -234,6 +243,7 @@ class BinaryTarget(_OneClass):
 
     positive: Literal[0, 1] | None = None
     thresholds: tuple[float, ...] = ()
+    usual_positive: Literal[0, 1] = 1
 
     def decisions(self, predicted: np.ndarray) -> np.ndarray:
         if not self.thresholds:
@@ -289,6 +299,22 @@ class MultilabelTarget(_Labelled):
 
 def class_target(labels: Sequence[Label], dtype: str = "<i8", names: tuple[str, ...] = ()) -> Target:
     return (BinaryTarget if len(labels) == 2 else MulticlassTarget)(tuple(labels), dtype, names)
+
+
+def with_usual_positive(target: Target, shares: np.ndarray) -> Target:
+    """With the positive class that the labels show, or else the rarer by these (2,) shares."""
+    settled = settled_positive(target.labels)
+    rarer = int(shares[1] <= shares[0])
+    return replace(cast(Any, target), usual_positive=rarer if settled is None else settled)
+
+
+def require_positive(target: Target, dependent: str) -> None:
+    """Refuse `dependent`, an option whose meaning turns on the positive class, if that is only presumed."""
+    require(
+        not target.positive_is_presumed,
+        f"{dependent} is about the positive class, and the labels {listed(target.labels)} do not show which "
+        f"that is. Name it with {either('pos_label', '--positive')}.",
+    )
 
 
 def with_threshold(target: Target, threshold: float | None, pos_label: Any, goal: bool = False) -> Target:

@@ -60,7 +60,9 @@ class Classification(Parameters):
     pos_label: Any = parameter(
         TARGET,
         unchecked("one of two classes"),
-        "The class that thresholds, constraints, precision and recall are about; by default the second.",
+        "The class that thresholds, constraints, precision and recall are about.",
+        more="Labels such as 0 and 1, or no and yes, settle it. With others, a threshold or a constraint "
+        "needs it, and the scores take the rarer class.",
         flag="CLASS",
         flag_name="--positive",
     )

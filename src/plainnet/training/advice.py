@@ -9,8 +9,9 @@ import numpy as np
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.units import Units
 from plainnet.encoders.outliers import odd_values
+from plainnet.model.target import Target
 from plainnet.support.errors import notice, warn
-from plainnet.support.wording import counted, either, listed, number, option
+from plainnet.support.wording import counted, either, number, option
 from plainnet.training.leaks import find_leaks
 from plainnet.training.targets import FEWEST_TO_JUDGE_A_SHAPE, TargetOptions
 
@@ -42,22 +43,22 @@ def already_advised() -> Iterator[None]:
         yield
 
 
-def _warn_of_leaks(data: Dataset) -> None:
-    schema = data.table.schema
-    features = {column.name for column in schema.used} if schema.kind == "frame" else set()
-    namesakes = [name for name in data.target_names if name in features]
-    if namesakes:
-        warn(
-            f"X has a column {listed(namesakes)} with the target's name. If it is the target, the model only "
-            f"copies it: drop it, or call fit(X, {namesakes[0]!r})."
+def tell_of_positive_class(target: Target) -> None:
+    """Say which class the scores are about, if that is only presumed."""
+    if target.positive_is_presumed:
+        notice(
+            f"Precision and recall are about {target.labels[target.positive_class]!r}, the rarer class. "
+            f"To choose, pass {either('pos_label', '--positive')}."
         )
+
+
+def _warn_of_leaks(data: Dataset) -> None:
     for column in _leaks(data):
-        if column not in namesakes:
-            warn(
-                f"Column {column!r} all but equals the target {data.name!r}: a likely leak. If it will "
-                "not be known when you predict, the scores are too good; "
-                f"leave it out{either('', ' with --drop')}."
-            )
+        warn(
+            f"Column {column!r} all but equals the target {data.name!r}: a likely leak. If it will "
+            "not be known when you predict, the scores are too good; "
+            f"leave it out{either('', ' with --drop')}."
+        )
 
 
 def _leaks(data: Dataset) -> list[str]:
@@ -79,8 +80,8 @@ def _warn_of_odd_targets(y: np.ndarray, name: str) -> None:
         if len(odd := odd_values(values)) and (values.min() <= 0 or not _has_a_long_tail(values)):
             warn(
                 f"The target {name!r} has {counted(len(odd), 'outlier')} far from all its other values, such "
-                f"as {number(odd[0])}, and the fit will mostly chase those. If they are mistakes or codes "
-                'for "missing", make them gaps.'
+                f"as {number(odd[0])}, and the fit will mostly chase those. If they are mistakes, make "
+                f"them gaps. If they are real, {option('loss', 'huber')} gives them less weight."
             )
 
 

@@ -7,9 +7,11 @@ are stored, a later release finishes the fit without knowing the rules that made
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from plainnet.columns.identifiers import may_name_rows
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Folds
 from plainnet.datasets.resampling import testing_fold
+from plainnet.io.options import Settled
 from plainnet.support.errors import InputError
 from plainnet.support.files import PathLike, make_folder, remove_drafts
 from plainnet.support.team import current_team
@@ -52,6 +54,16 @@ class Checkpoint:
         if isinstance(stored, format_1.Begun):
             return stored.was_loaded(has_keys)
         return stored is not None and not stored.request.streamed
+
+    def settled(self) -> Settled:
+        """What a fit that has begun here made of its columns, so that its rows are read as they were then."""
+        stored = self._stored()
+        if not isinstance(stored, Stages):
+            return Settled(finds_groups=stored is None)
+        features = tuple(
+            (column.name, column.type) for column in stored.layout.plan.schema.used if may_name_rows(column)
+        )
+        return Settled(features, finds_groups=stored.folds.units.by == "group")
 
     def testing_fold(self, data: Dataset, fraction: float, seed: int) -> Folds:
         """As `resampling.testing_fold`, but a fit that has begun keeps the test rows that it began with."""

@@ -1,12 +1,13 @@
 """The stage of a fit that trains the candidates, and the later one that trains the chosen ones again."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainnet.support.errors import DivergenceError, notice
+from plainnet.support.errors import DivergenceError, notice, warn
+from plainnet.support.wording import option
 from plainnet.training.candidate import Candidate, Run
 from plainnet.training.features import Features
 from plainnet.training.recipe import NoisyTable, Recipe
@@ -48,6 +49,7 @@ class Runs:
             raise next(error for candidate, error in errors.items() if not candidate.auxiliary)
         for candidate, failure in errors.items():
             notice(f"The model goes without the candidate {candidate.name!r}. {failure}")
+        _warn_of_lost_kinds(recipe, finished, errors, features.validates)
         return cls(tuple(finished), tuple(errors))
 
     def refitted(
@@ -75,6 +77,26 @@ class Runs:
             )
             finished[number] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
         return replace(self, finished=tuple(finished))
+
+
+def _warn_of_lost_kinds(
+    recipe: Recipe, finished: Sequence[Run], errors: Mapping[Candidate, DivergenceError], validates: bool
+) -> None:
+    """Say so if a blend is left with no trees, or with no linear model."""
+    kinds = {type(run.candidate) for run in finished if run.candidate.auxiliary}
+    lost = list[Candidate]()
+    for candidate in recipe.candidates:
+        if candidate.auxiliary and type(candidate) not in kinds:
+            kinds.add(type(candidate))
+            lost.append(candidate)
+    for candidate in lost:
+        if candidate in errors:
+            cause = str(errors[candidate])
+        elif validates:
+            cause = f"{option('time_limit')} left no time."
+        else:
+            cause = "No rows are held out, so nothing could weigh one kind of member against another."
+        warn(f"The blend goes without its {candidate.name!r} members. {cause}")
 
 
 def _main_runs(runs: Sequence[Run]) -> list[Run]:

@@ -24,7 +24,9 @@ from plainnet.model.target import (
     RegressionTarget,
     Target,
     class_target,
+    require_positive,
     with_threshold,
+    with_usual_positive,
 )
 from plainnet.parameters.checks import Goal
 from plainnet.support.errors import require, warn
@@ -86,8 +88,20 @@ def fit_target(
             names if data.tags else tuple(range(width)), dtype, names, tags=data.tags
         )
         classified.truth(y)  # which refuses anything but marks
-    threshold = None if options.goal else cast(float, options.threshold)
-    return with_threshold(classified, threshold, options.pos_label, bool(options.goal))
+    return _with_decision_rule(classified, data, options)
+
+
+def _with_decision_rule(target: Target, data: Dataset, options: TargetOptions) -> Target:
+    """A classifier's target with its positive class, and with any threshold that is a number."""
+    if target.is_binary:
+        target = with_usual_positive(target, data.census.class_shares(target.classes))
+    goal = options.goal
+    threshold = None if goal else cast(float | None, options.threshold)
+    target = with_threshold(target, threshold, options.pos_label, bool(goal))
+    treats_both_alike = goal.score == "balanced_accuracy" if goal else threshold in (None, 0.5)
+    if not treats_both_alike:
+        require_positive(target, option("threshold"))
+    return target
 
 
 def _regression_target(data: Dataset, names: tuple[str, ...], options: TargetOptions) -> RegressionTarget:

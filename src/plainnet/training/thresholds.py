@@ -8,9 +8,10 @@ import numpy as np
 from plainnet.model.target import Target
 from plainnet.parameters.checks import Goal
 from plainnet.support.errors import require, warn
-from plainnet.support.wording import option
+from plainnet.support.wording import listed, option
 
 _FEW_POSITIVES = 20
+_USUAL_THRESHOLD = 0.5
 
 
 def meeting_goal(
@@ -22,10 +23,25 @@ def meeting_goal(
         truth, predicted, names = (truth == side)[:, None], predicted[:, [side]], [target.output_names[side]]
     else:
         names = target.output_names
-    thresholds = []
+    wanted, thresholds, unjudged = option("threshold", str(goal)), [], []
     for name, answers, chances in zip(names, truth.T, predicted.T, strict=True):
         known = (answers == answers) & (weights > 0)
-        thresholds.append(_threshold(goal, name, answers[known] > 0, chances[known], weights[known]))
+        is_positive = answers[known] > 0
+        if is_positive.any() and not is_positive.all():
+            thresholds.append(_threshold(goal, name, is_positive, chances[known], weights[known]))
+        else:
+            thresholds.append(_USUAL_THRESHOLD)
+            unjudged.append(name)
+    require(
+        len(truth) and not (unjudged and target.is_binary),
+        f"{wanted} is met on held-out rows, and those must include some with {names[0]!r} and some without. "
+        "Use more rows, or give a number.",
+    )
+    if unjudged:
+        warn(
+            f"{wanted} cannot be judged for {listed(unjudged)}, which no held-out row has, or every one has. "
+            f"Their threshold is {_USUAL_THRESHOLD}."
+        )
     return replace(cast(Any, target), thresholds=tuple(thresholds))
 
 
@@ -40,12 +56,7 @@ def counts_by_threshold(
 
 def _threshold(goal: Goal, name: str, answers: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> float:
     wanted = option("threshold", str(goal))
-    require(
-        0 < (positives := answers.sum()) < len(answers),
-        f"{wanted} is met on held-out rows, and those must include some with {name!r} and some without. "
-        "Use more rows, or give a number.",
-    )
-    if positives < _FEW_POSITIVES:
+    if (positives := answers.sum()) < _FEW_POSITIVES:
         warn(f"{wanted} rests on only {positives} held-out rows of {name!r}, so new rows may miss it widely.")
     cuts, caught, flagged = counts_by_threshold(answers, chances, weights)
     recall, precision = caught / caught[-1], caught / (caught + flagged)

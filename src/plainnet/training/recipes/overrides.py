@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from plainnet.io.names import find_name
+from plainnet.model.target import require_positive
 from plainnet.support.errors import require
 from plainnet.support.wording import either
 from plainnet.training.recipe import Recipe
@@ -60,5 +61,7 @@ def _constraints(given: Mapping[Any, int] | Sequence[int], problem: Problem) -> 
             f"{name} takes features that are numbers, and {column!r} is not one.",
         )
         require(signs.setdefault(column, sign) == sign, f"{column!r} cannot both increase and decrease.")
+    if any(signs.values()):
+        require_positive(target, name)
     side = 1 if target.positive_class else -1
     return tuple((column, side * sign) for column, sign in signs.items() if sign)

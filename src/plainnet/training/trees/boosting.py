@@ -79,6 +79,7 @@ class Boosting:
         parameters |= {"num_threads": 1, "verbosity": -1, "force_col_wise": True, "feature_pre_filter": False}
         if self.signs:
             parameters["monotone_constraints"] = [*self.signs, *[0] * len(self.plan.inputs.levels)]
+            more = _allowing_constraints(more)
         try:
             booster = lightgbm.train(
                 parameters | more, datasets[0], self.most_rounds, datasets[1:], callbacks=[stopping]
@@ -116,6 +117,25 @@ def _tasks(objective: Objective) -> list[tuple[int, dict[str, Any]]]:
     if isinstance(objective, objectives.Tweedie):
         parameters["tweedie_variance_power"] = objective.power
     return [(column, parameters) for column in range(objective.outputs)]
+
+
+def _allowing_constraints(task: dict[str, Any]) -> dict[str, Any]:
+    """A booster's parameters, with a loss that LightGBM lets a constraint go with.
+
+    Its own median and quantiles set each leaf afresh, which could break a constraint, so it refuses them.
+    Plain steps down the same pinball loss keep it.
+    """
+    if task["objective"] not in ("l1", "quantile"):
+        return task
+    level = task.get("alpha", 0.5)
+
+    def slopes(predicted: np.ndarray, rows: lightgbm.Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's gradient, and its weight in place of a curvature, of which this loss has none."""
+        given = rows.get_weight()
+        weights = np.ones(len(predicted)) if given is None else np.asarray(given)
+        return weights * ((predicted > np.asarray(rows.get_label())) - level), weights
+
+    return task | {"objective": slopes, "metric": "quantile", "alpha": level}
 
 
 def _level_values(

@@ -1,0 +1,201 @@
+"""A target that could be meant in two ways is refused, and no decision rests on a class that nobody named."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from command_line import plainnet  # noqa: F401
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.metrics import f1_score, recall_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from plainnet import (
+    BlendRegressor,
+    LinearRegression,
+    LogisticRegression,
+    MLPClassifier,
+    compare,
+    load,
+    scan_table,
+)
+from plainnet.datasets import survey
+from plainnet.support.errors import InputError, PlainnetWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::plainnet.support.errors.PlainnetWarning")
+
+QUICK = {"effort": "quick", "n_jobs": 1, "random_state": 0}
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(300, 2))
+RARE = X[:, 0] + RANDOM.normal(size=300) > 1
+FRAME = pd.DataFrame({"a": X[:, 0], "price": np.exp(X[:, 1]), "churn": np.where(RARE, "Yes", "No")})
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "column"),
+    [
+        (LinearRegression(), FRAME["price"], "price"),
+        (LinearRegression(), FRAME["price"].to_numpy(), "price"),
+        (LinearRegression(), np.log(FRAME["price"]), "price"),
+        (LinearRegression(), FRAME[["price", "a"]], "price"),
+        (LogisticRegression(), FRAME["price"] > 1, "price"),
+        (LogisticRegression(), FRAME["churn"] == "Yes", "churn"),
+        (LogisticRegression(), FRAME["churn"].tolist(), "churn"),
+    ],
+)
+def test_a_target_left_in_x_is_refused(model, y, column):
+    with pytest.raises(InputError, match=f"still in X, as the column '{column}'"):
+        model.fit(FRAME, y)
+
+
+def test_a_namesake_that_is_not_the_target_or_is_typed_stays():
+    walk = pd.DataFrame({"level": X[:, 0].cumsum()})
+    assert LinearRegression().fit(walk, walk["level"].shift(-1)).coef_[0] == pytest.approx(1, abs=0.1)
+    typed = LinearRegression(column_types={"level": "number"})
+    assert typed.fit(walk, walk["level"]).coef_[0] == pytest.approx(1)
+
+
+def test_an_index_in_another_order_is_refused():
+    features, y = FRAME[["a"]], FRAME["price"]
+    shuffled = y.sample(frac=1, random_state=0)
+    model = LinearRegression().fit(features, shuffled.loc[features.index])
+    for call in (
+        lambda: LinearRegression().fit(features, shuffled),
+        lambda: LinearRegression().fit(features, y, sample_weight=shuffled),
+        lambda: LinearRegression().fit(features, y, X_val=features, y_val=shuffled),
+        lambda: LinearRegression().partial_fit(features, shuffled),
+        lambda: model.score(features, shuffled),
+        lambda: compare(features, shuffled.to_frame(), models="baseline"),
+    ):
+        with pytest.raises(InputError, match="same index in different orders"):
+            call()
+    LinearRegression().fit(features[100:], y[100:].reset_index(drop=True))
+
+
+def with_codes(values, *codes):
+    return np.concatenate([codes, values[len(codes) :]])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        with_codes(10 + X[:, 0], -9999),
+        with_codes(10 + X[:, 0], *[999.9] * 150),
+        with_codes(10 + X[:, 0], -999, 998, 999),
+        with_codes(X[:, 0], -32768),
+        with_codes(X[:, 0], 1e20),
+        with_codes(np.exp(10 + X[:, 0]), -99),
+        with_codes(np.arange(300) % 60 + 18, -1, -1, -1),
+        with_codes(np.arange(300) % 5 + 1, 99),
+    ],
+)
+def test_a_code_for_missing_is_refused_unless_the_loss_is_named(y):
+    with pytest.raises(InputError, match='code for "missing"'):
+        LinearRegression().fit(X, y)
+    with pytest.raises(InputError, match='code for "missing"'):
+        LinearRegression().fit(X, X[:, 0]).score(X, y)
+    model = LinearRegression(loss="squared_error").fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.arange(300) % 100,
+        np.arange(300) % 30 - 1,
+        np.clip(X[:, 0], -1, 1),
+        with_codes(100 * X[:, 0], -999),
+        np.minimum(np.exp(6 + X[:, 0]), 999),
+        np.resize([0, 49, 99], 300),
+    ],
+)
+def test_real_values_that_are_written_like_codes_are_learnt(y):
+    assert LinearRegression().fit(X, y).predict(X).mean() == pytest.approx(y.mean())
+
+
+def test_a_code_is_found_among_classes_outside_a_sample_and_in_scored_rows(plainnet, monkeypatch):  # noqa: F811
+    with pytest.raises(InputError, match="holds -999"):
+        LogisticRegression().fit(X, with_codes(RARE.astype(int), -999, -999))
+    pl.DataFrame({"x": X[:, 0], "y": X[:, 1]}).write_csv("clean.csv")
+    pl.DataFrame({"x": X[:, 0], "y": with_codes(X[:, 1], 9999)[::-1]}).write_csv("coded.csv")
+    flags = ("--target", "y", "--model", "linear")
+    assert "holds 9999" in plainnet("fit", "clean.csv", "--test", "coded.csv", *flags).err
+    plainnet("fit", "clean.csv", *flags, "--out", "m")
+    assert "holds 9999" in plainnet("evaluate", "m", "coded.csv").err
+    monkeypatch.setattr(survey, "_SAMPLE_ROWS", 30)
+    monkeypatch.setattr(survey, "_MOST_CLASSES", 10)
+    with pytest.raises(InputError, match="holds 9999"):
+        LinearRegression().fit(scan_table("coded.csv", chunk_rows=100), "y")
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"),
+    [(0, 1), (-1, 1), (False, True), ("no", "Yes"), ("N", "Y"), ("not fraud", "fraud"), ("neg", "pos")],
+)
+def test_labels_that_settle_the_positive_class_need_no_name(no, yes):
+    y = np.where(RARE, no, yes)  # the positive class is the commoner
+    model = LogisticRegression(threshold=0.9).fit(X, y)
+    chances = model.predict_proba(X)[:, model.classes_.tolist().index(yes)]
+    np.testing.assert_array_equal(model.predict(X) == yes, chances >= 0.9)
+
+
+@pytest.mark.parametrize("labels", [("fraud", "legit"), (1, 2)])
+def test_other_labels_need_a_name_only_for_what_depends_on_it(labels):
+    y = np.where(RARE, *labels)
+    for model in (
+        LogisticRegression(threshold=0.1),
+        LogisticRegression(threshold="f1"),
+        MLPClassifier(monotonic_cst=[1, 0], epochs=1, **QUICK),
+    ):
+        with pytest.raises(InputError, match="Name it with pos_label"):
+            model.fit(X, y)
+        model.set_params(pos_label=labels[0]).fit(X, y)
+    for threshold in (None, 0.5, "balanced_accuracy"):
+        LogisticRegression(threshold=threshold).fit(X, y)
+
+
+def test_scores_take_the_rarer_class_and_say_so(plainnet):  # noqa: F811
+    table = pl.DataFrame({"x": X[:, 0], "kind": np.where(RARE, "fraud", "legit")})
+    table.write_csv("d.csv")
+    fitted = plainnet("fit", "d.csv", "--target", "kind", "--model", "linear", "--out", "m", "--json")
+    assert fitted.json["positive"] == "fraud"
+    assert "'fraud', the rarer class" in fitted.err
+    expected = recall_score(table["kind"], load("m").predict(table), pos_label="fraud")
+    assert plainnet("evaluate", "m", "d.csv", "--json").json["metrics"]["recall"] == pytest.approx(expected)
+    for named, positive in ((None, "fraud"), ("legit", "legit")):
+        ranking = compare(table, "kind", X_test=table, models={"own": LogisticRegression()}, pos_label=named)
+        predicted = LogisticRegression().fit(table, "kind").predict(table)
+        assert ranking["f1"][0] == pytest.approx(f1_score(table["kind"], predicted, pos_label=positive))
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(), make_pipeline(StandardScaler(), Ridge())])
+def test_compare_refuses_a_fitted_model(model):
+    y = X.sum(axis=1)
+    with pytest.raises(InputError, match="'mine' is already fitted"):
+        compare(X, y, models={"mine": model.fit(X, y)})
+    assert compare(X, y, models={"mine": clone(model)})["rmse"][0] < 0.1
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, MLPClassifier])
+def test_a_tag_that_cannot_be_judged_keeps_the_usual_threshold(kind):
+    tags = [["all"] + ["a"] * int(RARE[row]) + [f"rare{row}"] * (row < 6) for row in range(300)]
+    model = kind(threshold="f1", **(QUICK | {"epochs": 3} if kind is MLPClassifier else {}))
+    with pytest.warns(PlainnetWarning, match="cannot be judged for 'all'"):
+        model.fit(X, tags)
+    thresholds = dict(zip(model.classes_, model.threshold_, strict=True))
+    assert thresholds["all"] == 0.5 != thresholds["a"]
+
+
+@pytest.mark.parametrize("asked", [{"quantiles": [0.1, 0.9]}, {"loss": "absolute_error"}])
+def test_constrained_trees_learn_medians_and_quantiles(asked):
+    y = 2 * X[:, 0] + np.random.default_rng(1).normal(0, 0.5, 300)
+    model = BlendRegressor(monotonic_cst=[1, 0], **asked, **QUICK).fit(X, y)
+    losses = dict(model.candidates_.select("name", "loss").rows())
+    assert losses["trees"] < 2 * losses["linear"]
+    assert (np.diff(model.predict(np.column_stack([np.linspace(-4, 4, 200), np.zeros(200)]))) >= 0).all()
+
+
+def test_a_blend_tells_of_a_kind_of_member_that_it_lacks():
+    with pytest.warns(PlainnetWarning, match="goes without its 'trees' members. No rows are held out"):
+        BlendRegressor(**QUICK).fit(X[:8], X[:8].sum(axis=1))
