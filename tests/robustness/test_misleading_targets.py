@@ -184,7 +184,7 @@ def test_a_tag_that_cannot_be_judged_keeps_the_usual_threshold(kind):
     with pytest.warns(PlainnetWarning, match="cannot be judged for 'all'"):
         model.fit(X, tags)
     thresholds = dict(zip(model.classes_, model.threshold_, strict=True))
-    assert thresholds["all"] == 0.5 != thresholds["a"]
+    assert [tag for tag, threshold in thresholds.items() if threshold != 0.5] == ["a"]
 
 
 @pytest.mark.parametrize("asked", [{"quantiles": [0.1, 0.9]}, {"loss": "absolute_error"}])

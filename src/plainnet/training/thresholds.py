@@ -12,6 +12,8 @@ from plainnet.support.wording import listed, option
 
 _FEW_POSITIVES = 20
 _USUAL_THRESHOLD = 0.5
+# Held-out rows with one of several labels, and without. To catch fewer, a goal would flag nearly every row.
+_FEWEST_FOR_A_LABEL = 5
 
 
 def meeting_goal(
@@ -24,10 +26,11 @@ def meeting_goal(
     else:
         names = target.output_names
     wanted, thresholds, unjudged = option("threshold", str(goal)), [], []
+    fewest = 1 if target.is_binary else _FEWEST_FOR_A_LABEL
     for name, answers, chances in zip(names, truth.T, predicted.T, strict=True):
         known = (answers == answers) & (weights > 0)
         is_positive = answers[known] > 0
-        if is_positive.any() and not is_positive.all():
+        if min(is_positive.sum(), (~is_positive).sum()) >= fewest:
             thresholds.append(_threshold(goal, name, is_positive, chances[known], weights[known]))
         else:
             thresholds.append(_USUAL_THRESHOLD)
@@ -39,8 +42,8 @@ def meeting_goal(
     )
     if unjudged:
         warn(
-            f"{wanted} cannot be judged for {listed(unjudged)}, which no held-out row has, or every one has. "
-            f"Their threshold is {_USUAL_THRESHOLD}."
+            f"{wanted} cannot be judged for {listed(unjudged)}: that takes {fewest} held-out rows with a "
+            f"label, and {fewest} without. Their threshold is {_USUAL_THRESHOLD}."
         )
     return replace(cast(Any, target), thresholds=tuple(thresholds))
 
