@@ -34,6 +34,7 @@ from plainnet.io.names import find_name
 from plainnet.io.noted_frame import NotedFrame
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled, SplitBy
 from plainnet.support.errors import InputError, require
+from plainnet.support.extras import is_sparse
 
 _NO_STREAM = "This needs all the rows at once, so it cannot take scan_table's stream. Use read_table."
 
@@ -78,7 +79,8 @@ def read_dataset(
         roles = with_own_weights(roles, _named_frame(X, "X"), resolve_types(column_types, X.columns))
     require_same_order(X, y=y, sample_weight=sample_weight, groups=groups)
     X, y, column_types, frame = _take_named_columns(X, y, column_types, roles)
-    features = as_frame(X) if schema is None else None
+    features = as_frame(X) if schema is None and not is_sparse(X) else None
+    X = X if features is None else features  # so that it is converted once
     if features is not None and settled.features:
         column_types = settled_types(roles, features.names) | resolve_types(column_types, features.names)
     table = (
