@@ -123,7 +123,8 @@ def test_codes_that_look_like_numbers_stay_as_written(cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [["005.3", "012.7", "123.4"], ["1e5", "1e6", "3e4"], ["1.0E10", "2", "1E5"]]
+    "cells",
+    [["005.3", "012.7", "123.4"], ["1e5", "1e6", "3e4"], ["05.3", "12.75", "7.125"], ["1.0E10", "2", "1E5"]],
 )
 def test_padded_and_scientific_numbers_are_no_codes(cells):
     assert typed(cells)[1].numbers[0].tolist() == list(map(float, cells))

@@ -112,3 +112,14 @@ def test_an_arff_files_dates_and_weights_are_trainings(fit_and_predict):
     right = Oracle().fit(days[:, None], y, weights).predict([[4]])
     np.testing.assert_allclose(fit_and_predict(arff("a.arff", "MM.dd.yyyy", rows), "later.csv"), right, 1e-6)
     np.testing.assert_allclose(load("m.plainnet").predict({"day": "03.04.2010"}), right, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "later"), [({1: "low", 2: "middling", 3: "high"}, [2, 4]), ({1: "low", 4: "high"}, [1, 4])]
+)
+def test_so_are_they_in_the_target(plainnet, labels, later):  # noqa: F811
+    for path, codes in (("train.sav", [1, 2, 3, 4] * 20), ("later.sav", later * 5)):
+        frame = pl.DataFrame({"x": [f"x{code}" for code in codes], "y": np.array(codes, float)})
+        pyreadstat.write_sav(frame, path, variable_value_labels={"y": labels})
+    assert plainnet("fit", "train.sav", "--target", "y", "--model", "linear", "--out", "m.plainnet").code == 0
+    assert plainnet("evaluate", "m.plainnet", "later.sav", "--json").json["metrics"]["accuracy"] == 1

@@ -13,12 +13,12 @@ from plainnet.columns.column_readers import FEW_ROWS, Reading, read_column, read
 from plainnet.columns.conventions import Formats
 from plainnet.columns.dates import NO_ZONE_ADVICE
 from plainnet.columns.forked import is_forked
-from plainnet.columns.photos import read_photos
+from plainnet.columns.photos import locate_photos
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.units import is_same_unit
 from plainnet.columns.unreadable import Unreadable, report_unreadable
-from plainnet.io.frames import Frame, Given, as_series, naming_column
+from plainnet.io.frames import Frame, Given, naming_column, plain_value
 from plainnet.io.notation import CLOCK_UNITS, LOCAL_TIME, PLAIN, Notation
 from plainnet.support.errors import InputError, require, warn
 
@@ -85,7 +85,8 @@ def _in_columns(cells: list[Any], rows: int) -> list[list[Any]]:
 
 def _conform(cells: Given, column: Column, declared: Notation, formats: Formats) -> Given:
     if column.type == "image":
-        return read_photos(as_series(cells), formats.folder)
+        given = cells if isinstance(cells, list) else cells.to_list()
+        return locate_photos(list(map(plain_value, given)), formats.folder)
     if declared.value_labels:
         column = replace(column, value_labels=declared.value_labels)
     if column.type == "date" and isinstance(cells, pl.Series) and isinstance(cells.dtype, pl.Datetime):
@@ -138,18 +139,16 @@ def _in_training_unit(values: Given, column: Column, declared: Notation) -> Give
     if declared.shares == column.shares:
         return values
     floats = _floats(values)
-    return pl.Series((floats * 100).round(12) if declared.shares else floats / 100)
+    return _like(values, (floats * 100).round(12) if declared.shares else floats / 100)
 
 
 def _in_training_century(values: Given, column: Column) -> Given:
     """For years of two digits, which `read_table` has put in a century without knowing the model."""
-    moments = (
-        pl.Series((_floats(values) * 1e6).round(), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
-    )
-    centuries = (moments.dt.year() - column.first_year) // 100
-    if not centuries.fill_null(0).abs().sum():
-        return values
-    return moments.dt.offset_by((-100 * centuries).cast(pl.String) + "y").dt.epoch("us") / 1e6
+    seconds = _floats(values)
+    months = np.nan_to_num(seconds).astype(np.int64).astype("M8[s]").astype("M8[M]")
+    centuries = (1970 + months.astype(np.int64) // 12 - column.first_year) // 100
+    moved = (months - 1200 * centuries).astype("M8[s]") - months.astype("M8[s]")
+    return _like(values, seconds + moved.astype(np.float64))
 
 
 def _question_shares(cells: Given, values: Given, column: Column, declared: Notation) -> None:
@@ -163,6 +162,10 @@ def _question_shares(cells: Given, values: Given, column: Column, declared: Nota
             f"Column {column.name!r} had percent signs in training, and now has none: 0.25 is read as 0.25%. "
             "If it means 25%, write it so."
         )
+
+
+def _like(values: Given, floats: np.ndarray) -> Given:
+    return floats.tolist() if isinstance(values, list) else pl.Series(floats)
 
 
 def _floats(values: Given) -> np.ndarray:

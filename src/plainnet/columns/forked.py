@@ -13,6 +13,8 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.arrays import as_array
+from plainnet.io.frames import Frame
+from plainnet.io.noted_frame import NotedFrame
 from plainnet.support.errors import require
 from plainnet.support.launch import FIRST_PROCESS
 
@@ -46,12 +48,14 @@ def require_polars() -> None:
 
 
 def as_python_values(X: Any) -> Any:
-    """A frame or an array as a dict of lists or an array of objects, whose cells take no Polars to read."""
+    """A frame or an array as lists or an array of objects, whose cells take no Polars to read."""
     if hasattr(X, "to_pylist") and hasattr(X, "columns"):
         return X.to_pydict()
     if hasattr(X, "columns"):
         if not all(isinstance(label, int) for label in X.columns):
-            return {str(label): X[label].to_list() for label in X.columns}
+            names, columns = list(map(str, X.columns)), [X[label].to_list() for label in X.columns]
+            notations = X.notations if isinstance(X, NotedFrame) else {}
+            return Frame(names, len(X), columns.__getitem__, notations=notations)
         X = X.to_numpy()
     if isinstance(X, Mapping) or (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
         return X

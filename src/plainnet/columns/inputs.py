@@ -28,7 +28,6 @@ from plainnet.io.frames import (
     Frame,
     Given,
     as_frame,
-    as_series,
     from_array,
     given_vector,
     naming_column,
@@ -215,7 +214,7 @@ def assemble(schema: Schema, length: int, values: Sequence[Given]) -> Table:
         if column.type in ("number", "date"):
             columns[column.name] = number_columns(_as_numpy(cells)[:, None], [column.name])[0]
         elif column.type == "image":
-            columns[column.name] = as_photos(column.name, as_series(cells))
+            columns[column.name] = as_photos(column.name, cells)
     return Table.of(schema, length, columns)
 
 

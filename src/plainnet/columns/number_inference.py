@@ -43,8 +43,9 @@ def seem_codes(sample: pl.Series) -> bool:
     # An instrument pads its numbers too, but gives them all the same number of decimals.
     dotted = sample.filter(sample.str.contains(r"^[0-9]+\.[0-9]+$"))
     decimals = dotted.str.extract(r"\.([0-9]+)").str.len_bytes()
-    is_padded = telling.str.contains("^0").any()
-    return bool(is_padded and (decimals.n_unique() > 1 or sample.str.contains("^[A-Z][0-9]").any()))
+    padded = telling.filter(telling.str.contains("^0")).n_unique()  # one alone may be a slip
+    has_letters = sample.str.contains("^[A-Z][0-9]").any()
+    return bool((padded > 1 and decimals.n_unique() > 1) or (padded and has_letters))
 
 
 def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
@@ -56,9 +57,7 @@ def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
     written = Counter(filter(None, units))
     if not written:
         return notation
-    flags = sum(map(has_flag, cells))
-    # Seconds on every cell are "s", but a flag leaves some cells bare.
-    if flags >= written.total() - len(cells) // 20 and not are_few(units.count(""), len(units)) and flags:
+    if _are_flags(cells, written, bare=units.count("")):
         return replace(notation, flagged=True)
     commonest = min(written, key=lambda unit: (-written[unit], unit))
     count = sum(own for unit, own in written.items() if is_same_unit(unit, commonest))
@@ -67,6 +66,17 @@ def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
     if is_currency(commonest) or is_sign or 2 * count >= len(units):
         return replace(notation, unit=commonest)
     return notation
+
+
+def _are_flags(cells: list[str], written: Counter[str], bare: int) -> bool:
+    """Whether the letters after these numbers are flags. `written` counts them; `bare` cells have none."""
+    flags = sum(map(has_flag, cells))
+    if not flags or flags < written.total() - len(cells) // 20:
+        return False
+    if set("".join(written)) <= set("per"):  # provisional, estimated, revised
+        return bare > 0 or len(written) > 1
+    # The others could be units, as "s" is on most cells of a column of seconds.
+    return bare > written.total() or (len(written) > 1 and not are_few(bare, len(cells)))
 
 
 def extent_of(values: pl.Series) -> Extent:

@@ -13,7 +13,7 @@ import polars as pl
 
 from plainnet.columns.categories import read_texts
 from plainnet.io.cells import PADDING
-from plainnet.io.frames import Frame, is_image
+from plainnet.io.frames import Frame, Given, is_image
 from plainnet.io.images import SUFFIXES
 from plainnet.io.images.tones import Tones
 from plainnet.support.errors import InputError, require, warn
@@ -48,12 +48,16 @@ def seem_photos(name: str, sample: pl.Series, folder: Path | None) -> bool:
 
 
 def read_photos(cells: pl.Series, folder: Path | None) -> pl.Series:
+    """As `locate_photos`, for a series."""
+    if cells.dtype == pl.Object:
+        return pl.Series(locate_photos(cells.to_list(), folder), dtype=pl.Object)
+    return pl.Series(locate_photos(read_texts(cells).to_list(), folder), dtype=pl.String)
+
+
+def locate_photos(cells: list[Any], folder: Path | None) -> list[Any]:
     """Paths, taken from `folder` if they are relative; and any images among them as they are."""
-    are_mixed = cells.dtype == pl.Object
-    given = cells.to_list() if are_mixed else read_texts(cells).to_list()
-    trimmed = (cell.strip(PADDING) or None if isinstance(cell, str) else cell for cell in given)
-    located = [_located(cell, folder) if isinstance(cell, str) else cell for cell in trimmed]
-    return pl.Series(located, dtype=pl.Object if are_mixed else pl.String)
+    trimmed = (cell.strip(PADDING) or None if isinstance(cell, str) else cell for cell in cells)
+    return [_located(cell, folder) if isinstance(cell, str) else cell for cell in trimmed]
 
 
 def _located(cell: str, folder: Path | None) -> str:
@@ -79,11 +83,11 @@ def as_photo(name: str, cell: Any, row: int | None = None) -> Photo | None:
     return Photo(cell, f"The image in {place}")
 
 
-def as_photos(name: str, cells: pl.Series) -> list[Photo | None]:
+def as_photos(name: str, cells: Given) -> list[Photo | None]:
     """Each distinct file is one `Photo`, so that it is read once."""
     files: dict[str, Photo | None] = {}
     photos = []
-    for row, cell in enumerate(cells.to_list()):
+    for row, cell in enumerate(cells if isinstance(cells, list) else cells.to_list()):
         if isinstance(cell, str) and cell not in files:
             files[cell] = as_photo(name, cell, row)
         photos.append(files[cell] if isinstance(cell, str) else as_photo(name, cell, row))

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from plainnet.columns.categories import read_levels
 from plainnet.columns.inference import infer_column
 from plainnet.columns.inputs import conform_table, infer_table, resolve_types
-from plainnet.columns.schema import ColumnType, Schema
+from plainnet.columns.schema import Column, ColumnType, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import Kind, report_new_classes
 from plainnet.datasets.dataset import Dataset
@@ -210,12 +211,22 @@ class Reader:
     def read(self, cells: Cells) -> tuple[Dataset, Counts]:
         columns = [target_cells(cells, target) for target in self.expected.targets]
         table = conform_cells(cells, self.expected.schema, without=[name for name, _, _ in columns])
-        data, counts = self.label(table, columns, cells)
+        data, counts = self.label(table, [self._as_in_training(own, cells) for own in columns], cells)
         keys = self.expected.keys
         if keys and keys.by.name in cells.frame.names:
             key_cells = cells.frame.column(cells.frame.names.index(keys.by.name)).gather(data.row_ids)
             data = replace(data, keys=keys.read_alike(key_cells, cells.formats))
         return data, counts
+
+    def _as_in_training(self, target: TargetCells, cells: Cells) -> TargetCells:
+        """A target that has value labels: as those if training's classes are words, and else as its codes."""
+        name, given, formats = target
+        if not (labels := cells.frame.notations.get(name, PLAIN).value_labels):
+            return target
+        classes = self._targets.classes
+        as_codes = classes is None or classes.dtype.kind in "iuf"
+        column = Column(name, "category", code_width=int(as_codes), value_labels=labels)
+        return name, read_levels(given, column), formats
 
     def label(
         self, table: Table, columns: Sequence[TargetCells], cells: Cells | None = None
