@@ -46,6 +46,8 @@ def seconds(*parts):
         (["1 year", "2 years", "3 Years"], [1, 2, 3]),
         (["5 €", "EUR 6", "€7"], [5, 6, 7]),
         (["5 s", "12 s"], [5, 12]),
+        (["10.50", "11.-", "12.–"], [10.5, 11, 12]),
+        (["10,50 €", "11,- €"], [10.5, 11]),
         (["01", "02", "12"], [1, 2, 12]),
         (["1", "?", "NA", "n/a", "#DIV/0!", "", " ", "-", "None", "NaN", None, "2"], [1, *[NAN] * 10, 2]),
     ],
@@ -67,6 +69,8 @@ def test_written_numbers(cells, values):
         ["0", "1", "2", "3+"] * 5 + ["0"] * 80,
         ["1-5", "6-10", "11-20"],
         ["1.2.3", "1.4.10", "2.0.1"],
+        ["192.168.100.100", "192.168.100.101"],
+        ["10 bn", "11", "12", "13 bn", "14", "15 cr", "16", "17"],
         ["10.0.0.1", "192.168.1.20"],
         ["06:00", "14:00", "22:00"] * 3,
         ["3*", "4*", "5*"] * 3,
@@ -128,6 +132,15 @@ def test_codes_that_look_like_numbers_stay_as_written(cells):
 )
 def test_padded_and_scientific_numbers_are_no_codes(cells):
     assert typed(cells)[1].numbers[0].tolist() == list(map(float, cells))
+
+
+def test_lists_of_choices_are_no_evidence_of_a_decimal_comma():
+    table = infer_table(
+        {"picked": ["1,2", "2,3", "1,2,3", "3"] * 5, "price": ["2.017", "3.5", "1.250", "2"] * 5}
+    )
+    assert table.numbers[0][0] == 2.017
+    table = infer_table({"picked": ["1,2", "2,3", "1,2,3", "3"] * 5, "price": ["2.017"] * 20})
+    assert table.numbers[0][0] == 2.017
 
 
 def test_one_stray_cell_does_not_set_a_columns_decimal_mark():

@@ -62,6 +62,11 @@ def test_a_date_with_one_meaning_is_read_however_it_is_written(training, cell):
     assert value([training], cell) == datetime(2024, 12, 25, tzinfo=UTC).timestamp()
 
 
+def test_points_are_not_read_month_first_for_a_model_of_slashes():
+    with pytest.raises(InputError, match="day-first or month-first"):
+        value(["12/25/2024"], "04.05.2023")
+
+
 def test_other_rows_do_not_settle_a_date_for_a_model_that_knows_no_order():
     schema = infer_table({"x": ["2024-01-13"]}).schema
     with pytest.raises(InputError, match=r"'03/04/2024' in row 1 .*day-first or month-first"):
@@ -158,14 +163,48 @@ def test_a_column_that_is_computed_anew_loses_its_unit(read):
     schema = infer_table(read(FRENCH).with_columns(pl.col("rate") / 100)[["rate"]]).schema
     with pytest.raises(InputError, match="not '30%'"):
         conform_table({"rate": "30%"}, schema)
-    with pytest.raises(InputError, match="'rate' is in %, and in training it held shares"):
+    with pytest.raises(InputError, match="not '25%'"):
         conform_table(read(FRENCH), schema)
 
 
 def test_read_tables_numbers_in_another_unit_are_refused(read):
     schema = infer_table(read(FRENCH)[["weight"]]).schema
-    with pytest.raises(InputError, match="'weight' is in g, and in training it was in kg"):
+    with pytest.raises(InputError, match="'weight' needs a number in kg, not '1500g'"):
         conform_table(read("weight,y\n1500g,1\n"), schema)
+
+
+@pytest.mark.parametrize(
+    ("training", "later"),
+    [
+        (["58:00", "1:02:00", "45:10"], ["10:30", "12:30", "23:30"]),
+        (["1.10", "1.1", "beta"], ["1.10", "1.1", "1.10"]),
+        (["2024-03", "12kg", "50%", "1,5", "other"], ["2024-03"] * 3),
+        (["2024-03", "12kg", "50%", "1,5", "other"], ["1,5"] * 3),
+        (["1,5", "2,25", "3"], ["1.234", "2.500", "3"]),
+        (["25/06/75", "13/06/85", "19/06/95"], ["25/06/40", "13/01/41", "30/01/42"]),
+    ],
+)
+def test_a_model_reads_the_files_own_text_behind_read_tables_values(read, training, later):
+    schema = infer_table({"x": training}).schema
+    with warnings.catch_warnings(action="ignore"):
+        table = read("x\ty\n" + "".join(f"{cell}\t1\n" for cell in later))
+    alone = [conform_table({"x": cell}, schema).column("x")[0] for cell in later]
+    assert list(conform_table(table, schema).column("x")) == alone
+    assert list(conform_table(table.fill_null(0)[2:], schema).column("x")) == alone[2:]
+
+
+@pytest.mark.parametrize("unit", ["k", "%", " kg", ":10"])
+def test_read_tables_numbers_with_a_unit_are_refused_where_training_had_none(read, unit):
+    table = read("x,y\n" + "".join(f"{step}{unit},1\n" for step in range(20)))
+    with pytest.raises(InputError, match="'x' needs a number, not"):
+        conform_table(table, infer_table({"x": [1.5, 20]}).schema)
+
+
+def test_a_month_after_a_point_keeps_its_zero_through_read_table(read):
+    table = read("x,y\n" + "".join(f"2012.{month:02},1\n" for month in range(1, 13)))
+    trained = infer_table(table[["x"]], time="x")
+    assert trained.dates[0][9] == datetime(2012, 10, 1, tzinfo=UTC).timestamp()
+    assert conform_table(table, trained.schema).dates[0].tolist() == trained.dates[0].tolist()
 
 
 def test_a_file_of_plain_cells_gives_a_plain_frame(read):
@@ -239,9 +278,7 @@ def test_polars_reads_numbers_as_python_does(decimal, unit, cells, shares):
 @settings(max_examples=40)
 @given(
     cells=written_dates(),
-    zone=st.sampled_from(
-        [(False, "local"), (True, "+09:00"), (True, "Europe/Paris"), (True, ""), (None, "")]
-    ),
+    zone=st.sampled_from([(False, ""), (True, "+09:00"), (True, "Europe/Paris"), (True, ""), (None, "")]),
     first_year=st.sampled_from([1925, 1970, 1999]),
 )
 def test_polars_reads_dates_as_python_does(form, cells, zone, first_year):

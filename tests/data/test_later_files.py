@@ -1,6 +1,7 @@
 """A later file's conventions are settled once, from all of it, whether it is loaded or streamed."""
 
 import warnings
+from contextlib import nullcontext
 from datetime import date, timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import plainnet
 from plainnet.api.predicting import predict_file
 from plainnet.columns import conventions
+from plainnet.columns.inputs import infer_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.datasets.files import load_cells
 from plainnet.datasets.reader import conform_cells
@@ -143,3 +145,33 @@ def test_a_model_that_records_nothing_of_its_numbers_takes_a_files_unit(tmp_path
         ]
     with pytest.raises(InputError, match="not '25%'"):
         conform_cells(cells, Schema("frame", (Column("rate", "number"),)))
+
+
+def test_a_convention_that_changes_after_the_first_rows_is_refused(predict, houses):
+    with pytest.raises(InputError, match="two ways"):
+        predict(pl.concat([written(houses[40:]), written(houses[30:70], FRENCH)]))
+    with pytest.raises(InputError, match=r"'sold'.*two ways"):
+        predict(pl.concat([written(houses[12:]), written(houses[:60], day="%m/%d/%Y")]))
+
+
+def test_commas_in_one_column_make_no_thousands_of_anothers_fractions(predict, houses):
+    cells = written(houses).with_columns(pl.col("baths").str.replace(".", ",", literal=True))
+    with pytest.raises(InputError, match=r"'latitude'.*two ways"):
+        predict(cells)
+
+
+@pytest.mark.parametrize(
+    ("training", "later", "refusal"),
+    [
+        ("%m/%d/%Y", [f"{day:02}/03/2024;1,5" for day in range(1, 9)], "two ways"),
+        ("%m/%d/%Y", [f"24/{month:02}/{day};1.5" for month in (3, 4) for day in range(10, 30)], "year-first"),
+        ("%Y%m", [f"2012{month:02};1.5" for month in range(1, 13)], None),
+    ],
+)
+def test_dates_are_not_forced_into_trainings_order(tmp_path, training, later, refusal):
+    days = [date(2012, 1, 1) + timedelta(days=31 * step) for step in range(40)]
+    table = infer_table({"day": [day.strftime(training) for day in days], "x": [1.5] * 40}, {"day": "date"})
+    (path := tmp_path / "later.csv").write_text("\n".join(["day;x", *later]))
+    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
+        read = conform_cells(load_cells(path, ReadOptions()), table.schema)
+        assert read.dates[0].tolist() == table.dates[0][:12].tolist()

@@ -126,7 +126,7 @@ EACH_DAY = pd.period_range("2019-11-02", periods=400, freq="D")
         *((QUARTERS, form) for form in ("%YQ%q", "%Y-Q%q", "%Y Q%q", "Q%q %Y", "Q%q/%y", "%qQ%y", "%YT%q")),
         *(
             (MONTHS, form)
-            for form in ("%YM%m", "%Y-M%m", "%b-%y", "%B %Y", "%Y %b", "%m/%Y", "%Y/%m", "%Y%m")
+            for form in ("%YM%m", "%Y-M%m", "%b-%y", "%B %Y", "%Y %b", "%m/%Y", "%Y/%m", "%Y%m", "%m%Y")
         ),
         *((WEEKS, form) for form in ("%G-W%V", "%GW%V", "W%V %G", "%G-W%V-1", "Week %V %G", None)),
         *((EACH_DAY, form) for form in ("%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d0000")),

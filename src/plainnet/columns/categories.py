@@ -93,10 +93,11 @@ def read_levels(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def learn_levels(name: str, cells: pl.Series, declared: Notation = PLAIN) -> tuple[Column, pl.Series]:
+    came_as_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
     bare = Column(name, "category", verbatim=bool(distinct.str.contains(_CODE_WITH_POINT).any()))
-    column = replace(bare, value_labels=declared.value_labels)
+    column = replace(bare, value_labels=declared.value_labels, rereads=came_as_text)
     levels = _respell(distinct, distinct, lambda cell: level(cell, bare))
     if levels is not distinct:
         cells, levels = cells.replace(distinct, levels), levels.drop_nulls()

@@ -39,7 +39,7 @@ def number_in(cell: Any, column: Column) -> float:
         cell = float(cell) if isinstance(cell, np.floating) else _single_value(cell, column)
         if cell is None or isinstance(cell, str):
             return math.nan if cell is None else _number_in_text(cell, column)
-        if isinstance(cell, date) or (isinstance(cell, bool) and column.extent in ("shares", "any")):
+        if isinstance(cell, date) or (isinstance(cell, bool) and column.extent not in ("", "binary")):
             raise Unreadable
     try:
         return float(cell)

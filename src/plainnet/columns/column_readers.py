@@ -16,7 +16,6 @@ from plainnet.columns.schema import Column
 from plainnet.columns.unreadable import Unreadable, UnreadableCells
 from plainnet.io.frames import Given, as_series
 from plainnet.io.limits import check_cell_length
-from plainnet.io.notation import LOCAL_TIME
 
 FEW_ROWS = 32  # that Python reads in less time than Polars takes to start
 
@@ -93,7 +92,7 @@ def _read_usual(cells: pl.Series, column: Column) -> pl.Series:
         return read_usual_dates(cells, column)
     elif cells.dtype.is_temporal():
         has_zone = getattr(cells.dtype, "time_zone", None) is not None
-        if has_zone or column.zone in (LOCAL_TIME, "UTC") or not column.zoned:
+        if has_zone or column.zone == "UTC" or not column.zoned:
             return native_seconds(cells)
     return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
 

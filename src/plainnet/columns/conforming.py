@@ -11,15 +11,17 @@ import polars as pl
 from plainnet.columns.cell_readers import CELL_READERS
 from plainnet.columns.column_readers import FEW_ROWS, Reading, read_column, read_one_by_one
 from plainnet.columns.conventions import Formats
-from plainnet.columns.dates import NO_ZONE_ADVICE
+from plainnet.columns.dates import NO_ZONE_ADVICE, convention_of
+from plainnet.columns.days import KNOWN_FIELDS, fields_of
 from plainnet.columns.forked import is_forked
 from plainnet.columns.photos import locate_photos
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.units import is_same_unit
 from plainnet.columns.unreadable import Unreadable, report_unreadable
-from plainnet.io.frames import Frame, Given, naming_column, plain_value
-from plainnet.io.notation import CLOCK_UNITS, LOCAL_TIME, PLAIN, Notation
+from plainnet.io.frames import CONVERTED_ZONE, Frame, Given, naming_column, plain_value
+from plainnet.io.notation import CLOCK_UNITS, PLAIN, Notation
+from plainnet.io.noted_frame import Original
 from plainnet.support.errors import InputError, require, warn
 
 # Those whose cells are the same as Python values.
@@ -37,8 +39,20 @@ def conform_columns(
     values = []
     for column, position, name in zip(columns, positions, names, strict=True):
         with naming_column(name):
-            values.append(_conform(frame.given(position), column, frame.notations.get(name, PLAIN), formats))
+            cells, declared = frame.given(position), frame.notations.get(name, PLAIN)
+            if column.rereads and (text := frame.as_in_file(position)) is not None:
+                cells, column = text, _in_files_convention(column, declared, frame.originals[name])
+                declared = declared if declared.shares else PLAIN
+            values.append(_conform(cells, column, declared, formats))
     return values
+
+
+def _in_files_convention(column: Column, declared: Notation, original: Original) -> Column:
+    """The column with the decimal mark and the order of dates that `read_table` settled for its file."""
+    is_own_order = convention_of(declared.date_format) or declared.date_format.startswith("%y")
+    is_unusual = declared.date_format and fields_of(declared.date_format) not in KNOWN_FIELDS
+    form = declared.date_format if is_own_order or is_unusual else column.date_format
+    return replace(column, decimal=original.decimal or column.decimal, date_format=form)
 
 
 def conform_column(column: Column, cells: pl.Series, formats: Formats) -> pl.Series:
@@ -53,12 +67,8 @@ def conform_column(column: Column, cells: pl.Series, formats: Formats) -> pl.Ser
 
 def conform_dicts(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
     """A few dicts, without the fixed cost of a frame. None if there is anything to match, or to tell of."""
-    cells: dict[str, list[Any]] = {
-        "number": [],
-        "date": [],
-        "category": [],
-        "text": [],
-    }  # column after column
+    # Each type's cells, column after column.
+    cells: dict[str, list[Any]] = {"number": [], "date": [], "category": [], "text": []}
     try:
         for column in schema.used:
             read, own = CELL_READERS[column.type], cells[column.type]
@@ -97,8 +107,6 @@ def _conform(cells: Given, column: Column, declared: Notation, formats: Formats)
     if column.type == "number":
         _question_shares(cells, reading.values, column, declared)
         return _in_training_unit(reading.values, column, declared)
-    if column.type == "date" and "%y" in declared.date_format:
-        return _in_training_century(reading.values, column)
     return reading.values
 
 
@@ -113,8 +121,7 @@ def _check_zone(cells: pl.Series, zone: str | None, column: Column, declared: No
     """Refuse a column of times in a zone, where training had none. UTC goes with either."""
     if zone is None or column.zoned is not False or cells.null_count() == len(cells):
         return
-    # An older model may have been fitted on `read_table`'s times in UTC, which then named no zone.
-    own = declared.zone if declared.zoned and (column.zone == LOCAL_TIME or zone != "UTC") else zone
+    own = declared.zone if zone == CONVERTED_ZONE else zone
     row = cells.is_not_null().arg_max()
     require(
         own == "UTC", f"Column {column.name!r} has times with a zone, from row {row} on. {NO_ZONE_ADVICE}"
@@ -123,13 +130,7 @@ def _check_zone(cells: pl.Series, zone: str | None, column: Column, declared: No
 
 def _in_training_unit(values: Given, column: Column, declared: Notation) -> Given:
     """The values of a source that declares their unit, as a workbook does with its percent format."""
-    if not declared.unit:
-        return values
-    if not column.unit:  # a frame's numbers may have lost their unit on the way to training
-        require(
-            declared.unit != "%" or declared.shares or column.extent not in ("shares", "binary"),
-            f"Column {column.name!r} is in %, and in training it held shares. Divide it by 100.",
-        )
+    if not (declared.unit and column.unit):
         return values
     require(
         is_same_unit(declared.unit, column.unit) or {declared.unit, column.unit} == set(CLOCK_UNITS),
@@ -140,15 +141,6 @@ def _in_training_unit(values: Given, column: Column, declared: Notation) -> Give
         return values
     floats = _floats(values)
     return _like(values, (floats * 100).round(12) if declared.shares else floats / 100)
-
-
-def _in_training_century(values: Given, column: Column) -> Given:
-    """For years of two digits, which `read_table` has put in a century without knowing the model."""
-    seconds = _floats(values)
-    months = np.nan_to_num(seconds).astype(np.int64).astype("M8[s]").astype("M8[M]")
-    centuries = (1970 + months.astype(np.int64) // 12 - column.first_year) // 100
-    moved = (months - 1200 * centuries).astype("M8[s]") - months.astype("M8[s]")
-    return _like(values, seconds + moved.astype(np.float64))
 
 
 def _question_shares(cells: Given, values: Given, column: Column, declared: Notation) -> None:

@@ -13,7 +13,7 @@ from plainnet.columns.times import split_time, zone_name
 from plainnet.columns.unreadable import are_few
 from plainnet.io.cells import sample_of
 from plainnet.io.frames import CONVERTED_ZONE
-from plainnet.io.notation import LOCAL_TIME, Notation
+from plainnet.io.notation import Notation
 from plainnet.support.errors import InputError
 from plainnet.support.wording import either, option
 
@@ -74,24 +74,19 @@ def learn_dates(name: str, sample: pl.Series, convention: str | None, told_forma
         date_format=form,
         first_year=_first_year(_in_one_century(years) if "%y" in form else years),
         zoned=zoned,
-        zone=LOCAL_TIME if not zoned else zones[0] if len(set(zones)) == 1 else "",
+        zone=zones[0] if zoned and len(set(zones)) == 1 else "",
     )
 
 
 def learn_native_dates(cells: pl.Series, declared: Notation) -> Notation:
     """The notation of a Date or Datetime column. `declared` is what its source says of it."""
     zone = getattr(cells.dtype, "time_zone", None)
-    if zone is None:
-        zone_of_all = LOCAL_TIME
-    elif declared.zoned:
-        zone_of_all = declared.zone
-    else:
-        zone_of_all = "" if zone == CONVERTED_ZONE else zone
+    own_zone = "" if zone in (None, CONVERTED_ZONE) else str(zone)
     return Notation(
         date_format=declared.date_format,
         first_year=_first_year(sample_of(cells).dt.year().to_list()),
         zoned=zone is not None,
-        zone=zone_of_all if zone is None else zone_name(zone_of_all),
+        zone=zone_name(declared.zone if zone and declared.zoned else own_zone),
         gap_words=declared.gap_words,
         tolerance=declared.tolerance,
     )
@@ -104,10 +99,10 @@ def _find_format(name: str, days: Sequence[str], convention: str | None, may_ask
         for reading in day_readings(text):
             by_fields[reading.fields].append(reading)
     year_first = by_fields.pop("ymd", []) or by_fields.pop("yBd", [])
-    best = max(by_fields.values(), key=len, default=[])
+    best = max(by_fields.values(), key=lambda own: (len(own), "Y" in own[0].fields), default=[])
     if len(year_first) > len(best) and not are_few(len(year_first) - len(best), len(year_first)):
         return _commonest(year_first)
-    if not best or best[0].format == "%Y%m":
+    if not best or best[0].format in ("%Y%m", "%m%Y"):
         return _commonest(best)
 
     two_way = [text for text in days if is_two_way(text)]

@@ -101,12 +101,13 @@ def choose_reading(text: str, form: str) -> DayReading:
         return readings[0]
     day_first, month_first = readings
     convention = convention_of(form)
-    if day_first.format.startswith("%d."):
+    has_points = day_first.format.startswith("%d.")
+    if has_points and convention != MONTH_FIRST:
         return month_first if convention == MONTH_FIRST_WITH_POINTS else day_first
-    if convention is None:
+    if convention is None or has_points:
         raise Unreadable(
-            "It could be day-first or month-first. Write it like 2024-12-25, or give a file's "
-            f"{option('date_format', of='read_table')}."
+            "It could be day-first or month-first. Write it like 2024-12-25, or open its file with "
+            f"{option('date_format')}."
         )
     return day_first if convention == DAY_FIRST else month_first
 

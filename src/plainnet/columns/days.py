@@ -17,9 +17,9 @@ _MONTH_NAMES = (
     "januari februari maart april mei juni juli augustus september oktober november december",
 )
 _WEEKDAY = re.compile(r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?")
-_FILLERS = frozenset(("st", "nd", "rd", "th", "er", "of", "de", "年", "月", "日", "년", "월", "일"))
+_FILLERS = frozenset(("st", "nd", "rd", "th", "er", "fy", "of", "de", "年", "月", "日", "년", "월", "일"))
 _PERIOD_WORDS = {
-    **dict.fromkeys(("q", "qtr", "quarter", "t", "k"), "Q"),
+    **dict.fromkeys(("q", "qtr", "quarter", "quartal", "t", "trimestre", "k"), "Q"),
     **dict.fromkeys(("w", "wk", "week", "kw"), "W"),
     **dict.fromkeys(("h", "s"), "H"),
     "m": "M",
@@ -66,6 +66,7 @@ _RUNS = [
     for pattern in (
         rf"({YEAR_IN_DIGITS})(\d\d)(\d\d)?",
         rf"(\d\d?)(\d\d)({YEAR_IN_DIGITS})",
+        rf"(\d\d?)({YEAR_IN_DIGITS})",
         r"(\d\d)(\d\d)(\d\d)",
     )
 ]

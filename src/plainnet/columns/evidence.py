@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from plainnet.columns.unreadable import are_few
 
-MIXED = "mixed"  # the verdict on cells that disagree, or that show another convention too thinly
+# The verdicts on cells that disagree, and on those that show another convention too thinly.
+MIXED, THIN = "mixed", "thin"
 
 _FEWEST_CELLS_WITH_A_STRAY = 20
 
@@ -31,7 +32,7 @@ class Evidence:
         )
 
     def verdict(self, usual: str | None, fewest: int) -> str | None:
-        """The convention that the cells show, or MIXED, or None if they show none.
+        """The convention that the cells show, or MIXED or THIN, or None if they show none.
 
         One that is not the `usual` needs `fewest` proofs, and to be seen throughout the column.
         """
@@ -46,7 +47,7 @@ class Evidence:
         if self.cells >= _FEWEST_CELLS_WITH_A_STRAY and suggestive <= 1 + self.cells // 100:
             return None
         throughout = proofs >= max(fewest, self.cells / 20) and suggestive >= self.cells / 4
-        return leader if throughout or usual is None else MIXED
+        return leader if throughout or usual is None else THIN
 
 
 def settle(
@@ -64,14 +65,16 @@ def settle(
             shown_by_usual[usual[name]].add(verdict)
 
     def convention(name: str) -> str | None:
-        if verdicts[name] not in (None, MIXED):
+        if verdicts[name] not in (None, MIXED, THIN):
             return verdicts[name]
         if told:
             return told
+        if verdicts[name] == MIXED:
+            return None
         shown = shown_by_usual[usual[name]]
         if not shown:
             return usual[name]
-        decided = shown - {MIXED}
+        decided = shown - {MIXED, THIN}
         return decided.pop() if len(decided) == 1 else None
 
     return {name: convention(name) for name in evidence}

@@ -22,6 +22,8 @@ _MARKED = re.compile(
     | [(\[]?\w[)\]]\s   # (1) revised
     | \S{{1,3}}\s*=     # p = provisional
     | \w?:\s            # e: estimated
+    | \(\d+\srows?\)     # as psql ends
+    | \x1a              # as DOS ends
     | [-_=`]{{3}}       # a rule, or Markdown's fence
     ).*""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,

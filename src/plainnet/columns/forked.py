@@ -13,8 +13,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.arrays import as_array
-from plainnet.io.frames import Frame
-from plainnet.io.noted_frame import NotedFrame
+from plainnet.io.frames import Frame, with_notes_of
 from plainnet.support.errors import require
 from plainnet.support.launch import FIRST_PROCESS
 
@@ -54,8 +53,7 @@ def as_python_values(X: Any) -> Any:
     if hasattr(X, "columns"):
         if not all(isinstance(label, int) for label in X.columns):
             names, columns = list(map(str, X.columns)), [X[label].to_list() for label in X.columns]
-            notations = X.notations if isinstance(X, NotedFrame) else {}
-            return Frame(names, len(X), columns.__getitem__, notations=notations)
+            return with_notes_of(X, Frame(names, len(X), columns.__getitem__))
         X = X.to_numpy()
     if isinstance(X, Mapping) or (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
         return X

@@ -15,7 +15,7 @@ from plainnet.columns.date_inference import could_be_times, learn_dates, learn_n
 from plainnet.columns.dates import convention_of, native_seconds, order_evidence
 from plainnet.columns.evidence import Evidence, settle
 from plainnet.columns.number_inference import are_plain, extent_of, learn_unit, seem_codes, seem_numbers
-from plainnet.columns.numbers import decimal_evidence, has_footnote
+from plainnet.columns.numbers import decimal_evidence, has_flag, has_footnote
 from plainnet.columns.photos import read_photos, seem_photos
 from plainnet.columns.schema import Column, ColumnType
 from plainnet.columns.slips import accept_slips, are_slips
@@ -280,5 +280,6 @@ def _are_labels(column: Column, sample: pl.Series, values: pl.Series) -> bool:
 
 
 def _tell_of_marks(column: Column, sample: pl.Series) -> None:
-    if marked := list(filter(has_footnote, sample.unique(maintain_order=True))):
+    cells = sample.unique(maintain_order=True).to_list()
+    if marked := [cell for cell in cells if has_footnote(cell) or (column.flagged and has_flag(cell))]:
         notice(f"Column {column.name!r}: the marks beside numbers, as in {listed(marked[:3])}, are left out.")

@@ -17,6 +17,7 @@ from plainnet.columns.arrays import (
 from plainnet.columns.column_readers import FEW_ROWS
 from plainnet.columns.conforming import conform_columns, conform_dicts
 from plainnet.columns.conventions import NO_FORMATS, Formats
+from plainnet.columns.date_inference import could_be_times
 from plainnet.columns.forked import as_python_values, is_forked, require_polars
 from plainnet.columns.inference import Wanted, infer_columns, reason_to_ignore
 from plainnet.columns.photos import FILE, are_alike, as_photos, photo_frame, seem_photos
@@ -28,6 +29,7 @@ from plainnet.io.frames import (
     Frame,
     Given,
     as_frame,
+    as_series,
     from_array,
     given_vector,
     naming_column,
@@ -149,6 +151,8 @@ def type_frame(
         try:
             with naming_column(name):
                 cells[name], declared[name] = frame.noted_column(position)
+            if types.get(name) in ("date", "time") and cells[name].dtype.is_numeric():
+                cells[name] = _as_written(frame, position)  # 2012.10 is no 2012.1
         except CellTypeError as error:
             if types.get(name) != "ignored":
                 if not frame.named or name in types:
@@ -163,6 +167,12 @@ def type_frame(
             notice(f"Column {name!r} {reason}, so it is ignored.")
             typed[name] = Column(name, "ignored"), values
     return typed
+
+
+def _as_written(frame: Frame, position: int) -> pl.Series:
+    text = frame.as_in_file(position)
+    is_time = isinstance(text, pl.Series) and could_be_times(text.drop_nulls())
+    return as_series(text) if is_time and text is not None else frame.column(position)
 
 
 def _infer_frame(

@@ -14,6 +14,7 @@ from plainnet.io.cells import sample_of
 from plainnet.io.notation import Notation
 
 _CELLS_TO_LEARN = 200
+_ADDRESS = r"^((1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])\.){3}(1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$"  # of a computer
 
 
 def are_plain(sample: pl.Series) -> bool:
@@ -33,9 +34,13 @@ def seem_numbers(sample: pl.Series) -> bool:
 
 def seem_codes(sample: pl.Series) -> bool:
     """Whether cells that look like numbers are names: 007, 038.9 beside 250.01, 12E3, or +4412345678."""
-    telling = sample.filter(sample.str.contains(r"^0[0-9][0-9.]|^[0-9]+[Ee][0-9]+$|^\+[0-9]{9,}$"))
+    telling = sample.filter(
+        sample.str.contains(rf"^0[0-9][0-9.]|^[0-9]+[Ee][0-9]+$|^\+[0-9]{{9,}}$|{_ADDRESS}")
+    )
     if telling.is_empty():
         return False
+    if sample.str.contains(_ADDRESS).all():
+        return True
     if sample.str.contains(r"^\+?[0-9]+([Ee][0-9]+)?$").all():
         # 01 to 12 are more likely months, and 1e5 or a lone 1E5 is a number.
         with_capital = telling.str.contains("E").sum()
@@ -83,6 +88,10 @@ def extent_of(values: pl.Series) -> Extent:
     """What kind of numbers these are. Most columns show it in their first rows."""
     for some in (values.head(64), values):
         numbers = some.cast(pl.Float64).to_numpy()
-        if (np.abs(numbers) > 1).any():
-            return "any"
-    return "binary" if ((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all() else "shares"
+        are_small = not (np.abs(numbers) > 1).any()
+        are_whole = values.dtype.is_integer() or not (numbers > np.floor(numbers)).any()
+        if not are_small and (values.dtype.is_integer() or not are_whole):
+            break
+    if are_whole:
+        return "binary" if are_small and not (numbers < 0).any() else "whole"
+    return "shares" if are_small else "any"

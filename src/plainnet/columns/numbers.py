@@ -10,7 +10,7 @@ import polars as pl
 
 from plainnet.columns.evidence import Evidence
 from plainnet.columns.units import CURRENCY, MULTIPLES, UNIT, is_currency, is_same_unit
-from plainnet.columns.unreadable import Unreadable
+from plainnet.columns.unreadable import Unreadable, are_few
 from plainnet.io.cells import PADDING, filled_count, null_where
 from plainnet.io.notation import DecimalMark, Notation
 
@@ -47,10 +47,13 @@ _FOOTNOTES = re.compile(rf"^(?:['~≈]|{_FOOTNOTE})\s*|(?<=[0-9%])(?:\s*(?:{_FOO
 _POWER_OF_TEN = re.compile(r"10[⁰¹²³⁴-⁹]")
 # Provisional, estimated and revised are no one's unit. The other flags could be, as "s" and "d" are.
 _PLAIN_FLAG = re.compile(r"(?<=[0-9]) [per]{1,2}$")
+# Flags come in the order of the alphabet. Billions, credits, debits and a few units do too.
+_FLAG_LETTERS = r"(?!(?:bn|cr|dr|cu|ns|ps)$)(?=[a-z]{1,3}$)b?c?d?e?f?n?p?r?s?u?z?"
 _ANY_FLAG = re.compile(
-    r"(?<=[0-9]) (?:[bcdefnprsuz]{1,3}|[PER])$|(?<=[.,][0-9])[perE]$|(?<=[.,][0-9]{2})[perE]$"
+    rf"(?<=[0-9]) (?:{_FLAG_LETTERS}|[PER])$|(?:(?<=[.,][0-9])|(?<=[.,][0-9]{{2}}))[perE]$"
 )
-_FLAGGED_GAP = re.compile(r": ?[bcdefnprsuz]{1,3}")
+_FLAGGED_GAP = re.compile(rf": ?{_FLAG_LETTERS}")
+_NO_CENTS = re.compile("(?<=[0-9])[.,][-–—]{1,2}(?![0-9])")  # 12.– is twelve francs
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ def take_apart(cell: str) -> WrittenNumber | None:
     if len(cell) > _LONGEST_CELL or _POWER_OF_TEN.match(cell):
         return None
     # Raised and ringed digits must go before the cell is normalised, which would turn 12² into 122.
-    bare = _FOOTNOTES.sub("", cell)
+    bare = _NO_CENTS.sub("", _FOOTNOTES.sub("", cell))
     parts = _CELL.fullmatch(unicodedata.normalize("NFKC", bare))
     if parts is None or bool(parts["open"]) != bool(parts["close"]):
         return None
@@ -155,9 +158,11 @@ def decimal_evidence(cells: pl.Series) -> Evidence:
         return Evidence(filled_count(cells))
 
     def written_as(digits: str) -> pl.Series:
-        return marked.str.contains(f"^[^0-9]{{0,8}}{digits}(?:[^0-9]*|[^0-9.,]+[23])$")
+        return marked.str.contains(f"^[^0-9]{{0,8}}{digits}(?:[^0-9]*|[^0-9.,]+[23]|\\[[0-9]+\\])$")
 
     fits = {mark: written_as(digits) for mark, digits in _DIGITS.items()}
+    if not are_few(int((~fits["."] & ~fits[","]).sum()), len(marked)):  # lists such as 1,2,3 are no numbers
+        return Evidence(filled_count(cells))
     two_way = marked.filter(fits["."] & fits[","])
     commas = int(two_way.str.contains("[0-9],[0-9]").sum())
     return Evidence(

@@ -11,8 +11,9 @@ from plainnet.support.errors import ensure, require
 
 ColumnType = Literal["number", "category", "date", "text", "image", "ignored"]
 SchemaKind = Literal["frame", "array", "strings", "sparse", "images"]
-# What the numbers of training were: only 0 and 1, all from -1 to 1, or larger. Empty if it is not known.
-Extent = Literal["", "binary", "shares", "any"]
+# What the numbers of training were: only 0 and 1, other whole numbers, fractions from -1 to 1, or any
+# others. Empty if it is not known.
+Extent = Literal["", "binary", "whole", "shares", "any"]
 
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
 WIDEST_CODE = 40
@@ -27,6 +28,7 @@ class Column(Notation):
     code_width: int = 0  # categories made of digits: 3 for 007, 1 if unpadded; 0 for any other category
     verbatim: bool = False  # categories of codes such as 038.9, among which 250.0 is not 250
     extent: Extent = ""  # numbers
+    rereads: bool = False  # of `read_table`'s frame, it reads the file's own text and not the typed values
     tolerance: float = field(default=0.5, kw_only=True)  # that of a model which was saved without one
 
     omits_defaults: ClassVar[bool] = True  # in a file, since there may be many columns
@@ -39,7 +41,7 @@ class Column(Notation):
 
     @classmethod
     def of(cls, name: str, type: ColumnType, notation: Notation, extent: Extent = "") -> "Column":
-        return cls(name, type, extent=extent, **_fields_of(notation))
+        return cls(name, type, extent=extent, rereads=True, **_fields_of(notation))
 
     @property
     def notation(self) -> Notation:

@@ -12,17 +12,17 @@ from plainnet.columns.categories import tidy_cells
 from plainnet.columns.conventions import Formats, WholeFile
 from plainnet.columns.dates import ISO, usable_format
 from plainnet.columns.forked import require_polars
-from plainnet.columns.inference import infer_columns
+from plainnet.columns.inference import infer_columns, with_shown_decimal
 from plainnet.columns.inputs import resolve_types
 from plainnet.columns.layout import tabulate
 from plainnet.columns.photos import FILE
 from plainnet.columns.schema import Column
 from plainnet.datasets.streaming import TableStream
-from plainnet.io.cells import each_column, filled_count, trimmed
+from plainnet.io.cells import each_column, filled_count, sample_of, trimmed
 from plainnet.io.formats import WORKBOOK, find_format
 from plainnet.io.frames import CellTypeError, Frame, Given, from_table, from_values
-from plainnet.io.notation import LOCAL_TIME, PLAIN, DecimalMark, Notation
-from plainnet.io.noted_frame import with_notations
+from plainnet.io.notation import PLAIN, DecimalMark, Notation
+from plainnet.io.noted_frame import Note, Original, with_notes
 from plainnet.io.options import ReadOptions
 from plainnet.io.separators import how_separated
 from plainnet.io.source_file import SourceFile
@@ -32,6 +32,10 @@ from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted, option
 
 _DEFAULTS = ReadOptions()
+# What a float leaves out: zeros at the end, an exponent, marks of thousands, a unit.
+_NOT_IN_A_FLOAT = r"\.[0-9]+0$|[0-9][^-0-9.]|[^-0-9. ] ?[0-9]"
+_ONE_OF_TWO_WAYS = r"^[^.]*(\.[0-9]{3})?$"
+_MOST_CODES = 500  # among a sample's cells. More different values than this are amounts
 
 
 @dataclass(frozen=True)
@@ -120,10 +124,13 @@ def read_table(
     natural = each_column(
         lambda pair: _natural(*pair, columns[pair[0].name], pair[0].name in types), typed, cells.frame.length
     )
-    columns |= dict(zip(untyped, natural, strict=True)) | lists
+    values = dict(zip(untyped, map(_without_nan, natural), strict=True))
     notations |= {column.name: column.notation for column, _ in typed if column.type in ("number", "date")}
-    table = pl.DataFrame({name: _without_nan(columns[name]) for name in cells.frame.names if name in columns})
-    return with_notations(table, {name: own for name, own in notations.items() if _is_telling(own)})
+    notes = _notes(notations, untyped, values, cells.formats)
+    columns = {name: _without_nan(own) for name, own in columns.items()} | values | lists
+    return with_notes(
+        pl.DataFrame({name: columns[name] for name in cells.frame.names if name in columns}), notes
+    )
 
 
 def _as_lists(cells: Given) -> pl.Series | None:
@@ -137,11 +144,46 @@ def _as_lists(cells: Given) -> pl.Series | None:
     return lists if is_flat and not lost else None
 
 
+def _notes(
+    notations: Mapping[str, Notation],
+    cells: Mapping[str, pl.Series],
+    values: Mapping[str, pl.Series],
+    formats: Formats,
+) -> dict[str, Note]:
+    """For each column of which its values do not say everything. `cells` are those that were typed."""
+    notes = {name: Note(own) for name, own in notations.items() if _is_telling(own)}
+    retyped = [name for name, own in values.items() if cells[name].dtype == pl.String and _is_converted(own)]
+    kept = [name for name in retyped if name in notes or _loses_something(cells[name], values[name])]
+    shown = (
+        with_shown_decimal(formats, cells).decimal
+        if any(values[name].dtype.is_numeric() for name in kept)
+        else None
+    )
+    for name in kept:
+        decimal = notations[name].decimal
+        original = Original(cells[name], values[name], decimal if shown or decimal == "," else None)
+        notes[name] = Note(notations[name], original)
+    return notes
+
+
 def _is_telling(notation: Notation) -> bool:
-    """Whether it says more than the typed values do."""
-    if notation.date_format == ISO and notation.zone == LOCAL_TIME:
-        notation = replace(notation, date_format="", first_year=PLAIN.first_year, zoned=None, zone="")
+    if notation.date_format == ISO and not notation.zoned:
+        notation = replace(notation, date_format="", first_year=PLAIN.first_year, zoned=None)
     return notation != PLAIN
+
+
+def _is_converted(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() or values.dtype.is_temporal()
+
+
+def _loses_something(cells: pl.Series, values: pl.Series) -> bool:
+    """Whether a model may read these cells otherwise: 1.10 as a level, or 1.234 as thousands."""
+    if not values.dtype.is_float():
+        return False
+    sample = sample_of(cells)
+    if sample.str.contains(_ONE_OF_TWO_WAYS).all():
+        return True
+    return sample.str.contains(_NOT_IN_A_FLOAT).any() and sample.n_unique() <= _MOST_CODES
 
 
 def read_images(folder: str | os.PathLike[str]) -> pl.DataFrame:

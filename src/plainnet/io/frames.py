@@ -1,10 +1,11 @@
 """Any frame, list of dicts or array of objects as named Polars columns."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -16,7 +17,7 @@ import polars as pl
 from plainnet.io.images import is_image_file
 from plainnet.io.names import distinct_names, plain, usable_names
 from plainnet.io.notation import HOURS, PLAIN, Notation
-from plainnet.io.noted_frame import NotedFrame
+from plainnet.io.noted_frame import NotedFrame, Original
 from plainnet.io.periods import period_starts
 from plainnet.support.errors import InputError, require
 
@@ -44,6 +45,7 @@ class Frame:
     named: bool = True  # False if the names are only positions
     labels: tuple[int, ...] = ()  # pandas' whole-number labels, which as in scikit-learn are no names
     notations: Mapping[str, Notation] = field(default_factory=dict)  # what the source declares, by name
+    originals: Mapping[str, Original] = field(default_factory=dict)  # the text that `read_table` typed
 
     def column(self, position: int) -> pl.Series:
         """Its cells as numbers, booleans, dates, strings, declared categories or images."""
@@ -60,6 +62,11 @@ class Frame:
         default = Notation(unit=HOURS) if are_times else PLAIN
         return as_series(cells), self.notations.get(self.names[position], default)
 
+    def as_in_file(self, position: int) -> Given | None:
+        """The column's text in its file, if `read_table` has typed it and kept that."""
+        original = self.originals.get(self.names[position])
+        return None if original is None else original.cells_for(self.given(position))
+
     def without(self, names: Collection[str]) -> "Frame":
         kept = [position for position, name in enumerate(self.names) if name not in names]
         return Frame(
@@ -67,7 +74,19 @@ class Frame:
             self.length,
             lambda position: self.given(kept[position]),
             notations=self.notations,
+            originals=self.originals,
         )
+
+
+def with_notes_of(X: Any, frame: Frame) -> Frame:
+    """The frame with what X remembers of its file, if X is from `read_table`."""
+    if not isinstance(X, NotedFrame):
+        return frame
+    return replace(
+        frame,
+        notations={name: note.notation for name, note in X.notes.items()},
+        originals={name: note.original for name, note in X.notes.items() if note.original},
+    )
 
 
 @contextmanager
@@ -89,8 +108,7 @@ def as_frame(X: Any) -> Frame | None:
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
     if isinstance(X, pl.DataFrame):
-        notations = X.notations if isinstance(X, NotedFrame) else {}
-        return Frame(X.columns, X.height, X.to_series, notations=notations)
+        return with_notes_of(X, Frame(X.columns, X.height, X.to_series))
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(X, pandas.DataFrame):
         return _from_pandas(X)
@@ -257,6 +275,8 @@ def plain_value(value: Any) -> Any:
         return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, io.BytesIO):
+        value = value.getvalue()
     if isinstance(value, bytes | bytearray | memoryview):
         return contents if is_image_file(contents := bytes(value)) else contents.decode(errors="replace")
     require(not isinstance(value, complex), "Complex data not supported.")

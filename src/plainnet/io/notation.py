@@ -9,7 +9,6 @@ DecimalMark = Literal[".", ","]
 HOURS, MINUTES = CLOCK_UNITS = ("h:mm:ss", "m:ss")
 ROW_WEIGHTS = "instance_weight"  # the name of such a column. A file whose weights are all 1 has none
 FEW = 0.05  # the share of a column's cells that may be slips
-LOCAL_TIME = "local"  # the `zone` of times that are known to have none
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +25,7 @@ class Notation:
     date_format: str = ""  # in strftime's notation; empty if they did not come as text
     first_year: int = 1970  # a year of two digits is one of the hundred from this on
     zoned: bool | None = None  # whether times came with a zone; None if that is not known
-    zone: str = ""  # that they all had: "+09:00", "Europe/Paris" or LOCAL_TIME. Empty for several, or unknown
+    zone: str = ""  # that they all had, such as "+09:00" or "Europe/Paris". Empty for none or several
     # Numbers and dates
     gap_words: tuple[str, ...] = ()  # in lower case: the column's own words for a gap, such as "unknown"
     tolerance: float = FEW  # the share of the cells that may be unreadable
