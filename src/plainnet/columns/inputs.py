@@ -82,12 +82,10 @@ def conform_table(
     X: Any, schema: Schema, model_name: str = "the model", formats: Formats = NO_FORMATS
 ) -> Table:
     """Read new rows as the training data was read. `model_name` is for messages."""
-    if schema.columns and (
-        type(X) is dict or (type(X) is list and 0 < len(X) <= FEW_ROWS and type(X[0]) is dict)
-    ):
-        table = conform_dicts([X] if isinstance(X, dict) else X, schema)
-        if table is not None:
-            return table
+    rows = [X] if type(X) is dict else X
+    are_few_dicts = type(rows) is list and 0 < len(rows) <= FEW_ROWS and type(rows[0]) is dict
+    if are_few_dicts and schema.columns and (table := conform_dicts(rows, schema)) is not None:
+        return table
     if isinstance(X, Table):
         require(X.schema == schema, "These rows were typed for another model.")
         return X
@@ -100,15 +98,16 @@ def conform_table(
     plain_numbers = schema.all_numbers and isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
     if is_forked() and not plain_numbers and not isinstance(X, Frame):
         X = as_python_values(X)
-    frame = None if plain_numbers else as_frame(X)
-    if frame is not None:
+    if (frame := None if plain_numbers else as_frame(X)) is not None:
         return _conform_frame(frame, schema, model_name, formats)
-    array = X.toarray() if is_sparse(X) else as_array(X)
+    return _conform_array(X.toarray() if is_sparse(X) else as_array(X), schema, model_name, formats)
+
+
+def _conform_array(array: np.ndarray, schema: Schema, model_name: str, formats: Formats) -> Table:
+    is_one_column = array.ndim == 1 and len(schema.used) == 1
     if array.shape == (0,):
         array = array.reshape(0, len(schema.columns))
-    elif (
-        array.ndim == 1 and len(schema.used) == 1 and (schema.used[0].type == "text" or holds_strings(array))
-    ):
+    elif is_one_column and (schema.used[0].type == "text" or holds_strings(array)):
         cells = Frame([schema.used[0].name], len(array), lambda _: given_vector(array))
         return _conform_frame(cells, schema, model_name, formats)
     check_matrix(array.shape, fitting=False)
