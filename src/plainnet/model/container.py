@@ -25,7 +25,7 @@ from plainnet.support.variants import Variant
 Document = TypeVar("Document")
 
 
-def write_document(path: Path, kind: str, version: int, document: object) -> None:
+def write_document(path: Path, kind: str, version: int, document: object, private: bool = False) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def plain(value: Any) -> Any:
@@ -48,7 +48,7 @@ def write_document(path: Path, kind: str, version: int, document: object) -> Non
 
     text = json.dumps(plain(document))
     header = {"format": kind, "version": str(version), "document": text, "sha256": _digest(text, arrays)}
-    with atomic_output(path) as temporary:
+    with atomic_output(path, private) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, header))
 
 

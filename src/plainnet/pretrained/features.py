@@ -15,7 +15,7 @@ import numpy as np
 from plainnet.io.images.tones import Tones
 from plainnet.pretrained.batches import progress_bar, run_batches
 from plainnet.pretrained.source import Pin, open_pinned
-from plainnet.pretrained.store import store, stored
+from plainnet.pretrained.store import is_switched_on, store, stored
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import InputError, require
 
@@ -71,12 +71,13 @@ class Extractor:
     def features(self, cells: Sequence[Any]) -> np.ndarray:
         """(cells, width) float32, from strings or `Photo`s."""
         job, model = _job.get(), self.model
+        keep = job.keep and is_switched_on()
         contents = (cell.encode(errors="replace") if isinstance(cell, str) else cell.digest for cell in cells)
         keys = [hashlib.sha256(self._salt + each).digest() for each in contents]
         wanted = dict(zip(keys, cells, strict=True))
-        found = stored(list(wanted)) if job.keep else {}
+        found = stored(list(wanted)) if keep else {}
         recalled = {key: own for key in wanted if key not in found and (own := _recent.get(key)) is not None}
-        if job.keep and recalled:
+        if keep and recalled:
             store(recalled)
         found |= recalled
         missing = [key for key in wanted if key not in found]
@@ -89,7 +90,7 @@ class Extractor:
                         new.update(zip((some[row] for row in rows), vectors, strict=True))
                         advance(len(rows))
                 finally:
-                    if job.keep:
+                    if keep:
                         store(new)
                 found |= new
         with _lock:

@@ -3,27 +3,34 @@
 import glob
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from plainnet.support.errors import InputError, require, warn
 
 PathLike = str | os.PathLike[str]
 
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+
 
 @contextmanager
-def atomic_output(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block ends without an error."""
+def atomic_output(path: PathLike, private: bool = False) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only if the block ends without an error.
+
+    Only the user can read the draft. Unless it is to stay `private`, the finished file has the permissions of
+    the one that it replaces, or else those of any new file.
+    """
     target = Path(path).expanduser().resolve()  # through a link, so that the link survives
     draft = _reserve_draft(path)
     try:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
+        if not private:
+            with suppress(OSError):  # some file systems have no permissions
+                draft.chmod(_usual_mode(target))
         draft.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from error
@@ -58,10 +65,10 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
     _reserve_draft(path).unlink()
 
 
-def make_folder(path: Path) -> None:
-    """A folder that can be written in, which may exist already."""
+def make_private_folder(path: Path) -> None:
+    """A folder that can be written in. One that exists already keeps its permissions."""
     try:
-        path.expanduser().mkdir(parents=True, exist_ok=True)
+        path.expanduser().mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {path}: {error.strerror or error}.") from error
     check_output(path / "file")
@@ -81,7 +88,19 @@ def remove_drafts(path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _reserve_draft(path: PathLike) -> Path:
+def _usual_mode(target: Path) -> int:
+    """The permissions that `target` has, or that it would get as a new file."""
+    if target.exists():
+        return stat.S_IMODE(target.stat().st_mode)
+    # The umask cannot be read without changing it for every thread, and a folder may have rules of its own.
+    probe = _reserve_draft(target, mode=0o666)
+    try:
+        return stat.S_IMODE(probe.stat().st_mode)
+    finally:
+        probe.unlink()
+
+
+def _reserve_draft(path: PathLike, mode: int = PRIVATE_FILE) -> Path:
     """An empty file beside `path`, since a rename is atomic only within one file system."""
     target = Path(path).expanduser().resolve()
     draft = target.parent / f".plainnet-{secrets.token_hex(6)}{target.suffix}"
@@ -91,7 +110,7 @@ def _reserve_draft(path: PathLike) -> Path:
         if target.exists():
             require(target.is_file(), f"Cannot write {path}: it is not an ordinary file.")
             require(os.access(target, os.W_OK), f"Cannot write {path}: the file is read-only.")
-        draft.touch(exist_ok=False)
+        draft.touch(mode, exist_ok=False)
     except OSError as error:
         raise _unwritable(path, error) from error
     return draft

@@ -11,7 +11,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Folds
 from plainnet.datasets.resampling import testing_fold
 from plainnet.support.errors import InputError
-from plainnet.support.files import PathLike, make_folder, remove_drafts
+from plainnet.support.files import PathLike, make_private_folder, remove_drafts
 from plainnet.support.team import current_team
 from plainnet.support.wording import either, option
 from plainnet.training import format_1
@@ -43,7 +43,7 @@ class Checkpoint:
             return cls(None)
         path = Path(folder).expanduser()
         if current_team.get().rank == 0:
-            make_folder(path)
+            make_private_folder(path)
         return cls(path)
 
     def was_loaded(self, has_keys: bool) -> bool:

@@ -30,7 +30,7 @@ def open_file(path: Path) -> StoredDocument:
 
 
 def write_file(path: Path, document: object) -> None:
-    write_document(path, FORMAT, FORMAT_VERSION, document)
+    write_document(path, FORMAT, FORMAT_VERSION, document, private=True)
 
 
 def read_run(path: Path) -> RunState:
