@@ -2,7 +2,10 @@
 
 import json
 import logging
+import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +19,13 @@ from tokenizers import Tokenizer
 from plainnet import MLPClassifier, Predictor, load
 from plainnet.io.images.files import Photo
 from plainnet.io.images.tones import Tones
-from plainnet.pretrained import features, store
+from plainnet.pretrained import features, store, whereabouts
 from plainnet.pretrained.architectures import ARCHITECTURES
 from plainnet.pretrained.batches import run_batches
 from plainnet.pretrained.photos import PhotoModel
 from plainnet.pretrained.source import find_source
 from plainnet.pretrained.texts import TextModel
-from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.support.errors import InputError
 
 RNG = np.random.default_rng(0)
 TEXTS = [" ".join(RNG.choice(WORDS, length)) for length in (1, 3, 3, 7, 3, 40, 150)]
@@ -116,6 +119,44 @@ def test_a_damaged_store_is_done_without(encoded, tmp_path):
     np.testing.assert_array_equal(fit(tiny()).predict_proba(X), expected)
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE features SET vector = zeroblob(length(vector))",
+        "UPDATE features SET vector = 'text'",
+        "UPDATE features SET (vector, checksum) = (SELECT vector, checksum FROM features LIMIT 1)",
+        "ALTER TABLE features DROP COLUMN checksum",
+    ],
+)
+def test_a_vector_that_fails_its_checksum_is_made_again(encoded, tmp_path, damage):
+    expected = fit(tiny()).predict_proba(X)
+    with closing(sqlite3.connect(tmp_path / "features.sqlite")) as database, database:
+        database.execute(damage)
+    for is_mended in (False, True):
+        features._recent.clear()
+        encoded.clear()
+        np.testing.assert_array_equal(fit(tiny()).predict_proba(X), expected)
+        assert bool(encoded) != is_mended
+
+
+def test_the_store_can_be_switched_off(encoded, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAINNET_FEATURE_STORE", "off")
+    fit(tiny())
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setenv("PLAINNET_FEATURE_STORE", "never")
+    with pytest.raises(InputError, match="must be on or off"):
+        fit(tiny())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+def test_the_store_is_private_even_if_it_was_not(encoded, tmp_path):
+    path = tmp_path / "features.sqlite"
+    for _ in range(2):
+        fit(tiny())
+        assert path.stat().st_mode & 0o777 == 0o600
+        path.chmod(0o644)
+
+
 def test_a_full_store_drops_its_oldest(encoded, monkeypatch):
     monkeypatch.setattr(store, "MAX_BYTES", 200_000)
     keys = [number.to_bytes(4) for number in range(400)]
@@ -126,8 +167,9 @@ def test_a_full_store_drops_its_oldest(encoded, monkeypatch):
 
 
 @pytest.fixture
-def saved(tmp_path):
+def saved(tmp_path, monkeypatch):
     """A model's file, its encoder's folder, and its answers."""
+    monkeypatch.setattr(whereabouts, "cache_root", lambda: tmp_path)
     folder = Path(shutil.copytree(tiny(), tmp_path / "mine"))
     (model := fit(folder)).save(tmp_path / "model")
     expected = model.predict_proba(X)
@@ -152,27 +194,6 @@ def test_a_changed_encoder_is_refused(saved, file):
     (folder / file).write_bytes(other if file.endswith("safetensors") else other + b" ")
     with pytest.raises(InputError, match=r"is not the .* that the model was trained on: its checksum"):
         load(path).predict(X)
-
-
-def test_a_hub_model_is_pinned_and_a_fetch_is_announced_first(tmp_path, monkeypatch):
-    import huggingface_hub
-
-    fit(MINI).save(tmp_path / "model")
-    source, fetched = find_source(MINI), []
-    features._model.cache_clear()
-
-    def download(name, file, revision):
-        fetched.append((name, file, revision, len(said)))
-        return source.folder / file
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    with pytest.warns(PlainnetWarning, match=f"Fetching the pretrained encoder {MINI} at revision") as said:
-        model = load(tmp_path / "model")
-        assert not fetched
-        model.predict(X)
-    files = "config.json", "tokenizer.json", "model.safetensors"
-    assert fetched == [(MINI, file, source.folder.name, 1) for file in files]
 
 
 @pytest.mark.parametrize(

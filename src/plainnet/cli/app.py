@@ -9,6 +9,7 @@ from plainnet.cli.demo import demo
 from plainnet.cli.drift import drift
 from plainnet.cli.evaluate import evaluate
 from plainnet.cli.export import export
+from plainnet.cli.fetch import fetch
 from plainnet.cli.fit import fit
 from plainnet.cli.help import GroupedCommand
 from plainnet.cli.inspect import inspect
@@ -52,6 +53,7 @@ app.command()(predict)
 app.command()(evaluate)
 app.command()(inspect)
 app.command()(drift)
+app.command()(fetch)
 app.command()(serve)
 app.command()(export)
 app.command(cls=GroupedCommand)(compare)

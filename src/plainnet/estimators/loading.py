@@ -32,12 +32,19 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
 }
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: str | PathLike[str], *, download: bool = False) -> Any:
     """Open a file written by an estimator's `save`, as a fitted estimator of the same class.
 
     The file is checked whole, and no code from it is run.
+
+    Parameters
+    ----------
+    path : str or path
+    download : bool, default=False
+        Fetch the model's pretrained encoder from the Hugging Face Hub now, if it is not on this machine.
+        Without this, neither opening the model nor using it makes any request.
     """
-    name, parameters, model = read_model(Path(path))
+    name, parameters, model = read_model(Path(path), download)
     require(name in _ESTIMATORS, f"{path} holds a {name!r}, which this plainnet does not have.")
     estimator = _ESTIMATORS[name]()
     require(

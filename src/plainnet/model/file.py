@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.plan import Plan
 from plainnet.model.container import StoredDocument, write_document
+from plainnet.model.encoder_files import PathRemover, fetch_encoders
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
@@ -64,9 +65,13 @@ class _ModelFile:
 
 
 def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model: Ensemble) -> None:
-    """Parameters that are objects, such as a splitter, matter only to training and are left out."""
+    """Parameters that are objects, such as a splitter, matter only to training and are left out.
+
+    The file names no local path.
+    """
+    without_paths = PathRemover(model)
     literals = {}
-    for name, value in parameters.items():
+    for name, value in without_paths.settings(parameters).items():
         text = repr(_plain(value))
         text = "1e999" if text == "inf" else text  # infinity has no literal of its own
         with suppress(ValueError, SyntaxError):
@@ -77,15 +82,18 @@ def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model
         _StoredMember(model.plans.index(each.plan), networks.index(each.network), each.weights, each.share)
         for each in model.members
     ]
-    plans = [_StoredPlan(plan.encoders, plan.precision) for plan in model.plans]
+    plans = [
+        _StoredPlan(tuple(map(without_paths.encoder, plan.encoders)), plan.precision) for plan in model.plans
+    ]
     stored = _StoredModel(
         model.schema, model.target, plans, networks, members, model.intervals, model.normal_intervals
     )
-    write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, stored, model.record))
+    record = without_paths.record(model.record)
+    write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, stored, record))
 
 
-def read_model(path: Path) -> tuple[str, dict[str, Any], Ensemble]:
-    """The estimator's name, its parameters, and its model."""
+def read_model(path: Path, download: bool = False) -> tuple[str, dict[str, Any], Ensemble]:
+    """The estimator's name, its parameters, and its model. `download` also fetches a missing encoder."""
     stored = StoredDocument(path, FORMAT, FORMAT_VERSION)
     file = stored.convert(stored.fields, _ModelFile)
     try:
@@ -94,6 +102,8 @@ def read_model(path: Path) -> tuple[str, dict[str, Any], Ensemble]:
         raise InputError(f"{path} is not a whole {FORMAT} file: a parameter cannot be read.") from error
     with stored.checking():
         model = from_version_1(stored, file.model) if stored.version == 1 else _ensemble(stored, file)
+    if download:
+        fetch_encoders(model)
     return file.estimator, parameters, model
 
 
@@ -111,8 +121,6 @@ def _ensemble(stored: StoredDocument, file: _ModelFile) -> Ensemble:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, PurePath):
-        return str(value)
     if isinstance(value, np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):

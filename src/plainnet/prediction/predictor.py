@@ -71,10 +71,13 @@ class Predictor:
     ----------
     path : str or path
         A file written by an estimator's `save`, or by `plainnet fit --out`.
+    download : bool, default=False
+        Fetch the model's pretrained encoder from the Hugging Face Hub now, if it is not on this machine.
+        Without this, neither opening the model nor using it makes any request.
     """
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self._name, _, self._model = read_model(Path(path))
+    def __init__(self, path: str | PathLike[str], *, download: bool = False) -> None:
+        self._name, _, self._model = read_model(Path(path), download)
         self._forward: Forward = GrowingForward()
 
     @property

@@ -4,11 +4,13 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from plainnet.pretrained.architectures import ARCHITECTURES, Architecture
+from plainnet.pretrained.whereabouts import remember, remembered
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.extras import require_extra
 from plainnet.support.wording import listed
@@ -19,13 +21,14 @@ INPUT_FILES = {"text": "tokenizer.json", "image": "preprocessor_config.json"}
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
+_LOCAL_ADDRESS = re.compile(r"([^/\\]+)@sha256:([0-9a-f]{64})")  # a folder's own name, and its checksum
 
 
 @dataclass(frozen=True)
 class Pin:
     """Exactly which model a set of features came from."""
 
-    name: str  # on the hub, or a folder's absolute path
+    name: str  # on the hub; or a folder's absolute path, of which a model file keeps only the last part
     revision: str  # the hub's commit; empty for a folder
     checksum: str  # SHA-256 over the files that are read
 
@@ -39,10 +42,16 @@ class Pin:
     @property
     def address(self) -> str:
         """For `find_source`."""
-        return self.name + f"@{self.revision}" * bool(self.revision)
+        if self.revision:
+            return f"{self.name}@{self.revision}"
+        return self.name if self.is_path else f"{self.name}@sha256:{self.checksum}"
+
+    @property
+    def is_path(self) -> bool:
+        return not self.revision and self.name != _short(self.name)
 
     def __str__(self) -> str:
-        return self.name + f" at revision {self.revision[:12]}" * bool(self.revision)
+        return f"{self.name} at revision {self.revision[:12]}" if self.revision else self.name
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,8 @@ def find_source(address: str) -> Source:
     _require_packages()
     if (folder := Path(address).expanduser()).is_dir():
         return _in_folder(folder, str(folder.resolve()), "")
+    if local := _LOCAL_ADDRESS.fullmatch(address):
+        return open_pinned(Pin(local[1], "", local[2]))
     name, _, revision = address.partition("@")
     if shelved := _shelved(name):
         exact = _COMMIT.fullmatch(revision) and _HUB_NAME.fullmatch(name)
@@ -73,29 +84,64 @@ def find_source(address: str) -> Source:
         _HUB_NAME.fullmatch(name),
         f"The pretrained encoder {name!r} is neither a folder nor a name on the Hugging Face Hub.",
     )
-    return _from_hub(name, revision or "main", asked_for=True)
+    return _from_hub(name, revision or "main", download=True, way_out="Check the name, or give a folder.")
 
 
-def open_pinned(pin: Pin) -> Source:
-    """The very model that a model was trained on."""
+def open_pinned(pin: Pin, download: bool = False) -> Source:
+    """The very model that a model was trained on. No request is made unless `download` is set."""
     _require_packages()
     if shelved := _shelved(pin.name):
-        found = _in_folder(shelved, pin.name, pin.revision)
-    elif pin.revision:
-        found = _from_hub(pin.name, pin.revision, asked_for=False)
-    else:
-        require(
-            Path(pin.name).is_dir(),
-            f"The model needs the pretrained encoder in {pin.name}, which does not exist. "
-            + _way_out(pin.name),
-        )
-        found = _in_folder(Path(pin.name), pin.name, "")
+        return _unchanged(_in_folder(shelved, pin.name, pin.revision), pin)
+    if pin.revision:
+        return _unchanged(_from_hub(pin.name, pin.revision, download, _way_out(pin.name)), pin)
+    faults = []
+    for folder in [Path(pin.name)] if pin.is_path else remembered(pin.name, pin.checksum):
+        try:
+            require(
+                folder.is_dir(),
+                f"The model needs the pretrained encoder in {folder}, which does not exist. "
+                + _way_out(pin.name),
+            )
+            return _unchanged(_in_folder(folder, pin.name, ""), pin)
+        except InputError as fault:
+            faults.append(fault)
+    if faults:
+        raise faults[0]
+    raise InputError(
+        f"The model needs the pretrained encoder {pin}, which was a local folder and so cannot be fetched. "
+        + _way_out(pin.name)
+    )
+
+
+def _unchanged(found: Source, pin: Pin) -> Source:
     require(
         found.pin == pin,
         f"The pretrained encoder in {found.folder} is not the {pin} that the model was trained on: its "
         f"checksum is {found.pin.checksum[:12]}, not {pin.checksum[:12]}. Restore its files, or fit again.",
     )
     return found
+
+
+def portable_pin(pin: Pin) -> Pin:
+    """The pin for a model file, which names no path. The user's cache gets a note of the folder instead."""
+    if not pin.is_path:
+        return pin
+    if (folder := Path(pin.name)).is_dir():
+        try:
+            remember(folder, pin.checksum)
+        except InputError as error:
+            warn(f"{error} To use the saved model, set {FOLDER_VARIABLE} to {folder.parent}.")
+    return replace(pin, name=_short(pin.name))
+
+
+def portable_address(address: str) -> str:
+    """An address for a model file, which names no path. `find_source` finds the same encoder by it."""
+    if (folder := Path(address).expanduser().resolve()).is_dir():
+        with suppress(InputError):
+            return portable_pin(_in_folder(folder, str(folder), "").pin).address
+    elif _LOCAL_ADDRESS.fullmatch(address) or _HUB_NAME.fullmatch(address.partition("@")[0]):
+        return address
+    return f"./{folder.name}"  # it has gone or is no encoder. A bare name would be looked for on the hub.
 
 
 def _short(name: str) -> str:
@@ -117,8 +163,11 @@ def _way_out(name: str) -> str:
     )
 
 
-def _from_hub(name: str, revision: str, asked_for: bool) -> Source:
-    """The configuration comes first, so that no weights are fetched for a model that cannot be run."""
+def _from_hub(name: str, revision: str, download: bool, way_out: str) -> Source:
+    """From the hub's local cache, and else from the hub if `download` is set. `way_out` ends any error.
+
+    The configuration comes first, so that no weights are fetched for a model that cannot be run.
+    """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     announced = False
@@ -127,16 +176,21 @@ def _from_hub(name: str, revision: str, asked_for: bool) -> Source:
         nonlocal announced
         if isinstance(held := try_to_load_from_cache(name, file, revision=revision), str):
             return Path(held)
+        require(
+            download,
+            f"The model needs the pretrained encoder {name} at revision {revision[:12]}, which is not on "
+            "this machine. To get it from the Hugging Face Hub, run `plainnet fetch MODEL`, or pass "
+            f"download=True to load or Predictor. Or work offline. {way_out}",
+        )
         if not announced:
             announced = True
-            (notice if asked_for else warn)(
+            notice(
                 f"Fetching the pretrained encoder {name} at revision {revision[:12]} "
                 "from the Hugging Face Hub."
             )
         try:
             return Path(hf_hub_download(name, file, revision=revision))
         except Exception as error:  # the client raises many types, which change with its HTTP library
-            way_out = "Check the name, or give a folder." if asked_for else _way_out(name)
             raise InputError(
                 f"The {file} of the pretrained encoder {name} could not be fetched from the Hugging Face Hub "
                 f"({type(error).__name__}). {way_out}"
