@@ -58,7 +58,7 @@ def test_a_two_class_page_counts_each_threshold_and_its_command_sets_one(view, t
         run("fit", data, "--target", "kind", "--model", "linear", "--positive", "a buyer", "--out", model)
         == 0
     )
-    assert run("evaluate", model, data, "--report", path) == 0
+    assert run("evaluate", model, data, "--report", path, "--id-column", "session_id") == 0
     page, chances, buys = view(path), load(model).predict_proba(table)[:, 0], kind == "a buyer"
 
     for row in (rows := cells(page, "What each threshold gives")):

@@ -1,5 +1,6 @@
 """`plainnet evaluate`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -34,6 +35,7 @@ def evaluate(
 
     if report:
         report.check(model, data)
+        roles = replace(roles, id_column=report.id_column)
     estimator = load(model)
     scoring, task = (
         score_file(estimator, data, target or (), reading, streaming, roles),

@@ -97,7 +97,7 @@ def fit(
         streaming,
         choices,
         task,
-        replace(roles, by=by),
+        replace(roles, by=by, id_column=report.id_column if report else None),
         "pretrained" in settings,
     )
     with _joining_ranks(launch, settings) as share_out:

@@ -23,6 +23,7 @@ class Report:
     path: Path
     command: str
     class_names: tuple[str, ...] | None = None
+    id_column: str | None = None
 
     def check(self, *inputs: Path | None, out: Path | None = None) -> None:
         check_output(self.path, inputs)
@@ -70,9 +71,14 @@ def model_report_flags(
     class_names: Annotated[
         str | None, Option(metavar="A,B", help="What the report calls the classes, in their sorted order.")
     ] = None,
+    id_column: Annotated[
+        str | None,
+        Option(metavar="COL", help="Name the report's worst rows by this column, even if dropped."),
+    ] = None,
 ) -> Report | None:
     require(report or class_names is None, "--class-names is for the report, so it needs --report.")
+    require(report or id_column is None, "--id-column is for the report, so it needs --report.")
     names = (
         None if class_names is None else tuple(name.strip() for name in next(csv.reader([class_names]), []))
     )
-    return (plain := report_flag(context, report)) and replace(plain, class_names=names)
+    return (plain := report_flag(context, report)) and replace(plain, class_names=names, id_column=id_column)

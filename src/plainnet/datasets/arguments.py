@@ -17,6 +17,7 @@ from plainnet.datasets.reader import (
     assemble,
     checked_weights,
     feature_types,
+    read_ids,
     report_skipped,
     with_own_weights,
     with_some_weight,
@@ -168,6 +169,11 @@ def target_columns(y: Any) -> list[str]:
         "With scan_table, y is the name of the column to predict, or a list of names.",
     )
     return list(names)
+
+
+def with_ids(data: Dataset, X: Any, id_column: str) -> Dataset:
+    """The rows that were read from X, each named by its cell in that column."""
+    return replace(data, ids=read_ids(_named_frame(X, "id_column"), id_column, data.row_ids))
 
 
 def _named_frame(X: Any, parameter: str) -> Frame:

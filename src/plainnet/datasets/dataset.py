@@ -59,7 +59,7 @@ class Dataset:
     tags: Tags | None = None  # what y's columns stand for, if they came as lists of tags
     weight_name: str | None = None  # the column that the weights came from
     origins: np.ndarray | None = None  # (rows,): each one's position among the rows that were read, from 0
-    ids: pl.Series | None = None  # a column that names the rows, or the images' files
+    ids: pl.Series | None = None  # the column that the user chose to name the rows, or the images' files
 
     def chunks(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
         """`convert`'s result for each chunk of the rows, in order. A team of processes shares that work."""

@@ -63,7 +63,7 @@ def load_dataset(
     require(roles.by is None, f"Images have no columns, so {roles.by} does not apply.")
     require(
         not choices and roles == NO_ROLES,
-        "Images have no columns to drop, type, weigh by or split into tags.",
+        "Images have no columns to drop, type, weigh by, name rows by or split into tags.",
     )
     if whole_photos and holds_photos(path):
         table, images = load_images(path, Schema("frame", (Column(FILE, "image"),)))

@@ -5,7 +5,6 @@ decoded. All end in `assemble`.
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,8 +20,8 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.keys import SplitKeys, keys_by
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.targets import TargetCells, TargetReader, Targets, from_cells, target_cells
-from plainnet.io.frames import CellTypeError, Frame
-from plainnet.io.names import find_name, looks_like_id
+from plainnet.io.frames import Frame
+from plainnet.io.names import find_name
 from plainnet.io.notation import PLAIN, ROW_WEIGHTS
 from plainnet.io.options import NO_ROLES, ColumnChoices, Roles
 from plainnet.support.errors import InputError, notice, require, warn
@@ -40,7 +39,8 @@ def assemble(table: Table, targets: Targets, cells: Cells | None, roles: Roles =
     data = Dataset(kept, targets.y, targets.classification, targets.names, tags=targets.tags, origins=usable)
     if cells is None:
         return data
-    data = replace(data, ids=_find_ids(cells.frame, table.schema, usable))
+    if roles.id_column is not None:
+        data = replace(data, ids=read_ids(cells.frame, roles.id_column, usable))
     if roles.by:
         data = replace(data, keys=keys_by(roles.by, cells, table.schema, usable))
     if roles.weight:
@@ -68,13 +68,10 @@ def with_some_weight(data: Dataset) -> Dataset:
     return data
 
 
-def _find_ids(frame: Frame, schema: Schema, rows: np.ndarray) -> pl.Series | None:
-    """These rows of the first column that is no feature and is named like an id."""
-    for column in schema.columns:
-        if column.type == "ignored" and column.name in frame.names and looks_like_id(column.name):
-            with suppress(CellTypeError):
-                return frame.column(frame.names.index(column.name)).gather(rows).alias(column.name)
-    return None
+def read_ids(frame: Frame, id_column: str, rows: np.ndarray) -> pl.Series:
+    """These rows of the column by which the user has asked a report to name them."""
+    name = find_name(id_column, frame.names)
+    return frame.column(frame.names.index(name)).gather(rows).alias(name)
 
 
 def with_own_weights(roles: Roles, frame: Frame, taken: Collection[str]) -> Roles:
@@ -169,11 +166,13 @@ class Expected:
     target_reader: TargetReader
     keys: SplitKeys | None = None  # their column is read too, if it is there
     weight: str | None = None  # a column
+    id_column: str | None = None
 
     @classmethod
     def like(cls, data: Dataset) -> "Expected":
         reader = TargetReader(data.classification, data.classes, data.tags)
-        return cls(data.table.schema, data.target_names, reader, data.keys, data.weight_name)
+        id_column = None if data.ids is None else data.ids.name
+        return cls(data.table.schema, data.target_names, reader, data.keys, data.weight_name, id_column)
 
 
 @dataclass(frozen=True)
@@ -227,7 +226,7 @@ class Reader:
         weight = self.expected.weight
         if weight == ROW_WEIGHTS and cells and weight not in cells.frame.names:
             weight = None
-        data = assemble(table, targets, cells, Roles(weight))
+        data = assemble(table, targets, cells, Roles(weight, id_column=self.expected.id_column))
         new_classes = tuple(self._targets.new_classes) if targets.new_class_rows else ()
         return data, Counts(data.name, table.length, len(targets.y), targets.new_class_rows, new_classes)
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.datasets.arguments import read_dataset, split_off_target, target_columns
+from plainnet.datasets.arguments import read_dataset, split_off_target, target_columns, with_ids
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_for_scoring
@@ -217,8 +217,8 @@ class Estimator(BaseEstimator, Parameters):
         with self._encoding():
             return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
 
-    def _score_scan(self, X: TableScan, y: Any, weight: str | None = None) -> Scoring:
-        data = scan_for_scoring(X, expected_by(self._model, target_columns(y), Roles(weight)))
+    def _score_scan(self, X: TableScan, y: Any, roles: Roles) -> Scoring:
+        data = scan_for_scoring(X, expected_by(self._model, target_columns(y), roles))
         return score_dataset(self.model_, data, self._forward)
 
     def _score(self, metric: str, usual: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
@@ -235,7 +235,7 @@ class Estimator(BaseEstimator, Parameters):
             require(
                 isinstance(sample_weight, str | None), "With a scan, sample_weight is the name of a column."
             )
-            value = self._score_scan(X, y, sample_weight).metrics[metric]
+            value = self._score_scan(X, y, Roles(sample_weight)).metrics[metric]
         return np.nan if value is None else value
 
     def predict(self, X: Any) -> np.ndarray:
@@ -294,6 +294,7 @@ class Estimator(BaseEstimator, Parameters):
         path: str | PathLike[str] | None = None,
         *,
         class_names: ClassNames | None = None,
+        id_column: str | None = None,
     ) -> "Report":
         """One self-contained HTML page on how the model does on these rows, and why. A notebook shows it.
 
@@ -305,17 +306,20 @@ class Estimator(BaseEstimator, Parameters):
             Where to write the page.
         class_names : sequence in the order of `classes_`, or dict of class to name, optional
             What to call the classes.
+        id_column : str, optional
+            A column of X by which to name the worst rows. No other dropped column's cells are shown.
         """
         from plainnet.report.model_report import Run, write_report
 
         if path is not None:
             check_output(path)
-        scoring = self._score_scan(X, y) if isinstance(X, TableScan) else None
-        data = (
-            scoring.data.sample
-            if scoring
-            else self._read_like(self._model.schema, X, y, tags=self._model.target.tags)
-        )
+        if isinstance(X, TableScan):
+            scoring = self._score_scan(X, y, Roles(id_column=id_column))
+            data, scored_rows = scoring.data.sample, scoring.rows
+        else:
+            data, scored_rows = self._read_like(self._model.schema, X, y, tags=self._model.target.tags), 0
+            if id_column is not None:
+                data = with_ids(data, X, id_column)
         unabridged = BaseEstimator.__repr__(self, N_CHAR_MAX=10_000)
         command = f"model = {unabridged}.fit(X_train, y_train)\nmodel.report(X, y, path)"
         return write_report(
@@ -324,7 +328,7 @@ class Estimator(BaseEstimator, Parameters):
             Run(
                 self.get_params(deep=False),
                 command,
-                scored_rows=scoring.rows if scoring else 0,
+                scored_rows=scored_rows,
                 class_names=class_names,
             ),
             path,

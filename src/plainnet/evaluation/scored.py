@@ -81,7 +81,7 @@ def expected_by(model: Ensemble, targets: Sequence[str] = (), roles: Roles = NO_
         require(len(names) == target.width, f"This model has {target.width} targets. Name each with {flag}.")
     classes = target.classes if target.one_class_a_row else None
     reader = TargetReader(not target.is_regression, classes, tags)
-    return Expected(model.schema, names or [None], reader, weight=roles.weight)
+    return Expected(model.schema, names or [None], reader, weight=roles.weight, id_column=roles.id_column)
 
 
 @dataclass(frozen=True)

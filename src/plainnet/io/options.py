@@ -60,6 +60,7 @@ class Roles:
     weight: str | None = None  # a column, which is then no feature
     tag_separator: str | None = None  # within the target's cells
     by: SplitBy | None = None  # a column of groups is no feature, and one of times may be
+    id_column: str | None = None  # whose cells name the rows in a report
 
 
 NO_ROLES = Roles()
