@@ -33,12 +33,13 @@ def main():
     for name in table_data.table_names():
         for number in range(SPLITS):
             split = table_data.load_split(name, number)
-            # What is flagged does not depend on how well the model was trained.
+            # What is flagged hardly depends on how well the model was trained.
             model = (MLPRegressor if split.regression else MLPClassifier)(epochs=1, members=1, random_state=0)
             model.fit(split.X, split.y)
             test = split.X_test.sample(frac=1, random_state=number)  # a fold's rows are in the file's order
 
             def flagged(rows, model=model):
+                """The columns, or else "(predictions)". The gate fails if there is any."""
                 return model.drift(rows).filter(drifted=True)["column"].to_list()
 
             for label, rows in (

@@ -17,7 +17,8 @@ def drift(
     data: Data,
     *,
     fail_on_drift: Annotated[
-        bool, Option("--fail-on-drift", help="Exit with 1 if any column has drifted.")
+        bool,
+        Option("--fail-on-drift", help="Exit with 1 if a column has drifted or the predictions have moved."),
     ] = False,
     as_json: AsJson = False,
     report: Report | None,
@@ -32,7 +33,7 @@ def drift(
     fitted, found = drift_in_file(model, data, reading, streaming)
     drifted = found.columns.filter(drifted=True)
     if as_json:
-        show_json({"rows": found.rows, "columns": found.columns.to_dicts(), "predictions": found.predictions})
+        show_json({"rows": found.rows, "columns": found.table.to_dicts(), "predictions": found.predictions})
     else:
         show(
             f"In {counted(found.rows, 'row')}, drift was found in {len(drifted):,} of "
@@ -49,5 +50,5 @@ def drift(
 
         write_drift(fitted, found, report.command, report.path)
         report.announce()
-    if fail_on_drift and len(drifted):
+    if fail_on_drift and found.table["drifted"].any():
         raise Exit(1)

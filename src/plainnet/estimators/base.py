@@ -278,14 +278,15 @@ class Estimator(BaseEstimator, Parameters):
         polars.DataFrame
             A row for each column, the gravest first: `column`; `score`, from 0 to 1, the size of its change
             times how much the model relies on it; `drifted`; and the `reason` in words. If the predictions
-            as a whole have moved, a warning says so.
+            as a whole have moved, a warning says so, and if no column has drifted, so does a first row named
+            "(predictions)". So `drifted` holds in some row exactly when `--fail-on-drift` would fail.
         """
         from plainnet.evaluation.drift import find_drift
 
         changes = find_drift(self._model, self._tables(X), self._forward)
         if changes.predictions:
             warn(changes.predictions)
-        return changes.columns
+        return changes.table
 
     def report(
         self,

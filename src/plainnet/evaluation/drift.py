@@ -1,12 +1,14 @@
 """Whether new rows still look like the training rows, column by column.
 
-A column has drifted if a difference is both too large to be chance and large enough to matter. All the tests
-of one comparison share one chance of a false alarm.
+A column has drifted if a difference is both too large to be chance and large enough to matter: by the share
+of the rows that it concerns, or by what it does to the predictions. All the tests of one comparison share one
+chance of a false alarm.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +17,24 @@ from scipy import stats
 
 from plainnet.columns.table import Table
 from plainnet.encoders.numbers import NumberEncoder
-from plainnet.evaluation.mixing import Sources, neutral_rows
+from plainnet.evaluation.drift_effects import PROBED_ROWS, ColumnEffects, Move, cuts_of, moved_predictions
+from plainnet.model.encoder_files import open_encoders
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import Distributions, PredictionSummary
-from plainnet.support.errors import InputError, require, warn
+from plainnet.support.errors import InputError, warn
 from plainnet.support.wording import listed, number
 from plainnet.training.profile import CELLS, count_cells, levels_of, measured_columns, measures, scattered
+
+PREDICTIONS = "(predictions)"  # stands for a column, where they have moved and no column has
 
 _FALSE_ALARM = 0.01
 _TESTS_A_COLUMN = 4
 # The least differences that matter, as shares of the rows.
 _SHIFT, _RANK_SHIFT, _GAPS, _NEW_LEVELS, _OUT_OF_RANGE = 0.1, 0.06, 0.05, 0.05, 0.005
-_MOVED_PREDICTIONS = 0.2  # deviations
+_LEAST_EFFECT = 0.1  # of a smaller difference: how far it moves a prediction on average, in deviations
+_LEAST_BLAME = 1 / 3  # the share of the predictions' move from which later dates count as drift
 _UNCHECKED_SHARE = 0.5  # without a summary, only so gross a change is told from chance
-_PREDICTED_ROWS, _WEIGHED_ROWS, _WEIGHED_COLUMNS = 5_000, 200, 100
+_PREDICTED_ROWS, _WEIGHED_COLUMNS, _WEIGHED_VALUES = 5_000, 100, 20
 _SUBJECTS = {"text": "The texts' length", "image": "The brightness", "sparse": "The number of entries"}
 
 
@@ -40,6 +46,17 @@ class Finding:
     sentence: str
 
 
+@dataclass(frozen=True)
+class Share:
+    """The rows in which a column has one level, a narrow range of values, or a gap."""
+
+    value: Any  # one that stands for them, or None for a gap
+    before: float  # how many training rows, or at most how many
+    now: int
+    words: str  # what follows "It"
+    is_bound: bool = False  # then only a rise can be told
+
+
 @dataclass
 class Seen:
     """One column of the new rows, added up over chunks."""
@@ -49,17 +66,29 @@ class Seen:
     total: float = 0.0  # of the values less the training mean, like the next
     squares: float = 0.0
     examples: tuple[str, ...] = ()  # of new levels
+    by_code: Any = 0  # of a category: (codes,) counts
+    cell_totals: np.ndarray = field(default_factory=lambda: np.zeros(CELLS))  # `total`, by cell
+    far_ahead: int = 0  # dates that follow the training's by over twice the time that those spanned
 
 
 @dataclass(frozen=True)
 class Drift:
-    columns: pl.DataFrame  # as `drift` returns it
+    columns: pl.DataFrame  # a row for each
     rows: int
     predictions: str | None  # how they have moved, if they have
     seen: dict[str, Seen]
 
+    @property
+    def table(self) -> pl.DataFrame:
+        """As `drift` returns it. Some row has `drifted` whenever a column or the predictions have."""
+        if self.predictions is None or self.columns["drifted"].any():
+            return self.columns
+        row = pl.DataFrame([(PREDICTIONS, 1.0, True, self.predictions)], self.columns.schema, orient="row")
+        return pl.concat([row, self.columns])
+
 
 def find_drift(model: Ensemble, tables: Iterable[Table], forward: Forward) -> Drift:
+    open_encoders(model)  # first, since rows that cannot be predicted are passed over below
     columns, trained = measured_columns(model.schema), model.record.distributions
     if trained is None:
         warn(
@@ -69,6 +98,10 @@ def find_drift(model: Ensemble, tables: Iterable[Table], forward: Forward) -> Dr
             "earlier release."
         )
     seen, rows, sample, predicted = _read(model, tables, forward)
+    effects, move = (
+        ColumnEffects(model, sample, forward),
+        moved_predictions(model, predicted, _FALSE_ALARM / 10),
+    )
     found = []
     for at, (name, kind) in enumerate(columns):
         findings = list(
@@ -78,11 +111,15 @@ def find_drift(model: Ensemble, tables: Iterable[Table], forward: Forward) -> Dr
         )
         limit = _FALSE_ALARM / (_TESTS_A_COLUMN * len(columns))
         real = [each for each in findings if each.chance <= limit and each.size >= each.least]
+        if trained and not real:
+            real = list(_small_changes_that_matter(model, trained, at, seen[at], rows, limit, effects))
+        if trained and move and not real and _is_later(trained, at, kind, seen[at]):
+            real = list(_later_dates_that_matter(name, cuts_of(trained, at), move, effects))
         size = max((each.size for each in real or findings), default=0.0)
         found.append((bool(real), size, " ".join(each.sentence for each in real)))
 
     order = sorted(range(len(columns)), key=lambda at: found[at][:2], reverse=True)
-    weights = _weights(model, sample, [columns[at][0] for at in order[:_WEIGHED_COLUMNS]], forward)
+    weights = effects.reliance([columns[at][0] for at in order[:_WEIGHED_COLUMNS]])
     table: list[tuple[str, float, bool, str]] = []
     for (name, kind), (drifted, size, reason), own in zip(columns, found, seen, strict=True):
         weight = weights.get(name)
@@ -99,7 +136,7 @@ def find_drift(model: Ensemble, tables: Iterable[Table], forward: Forward) -> Dr
         "drifted", "score", descending=True, maintain_order=True
     )
     by_name = {name: own for (name, _), own in zip(columns, seen, strict=True)}
-    return Drift(frame, rows, _moved_predictions(model, predicted), by_name)
+    return Drift(frame, rows, move.sentence if move else None, by_name)
 
 
 def _read(
@@ -107,11 +144,12 @@ def _read(
 ) -> tuple[list[Seen], int, Table, PredictionSummary | None]:
     """One pass. A few rows of each chunk are predicted, and count for the whole chunk."""
     columns, trained, levels = measured_columns(model.schema), model.record.distributions, levels_of(model)
-    seen, rows, sample = [Seen(np.zeros(CELLS, np.int64)) for _ in columns], 0, None
+    seen, rows, sample = [Seen(np.zeros(CELLS, np.int64)) for _ in columns], 0, _EvenSample()
     sums: Any = 0.0
     predicted_rows = covered = 0
     for table in filter(len, tables):
-        rows, sample = rows + table.length, sample or scattered(table, _WEIGHED_ROWS)
+        rows += table.length
+        sample.add(table)
         for at, ((name, kind), own, values) in enumerate(
             zip(columns, seen, measures(model, table), strict=True)
         ):
@@ -122,6 +160,12 @@ def _read(
                 own.total + offsets.sum(),
                 own.squares + offsets @ offsets,
             )
+            if kind == "category":
+                own.by_code += np.bincount(values.astype(np.int64), minlength=levels[name].codes)
+            elif trained and len(cuts := cuts_of(trained, at)):
+                own.cell_totals += np.bincount(_cells(values, cuts), offsets, CELLS)
+                if kind == "date":
+                    own.far_ahead += int(np.count_nonzero(values > cuts[-1] + 2 * (cuts[-1] - cuts[0])))
             if kind == "category" and not own.examples and own.counts[-1]:
                 new = (
                     cell for cell in table.column(name) if cell is not None and not levels[name].knows(cell)
@@ -131,12 +175,40 @@ def _read(
             predicted = model.predict(scattered(table, _PREDICTED_ROWS), forward)
             sums += table.length * np.array([predicted.mean(axis=0), np.square(predicted).mean(axis=0)])
             predicted_rows, covered = predicted_rows + len(predicted), covered + table.length
-    require(sample is not None, "There are no rows to compare.")
-    assert sample is not None
+    if sample.table is None:
+        raise InputError("There are no rows to compare.")
     if not covered:
-        return seen, rows, sample, None
+        return seen, rows, sample.table, None
     means, squares = sums / covered
-    return seen, rows, sample, PredictionSummary(predicted_rows, means, np.sqrt((squares - means**2).clip(0)))
+    deviations = np.sqrt((squares - means**2).clip(0))
+    return seen, rows, sample.table, PredictionSummary(predicted_rows, means, deviations)
+
+
+class _EvenSample:
+    """A few of the rows, which are the same however they are cut into chunks."""
+
+    def __init__(self) -> None:
+        self.table: Table | None = None
+        self._keys, self._rng = np.empty(0), np.random.default_rng(0)  # the rows with the lowest keys stay
+
+    def add(self, chunk: Table) -> None:
+        keys = self._rng.random(chunk.length)
+        chosen = np.argsort(keys)[:PROBED_ROWS]
+        table = chunk.take(chosen) if self.table is None else self.table.followed_by(chunk.take(chosen))
+        keys = np.concatenate([self._keys, keys[chosen]])
+        kept = np.argsort(keys)[:PROBED_ROWS]
+        self.table, self._keys = table.take(kept), keys[kept]
+
+
+def _cells(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """The cell in which `count_cells` counts each number or date."""
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32)
+    return np.searchsorted(cuts, values, "left") + np.searchsorted(cuts, values, "right")
+
+
+def _spelt(value: float, kind: str) -> str:
+    return str(np.datetime64(int(value), "s"))[:10] if kind == "date" else number(value)
 
 
 def _more(count: float, rows: int, before: float, rows_before: int) -> float:
@@ -157,14 +229,16 @@ def _changes(
         f"It is empty in {gaps / rows:.0%} of rows, against {gaps_before / trained.rows:.0%} in training."
     )
     yield Finding(abs(gaps / rows - gaps_before / trained.rows), chance, _GAPS, sentence)
-    if not (filled and filled_before) or _is_later(trained, at, kind, seen):
+    if not (filled and filled_before):
+        return
+    if _is_later(trained, at, kind, seen):
+        yield _stray_dates(trained, at, seen)
         return
     if kind != "category":
         yield from _shifts(trained, at, kind, seen)
         return
 
-    # As many new rows bring a new level as training rows had a level of their own (Good and Turing).
-    expected = before[-1] + (model.record.columns.rare[at] * trained.rows if model.record.columns else 0)
+    expected = _foretold_new_levels(model, trained, at)
     sentence = f"{now[-1] / filled:.0%} of its values are new levels, such as {listed(seen.examples)}."
     excess = now[-1] / filled - min(1, expected / filled_before)
     yield Finding(
@@ -190,6 +264,13 @@ def _changes(
         yield Finding(np.abs(np.diff(shares, axis=0)).sum() / 2, chance, _SHIFT, sentence)
 
 
+def _foretold_new_levels(model: Ensemble, trained: Distributions, at: int) -> float:
+    """Of as many rows as training had: one for each that had a level of its own there (Good and Turing)."""
+    return trained.counts[at, -1] + (
+        model.record.columns.rare[at] * trained.rows if model.record.columns else 0
+    )
+
+
 def _shifts(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[Finding]:
     before, now = trained.counts[at] / trained.counts[at].sum(), seen.counts / seen.filled
     share_new = seen.filled / (seen.filled + trained.counts[at].sum())
@@ -202,12 +283,12 @@ def _shifts(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[
     chance = 2 * np.exp(-2 * rows * distance**2)
     if rank_shift >= _RANK_SHIFT:
         chance = min(chance, 2 * stats.norm.sf(rank_shift * np.sqrt(12 * rows)))
-    cuts = trained.cuts[at][~np.isnan(trained.cuts[at])]
+    cuts = cuts_of(trained, at)
     outside = seen.counts[[0, 2 * len(cuts)]]
 
     mean, deviation, moved = trained.means[at], trained.deviations[at], seen.total / seen.filled
     spread = np.sqrt(max(0, seen.squares / seen.filled - moved**2))
-    spell = (lambda value: str(np.datetime64(int(value), "s"))[:10]) if kind == "date" else number
+    spell = partial(_spelt, kind=kind)
     average = mean + moved if abs(mean + moved) > 1e-9 * abs(mean) else 0.0  # or rounding would show
     times = np.hypot(average, spread) / (np.hypot(mean, deviation) or np.inf)
     if (
@@ -245,9 +326,113 @@ def _is_later(trained: Distributions | None, at: int, kind: str, seen: Seen) -> 
     """Whether these are dates after the training's, though by less than the time that it spanned."""
     if trained is None or kind != "date" or not seen.filled or np.isnan(trained.cuts[at, 0]):
         return False
-    cuts = trained.cuts[at][~np.isnan(trained.cuts[at])]
+    cuts = cuts_of(trained, at)
     soon = trained.means[at] + seen.total / seen.filled <= 2 * cuts[-1] - cuts[0]
     return bool(seen.counts[2 * len(cuts)] > seen.filled / 2 and soon)
+
+
+def _stray_dates(trained: Distributions, at: int, seen: Seen) -> Finding:
+    """Among later dates: those that are earlier than any in training, or far ahead."""
+    cuts, strays = cuts_of(trained, at), int(seen.counts[0]) + seen.far_ahead
+    sentence = (
+        f"Most of its dates are just later, but {strays / seen.filled:.1%} lie before or far beyond the "
+        f"training range, {_spelt(cuts[0], 'date')} to {_spelt(cuts[-1], 'date')}."
+    )
+    chance = _more(strays, seen.filled, 0, int(trained.counts[at].sum()))
+    return Finding(strays / seen.filled, chance, _OUT_OF_RANGE, sentence)
+
+
+def _later_dates_that_matter(
+    name: str, cuts: np.ndarray, move: Move, effects: ColumnEffects
+) -> Iterator[Finding]:
+    """Later dates are drift if a good part of the predictions' move goes when they are put back."""
+    added = effects.of_later_dates(name, cuts)
+    if added is not None and added[move.output] / move.distance >= _LEAST_BLAME:
+        yield Finding(1.0, 0.0, 0.0, "Its dates are later than in training, and they move the predictions.")
+
+
+def _small_changes_that_matter(
+    model: Ensemble,
+    trained: Distributions,
+    at: int,
+    seen: Seen,
+    rows: int,
+    limit: float,
+    effects: ColumnEffects,
+) -> Iterator[Finding]:
+    """Shares that have changed beyond the chance `limit`, if together they move the predictions enough."""
+    name, kind = measured_columns(model.schema)[at]
+    shares = [Share(None, trained.rows - trained.counts[at].sum(), rows - seen.filled, "is empty")]
+    if kind == "category":
+        shares += _level_shares(model, trained, at, seen)
+    elif kind in ("number", "date") and not _is_later(trained, at, kind, seen):
+        shares += _cell_shares(trained, at, kind, seen)
+    # The common levels were chosen by their counts in training, so every level counts as a test.
+    tests = max(len(shares), np.size(seen.by_code))
+
+    def difference(share: Share) -> float:
+        return abs(share.now / rows - share.before / trained.rows)
+
+    changed = [share for share in shares if _has_changed(share, rows, trained.rows, limit / tests)]
+    changed = sorted(changed, key=difference, reverse=True)[:_WEIGHED_VALUES]
+    moves = [difference(share) * effects.of_value(name, share.value) for share in changed]
+    if sum(moves) >= _LEAST_EFFECT:
+        most = changed[np.argmax(moves)]
+        bound = "at most " if most.is_bound else ""
+        sentence = (
+            f"It {most.words} in {most.now / rows:.1%} of rows, against {bound}"
+            f"{most.before / trained.rows:.1%} in training, which moves the predictions."
+        )
+        yield Finding(max(difference(most), min(1.0, sum(moves))), 0.0, 0.0, sentence)
+
+
+def _has_changed(share: Share, rows: int, rows_before: int, limit: float) -> bool:
+    """Whether Fisher's exact test gives the difference a chance of at most `limit`."""
+    before = min(share.before, rows_before)
+    rise, pooled = share.now / rows - before / rows_before, (share.now + before) / (rows + rows_before)
+    if rise**2 <= 4 * pooled * (1 - pooled) * (1 / rows + 1 / rows_before):  # two errors: spare the slow test
+        return False
+    if rise > 0:
+        return 2 * _more(share.now, rows, before, rows_before) <= limit
+    return (
+        not share.is_bound and 2 * _more(rows - share.now, rows, rows_before - before, rows_before) <= limit
+    )
+
+
+def _level_shares(model: Ensemble, trained: Distributions, at: int, seen: Seen) -> Iterator[Share]:
+    """The new levels, each common level, and the other levels that are now commonest."""
+    levels, counts = levels_of(model)[model.schema.used[at].name].levels, trained.counts[at]
+    yield Share("", _foretold_new_levels(model, trained, at), seen.counts[-1], "has a new level", True)
+    common: dict[int, int] = dict(
+        zip(cuts_of(trained, at).astype(int).tolist(), counts[1::2].tolist(), strict=False)
+    )
+    # The others have one count between them, and none of them was commoner than a common level.
+    bound = min([int(counts[0]), *common.values()])
+    by_count = 1 + np.argsort(-seen.by_code[1 : 1 + len(levels)], kind="stable")
+    for code in dict.fromkeys([*common, *by_count[: len(common) + _WEIGHED_VALUES].tolist()]):
+        level = levels[code - 1]
+        yield Share(
+            level, common.get(code, bound), seen.by_code[code], f"is {listed([level])}", code not in common
+        )
+
+
+def _cell_shares(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[Share]:
+    """The values at each cut, between each two, and beyond the ends."""
+    cuts = cuts_of(trained, at).tolist()
+    if not np.isfinite(cuts).all():
+        return
+    for cell in range(2 * len(cuts) + 1 if cuts else 0):
+        before, now = trained.counts[at, cell], seen.counts[cell]
+        low, high = cuts[max(0, (cell - 1) // 2)], cuts[min(len(cuts) - 1, cell // 2)]
+        if cell % 2:  # a cut is some training row's value, so that one row tells nothing
+            yield Share(low, before, now, f"is {_spelt(low, kind)}", is_bound=before == 1)
+            continue
+        value = trained.means[at] + seen.cell_totals[cell] / now if now else (low + high) / 2
+        if low < high:
+            words = f"lies between {_spelt(low, kind)} and {_spelt(high, kind)}"
+        else:
+            words = f"lies {'above' if cell else 'below'} {_spelt(low, kind)}"
+        yield Share(value, before, now, words)
 
 
 def _gross_changes(model: Ensemble, name: str, kind: str, seen: Seen, rows: int) -> Iterator[Finding]:
@@ -286,69 +471,4 @@ def _gross_changes(model: Ensemble, name: str, kind: str, seen: Seen, rows: int)
     gaps = 1 - seen.filled / rows
     yield Finding(
         gaps * (not had_gaps or gaps == 1), chance, _UNCHECKED_SHARE, f"It is empty in {gaps:.0%} of rows."
-    )
-
-
-def _weights(model: Ensemble, sample: Table, names: list[str], forward: Forward) -> dict[str, float]:
-    """From 0 to 1: how far predictions move, for their own spread, when a column is drawn as in training.
-
-    Permuting the new rows would not do: a column that has been emptied would seem not to matter.
-    """
-    if len(model.schema.used) < 2:
-        return dict.fromkeys(names, 1.0)
-    trained, levels, rng = model.record.distributions, levels_of(model), np.random.default_rng(0)
-    sample = sample.take(np.resize(np.arange(sample.length), _WEIGHED_ROWS))
-
-    def drawn() -> Table:
-        columns: dict[str, Any] = {}
-        for at, column in enumerate(model.schema.used):
-            if column.type in ("text", "image"):
-                columns[column.name] = sample.take(rng.permutation(sample.length)).column(column.name)
-            elif column.type == "category" and (known := levels[column.name].levels):
-                cuts = trained.cuts[at][~np.isnan(trained.cuts[at])] if trained else np.empty(0)
-                counts = trained.counts[at, 1 : 2 * len(cuts) : 2] if trained else np.empty(0)
-                codes = (
-                    rng.choice(cuts, sample.length, p=counts / counts.sum()) - 1
-                    if len(cuts)
-                    else rng.integers(len(known), size=sample.length)
-                )
-                columns[column.name] = [known[int(code)] for code in codes]
-            elif trained and column.type != "category" and (counts := trained.counts[at].reshape(-1)).any():
-                cells = rng.choice(CELLS, sample.length, p=counts / counts.sum())
-                columns[column.name] = trained.cuts[at, cells // 2].astype(np.float64)
-        return neutral_rows(model, sample.length, columns)
-
-    try:
-        sources, rows, other = (
-            Sources(model),
-            model.encode(drawn() if trained else sample),
-            model.encode(drawn()),
-        )
-        usual = model.predict_encoded(rows, forward)
-        changes = {
-            name: model.predict_encoded(sources.mix(sources.single(name), other, rows), forward) - usual
-            for name in names
-        }
-    except InputError:
-        return {}
-    spread = np.sqrt(2 * usual.var(axis=0).sum()) or 1.0
-    return {
-        name: float(min(1, np.sqrt(np.square(each).mean(axis=0).sum()) / spread))
-        for name, each in changes.items()
-    }
-
-
-def _moved_predictions(model: Ensemble, now: PredictionSummary | None) -> str | None:
-    if now is None or (before := model.record.predictions) is None:
-        return None
-    target, moves = model.target, np.abs(now.means - before.means)
-    deviations = np.maximum(np.maximum(before.deviations, now.deviations), 1e-300)
-    noise = stats.norm.isf(_FALSE_ALARM / 20 / len(moves)) * np.sqrt(1 / now.rows + 1 / before.rows)
-    at = target.positive_class if target.is_binary else int((moves / deviations).argmax())
-    if moves[at] <= max(_MOVED_PREDICTIONS, noise) * deviations[at]:
-        return None
-    what = "prediction for" if target.is_regression else "probability of"
-    return (
-        f"The mean {what} {listed([target.output_names[at]])} is {number(now.means[at], 3)}, "
-        f"against {number(before.means[at], 3)} in training."
     )

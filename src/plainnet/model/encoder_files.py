@@ -17,6 +17,12 @@ def pretrained_encoders(model: Ensemble) -> list[PretrainedEncoder]:
     return [encoder for plan in model.plans for encoder in plan.of_type(PretrainedEncoder)]
 
 
+def open_encoders(model: Ensemble) -> None:
+    """Raise now the error that a first prediction would, if an encoder is missing or has changed."""
+    for encoder in pretrained_encoders(model):
+        encoder.extractor.features([])
+
+
 def fetch_encoders(model: Ensemble) -> list[Source]:
     """Each encoder that the model needs, downloaded if it is not on this machine, and checked."""
     pins = dict.fromkeys(encoder.extractor.pin for encoder in pretrained_encoders(model))

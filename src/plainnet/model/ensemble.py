@@ -100,11 +100,12 @@ class Ensemble:
         if summaries := self.record.columns:
             shapes = {values.shape for values in vars(summaries).values()}
             ensure(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")
-        distributions, predictions = self.record.distributions, self.record.predictions
+        distributions = self.record.distributions
+        predictions = filter(None, [self.record.predictions, self.record.training_predictions])
         outputs = (len(self.target.labels) or self.target.width,)
         ensure(
             (distributions is None or len(distributions.cuts) == max(1, len(self.schema.used)))
-            and (predictions is None or predictions.means.shape == predictions.deviations.shape == outputs),
+            and all(each.means.shape == each.deviations.shape == outputs for each in predictions),
             "The training rows' summary does not match the model.",
         )
         if linear := self.record.linear:

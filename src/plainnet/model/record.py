@@ -108,6 +108,7 @@ class TrainingRecord:
     ] = ()  # the three fields above `linear` are of the one with most weight
     distributions: Distributions | None = None
     predictions: PredictionSummary | None = None
+    training_predictions: PredictionSummary | None = None  # by the finished model, if those are held-out ones
 
     def __post_init__(self) -> None:
         ensure(self.history.get("train_loss"), "The model has no history.")

@@ -50,6 +50,8 @@ def write_drift(model: Ensemble, drift: Drift, command: str, path: PathLike) -> 
     ]
     sections = [Section("Then and now", pictures), Section("The rest", [*tables[1:], *provenance(command)])]
     title = f"Drift in {counted(count, 'column')}" if count else "No drift"
+    if drift.predictions and not count:
+        title = "Drift in the predictions"
     write_page(Page(title, list(filter(None, summary)), tables[:1], sections), path)
 
 

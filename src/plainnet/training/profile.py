@@ -101,9 +101,11 @@ def _cuts(values: np.ndarray, kind: str) -> np.ndarray:
 def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
     """The model with a summary of the training rows in its record."""
     columns, record = measured_columns(table.schema), model.record
+    predictions = PredictionSummary.of(model.predict(scattered(table, _PREDICTED_ROWS), forward))
     if record.predictions is None:
-        predicted = model.predict(scattered(table, _PREDICTED_ROWS), forward)
-        record = replace(record, predictions=PredictionSummary.of(predicted))
+        record = replace(record, predictions=predictions)
+    else:
+        record = replace(record, training_predictions=predictions)
     if len(columns) > _MOST_COLUMNS:
         return replace(model, record=record)
     most = _MOST_ROWS if table.schema.used and not table.photos else 2 * _PREDICTED_ROWS
