@@ -14,6 +14,7 @@ from plainnet.io.cells import sample_of
 from plainnet.io.notation import Notation
 
 _CELLS_TO_LEARN = 200
+_ADDRESS = r"^((1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])\.){3}(1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$"  # of a computer
 
 
 def are_plain(sample: pl.Series) -> bool:
@@ -33,9 +34,13 @@ def seem_numbers(sample: pl.Series) -> bool:
 
 def seem_codes(sample: pl.Series) -> bool:
     """Whether cells that look like numbers are names: 007, 038.9 beside 250.01, 12E3, or +4412345678."""
-    telling = sample.filter(sample.str.contains(r"^0[0-9][0-9.]|^[0-9]+[Ee][0-9]+$|^\+[0-9]{9,}$"))
+    telling = sample.filter(
+        sample.str.contains(rf"^0[0-9][0-9.]|^[0-9]+[Ee][0-9]+$|^\+[0-9]{{9,}}$|{_ADDRESS}")
+    )
     if telling.is_empty():
         return False
+    if sample.str.contains(_ADDRESS).all():
+        return True
     if sample.str.contains(r"^\+?[0-9]+([Ee][0-9]+)?$").all():
         # 01 to 12 are more likely months, and 1e5 or a lone 1E5 is a number.
         with_capital = telling.str.contains("E").sum()
@@ -43,8 +48,9 @@ def seem_codes(sample: pl.Series) -> bool:
     # An instrument pads its numbers too, but gives them all the same number of decimals.
     dotted = sample.filter(sample.str.contains(r"^[0-9]+\.[0-9]+$"))
     decimals = dotted.str.extract(r"\.([0-9]+)").str.len_bytes()
-    is_padded = telling.str.contains("^0").any()
-    return bool(is_padded and (decimals.n_unique() > 1 or sample.str.contains("^[A-Z][0-9]").any()))
+    padded = telling.filter(telling.str.contains("^0")).n_unique()  # one alone may be a slip
+    has_letters = sample.str.contains("^[A-Z][0-9]").any()
+    return bool((padded > 1 and decimals.n_unique() > 1) or (padded and has_letters))
 
 
 def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
@@ -56,9 +62,7 @@ def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
     written = Counter(filter(None, units))
     if not written:
         return notation
-    flags = sum(map(has_flag, cells))
-    # Seconds on every cell are "s", but a flag leaves some cells bare.
-    if flags >= written.total() - len(cells) // 20 and not are_few(units.count(""), len(units)) and flags:
+    if _are_flags(cells, written, bare=units.count("")):
         return replace(notation, flagged=True)
     commonest = min(written, key=lambda unit: (-written[unit], unit))
     count = sum(own for unit, own in written.items() if is_same_unit(unit, commonest))
@@ -69,10 +73,25 @@ def learn_unit(sample: pl.Series, notation: Notation) -> Notation:
     return notation
 
 
+def _are_flags(cells: list[str], written: Counter[str], bare: int) -> bool:
+    """Whether the letters after these numbers are flags. `written` counts them; `bare` cells have none."""
+    flags = sum(map(has_flag, cells))
+    if not flags or flags < written.total() - len(cells) // 20:
+        return False
+    if set("".join(written)) <= set("per"):  # provisional, estimated, revised
+        return bare > 0 or len(written) > 1
+    # The others could be units, as "s" is on most cells of a column of seconds.
+    return bare > written.total() or (len(written) > 1 and not are_few(bare, len(cells)))
+
+
 def extent_of(values: pl.Series) -> Extent:
     """What kind of numbers these are. Most columns show it in their first rows."""
     for some in (values.head(64), values):
         numbers = some.cast(pl.Float64).to_numpy()
-        if (np.abs(numbers) > 1).any():
-            return "any"
-    return "binary" if ((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all() else "shares"
+        are_small = not (np.abs(numbers) > 1).any()
+        are_whole = values.dtype.is_integer() or not (numbers > np.floor(numbers)).any()
+        if not are_small and (values.dtype.is_integer() or not are_whole):
+            break
+    if are_whole:
+        return "binary" if are_small and not (numbers < 0).any() else "whole"
+    return "shares" if are_small else "any"

@@ -18,6 +18,7 @@ from plainnet.datasets.reader import (
     assemble,
     checked_weights,
     feature_types,
+    read_ids,
     report_skipped,
     settled_types,
     with_own_weights,
@@ -185,6 +186,11 @@ def target_columns(y: Any) -> list[str]:
         "With scan_table, y is the name of the column to predict, or a list of names.",
     )
     return list(names)
+
+
+def with_ids(data: Dataset, X: Any, id_column: str) -> Dataset:
+    """The rows that were read from X, each named by its cell in that column."""
+    return replace(data, ids=read_ids(_named_frame(X, "id_column"), id_column, data.row_ids))
 
 
 def _named_frame(X: Any, parameter: str) -> Frame:

@@ -72,6 +72,7 @@ class Roles:
     tag_separator: str | None = None  # within the target's cells
     by: SplitBy | None = None  # a column of groups is no feature, and one of times may be
     settled: Settled = field(default=NOTHING_SETTLED, compare=False)
+    id_column: str | None = None  # whose cells name the rows in a report
 
 
 NO_ROLES = Roles()
