@@ -1,6 +1,7 @@
 """Tags in any usual form give the same model, and a model scores any form."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -218,3 +219,12 @@ def test_what_cannot_be_tags_is_refused_with_the_cause():
         model.score(X, ["cv/ml"] * len(X))
     with pytest.warns(PlainnetWarning, match="no tag 'new'"):
         model.score(X, ["['new']", *cells[1:]])
+
+
+@pytest.mark.parametrize("tags", [["101", "200", "303"], ["1", "20", "3"]])
+def test_tags_that_read_table_takes_for_a_number(read, tags):
+    cells = [f"{tags[row % 3]},{tags[(row + 1) % 3]}" for row in range(30)]
+    with warnings.catch_warnings(action="ignore"):
+        table = read("x;t\n" + "".join(f"{row % 3};{cell}\n" for row, cell in enumerate(cells)))
+    model = LogisticRegression().fit(table, "t", tag_separator=",")
+    assert sorted(map(str, model.classes_)) == sorted(tags)

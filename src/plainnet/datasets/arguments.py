@@ -30,7 +30,7 @@ from plainnet.datasets.scanned import scan_dataset
 from plainnet.datasets.tags import Tags, column_or_lists
 from plainnet.datasets.target_checks import require_target_apart
 from plainnet.datasets.targets import from_values
-from plainnet.io.frames import Frame, as_frame, from_vector
+from plainnet.io.frames import Frame, as_frame, as_series, from_vector
 from plainnet.io.names import find_name
 from plainnet.io.noted_frame import NotedFrame
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled, SplitBy
@@ -133,7 +133,7 @@ def _take_named_columns(
         tuple(resolve_types(column_types, frame.names).items()), frame.names, targets, roles
     )
     if y_is_named:
-        X, y = frame.without(targets), _column_values(X, frame, targets)
+        X, y = frame.without(targets), _column_values(X, frame, targets, roles)
     return X, y, types, frame
 
 
@@ -145,11 +145,15 @@ def split_off_target(
     return _take_named_columns(X, y, column_types, Roles())[:3]
 
 
-def _column_values(X: Any, frame: Frame, names: Sequence[str]) -> Any:
+def _column_values(X: Any, frame: Frame, names: Sequence[str], roles: Roles) -> Any:
     """These columns of X, in a form that keeps their labels' types."""
     if len(names) > 1:
         return pl.DataFrame({name: frame.column(frame.names.index(name)) for name in names})
     position = frame.names.index(names[0])
+    if (
+        roles.tag_separator and (text := frame.as_in_file(position)) is not None
+    ):  # the tags 1,20 are no number
+        return as_series(text).alias(names[0])
     if hasattr(X, "iloc"):  # pandas' own column keeps the type of a categorical's labels
         return X.iloc[:, position].rename(names[0])
     return column_or_lists(frame, position).alias(names[0])

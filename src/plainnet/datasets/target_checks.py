@@ -40,7 +40,8 @@ def require_target_apart(data: Dataset, typed: Collection[str]) -> None:
     for position, y in enumerate(targets):
         if len(data.target_names) == len(targets):
             name = plain(data.target_names[position])
-            copies = [own for own in features if plain(own) == name and _gives_away(data, own, y)]
+            gives_away = _gives_away if len(schema.used) > 1 else _equals  # a lone column is to be leant on
+            copies = [own for own in features if plain(own) == name and gives_away(data, own, y)]
         elif data.rows >= _FEWEST_ROWS and len(schema.used) > 1:  # a lone column is meant to be leant on
             copies = [own for own in features if _equals(data, own, y)]
         else:
