@@ -28,6 +28,7 @@ CategoricalEncoding = Literal["embedding", "onehot", "dummy"]
 PixelEncoding = Literal["unit", "standard_sqrt"]
 
 MAX_TERMS = 100_000
+FEWEST_ROWS_TO_NAME = 3  # a level, term or code that fewer training rows hold is stored only as a short hash
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Sample:
     time_column: str = ""
     additive: bool = False  # the model's outputs are the targets themselves, so an offset can be added
     exposure: str = ""  # the column that multiplies the prediction, and is no feature
+    private: bool = True  # rare values are hashed and targets blurred. Only the oldest checkpoints do without
     # Only for a derived encoder: the rows' codes and targets, and the name and levels of each column of
     # codes.
     outcomes: OutcomeSource | None = None

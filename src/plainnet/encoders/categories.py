@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from plainnet.columns.categories import by_loose_spelling, count_levels, loose_spelling
+from plainnet.columns.categories import TRUTH_WORDS, by_loose_spelling, count_levels, loose_spelling
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Strings, Table
-from plainnet.encoders.base import Encoder, Encodings, Sample
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME, Encoder, Encodings, Sample
+from plainnet.encoders.rare_levels import EXACT, HASH, HashedCodes, short_hashes
 from plainnet.support.errors import ensure
 from plainnet.support.wording import counted
 
@@ -22,13 +23,42 @@ MAX_LEVELS = 50_000  # a column's most frequent levels; the rest are "unknown"
 
 @dataclass(frozen=True)
 class Levels:
-    """Level i has the code i + 1. A gap follows them if training had gaps. Anything else is 0, "unknown"."""
+    """Level i has the code i + 1. A gap follows them if training had gaps. Anything else is 0, "unknown".
+
+    A rare level is known by a short hash. A file holds only the `concealed` form, which has a stand-in for
+    its name and gives every cell the same code.
+    """
 
     levels: tuple[str, ...]
     has_gaps: bool
+    rare: tuple[tuple[str, str], ...] = ()  # those of the levels that few rows held, each with its hash
 
     def __post_init__(self) -> None:
         ensure(len(set(self.levels)) == len(self.levels), "A category's levels must differ.")
+        known = set(self.levels)
+        ensure(
+            all(level in known and HASH.fullmatch(digits) for level, digits in self.rare),
+            "A category's rare levels are inconsistent.",
+        )
+
+    @cached_property
+    def readable(self) -> tuple[str, ...]:
+        """The levels that enough rows held for them to be shown to anyone."""
+        rare = dict(self.rare)
+        return tuple(level for level in self.levels if level not in rare)
+
+    @cached_property
+    def _stand_ins(self) -> dict[str, str]:
+        return {level: f"(rare level {number})" for number, (level, _) in enumerate(self.rare, 1)}
+
+    @property
+    def concealed(self) -> Levels:
+        """The same, without the names of the rare levels."""
+        return replace(
+            self,
+            levels=tuple(self._stand_ins.get(level, level) for level in self.levels),
+            rare=tuple((self._stand_ins[level], digits) for level, digits in self.rare),
+        )
 
     @property
     def codes(self) -> int:
@@ -45,19 +75,34 @@ class Levels:
 
     @cached_property
     def _code_of(self) -> dict[str | None, int]:
-        return {None: self.gap_code} | {level: code for code, level in enumerate(self.levels, 1)}
+        codes = {level: code for code, level in enumerate(self.levels, 1)}
+        stand_ins = {stand_in: codes[level] for level, stand_in in self._stand_ins.items()}
+        return {None: self.gap_code} | stand_ins | codes
 
     @cached_property
     def _code_of_loose(self) -> dict[str, int]:
-        return {spelling: self._code_of[level] for spelling, level in by_loose_spelling(self.levels).items()}
+        named = by_loose_spelling([self._stand_ins.get(level, level) for level in self.levels])
+        return {spelling: self._code_of[level] for spelling, level in named.items()}
+
+    @cached_property
+    def by_exact_hash(self) -> HashedCodes:
+        codes = {digits[1:]: self._code_of[level] for level, digits in self.rare if digits[0] == EXACT}
+        return HashedCodes(codes, exact=True)
+
+    @cached_property
+    def by_loose_hash(self) -> HashedCodes:
+        codes = {digits: self._code_of[level] for level, digits in self.rare if digits[0] != EXACT}
+        return HashedCodes(codes, exact=False)
 
     def code(self, level: str | None) -> int:
         """A level that training had in another letter case or spacing has that one's code."""
         code = self._code_of.get(level)
-        return self.loose_code(level or "") if code is None else code
+        if code is not None or not level:
+            return code or 0
+        return self.by_exact_hash.code(level) or self.loose_code(level) or self.by_loose_hash.code(level)
 
     def loose_code(self, spelling: str) -> int:
-        """The code of the one level that is like this but for case and spacing, or else 0."""
+        """The code of the one readable level that is like this but for case and spacing, or else 0."""
         return self._code_of_loose.get(loose_spelling(spelling), 0)
 
     def knows(self, level: str) -> bool:
@@ -80,6 +125,22 @@ def fit_levels(counts: pl.DataFrame, min_count: int) -> Levels:
     common = counts.drop_nulls().filter(pl.col("count") >= min_count)
     frequent = common.sort("count", "level", descending=[True, False]).head(MAX_LEVELS)
     return Levels(tuple(frequent["level"].sort().to_list()), counts["level"].has_nulls())
+
+
+def with_rare_hashed(levels: Levels, counts: pl.DataFrame) -> Levels:
+    """The same codes, with a hash for each rare level. A word such as "yes" is no secret, and needs none."""
+    few = set(counts.filter(pl.col("count") < FEWEST_ROWS_TO_NAME)["level"])
+    rare = [level for level in levels.levels if level in few and level.casefold() not in TRUTH_WORDS]
+    if not rare:
+        return levels
+    hashes = short_hashes(rare, list(set(levels.levels).difference(rare)))
+    return replace(levels, rare=tuple(sorted(zip(rare, hashes, strict=True), key=lambda pair: pair[1])))
+
+
+def _rare_last(levels: Levels) -> Levels:
+    """Concealed, and with the rare levels in their hashes' order: the alphabet's would hint at each."""
+    hidden = levels.concealed
+    return replace(hidden, levels=(*hidden.readable, *(stand_in for stand_in, _ in hidden.rare)))
 
 
 @dataclass(frozen=True)
@@ -112,11 +173,10 @@ class CategoryEncoder(Encoder):
 
     def describe(self, column: str) -> str:
         found = self.levels[self.columns.index(column)]
-        examples = ", ".join(f"“{level[:40]}”" for level in found.levels[:3]) + ", …" * (
-            len(found.levels) > 3
-        )
-        gap = "; a gap is a level of its own" * found.has_gaps
-        return f"{counted(len(found.levels), 'level')}, {self.treatment}: {examples}{gap}"
+        phrase = f"{counted(len(found.levels), 'level')}, {self.treatment}"
+        if examples := [f"“{level[:40]}”" for level in found.readable[:3]]:
+            phrase += ": " + ", ".join(examples if len(examples) == len(found.levels) else [*examples, "…"])
+        return f"{phrase}; a gap is a level of its own" if found.has_gaps else phrase
 
 
 def fit_columns(sample: Sample, encodings: Encodings) -> tuple[tuple[str, ...], tuple[Levels, ...]]:
@@ -125,4 +185,9 @@ def fit_columns(sample: Sample, encodings: Encodings) -> tuple[tuple[str, ...], 
         sample.levels[name] if name in sample.levels else count_levels(cells)
         for name, cells in zip(names, sample.table.categories, strict=True)
     ]
-    return names, tuple(fit_levels(each, encodings.min_level_count) for each in counts)
+    fitted = [fit_levels(each, encodings.min_level_count) for each in counts]
+    if sample.private:
+        fitted = list(map(with_rare_hashed, fitted, counts))
+    if encodings.categorical == "embedding":  # only a linear model's table needs the names and their order
+        fitted = list(map(_rare_last, fitted))
+    return names, tuple(fitted)

@@ -4,13 +4,13 @@ Such a column stays a number, and is also a category, with a category's statisti
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from plainnet.columns.table import Table
-from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME, Encoder, Encodings, Feature, Sample
 from plainnet.encoders.categories import MAX_LEVELS
 from plainnet.encoders.dates import SECONDS_A_DAY
 from plainnet.encoders.seasons import is_whole, series_columns
@@ -21,6 +21,8 @@ _ROWS_A_VALUE = 3  # at least, on average
 _PRIOR_ROWS = 10
 _LEAST_GAIN = 0.002  # the share of the target's variance that the values must explain, beyond the bins
 _MOST_COLUMNS, _MOST_OUTPUTS = 12, 4
+_HASHES_A_VALUE = 256
+HASH_PRIME, HASH_FACTOR = 2**31 - 1, 1_583_458_089  # a product of such numbers fits in an int64
 
 
 def _whole(table: Table, name: str) -> np.ndarray:
@@ -28,22 +30,59 @@ def _whole(table: Table, name: str) -> np.ndarray:
     return np.floor(values / SECONDS_A_DAY) if table.schema.places[name][0] == "date" else values
 
 
+def _hashes(values: np.ndarray, buckets: int) -> np.ndarray:
+    """For each int64, a number below `buckets`."""
+    return values % HASH_PRIME * HASH_FACTOR % HASH_PRIME % buckets
+
+
+def _places(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each value's place in the increasing `known`, counted from 1; or 0."""
+    places = np.searchsorted(known, values).clip(max=len(known) - 1)
+    return (places + 1) * (known[places] == values)
+
+
+@dataclass(frozen=True, eq=False)
+class RareValues:
+    """The values of a column that few rows held, as short hashes. Those with the same hash count as one."""
+
+    buckets: int
+    hashes: np.ndarray  # increasing int64
+
+    def __post_init__(self) -> None:
+        ensure(0 < self.buckets <= HASH_PRIME and _is_increasing(self.hashes), "The codes are inconsistent.")
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "RareValues":
+        buckets = _HASHES_A_VALUE * len(values)
+        return cls(buckets, np.unique(_hashes(values, buckets)))
+
+    def places(self, values: np.ndarray) -> np.ndarray:
+        """For each float: its hash's place, counted from 1; or 0."""
+        whole = (values == np.floor(values)) & (np.abs(values) < 2.0**53)
+        return whole * _places(
+            self.hashes, _hashes(np.where(whole, values, 0).astype(np.int64), self.buckets)
+        )
+
+
+def _is_increasing(values: np.ndarray) -> bool:
+    return bool(values.dtype == np.int64 and values.ndim == 1 and values.size and (np.diff(values) > 0).all())
+
+
 @dataclass(frozen=True, eq=False)
 class CodeEncoder(Encoder):
-    """Value i has the code i + 1. Any other, or a gap, is 0."""
+    """Value i has the code i + 1, and the rare values' hashes follow. Any other, or a gap, is 0."""
 
     kind, reads, part, position = "codes", ("number", "date"), "codes", 45
 
     columns: tuple[str, ...]
     values: tuple[np.ndarray, ...]  # for each column: increasing int64; for a date, its days since 1970
+    rare: dict[str, RareValues] = field(default_factory=dict)  # by column
 
     def __post_init__(self) -> None:
         ensure(
             len(self.values) == len(self.columns)
-            and all(
-                own.dtype == np.int64 and own.ndim == 1 and own.size and (np.diff(own) > 0).all()
-                for own in self.values
-            ),
+            and all(map(_is_increasing, self.values))
+            and self.rare.keys() <= set(self.columns),
             "The codes are inconsistent.",
         )
 
@@ -54,26 +93,39 @@ class CodeEncoder(Encoder):
         table, found = sample.table, list(_candidates(sample, encodings))
         worthwhile = [column for column in found if column[0] >= _LEAST_GAIN]
         best = sorted(worthwhile, key=lambda column: -column[0])[:_MOST_COLUMNS]
+        readable, rare = {}, {}
+        for _, name, distinct in best:
+            counts = np.bincount(_places(distinct, _whole(table, name)))[1:]
+            is_rare = (counts < FEWEST_ROWS_TO_NAME) & sample.private
+            readable[name] = distinct[~is_rare]
+            if is_rare.any():
+                rare[name] = RareValues.of(distinct[is_rare])
         if best:
-            encoder = cls(tuple(name for _, name, _ in best), tuple(values for *_, values in best))
+            encoder = cls(tuple(readable), tuple(readable.values()), rare)
             yield encoder, encoder.encode(table)
 
     def encode(self, source: Table) -> np.ndarray:
         codes = np.empty((source.length, len(self.columns)), np.int32)
         for at, (name, known) in enumerate(zip(self.columns, self.values, strict=True)):
-            places = np.searchsorted(known, values := _whole(source, name)).clip(max=len(known) - 1)
-            codes[:, at] = (places + 1) * (known[places] == values)
+            codes[:, at] = _places(known, values := _whole(source, name))
+            if name in self.rare and len(others := np.flatnonzero(codes[:, at] == 0)):
+                places = self.rare[name].places(values[others])
+                codes[others, at] = np.where(places > 0, len(known) + places, 0)
         return codes
+
+    def _count_levels(self, column: str) -> int:
+        hashed = len(self.rare[column].hashes) if column in self.rare else 0
+        return len(self.values[self.columns.index(column)]) + hashed
 
     @property
     def layout(self) -> dict[str, Any]:
-        return {"levels": tuple(1 + len(own) for own in self.values)}
+        return {"levels": tuple(1 + self._count_levels(name) for name in self.columns)}
 
     def features(self) -> list[Feature]:
         return [Feature(name, f"{name} (code)") for name in self.columns]
 
     def describe(self, column: str) -> str:
-        return f"also a category of {counted(len(self.values[self.columns.index(column)]), 'level')}"
+        return f"also a category of {counted(self._count_levels(column), 'level')}"
 
 
 def _candidates(sample: Sample, encodings: Encodings) -> Iterator[tuple[float, str, np.ndarray]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plainnet.encoders.blur import Blur
 from plainnet.encoders.outcomes import Outcomes, OutcomeSource
 
 KEY_BASE = 1 << 20  # more than any code
@@ -91,13 +92,16 @@ class _Ledger:
 class Ledgers:
     """Every crossing's ledger, from one pass over the training rows."""
 
-    def __init__(self, source: OutcomeSource, crossings: np.ndarray, by_member: bool = False) -> None:
+    def __init__(
+        self, source: OutcomeSource, crossings: np.ndarray, by_member: bool = False, blurred: bool = False
+    ) -> None:
         """With `by_member`, it also keeps each member's sums over the rows that it trains on."""
         sample = source.sample
         self._crossings, self._by_member = crossings, by_member
         self._weight_unit = sample.weights.mean()  # which must not matter
         weights = sample.weights / self._weight_unit
         self._means = np.array([np.average(column, weights=weights) for column in _averaged_targets(sample)])
+        self._blur = Blur(_averaged_targets(sample) - self._means[:, None], weights) if blurred else None
         self._turn_starts = np.unique(sample.turns)
         if len(sample.turns) < source.rows:
             self._turn_starts = self._turn_starts[:: -(-len(self._turn_starts) // _STREAM_TURNS)]
@@ -145,8 +149,10 @@ class Ledgers:
 
     def _summands(self, rows: Outcomes) -> np.ndarray:
         """(versions × width, rows): each row's weight, and its weighted deviations from the mean targets."""
-        weights = rows.weights / self._weight_unit
-        summands = np.vstack([weights, weights * (_averaged_targets(rows) - self._means[:, None])])
+        deviations, weights = _averaged_targets(rows) - self._means[:, None], rows.weights / self._weight_unit
+        if self._blur:
+            deviations, weights = self._blur(rows, deviations, weights)
+        summands = np.vstack([weights, weights * deviations])
         if not self._by_member:
             return summands
         return np.vstack([summands, *(summands * ~held_out for held_out in rows.held_out)])

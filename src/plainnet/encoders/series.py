@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.blur import blurred_periods
 from plainnet.encoders.outcomes import Outcomes, TrainingFeatures
 from plainnet.encoders.rows import Rows
 from plainnet.encoders.seasons import SeasonEncoder, series_columns
@@ -40,6 +41,7 @@ class SeriesEncoder(Encoder):
     keys: np.ndarray  # (series,) int64, increasing
     values: np.ndarray  # (series + 1, seasons + 1, features) float32; the last series is any other
     first_year_weight: float = 1.0  # in training, of a row that has no year before
+    blurred: bool = False  # it is made from `blurred_periods`, as in any but an older model
 
     def __post_init__(self) -> None:
         ensure(
@@ -69,16 +71,22 @@ class SeriesEncoder(Encoder):
         keys = np.unique(rows.codes[:, places[:-1]] @ factors)
         if len(keys) * (np.ptp(season.periods(rows.turns)) + 1) > _MOST_CELLS:
             return
-        past = _Past(sample, places, factors, keys)
+        past = _Past(sample, places, factors, keys, sample.private)
         # Later rows will have a year before. Rows without would teach the seasons a second time.
         enough = sample.additive and past.at_training(rows)[:, -1].mean() >= _ENOUGH_WITH_A_YEAR
         values = past.at_the_end()
-        yield cls(columns, places, factors, keys, values, _FIRST_YEAR_WEIGHT if enough else 1.0), None
+        yield (
+            cls(
+                columns, places, factors, keys, values, _FIRST_YEAR_WEIGHT if enough else 1.0, sample.private
+            ),
+            None,
+        )
         if sample.additive:
-            yield ForecastEncoder(columns, places, factors, keys, _forecast(values, past.line(rows))), None
+            forecasts = _forecast(values, past.line(rows))
+            yield ForecastEncoder(columns, places, factors, keys, forecasts, blurred=sample.private), None
 
     def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
-        past = _Past(sample, self.places, self.factors, self.keys)
+        past = _Past(sample, self.places, self.factors, self.keys, self.blurred)
         return lambda rows: past.at_training(rows)[None]
 
     @property
@@ -121,7 +129,7 @@ class ForecastEncoder(SeriesEncoder):
 
     def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
         assert sample.outcomes
-        past = _Past(sample, self.places, self.factors, self.keys)
+        past = _Past(sample, self.places, self.factors, self.keys, self.blurred)
         line = past.line(sample.outcomes.sample)
         return lambda rows: _forecast(past.at_training(rows), line)[None]
 
@@ -149,7 +157,9 @@ class _Past:
     The arrays of sums have the standardised targets' weighted sums, and then their weight, as the last axis.
     """
 
-    def __init__(self, sample: Sample, places: np.ndarray, factors: np.ndarray, keys: np.ndarray) -> None:
+    def __init__(
+        self, sample: Sample, places: np.ndarray, factors: np.ndarray, keys: np.ndarray, blurred: bool
+    ) -> None:
         season = SeasonEncoder.of(sample)
         assert season and sample.outcomes
         self._season, self._seed = season, sample.seed
@@ -163,7 +173,7 @@ class _Past:
             summands = np.column_stack([standard, np.ones(len(standard))]) * rows.weights[:, None]
             np.add.at(sums, (self._step_of(rows), self._series_of(rows.codes)), summands)
         sums[:, -1] = 0  # a series that a stream's sample missed has no past, like a new one
-        self._follow(sums)
+        self._follow(blurred_periods(sums) if blurred else sums)
 
     def _step_of(self, rows: Outcomes) -> np.ndarray:
         """Each row's period, counted from the first."""

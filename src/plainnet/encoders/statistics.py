@@ -32,6 +32,7 @@ class StatisticsEncoder(Encoder):
     keys: np.ndarray  # (keys,) int64, increasing: those of `crossing_keys` that training had
     values: np.ndarray  # (keys + 1, statistics) float32; the last row, all zeros, is for any other key
     center: np.ndarray  # (crossings, statistics) float32
+    blurred: bool = False  # the targets went through a `Blur`, as in any but an older model
 
     def __post_init__(self) -> None:
         ensure(
@@ -53,11 +54,12 @@ class StatisticsEncoder(Encoder):
         crossings = choose_crossings([levels for _, levels in sample.code_columns], sample.outcomes.rows)
         if len(crossings):
             columns = tuple(name for name, _ in sample.code_columns)
-            yield cls(columns, crossings, *Ledgers(sample.outcomes, crossings).final_statistics()), None
+            ledgers = Ledgers(sample.outcomes, crossings, blurred=sample.private)
+            yield cls(columns, crossings, *ledgers.final_statistics(), sample.private), None
 
     def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
         assert sample.outcomes
-        return Ledgers(sample.outcomes, self.crossings, by_member).training_features
+        return Ledgers(sample.outcomes, self.crossings, by_member, self.blurred).training_features
 
     def features(self) -> list[Feature]:
         kinds = ["count", *(f"target {index}" for index in range(1, self.center.shape[1]))]

@@ -20,6 +20,7 @@ from plainnet.parameters.words import TextEncoding
 from plainnet.support.errors import ensure, require
 from plainnet.support.wording import counted
 
+_MOST_BUCKETS = 2**28
 _DESCRIPTIONS = {
     "subword": "words, pairs and pieces of words",
     "tfidf": "words, by TF-IDF",
@@ -38,6 +39,10 @@ class TextEncoder(Encoder):
     word_count: int  # this many columns are words or pairs of words; the rest are pieces of words
     weights: np.ndarray  # (terms,), float32: the inverse document frequency, or ones for "counts"
     unaccented: bool = False  # a known term with accents also counts as the same term without them
+    # Words and pairs that few texts had are known by their hashes, which are below `buckets`. Theirs are the
+    # last columns among the words, and the vocabulary has a stand-in for each.
+    buckets: int = 0
+    hashes: np.ndarray | None = None  # increasing int64
 
     def __post_init__(self) -> None:
         ensure(
@@ -48,13 +53,28 @@ class TextEncoder(Encoder):
             and 0 <= self.word_count <= self.width,
             "A text column's vocabulary does not match its weights or its encoding.",
         )
+        ensure(
+            self.hashes is None
+            or (
+                self.hashes.dtype == np.int64
+                and self.hashes.ndim == 1
+                and 0 < len(self.hashes) <= self.word_count
+                and 0 <= self.hashes.min() <= self.hashes.max() < self.buckets <= _MOST_BUCKETS
+            ),
+            "A text column's rare terms are inconsistent.",
+        )
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
         table = sample.table
         for name, cells in zip(table.schema.names("text"), table.texts, strict=True):
             yield fit_text(
-                cells, encodings.text, encodings.max_terms // len(table.texts), name, encodings.unaccented
+                cells,
+                encodings.text,
+                encodings.max_terms // len(table.texts),
+                name,
+                encodings.unaccented,
+                sample.private,
             )
 
     def encode(self, source: Table) -> scipy.sparse.csr_array:
@@ -86,7 +106,20 @@ class TextEncoder(Encoder):
     def _weigh(self, stream: Any) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.vocabulary import weigh_terms
 
-        return weigh_terms(stream, self._index, self.weights, self.word_count, self.twins)
+        return weigh_terms(stream, self._index, self.weights, self.word_count, self.twins, self._by_hash)
+
+    @property
+    def readable_words(self) -> int:
+        """How many of the first columns are words and pairs that the vocabulary spells out."""
+        return self.word_count - (0 if self.hashes is None else len(self.hashes))
+
+    @cached_property
+    def _by_hash(self) -> np.ndarray | None:
+        if self.hashes is None:
+            return None
+        columns = np.full(self.buckets, -1, np.int32)
+        columns[self.hashes] = np.arange(self.readable_words, self.word_count)
+        return columns
 
     @cached_property
     def twins(self) -> np.ndarray | None:
@@ -113,13 +146,13 @@ class TextEncoder(Encoder):
         return terms[: self.word_count] + [f"[{piece}]" for piece in terms[self.word_count :]]
 
     def words(self) -> list[str]:
-        """Words and pairs, the commonest first, but for those that mostly stand in for an accented one."""
+        """Readable words and pairs, commonest first, less those that mostly stand for an accented one."""
         own = np.ones(self.width, bool)
         if (twins := self.twins) is not None:
             accented = np.flatnonzero(twins[: self.width] >= 0)
             bare = twins[accented]
             own[bare[self.weights[accented] - self.weights[bare] < np.log(2)]] = False
-        return list(compress(self.terms()[: self.word_count], own))
+        return list(compress(self.terms()[: self.readable_words], own))
 
     def features(self) -> list[Feature]:
         return [Feature(self.columns[0], f"{self.columns[0]}: {term}") for term in self.terms()]
@@ -134,14 +167,15 @@ def fit_text(
     max_terms: int = MAX_TERMS,
     column: str = "text",
     unaccented: bool = False,
+    private: bool = False,
 ) -> tuple[TextEncoder, scipy.sparse.csr_array]:
-    """Learn an encoding from a column's training texts, and encode them."""
+    """Learn an encoding from a column's training texts, and encode them. One to be saved is `private`."""
     from plainnet.encoders.terms.tokens import token_stream
     from plainnet.encoders.terms.vocabulary import choose_vocabulary
 
     ensure(encoding in get_args(TextEncoding), f"The text encodings are {', '.join(get_args(TextEncoding))}.")
     stream = token_stream(cells, encoding == "subword")
-    vocabulary = choose_vocabulary(stream, max_terms, unaccented)
+    vocabulary = choose_vocabulary(stream, max_terms, unaccented, private)
     if encoding == "counts":
         weights = np.ones(len(vocabulary.frequencies))
     elif encoding == "tfidf":
@@ -149,6 +183,13 @@ def fit_text(
     else:
         weights = 1 + np.log((1 + len(cells)) / (1 + vocabulary.frequencies))
     encoder = TextEncoder(
-        (column,), encoding, vocabulary.lines, vocabulary.word_count, weights.astype(np.float32), unaccented
+        (column,),
+        encoding,
+        vocabulary.lines,
+        vocabulary.word_count,
+        weights.astype(np.float32),
+        unaccented,
+        vocabulary.buckets,
+        vocabulary.hashes,
     )
     return encoder, encoder._weigh(stream)

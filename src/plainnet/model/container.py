@@ -2,7 +2,8 @@
 
 A document is a dataclass. Its type hints drive writing and reading, and its `__post_init__` checks what was
 read, so opening a file runs no code from it.
-A field that holds a `Variant` is tagged with its kind.
+A field that holds a `Variant` is tagged with its kind. A record that holds what no file may has a `concealed`
+form, which is written in its place.
 """
 
 import hashlib
@@ -35,6 +36,7 @@ def write_document(path: Path, kind: str, version: int, document: object) -> Non
             )  # safetensors scrambles other orders
             return name
         if is_dataclass(value):
+            value = getattr(value, "concealed", value)
             tag: dict[str, Any] = {"kind": value.kind} if isinstance(value, Variant) else {}
             own = [(each, getattr(value, each.name)) for each in fields(value)]
             if getattr(value, "omits_defaults", False):

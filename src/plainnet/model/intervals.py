@@ -12,6 +12,7 @@ from plainnet.support.errors import ensure
 _FEWEST_ROWS = 20
 _ROWS_A_BAND, _MOST_BANDS = 300, 12
 _SCORES = 2001
+_SCORE_STEP = 1 / 32  # of the usual error
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,14 @@ def _guide(predictions: np.ndarray) -> np.ndarray:
     return np.ptp(predictions[:, 1:], axis=1) if predictions.shape[1] > 2 else predictions[:, 0]
 
 
+def _rounded_outwards(scores: np.ndarray) -> np.ndarray:
+    """An exact error, added to a prediction, would be a row's target. Widening never costs coverage."""
+    sizes = np.abs(scores)
+    step = _SCORE_STEP * (min(1.0, float(np.median(sizes))) or 1.0)
+    step = 2 ** np.floor(np.log2(max(step, 1e-12)))  # or the step itself would be one row's error
+    return np.sign(scores) * np.ceil(sizes / step) * step
+
+
 def fit_intervals(
     predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray, lowest: float | None = None
 ) -> Intervals | None:
@@ -103,5 +112,6 @@ def fit_intervals(
         # Their quantiles, which np.quantile would search for although they are sorted.
         places = np.arange(1, _SCORES + 1) / (_SCORES + 1) * (len(scores) - 1)
         scores = np.interp(places, np.arange(len(scores)), scores)
+    scores = _rounded_outwards(scores)
     whole = lowest is not None and np.allclose(targets, targets.round(), rtol=1e-6, atol=0)
     return Intervals(guides, spreads, scores, lowest, bool(whole))

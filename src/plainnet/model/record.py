@@ -79,7 +79,7 @@ class ColumnSummaries:
     """What the training rows were like. Each array has a value for each column that the schema uses."""
 
     gaps: np.ndarray  # the share of the rows with no value
-    lowest: np.ndarray  # NaN but for numbers and dates, like the next
+    lowest: np.ndarray  # NaN but for numbers and dates, and rounded outwards, like the next
     highest: np.ndarray
     rare: np.ndarray  # the share of the rows whose level occurs once: about how many new rows bring a new one
 

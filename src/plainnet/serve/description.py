@@ -35,7 +35,7 @@ def describe_model(service: Service) -> dict[str, Any]:
             "format": "; ".join(written_as(column)),
         }
         if column.type == "category":
-            about["levels"] = list(levels[column.name].levels[:_MOST_LEVELS])
+            about["levels"] = list(levels[column.name].readable[:_MOST_LEVELS])
             about["example"] = next(iter(about["levels"]), None)
         elif column.type in ("text", "image") or np.isnan(value := float(typical.column(column.name)[0])):
             about["example"] = None

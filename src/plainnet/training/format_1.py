@@ -300,6 +300,7 @@ class Begun:
         sample = sample_of(
             data, replace(task, class_weights=None) if data.stream else task, folds, self._seed
         )
+        sample = replace(sample, private=False)
         if self._revision > 1:
             plan, rows = fit_columns(sample, encodings)
         else:

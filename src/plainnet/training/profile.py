@@ -1,6 +1,6 @@
 """What a model keeps of its training rows: a summary of each column, and no row.
 
-A column's values fall into cells. For numbers and dates, the cuts are quantiles, and the cells are in turn
+A column's values fall into cells. For numbers and dates, the cuts are rounded quantiles. The cells are
 below the first cut, at it, between it and the next, and so on. For a category, the cuts are the codes of its
 commonest levels, and its last cell is for levels that the model does not know. A text counts as its length,
 an image as its brightness, and a sparse row as its number of entries.
@@ -14,6 +14,7 @@ import numpy as np
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
 from plainnet.encoders.categories import CategoryEncoder, Levels
 from plainnet.encoders.photos import thumbnails
 from plainnet.model.ensemble import Ensemble, Forward
@@ -83,14 +84,36 @@ def count_cells(values: np.ndarray, cuts: np.ndarray, kind: str) -> np.ndarray:
     return counts
 
 
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    """Increasing, from the lowest to the highest. One that few rows hold is rounded, and an end outwards."""
+    if not len(values):
+        return values
+    ordered = np.sort(values)
+    marks = np.unique(ordered[np.linspace(0, len(values) - 1, CUTS).round().astype(int)])
+    if len(marks) == 1:
+        return marks
+    holders = np.searchsorted(ordered, marks, "right") - np.searchsorted(ordered, marks)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        gaps = np.diff(marks, prepend=-np.inf, append=np.inf)
+        # The place of the first digit in which it differs from its nearer neighbour.
+        steps = 10 ** np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:])))
+        multiples = np.round(exact := marks / steps)
+        multiples[0], multiples[-1] = np.floor(exact[0]), np.ceil(exact[-1])
+        rounded = multiples * steps
+    return np.sort(np.where((holders < FEWEST_ROWS_TO_NAME) & np.isfinite(rounded), rounded, marks))
+
+
 def _cuts(values: np.ndarray, kind: str) -> np.ndarray:
     if kind == "category":
         counts = np.bincount(values.astype(np.int64), minlength=1)[1:]
-        chosen = 1.0 + np.argsort(-counts, kind="stable")[: min(CUTS - 1, np.count_nonzero(counts > 1))]
+        chosen = (
+            1.0
+            + np.argsort(-counts, kind="stable")[
+                : min(CUTS - 1, np.count_nonzero(counts >= FEWEST_ROWS_TO_NAME))
+            ]
+        )
     else:
-        chosen = np.sort(values)[
-            np.linspace(0, len(values) - 1, CUTS * bool(len(values))).round().astype(int)
-        ]
+        chosen = _quantiles(values)
     cuts = np.full(CUTS, np.nan, np.float32)
     with np.errstate(over="ignore"):
         chosen = np.unique(chosen.astype(np.float32))
@@ -113,7 +136,7 @@ def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
         counts.append(count_cells(values, cuts[-1], kind))
         ranged, filled = kind in ("number", "date") and len(values), values if len(values) else np.zeros(1)
         once = list(Counter(values.tolist()).values()).count(1) if kind == "category" else 0
-        ends = (values.min(), values.max()) if ranged else (np.nan, np.nan)
+        ends = _quantiles(values)[[0, -1]] if ranged else (np.nan, np.nan)
         with np.errstate(over="ignore", invalid="ignore"):
             summaries.append(
                 [1 - len(values) / table.length, *ends, once / table.length, filled.mean(), filled.std()]

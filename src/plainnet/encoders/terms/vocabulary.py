@@ -5,12 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
+from plainnet.encoders.murmur import murmur_each
 from plainnet.encoders.terms import kernels
 from plainnet.encoders.terms.tokens import TokenStream, code_points, from_code_points, unaccented
 from plainnet.support.errors import notice
+from plainnet.support.jit import kernel
 
 MAX_CANDIDATES = 4_000_000  # distinct terms counted while choosing those; bounds the memory of a fit
 _NEWLINE = ord("\n")
+_HASHES_A_TERM, _FEWEST_HASHES = 32, 256
+
+_murmur_each = kernel(murmur_each)
 
 
 class TermIndex:
@@ -85,10 +91,18 @@ class Vocabulary:
     lines: str  # one term a line, words first
     word_count: int
     frequencies: np.ndarray  # (terms,), how many texts have each
+    buckets: int = 0  # as in `TextEncoder`, like the next
+    hashes: np.ndarray | None = None
 
 
-def choose_vocabulary(stream: TokenStream, max_terms: int, twins: bool = False) -> Vocabulary:
-    """The terms that most texts share, up to `max_terms`. With `twins`, each also counts without accents."""
+def choose_vocabulary(
+    stream: TokenStream, max_terms: int, twins: bool = False, private: bool = False
+) -> Vocabulary:
+    """The terms that most texts share, up to `max_terms`. With `twins`, each also counts without accents.
+
+    If `private`, rare words and pairs are kept only as short hashes, and rare pieces are left out: pieces
+    overlap, so even their hashes would spell out a long word, one letter after another.
+    """
     points, spans, frequencies, hashes = _candidates(stream, twins)
     if len(spans) == MAX_CANDIDATES:
         # Later terms went uncounted. Rows may be sorted by class, so give every part of them the same chance.
@@ -97,12 +111,33 @@ def choose_vocabulary(stream: TokenStream, max_terms: int, twins: bool = False) 
     # first appearance would let the training texts be read back from a saved vocabulary.
     ranks = (frequencies.max(initial=0) - frequencies).astype(np.uint64) << np.uint64(34)
     chosen = np.argsort(ranks | hashes >> np.uint64(30))
+    is_rare, is_word = (frequencies < FEWEST_ROWS_TO_NAME) & private, spans[:, 2] == kernels.WORDS
+    chosen = chosen[(is_word | ~is_rare)[chosen]]
     if len(chosen) > max_terms:
         notice(f"A text column has {len(chosen):,} distinct terms; the {max_terms:,} most common are used.")
         chosen = chosen[:max_terms]
-    is_word = spans[chosen, 2] == kernels.WORDS
-    chosen = np.concatenate([chosen[is_word], chosen[~is_word]])
-    return Vocabulary(_spell(points, spans[chosen]), int(is_word.sum()), frequencies[chosen])
+    words, rare, pieces = (chosen[kind[chosen]] for kind in (is_word & ~is_rare, is_rare, ~is_word))
+
+    buckets = max(_FEWEST_HASHES, _HASHES_A_TERM * len(rare))
+    short, places = np.unique(_short_hashes(points, spans[rare], buckets), return_inverse=True)
+    # No text can have a stand-in as a term, since a bracket is a token of its own.
+    stand_ins = "".join(f"(rare {number})\n" for number in range(1, len(short) + 1))
+    shared = np.bincount(places, frequencies[rare]).clip(max=FEWEST_ROWS_TO_NAME - 1).astype(np.int64)
+    return Vocabulary(
+        _spell(points, spans[words]) + stand_ins + _spell(points, spans[pieces]),
+        len(words) + len(short),
+        np.concatenate([frequencies[words], shared, frequencies[pieces]]),
+        buckets if len(rare) else 0,
+        short if len(rare) else None,
+    )
+
+
+def _short_hashes(points: np.ndarray, spans: np.ndarray, buckets: int) -> np.ndarray:
+    """For each span, an int64 below `buckets`."""
+    data = np.frombuffer(_spell(points, spans).encode(), np.uint8).astype(np.int64)
+    stops, hashes = np.flatnonzero(data == _NEWLINE), np.empty(len(spans), np.int64)
+    _murmur_each(data, np.append(0, stops + 1), stops, 0, hashes)
+    return hashes % buckets
 
 
 def _candidates(stream: TokenStream, twins: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -139,13 +174,23 @@ def _spell(points: np.ndarray, spans: np.ndarray) -> str:
 
 
 def weigh_terms(
-    stream: TokenStream, index: TermIndex, weights: np.ndarray, word_count: int, twins: np.ndarray | None
+    stream: TokenStream,
+    index: TermIndex,
+    weights: np.ndarray,
+    word_count: int,
+    twins: np.ndarray | None,
+    by_hash: np.ndarray | None,
 ) -> csr_array:
-    """(texts, terms) float32. A row's columns are distinct, but in no particular order."""
+    """(texts, terms) float32. A row's columns are distinct, but in no particular order.
+
+    `by_hash` has the column for each short hash of a word or pair that is not in the index, or -1.
+    """
     all_values, all_columns = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
     all_ends = [np.zeros(1, np.int64)]
     for spans, ends in stream.spans():
         ids = index.ids(stream.points, spans)
+        if by_hash is not None and len(others := np.flatnonzero((ids < 0) & (spans[:, 2] == kernels.WORDS))):
+            ids[others] = by_hash[_short_hashes(stream.points, spans[others], len(by_hash))]
         if twins is not None:
             ids, ends = _beside(ids, others := twins[ids], (ids >= 0) & (others >= 0), ends)
         columns, values = count_terms(ids, ends, len(weights))

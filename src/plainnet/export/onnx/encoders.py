@@ -5,6 +5,7 @@ Beside each is a way to make up values for its columns, on which the graph is ch
 
 from dataclasses import dataclass
 from functools import singledispatch
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels
-from plainnet.encoders.codes import CodeEncoder
+from plainnet.encoders.codes import HASH_FACTOR, HASH_PRIME, CodeEncoder
 from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
 from plainnet.encoders.exposure import ExposureEncoder
 from plainnet.encoders.gaps import GapEncoder
@@ -26,6 +27,7 @@ from plainnet.encoders.series import SeriesEncoder
 from plainnet.encoders.sparse import SparseEncoder
 from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
+from plainnet.export.onnx.hashes import place_among
 from plainnet.export.onnx.levels import level_codes
 from plainnet.export.onnx.text import weighted_terms
 from plainnet.io.names import distinct_names
@@ -36,6 +38,8 @@ OUTPUTS = ("prediction", "probabilities", "quantiles")
 EXAMPLE_ROWS = 128
 
 _GAP_SHARE = 0.1
+_TRIES = 20_000  # made-up values, among which a few have a rare value's hash
+_LOOKALIKES = 2
 _MEANINGS = {
     "number": "A number; NaN for a gap.",
     "date": "Unix seconds; NaN for a gap.",
@@ -163,8 +167,14 @@ def _(encoder: CodeEncoder, rows: GraphRows) -> Value:
         if rows.schema.places[name][0] == "date":
             values = op("Floor", op("Div", values, float(SECONDS_A_DAY)))
         whole = op("And", op("Equal", op("Floor", values), values), op("Less", op("Abs", values), 2.0**53))
-        places = graph.position(graph.cast(op("Where", whole, values, 2.0**54), np.int64), known)
-        codes.append(op("Mod", op("Add", places, 1), len(known) + 1))
+        integers = graph.cast(op("Where", whole, values, 2.0**54), np.int64)
+        own = place_among(graph, integers, known)
+        if rare := encoder.rare.get(name):
+            scrambled = op("Mod", op("Mul", op("Mod", integers, HASH_PRIME), HASH_FACTOR), HASH_PRIME)
+            places = place_among(graph, op("Mod", scrambled, rare.buckets), rare.hashes)
+            is_rare = op("And", op("And", whole, op("Equal", own, 0)), op("Greater", places, 0))
+            own = op("Where", is_rare, op("Add", places, len(known)), own)
+        codes.append(own)
     return graph.join(codes)
 
 
@@ -173,6 +183,10 @@ def _(encoder: CodeEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.
     for name, known in zip(encoder.columns, encoder.values, strict=True):
         unit = SECONDS_A_DAY if plan.schema.places[name][0] == "date" else 1
         columns[name][::2] = rng.choice(known, EXAMPLE_ROWS // 2) * unit
+        if rare := encoder.rare.get(name):
+            tried = known[0] + np.arange(_TRIES, dtype=np.float64)
+            lookalikes = tried[rare.places(tried) > 0][:_LOOKALIKES]
+            columns[name][-_LOOKALIKES:][: len(lookalikes)] = lookalikes * unit
 
 
 @graph_of.register
@@ -211,6 +225,8 @@ def _(encoder: CategoryEncoder, columns: dict[str, Any], plan: Plan, rng: np.ran
         columns[name] = [
             by_code[code] for code in (0, -1, *rng.integers(len(by_code), size=EXAMPLE_ROWS - 2))
         ]
+        lookalikes = _lookalikes(own)
+        columns[name][EXAMPLE_ROWS - len(lookalikes) :] = lookalikes
 
 
 @graph_of.register
@@ -242,7 +258,9 @@ def _(encoder: TextEncoder, rows: GraphRows) -> list[Bag]:
 @make_up.register
 def _(encoder: TextEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
     """Words are drawn mostly from the commonest, so that some repeat."""
-    words = ["Unheardof!", *encoder.terms()[: encoder.word_count]]
+    words = ["Unheardof!", *encoder.terms()[: encoder.readable_words]]
+    if encoder.hashes is not None:  # some new words will have a rare one's hash
+        words += [f"néw{number}" for number in range(max(len(words), 1000))]
     drawn = [(len(words) * rng.random(rng.integers(1, 12)) ** 6).astype(int) for _ in range(EXAMPLE_ROWS - 1)]
     columns[encoder.columns[0]] = [None, *(" ".join(words[index] for index in row) for row in drawn)]
 
@@ -273,7 +291,16 @@ def _codes(encoder: CategoryEncoder, rows: GraphRows) -> list[Value]:
 
 
 def _by_code(levels: Levels) -> list[str | None]:
-    return ["(a level never seen)", *levels.levels, None]
+    return ["(a level never seen)", *levels.concealed.levels, None]
+
+
+def _lookalikes(levels: Levels) -> list[str]:
+    """A few made-up cells that have the hash of a rare level, since the model may not know any real one."""
+    found: list[str] = []
+    for hashed in (levels.by_exact_hash, levels.by_loose_hash):
+        tried = (f"Made Üp {number}" for number in range(_TRIES if hashed.codes else 0))
+        found += islice(filter(hashed.code, tried), _LOOKALIKES)
+    return found
 
 
 def _finite(graph: Graph, values: Value) -> Value:

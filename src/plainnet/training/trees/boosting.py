@@ -121,9 +121,10 @@ def _tasks(objective: Objective) -> list[tuple[int, dict[str, Any]]]:
 def _level_values(
     levels: tuple[int, ...], objective: Objective, examples: Examples, rows: np.ndarray
 ) -> np.ndarray:
-    """A number for each level: its mean target among a few, and its count among many.
+    """A number for each level: the rank of its mean target among a few, and its count among many.
 
     Many levels' means would leak their own rows' targets. The plan has statistics for those that do not.
+    A split needs only the order, and the mean of a level with one row would give that row's target away.
     """
     ideal = objective.point.ideal(examples.targets[rows])
     y = ideal[:, [int(ideal.sum(axis=0).argmax())]].toarray()[:, 0]
@@ -132,7 +133,8 @@ def _level_values(
         codes = examples.rows.parts["codes"][rows, at]
         seen = np.bincount(codes, minlength=count)
         means = np.bincount(codes, y - y.mean(), count) / (seen + _PRIOR_ROWS)
-        values.append(means if count <= MANY_LEVELS else seen + np.arange(count) / count)
+        ranks = np.unique(means, return_inverse=True)[1]
+        values.append(ranks if count <= MANY_LEVELS else seen + np.arange(count) / count)
     return np.concatenate(values, dtype=np.float32)
 
 

@@ -1,0 +1,68 @@
+"""Targets made coarse before any statistic is taken of them, so that no arithmetic can give one back.
+
+Rounding a level's mean would not do: the means of crossings overlap, and their differences are single rows.
+"""
+
+import numpy as np
+
+from plainnet.columns.hashing import hash_column, mixed, uniform
+from plainnet.encoders.outcomes import Outcomes
+
+STEP = 0.25  # of a deviation: a target is rounded to a multiple of it
+_SWAPPED = 0.05  # of the rows, where rounding hides nothing
+_FIRST_PERIODS = 26
+
+
+class Blur:
+    """Rounds each target. Classes, and numbers as far apart as ratings, are sometimes swapped instead."""
+
+    def __init__(self, targets: np.ndarray, weights: np.ndarray) -> None:
+        """From a sample's (outputs, rows) targets, less their means, and its (rows,) weights."""
+        self._targets, self._weights = targets, weights
+        deviations = np.sqrt(np.average(np.square(targets), axis=1, weights=weights))
+        self._steps = STEP * np.where(deviations > 0, deviations, 1)[:, None]
+        # (outputs, 1): whether rounding leaves each value distinct
+        self._discrete = np.array(
+            [
+                len(np.unique(own)) == len(np.unique(np.round(own / step)))
+                for own, step in zip(targets, self._steps, strict=True)
+            ],
+            bool,
+        )[:, None]
+        # Nobody without the targets can repeat the draws, although the model holds its seed.
+        self._secret = int(hash_column(targets.ravel()).sum())
+
+    def __call__(
+        self, rows: Outcomes, targets: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The targets and weights that statistics may be taken of. A weight can tell a class."""
+        rounded = np.round(targets / self._steps) * self._steps
+        if not self._discrete.any():
+            return rounded, weights
+        keys = hash_column(rows.turns)  # a row's draws must not depend on the chunk that it comes in
+        for codes in rows.codes.T:
+            keys = mixed(keys + codes.astype(np.uint64), 0)
+        draws = uniform(keys, self._secret) / _SWAPPED
+        is_swapped = draws < 1
+        donors = (draws % 1 * len(self._weights)).astype(np.int64)
+        swapped = np.where(is_swapped, self._targets[:, donors], targets)
+        return np.where(self._discrete, swapped, rounded), np.where(
+            is_swapped, self._weights[donors], weights
+        )
+
+
+def blurred_periods(sums: np.ndarray) -> np.ndarray:
+    """(periods, series, targets + 1) sums of standardised targets and of weights, with each mean rounded.
+
+    Series differ in size by orders of magnitude, so each has a step of its own. Only its first periods set
+    that, so that a row learns nothing of later ones. A series that does not vary then has the common step.
+    """
+    weights = sums[..., -1:]
+    means = sums[..., :-1] / np.maximum(weights, 1e-300)
+    is_early = (weights > 0) & (np.cumsum(weights > 0, axis=0) <= _FIRST_PERIODS)
+    periods = np.maximum(is_early.sum(axis=0), 1)
+    center = (is_early * means).sum(axis=0) / periods
+    deviations = np.sqrt((is_early * np.square(means - center)).sum(axis=0) / periods)
+    # Powers of two, since the step shows in the result, and two periods' exact deviation is half their gap.
+    steps = STEP * 2 ** np.round(np.log2(np.where(deviations > 1e-9, deviations, 1)))
+    return np.concatenate([np.round(means / steps) * steps * weights, weights], axis=-1)
