@@ -1,7 +1,10 @@
-"""Targets made coarse before any statistic is taken of them, so that no arithmetic can give one back.
+"""Values made coarse, so that what a model stores cannot be worked back to one row's.
 
-Rounding a level's mean would not do: the means of crossings overlap, and their differences are single rows.
+Targets are blurred before any statistic is taken of them. Rounding a level's mean would not do: the means of
+crossings overlap, and their differences are single rows.
 """
+
+from __future__ import annotations
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from plainnet.columns.hashing import hash_column, mixed, uniform
 from plainnet.encoders.outcomes import Outcomes
 
 STEP = 0.25  # of a deviation: a target is rounded to a multiple of it
-_SWAPPED = 0.05  # of the rows, where rounding hides nothing
+_SWAPPED = 0.03  # of the rows, where rounding hides nothing
 _FIRST_PERIODS = 26
 
 
@@ -66,3 +69,17 @@ def blurred_periods(sums: np.ndarray) -> np.ndarray:
     # Powers of two, since the step shows in the result, and two periods' exact deviation is half their gap.
     steps = STEP * 2 ** np.round(np.log2(np.where(deviations > 1e-9, deviations, 1)))
     return np.concatenate([np.round(means / steps) * steps * weights, weights], axis=-1)
+
+
+def rounded_quantiles(values: np.ndarray) -> np.ndarray:
+    """Increasing values, each rounded at the first digit of its distance from its nearer neighbour.
+
+    The two ends are rounded outwards, so that the range still holds every row.
+    """
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+        steps = 10 ** np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:])))
+        multiples = np.round(exact := values / steps)
+        multiples[0], multiples[-1] = np.floor(exact[0]), np.ceil(exact[-1])
+        rounded = multiples * steps
+    return np.where(np.isfinite(rounded), rounded, values)

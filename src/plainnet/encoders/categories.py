@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.categories import TRUTH_WORDS, by_loose_spelling, count_levels, loose_spelling
-from plainnet.columns.schema import Schema
+from plainnet.columns.categories import level as level_of
+from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Strings, Table
 from plainnet.encoders.base import FEWEST_ROWS_TO_NAME, Encoder, Encodings, Sample
 from plainnet.encoders.rare_levels import EXACT, HASH, HashedCodes, short_hashes
@@ -128,13 +129,17 @@ def fit_levels(counts: pl.DataFrame, min_count: int) -> Levels:
 
 
 def with_rare_hashed(levels: Levels, counts: pl.DataFrame) -> Levels:
-    """The same codes, with a hash for each rare level. A word such as "yes" is no secret, and needs none."""
+    """The same codes, with a hash for each level that is rare in `counts`, from `count_levels`.
+
+    Earlier hashes stay, so levels can be added. A word such as "yes" is no secret, and needs none.
+    """
     few = set(counts.filter(pl.col("count") < FEWEST_ROWS_TO_NAME)["level"])
-    rare = [level for level in levels.levels if level in few and level.casefold() not in TRUTH_WORDS]
+    rare = [level for level in levels.readable if level in few and level.casefold() not in TRUTH_WORDS]
     if not rare:
         return levels
-    hashes = short_hashes(rare, list(set(levels.levels).difference(rare)))
-    return replace(levels, rare=tuple(sorted(zip(rare, hashes, strict=True), key=lambda pair: pair[1])))
+    readable, earlier = set(levels.readable).difference(rare), [digits for _, digits in levels.rare]
+    hashed = zip(rare, short_hashes(rare, list(readable), earlier), strict=True)
+    return replace(levels, rare=(*levels.rare, *sorted(hashed, key=lambda pair: pair[1])))
 
 
 def _rare_last(levels: Levels) -> Levels:
@@ -191,3 +196,23 @@ def fit_columns(sample: Sample, encodings: Encodings) -> tuple[tuple[str, ...], 
     if encodings.categorical == "embedding":  # only a linear model's table needs the names and their order
         fitted = list(map(_rare_last, fitted))
     return names, tuple(fitted)
+
+
+def without_rare_labels(schema: Schema, encoders: Iterable[CategoryEncoder]) -> Schema:
+    """The schema less the value labels that would name a rare level, or a cell of an unused column."""
+    if not any(column.value_labels for column in schema.columns):
+        return schema
+    readable = {
+        name: set(levels.readable)
+        for encoder in encoders
+        for name, levels in zip(encoder.columns, encoder.levels, strict=True)
+    }
+
+    def narrowed(column: Column) -> Column:
+        if column.type == "number":  # whose labels name points on a scale
+            return column
+        shown = readable.get(column.name, set())
+        labels = (pair for pair in column.value_labels if level_of(pair[0], column) in shown)
+        return replace(column, value_labels=tuple(labels))
+
+    return replace(schema, columns=tuple(map(narrowed, schema.columns)))

@@ -164,6 +164,7 @@ class Ledgers:
             keys.append(number * KEY_BASE**2 + ledger.levels)
             values.append(_statistics(ledger.totals()[:, : self._width]) * self._factors[number])
         table = np.concatenate([*values, np.zeros((1, self._width))], dtype=np.float32)
+        table += 0  # which turns -0 into 0: under a factor of 0, the sign would still tell the target's
         return np.concatenate(keys), table, self._centers.astype(np.float32)
 
     def training_features(self, rows: Outcomes) -> np.ndarray:

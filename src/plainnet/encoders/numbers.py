@@ -10,6 +10,7 @@ import scipy
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, NumericEncoding, Sample
+from plainnet.encoders.blur import rounded_quantiles
 from plainnet.encoders.outliers import warn_of_odd_columns
 from plainnet.encoders.rows import check_knots
 from plainnet.support.errors import require
@@ -162,7 +163,7 @@ def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler
             center[index], spread[index], values = _robust_statistics(column, rows)
             fill[index] = center[index]
             if encodings.rank_crowded and _is_squeezed(values, center[index], spread[index]):
-                ranks[index] = _normal_scores(values)
+                ranks[index] = _normal_scores(values, rounded=sample.private)
                 center[index], spread[index], values = 0, 1, np.interp(values, *ranks[index])
             if encoding == "piecewise" and len(values):
                 quantiles[index] = _knot_values(values, encodings.bins)
@@ -223,10 +224,11 @@ def _is_squeezed(values: np.ndarray, center: float, spread: float) -> bool:
     return bool((gaps < _SQUEEZED_GAP).mean() > 0.25)
 
 
-def _normal_scores(values: np.ndarray) -> np.ndarray:
+def _normal_scores(values: np.ndarray, rounded: bool) -> np.ndarray:
     points = _knot_values(values, _RANK_POINTS)
     middles = (np.searchsorted(values, points) + np.searchsorted(values, points, "right")) / 2
-    return np.array([points, scipy.special.ndtri(middles / len(values))])
+    points, kept = np.unique(rounded_quantiles(points) if rounded else points, return_index=True)
+    return np.array([points, scipy.special.ndtri(middles[kept] / len(values))])
 
 
 def _robust_statistics(column: np.ndarray, sample: np.ndarray) -> tuple[float, float, np.ndarray]:

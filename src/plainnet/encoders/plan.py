@@ -12,6 +12,7 @@ import scipy
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
+from plainnet.encoders.categories import CategoryEncoder, without_rare_labels
 from plainnet.encoders.rows import ALL_PARTS, Inputs, Rows
 from plainnet.support.errors import ensure
 
@@ -192,6 +193,7 @@ def fit_columns(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
     precision: Literal["float32", "float64"] = "float64" if encodings.numeric == "raw" else "float32"
     plan = Plan(sample.table.schema, tuple(encoder for encoder, _ in fitted), precision)
     matrices = {id(encoder): matrix for encoder, matrix in fitted}
+    plan = replace(plan, schema=without_rare_labels(plan.schema, plan.of_type(CategoryEncoder)))
     return plan, plan._first_stage(sample.table.length, [matrices[id(encoder)] for encoder in plan.stages[0]])
 
 

@@ -33,21 +33,22 @@ def _digits(spelling: str, exact: bool) -> str:
     return f"{total % 16**ALL_DIGITS:0{ALL_DIGITS}x}"
 
 
-def short_hashes(rare: Sequence[str], readable: Sequence[str]) -> list[str]:
-    """A hash for each of a column's `rare` levels, which none of the others has."""
+def short_hashes(rare: Sequence[str], readable: Sequence[str], earlier: Sequence[str] = ()) -> list[str]:
+    """A hash for each of a column's `rare` levels, which none of the others has, nor any `earlier` hash."""
     fewest = 1
-    while 16**fewest < _HASHES_A_LEVEL * len(rare):
+    while 16**fewest < _HASHES_A_LEVEL * (len(rare) + len(earlier)):
         fewest += 1
     spellings = list(map(loose_spelling, rare))
     loose = [_digits(spelling, exact=False) for spelling in spellings]
-    short_loose = _shortened(loose, fewest)
+    short_loose = _shortened([*loose, *earlier], fewest)[: len(rare)]
 
     # Levels that differ only in case or spacing can be told apart only as they are written.
     counts, taken = Counter(loose), set(map(loose_spelling, readable))
     is_shared = [counts[own] > 1 or spelling in taken for own, spelling in zip(loose, spellings, strict=True)]
     if not any(is_shared):
         return short_loose
-    short_exact = _shortened([_digits(level, exact=True) for level in rare], fewest)
+    exact = [_digits(level, exact=True) for level in rare]
+    short_exact = _shortened([*exact, *(each.removeprefix(EXACT) for each in earlier)], fewest)
     return [EXACT + short_exact[at] if shared else short_loose[at] for at, shared in enumerate(is_shared)]
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
+from plainnet.encoders.blur import rounded_quantiles
 from plainnet.encoders.categories import CategoryEncoder, Levels
 from plainnet.encoders.photos import thumbnails
 from plainnet.model.ensemble import Ensemble, Forward
@@ -90,17 +91,8 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
         return values
     ordered = np.sort(values)
     marks = np.unique(ordered[np.linspace(0, len(values) - 1, CUTS).round().astype(int)])
-    if len(marks) == 1:
-        return marks
     holders = np.searchsorted(ordered, marks, "right") - np.searchsorted(ordered, marks)
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        gaps = np.diff(marks, prepend=-np.inf, append=np.inf)
-        # The place of the first digit in which it differs from its nearer neighbour.
-        steps = 10 ** np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:])))
-        multiples = np.round(exact := marks / steps)
-        multiples[0], multiples[-1] = np.floor(exact[0]), np.ceil(exact[-1])
-        rounded = multiples * steps
-    return np.sort(np.where((holders < FEWEST_ROWS_TO_NAME) & np.isfinite(rounded), rounded, marks))
+    return np.sort(np.where(holders < FEWEST_ROWS_TO_NAME, rounded_quantiles(marks), marks))
 
 
 def _cuts(values: np.ndarray, kind: str) -> np.ndarray:
