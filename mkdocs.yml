@@ -36,6 +36,7 @@ nav:
       - Train on big files: scale.md
       - Deploy a model: deploying.md
       - Notice drift: drift.md
+      - Know what a model gives away: privacy.md
   - How it works:
       - Data: data.md
       - The MLP: mlp.md

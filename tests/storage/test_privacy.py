@@ -180,7 +180,7 @@ def test_a_linear_table_names_a_rare_level_until_it_is_saved(tmp_path):
 def test_a_graph_knows_rare_levels_and_words_as_predict_does(tmp_path):
     rng = np.random.default_rng(0)
     names = [f"Éva {secret(rng)}" for _ in range(150)] + ["Straße 5", "東京 1", "Ann Lee", "ann lee", "rome"]
-    names += ["Rome"] * 5
+    names += ["2024-03-04 00:00:00", "1e+05", *["Rome"] * 5]
     notes = [f"seen at the {name} desk" for name in names]
     X = pl.DataFrame({"person": names, "note": notes})
     types = {"person": "category", "note": "text"}

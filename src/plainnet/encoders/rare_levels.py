@@ -1,8 +1,8 @@
 """Short hashes, by which a model knows a rare level without holding it. docs/privacy.md has the reasons.
 
 A hash is a few hexadecimal digits: enough to tell a column's rare levels apart, and so few that a vast number
-of other strings have the same. It is of the level's loose spelling or, if it starts with `EXACT`, of the
-level as it is written.
+of other strings have the same. It is of the level without its case and spacing or, if it starts with `EXACT`,
+of the level as it is written.
 """
 
 import re
@@ -27,8 +27,9 @@ def _placed(character: str, place: int, exact: bool) -> int:
     return murmur(((own + place) % 2**31).to_bytes(4, "little"), seed=int(exact))
 
 
-def _digits(spelling: str, exact: bool) -> str:
+def _digits(level: str, exact: bool) -> str:
     """All the digits of a hash. It is a sum over the characters, so that a graph can leave spaces out."""
+    spelling = level if exact else "".join(level.casefold().split())
     total = sum(_placed(character, place, exact) for place, character in enumerate(spelling, 1))
     return f"{total % 16**ALL_DIGITS:0{ALL_DIGITS}x}"
 
@@ -38,13 +39,14 @@ def short_hashes(rare: Sequence[str], readable: Sequence[str], earlier: Sequence
     fewest = 1
     while 16**fewest < _HASHES_A_LEVEL * (len(rare) + len(earlier)):
         fewest += 1
-    spellings = list(map(loose_spelling, rare))
-    loose = [_digits(spelling, exact=False) for spelling in spellings]
+    loose = [_digits(level, exact=False) for level in rare]
     short_loose = _shortened([*loose, *earlier], fewest)[: len(rare)]
 
     # Levels that differ only in case or spacing can be told apart only as they are written.
     counts, taken = Counter(loose), set(map(loose_spelling, readable))
-    is_shared = [counts[own] > 1 or spelling in taken for own, spelling in zip(loose, spellings, strict=True)]
+    is_shared = [
+        counts[own] > 1 or loose_spelling(level) in taken for own, level in zip(loose, rare, strict=True)
+    ]
     if not any(is_shared):
         return short_loose
     exact = [_digits(level, exact=True) for level in rare]
@@ -79,5 +81,5 @@ class HashedCodes:
         """That of the level's hash, or 0."""
         if not self.codes:
             return 0
-        digits = _digits(level if self.exact else loose_spelling(level), self.exact)
+        digits = _digits(level, self.exact)
         return max(self.codes.get(digits[:length], 0) for length in self.lengths)

@@ -1,4 +1,4 @@
-"""What a model keeps of its training rows: a summary of each column, and no row.
+"""What a model keeps of its training rows: a summary of each column.
 
 A column's values fall into cells. For numbers and dates, the cuts are rounded quantiles. The cells are
 below the first cut, at it, between it and the next, and so on. For a category, the cuts are the codes of its

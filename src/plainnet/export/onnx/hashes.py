@@ -56,7 +56,7 @@ def _folded(graph: Graph, characters: Value) -> Value:
 
 @cache
 def _foldings() -> tuple[list[str], np.ndarray]:
-    """The characters that a loose spelling changes and, after a row of zeros, the hashes of what each is."""
+    """The spaces and the characters with case and, after a row of zeros, the hashes of what each becomes."""
     every = map(chr, range(sys.maxunicode + 1))
     changed = [character for character in every if character.isspace() or character.casefold() != character]
     hashes = np.zeros((1 + len(changed), _LONGEST_FOLD), np.int64)

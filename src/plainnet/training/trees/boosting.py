@@ -128,7 +128,7 @@ def _level_values(
     """
     ideal = objective.point.ideal(examples.targets[rows])
     y = ideal[:, [int(ideal.sum(axis=0).argmax())]].toarray()[:, 0]
-    values = [np.empty(0)]
+    values: list[np.ndarray] = [np.empty(0)]
     for at, count in enumerate(levels):
         codes = examples.rows.parts["codes"][rows, at]
         seen = np.bincount(codes, minlength=count)
