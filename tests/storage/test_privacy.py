@@ -58,7 +58,7 @@ def planted(seed):
     }
     secrets = {name: secret(rng) for name in columns}
     for name, cells in columns.items():
-        row = rng.integers(ROWS // 2)
+        row = rng.integers(ROWS // 2) + (ROWS // 2 if name == "person" else 0)  # a later chunk has one too
         cells[row] = f"{cells[row]} {secrets[name]}" if name == "note" else secrets[name]
     return pl.DataFrame(columns | {"pay": rng.normal(50_000, 9_000, ROWS)}), list(secrets.values())
 
