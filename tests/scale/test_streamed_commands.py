@@ -48,11 +48,8 @@ def test_the_plan_comes_from_the_whole_input(plainnet, monkeypatch):
     assert plainnet(*command, "--chunk-rows", 500, "--json").json["metrics"]["accuracy"] > 0.999
     model = load("m.plainnet")
     assert model.classes_.tolist() == ["a", "b", "c"]
-    assert set(model.model_.leader.plan.of_type(CategoryEncoder)[0].levels[0].levels) == {
-        "early",
-        "late",
-        "last",
-    }
+    levels = model.model_.leader.plan.of_type(CategoryEncoder)[0].levels[0]
+    assert list(map(levels.code, ["early", "late", "last"])) == [1, 2, 3] and levels.codes == 4
 
 
 def test_the_test_rows_are_never_trained_on_and_ignore_the_chunks(plainnet):

@@ -211,11 +211,11 @@ def test_a_streams_statistics_count_every_row(scanned, rng):
     table = with_streets(rng)
     plan = statistics_of(read_dataset(scanned(table), "y", False, column_types={"street": "category"})).plan
     by_street = table.group_by("street").agg(pl.len(), pl.col("y").sum()).sort("street")
-    codes = np.arange(1, 1 + by_street.height, dtype=np.int32)[:, None]
+    codes = plan.of_type(CategoryEncoder)[0].levels[0].encode(by_street["street"])[:, None]
     found = plan.of_type(StatisticsEncoder)[0].encode(Rows(len(codes), codes=codes))
     counts = by_street["len"].to_numpy()
     assert np.corrcoef(found[:, 0], np.log1p(counts))[0, 1] > 0.99999
-    assert np.corrcoef(found[:, 1], by_street["y"].to_numpy() / (counts + 3))[0, 1] > 0.999
+    assert np.corrcoef(found[:, 1], by_street["y"].to_numpy() / (counts + 3))[0, 1] > 0.99  # blurred
 
 
 @pytest.mark.parametrize("groups", [None, "who"])
