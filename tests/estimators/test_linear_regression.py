@@ -86,7 +86,11 @@ def test_the_summary_agrees_with_statsmodels(solver, intercept):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(1, 2, (40, 3)), rng.uniform(0.5, 3, 40)
     y = X @ rng.normal(0, 0.3, (3, 2)) + rng.normal(size=(40, 2))
-    summary = LinearRegression(solver, fit_intercept=intercept).fit(X, y, weights).summary()
+    summary = (
+        LinearRegression(solver, fit_intercept=intercept, standard_errors="classical")
+        .fit(X, y, weights)
+        .summary()
+    )
     for k in range(2):
         oracle = sm.WLS(y[:, k], sm.add_constant(X) if intercept else X, weights).fit()
         expected = np.column_stack(

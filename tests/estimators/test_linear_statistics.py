@@ -59,7 +59,10 @@ def test_least_squares_has_statsmodels_figures(errors, weights):
         ],
         [theirs.rsquared, theirs.rsquared_adj, theirs.llf, theirs.aic, theirs.bic, theirs.fvalue],
     )
-    close(summary.test_p, theirs.f_pvalue, rtol=1e-4, atol=0)
+    if errors == "cluster":  # F's tail is too short for four slopes on 25 clusters
+        assert theirs.f_pvalue < summary.test_p < 1e-3
+    else:
+        close(summary.test_p, theirs.f_pvalue, rtol=1e-4, atol=0)
     assert f"AIC {theirs.aic:,.3f}" in str(summary)
 
 
@@ -75,7 +78,7 @@ def test_variance_inflation_and_prediction_intervals(tmp_path):
 def test_a_generalised_linear_model_with_exposure(loss):
     family, y = FAMILIES[loss]
     theirs = sm.GLM(y, DESIGN, family, exposure=YEARS, var_weights=WEIGHTS).fit(tol=1e-13)
-    model = LinearRegression(loss=loss, exposure="years").fit(FRAME, y, WEIGHTS)
+    model = LinearRegression(loss=loss, exposure="years", standard_errors="classical").fit(FRAME, y, WEIGHTS)
     assert_same_table(summary := model.summary(), theirs)
     close(model.predict(FRAME), theirs.fittedvalues)
     close(summary.ratios["ratio"], np.exp(theirs.params))

@@ -94,9 +94,11 @@ def test_least_squares_in_chunks_is_exact(alpha):
 
 
 def test_least_squares_adds_to_a_fit_but_not_to_a_file(tmp_path):
-    model = LinearRegression().fit(X[:1000], TABLE["sales"][:1000])
+    model = LinearRegression(standard_errors="classical").fit(X[:1000], TABLE["sales"][:1000])
     model.save(tmp_path / "m.plainnet")
     model.partial_fit(X[1000:], TABLE["sales"][1000:])
-    assert str(model.summary()) == str(LinearRegression().fit(X, TABLE["sales"]).summary())
+    assert str(model.summary()) == str(
+        LinearRegression(standard_errors="classical").fit(X, TABLE["sales"]).summary()
+    )
     with pytest.raises(ValueError, match="pickle the estimator"):
         load(tmp_path / "m.plainnet").partial_fit(X, TABLE["sales"])

@@ -8,7 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 from plainnet.model.objectives import cross_entropy
 from plainnet.support.errors import PlainnetWarning
-from plainnet.training.linear.inference import covariance
+from plainnet.training.linear.inference import classical_covariance
+from plainnet.training.linear.information import Information
 from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.problem import Design, Problem
 
@@ -21,7 +22,10 @@ def optimum(X, labels, C, weights=None, words=None, intercept=True):
     )
     design, objective = Design.of(problem), cross_entropy(labels.max() + 1)
     theta, finite = newton_optimum(design, objective, 0.5 / C)
-    return theta, covariance(design, objective, theta, 0.5 / C, "classical").errors if finite else None
+    if not finite:
+        return theta, None
+    information = Information(design, objective, theta, 0.5 / C)
+    return theta, information.errors(classical_covariance(information).matrix).reshape(theta.T.shape).T
 
 
 @given(st.integers(0, 10**6), st.integers(2, 4), st.sampled_from([0.01, 1.0, 100.0]), st.booleans())

@@ -96,7 +96,7 @@ def learn_levels(name: str, cells: pl.Series, declared: Notation = PLAIN) -> tup
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
     bare = Column(name, "category", verbatim=bool(distinct.str.contains(_CODE_WITH_POINT).any()))
-    column = replace(bare, value_labels=declared.value_labels)
+    column = replace(bare, value_labels=declared.value_labels, level_order=declared.level_order)
     levels = _respell(distinct, distinct, lambda cell: level(cell, bare))
     if levels is not distinct:
         cells, levels = cells.replace(distinct, levels), levels.drop_nulls()

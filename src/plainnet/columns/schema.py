@@ -1,7 +1,7 @@
 """What a model expects of its input: the columns, their types, and how their cells were written."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, get_args
 
@@ -104,6 +104,12 @@ class Schema:
     def names(self, type: ColumnType) -> list[str]:
         """The columns of one type, in the order in which a table holds them."""
         return [column.name for column in self.columns if column.type == type]
+
+    def without_level_orders(self) -> "Schema":
+        """As a model keeps it, since an order names every level, however few rows have it."""
+        if not any(column.level_order for column in self.columns):
+            return self
+        return replace(self, columns=tuple(replace(column, level_order=()) for column in self.columns))
 
     @cached_property
     def places(self) -> dict[str, tuple[ColumnType, int]]:

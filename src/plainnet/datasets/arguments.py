@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from plainnet.columns.categories import tidy_cells
 from plainnet.columns.conventions import Formats
 from plainnet.columns.forked import require_polars
 from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, resolve_types
@@ -187,8 +188,14 @@ def _read_weights(sample_weight: Any, length: int) -> np.ndarray:
 
 
 def _read_groups(groups: Any, length: int) -> SplitKeys:
-    """Rows with no group form one group."""
+    """The rows' groups, from their values. `SplitKeys` refuses a gap among them."""
     require_polars()
-    values = np.asarray(groups)
+    # NumPy would turn a NaN in a list of names into the name "nan".
+    values = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     require(values.shape == (length,), f"groups has the shape {values.shape}, but X has {length:,} rows.")
-    return SplitKeys(SplitBy("group", "groups"), from_vector(values).rank("dense").fill_null(0))
+    cells = from_vector(values)
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    elif cells.dtype == pl.String:
+        cells = tidy_cells(cells)
+    return SplitKeys(SplitBy("group", "groups"), cells.rank("dense"))

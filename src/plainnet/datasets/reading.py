@@ -141,7 +141,7 @@ def _is_telling(notation: Notation) -> bool:
     """Whether it says more than the typed values do."""
     if notation.date_format == ISO and notation.zone == LOCAL_TIME:
         notation = replace(notation, date_format="", first_year=PLAIN.first_year, zoned=None, zone="")
-    return notation != PLAIN
+    return notation != PLAIN or bool(notation.level_order)
 
 
 def read_images(folder: str | os.PathLike[str]) -> pl.DataFrame:

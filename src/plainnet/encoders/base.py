@@ -24,7 +24,8 @@ from plainnet.support.variants import Variant
 # "piecewise" does the same, and the network then embeds the result.
 NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
 # "dummy" is one-hot without the first level, which a linear model's intercept stands for.
-CategoricalEncoding = Literal["embedding", "onehot", "dummy"]
+# Under "dummy_as_intercept" there is none, so the first category keeps every level.
+CategoricalEncoding = Literal["embedding", "onehot", "dummy", "dummy_as_intercept"]
 PixelEncoding = Literal["unit", "standard_sqrt"]
 
 MAX_TERMS = 100_000

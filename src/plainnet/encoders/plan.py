@@ -190,7 +190,9 @@ def fit_columns(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
     """Fit every encoder that applies and reads the table. Returns the plan, and the sample encoded by it."""
     fitted = _fit_encoders(sample, encodings, derived=False)
     precision: Literal["float32", "float64"] = "float64" if encodings.numeric == "raw" else "float32"
-    plan = Plan(sample.table.schema, tuple(encoder for encoder, _ in fitted), precision)
+    plan = Plan(
+        sample.table.schema.without_level_orders(), tuple(encoder for encoder, _ in fitted), precision
+    )
     matrices = {id(encoder): matrix for encoder, matrix in fitted}
     return plan, plan._first_stage(sample.table.length, [matrices[id(encoder)] for encoder in plan.stages[0]])
 

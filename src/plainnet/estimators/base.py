@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from math import prod
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -147,7 +148,8 @@ class Estimator(BaseEstimator, Parameters):
 
         `LinearRegression` becomes the exact fit to all the rows so far, whatever its solver. The others make
         one pass at a constant rate, and keep the optimiser's state. The first call fixes the settings, the
-        classes, the columns' scales, the categories and the vocabulary, so give it a large and varied chunk.
+        classes, the columns' scales, the vocabulary and a network's categories, so give it a large and varied
+        chunk.
 
         Parameters
         ----------
@@ -165,11 +167,13 @@ class Estimator(BaseEstimator, Parameters):
         )
         if data.classes is not None:
             classes = declared_classes(data.y, classes, earlier and earlier.target.classes)
-        if earlier:
+        if earlier and not earlier.record.linear:
             warn_of_late_levels(earlier, data.table)
         with self._encoding(keep=True):
             fitted = self._partial_fit(data, classes)
         self.model_, self._state = fitted.model, fitted.state
+        if earlier and earlier.intervals and not fitted.model.normal_intervals:
+            self.model_ = replace(fitted.model, intervals=earlier.intervals)
         return self
 
     def _partial_fit(self, data: Dataset, classes: np.ndarray | None) -> Fit:

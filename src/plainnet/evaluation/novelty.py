@@ -65,7 +65,7 @@ def _far_share(values: np.ndarray, lowest: float, highest: float, ranges: float)
 
 
 def warn_of_late_levels(model: Ensemble, table: Table) -> None:
-    """`partial_fit` cannot add a level. A few rare ones are to be expected."""
+    """`partial_fit` cannot add a level to a network. A few rare ones are to be expected."""
     for name, new in _new_levels(model, table := scattered(table, _CHECKED_ROWS)):
         if common := [level for level, count in Counter(new).items() if count >= max(5, 0.02 * table.length)]:
             warn(

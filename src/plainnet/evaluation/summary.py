@@ -8,10 +8,10 @@ import polars as pl
 import scipy
 from rich.cells import cell_len
 
-from plainnet.encoders.categories import CategoryEncoder
+from plainnet.encoders.one_hot import OneHotEncoder
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.objectives import AbsoluteError, SquaredError
-from plainnet.model.record import GoodnessOfFit, LinearStatistics
+from plainnet.model.record import GoodnessOfFit, LinearStatistics, Remark
 from plainnet.model.target import Target
 from plainnet.support.wording import either, listed, option
 
@@ -28,7 +28,8 @@ class Summary:
     ----------
     coefficients : polars.DataFrame
         A row for each output and coefficient: `output`, `name`, `coefficient`, `std_error`, `t`, `p`,
-        `ci_low` and `ci_high` (95%). What cannot be estimated is null. For a classifier, `t` is Wald's z.
+        `ci_low` and `ci_high` (95%). A test that would not be valid is null, and the printed notes say why.
+        For two classes, the coefficients are those of the positive class.
     inflation : polars.DataFrame
         Each coefficient's `name`, and its variance inflation factor, `vif`.
     ratios : polars.DataFrame or None
@@ -92,9 +93,14 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     outputs = _output_names(model.target)
     shown = np.append(0, 1 + model.leader.plan.coefficient_order)[int(not statistics.fit_intercept) :]
     theta = model.coefficients[shown].T.ravel()
+    if model.target.is_binary and model.target.positive_class == 0:  # the model's logit is the other class's
+        theta = 0.0 - theta
     errors = np.full(len(theta), np.nan) if statistics.errors is None else statistics.errors[shown].T.ravel()
     goodness = statistics.goodness or _unknown_goodness(model, statistics)
-    distribution = scipy.stats.t(np.resize(goodness.freedom, len(outputs)).repeat(len(shown)))
+    freedom = np.resize(goodness.freedom, len(outputs)).repeat(len(shown))
+    if statistics.error_freedom is not None:
+        freedom = statistics.error_freedom[shown].T.ravel()
+    distribution = scipy.stats.t(freedom)
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         ratios = theta / errors
     margins = distribution.ppf((1 + _COVERAGE) / 2) * errors
@@ -129,7 +135,7 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     overall: list[Any] = [float(each[0]) if len(each) == 1 else each for each in figures]
     heading, statistic = (
         _heading(model, statistics, goodness, figures),
-        "t" if np.isfinite(goodness.freedom).all() else "z",
+        "t" if np.isfinite(freedom).any() else "z",
     )
     return Summary(coefficients, *overall, heading, statistic, ratio, _notes(model, statistics))  # type: ignore[call-arg]
 
@@ -159,7 +165,7 @@ def _figures(model: Ensemble, statistics: LinearStatistics, fit: GoodnessOfFit) 
         fit.log_likelihood,
         *(cost * fit.parameters - 2 * fit.log_likelihood for cost in (2, np.log(fit.rows))),
         fit.test,
-        p,
+        p if fit.test_p is None else fit.test_p,
     ]
 
 
@@ -183,7 +189,7 @@ def _heading(
         first = f"{kind} regression {rows}: {line(('pseudo R²', r2, '.6f'))}"
     else:
         kind = "Softmax regression" if target.is_multiclass else "Logistic regression"
-        kind += f" for class {target.output_names[1]!r}" if target.is_binary else ""
+        kind += f" for class {target.output_names[target.positive_class]!r}" if target.is_binary else ""
         scores = line(("McFadden's R²", r2, ".6f"))
         first = f"{kind} {rows}: log loss {model.record.history['train_loss'][-1]:.6f}, {scores}"
     second = line(("Log-likelihood", likelihood, ",.3f"), ("AIC", aic, ",.3f"), ("BIC", bic, ",.3f"))
@@ -196,8 +202,10 @@ def _heading(
 
 def _output_names(target: Target) -> list[str]:
     """The targets, or the classes that have a logit."""
-    if target.one_class_a_row:
-        return target.output_names[-target.outputs :]
+    if target.is_binary:
+        return [target.output_names[target.positive_class]]
+    if target.is_multiclass:
+        return target.output_names
     return list(target.names) or (["y"] if target.is_vector else [f"y{k}" for k in range(target.width)])
 
 
@@ -207,32 +215,57 @@ def _notes(model: Ensemble, statistics: LinearStatistics) -> tuple[str, ...]:
         notes.append("A lasso chooses its columns by looking at the target, so it has no standard errors.")
     elif isinstance(model.target.objective, AbsoluteError):
         notes.append(f"Median regression has no standard errors. {option('loss', 'huber')} has.")
-    elif errors is None:
+    elif errors is None and not statistics.remarks:
         notes.append(
             "There are no standard errors: they need more rows than coefficients, a moderate number of "
             "coefficients, and a fit that converged."
         )
-    elif statistics.penalty:
-        off = option("alpha", 0) if model.target.is_regression else either('C=float("inf")', "--C inf")
-        notes.append(f"The penalty shrinks the coefficients, so tests are approximate; {off} turns it off.")
     if errors is not None and statistics.standard_errors != "classical":
         notes.append(
             "Standard errors are "
             f"{'clustered' if statistics.standard_errors == 'cluster' else 'robust (HC3)'}."
         )
+    if statistics.remarks is not None:
+        notes += [_worded(remark, model.target) for remark in statistics.remarks]
+    elif errors is not None:
+        notes.append(
+            "The release that saved this model did not check its tests. Fit it again to have that done."
+        )
     if model.target.exposure:
         notes.append(f"The model is of the rate for each unit of {_printable(model.target.exposure)}.")
-    if errors is not None and np.isnan(errors).any():
-        notes.append("A dash marks a coefficient that collinear columns leave undetermined.")
-    encoders = model.leader.plan.of_type(CategoryEncoder)
-    categories = [pair for each in encoders for pair in zip(each.columns, each.levels, strict=True)]
-    if references := [f"{name}={encoder.labels[0]}" for name, encoder in categories if encoder.labels]:
+    if references := [name for each in model.leader.plan.of_type(OneHotEncoder) for name in each.references]:
         notes.append(f"Categories are measured from {listed(references, 100)}.")
     if model.target.is_multiclass:
         notes.append("Each coefficient is relative to its mean over the classes.")
     if model.target.is_regression and not statistics.fit_intercept:
         notes.append("With no intercept, R² is measured against predicting 0.")
     return tuple(notes)
+
+
+def _worded(remark: Remark, target: Target) -> str:
+    no_penalty = option("alpha", 0) if target.is_regression else either('C=float("inf")', "--C inf")
+    classical = option("standard_errors", "classical")
+    return {
+        "class weights": "Classical ones would take the class weights for more rows.",
+        "weights": "The weights are not the counts of a tally, so each row is one observation.",
+        "counts": "The weights are read as counts of observations.",
+        "groups": "Rows of one group may be alike, so only the groups are taken as independent.",
+        "dispersion": "The counts vary more, or less, than Poisson's do.",
+        "uneven spread": "The residuals' spread differs from row to row.",
+        "unchecked": "There are too many coefficients to check the residuals' spread.",
+        "corrected": "Tests that rest on few rows or clusters are corrected for that.",
+        "collinear": "A dash marks a coefficient that collinear columns leave undetermined.",
+        "penalty": f"A coefficient that the penalty shrinks by much has no test; {no_penalty} turns it off.",
+        "few rows": "A coefficient that only a few rows decide has no test: they cannot show its error.",
+        "few clusters": "A coefficient that only a few clusters decide has no test: they cannot show "
+        f"its error. If rows are independent within a group, use {option('standard_errors', 'robust')}.",
+        "few events": "A coefficient that rests on only a few events, or rows of a class, has no test.",
+        "too large": "There are no standard errors: the rows and coefficients are too many for valid ones.",
+        "one pass": "There are no standard errors: these rows need other than classical ones, and "
+        f"partial_fit sees each only once. Use fit, or {classical}.",
+        "no joint test": "There is no test that every slope is 0. It needs a test of each slope, and enough "
+        "rows or clusters for them all. For softmax, it needs classical errors.",
+    }[remark]
 
 
 def _printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from plainnet.support.wording import listed
 _DATA = re.compile(r"(?im)^[ \t]*+@data\b.*\n?")
 _ATTRIBUTE = re.compile(rf"(?im)^[ \t]*+@attribute[ \t]*+({QUOTED}|[^\s{{]*+)[ \t]*+(.*)")
 _FIRST_LEVEL = re.compile(rf"{{\s*({QUOTED}|[^\s,}}]*)")
+_LEVEL_OR_END = re.compile(rf"{QUOTED}|[^\s,}}][^,}}]*|}}")
 _DATE = re.compile(rf"(?i)date\b\s*({QUOTED}|[^%]*)")
 _DEFAULT_DATE_PATTERN = "yyyy-MM-dd'T'HH:mm:ss"
 
@@ -30,6 +32,7 @@ class Attribute:
     dtype: type[pl.DataType]  # String for dates too
     left_out: str | None = None  # the value that a sparse row does not list
     dates: DatePattern | None = None
+    levels: tuple[str, ...] = ()  # in their declared order
 
 
 def read_arff(file: SourceFile) -> Frame:
@@ -49,6 +52,9 @@ def read_arff(file: SourceFile) -> Frame:
         for name, attribute in zip(names, attributes, strict=True)
         if attribute.dates
     }
+    for name, attribute in zip(names, attributes, strict=True):
+        if list(attribute.levels) != sorted(attribute.levels):
+            notations[name] = Notation(level_order=attribute.levels)
     if (weights := rows["weight"].fill_null(1)).ne(1).any():
         names.append(weight_name)
         columns.append(weights)
@@ -58,7 +64,8 @@ def read_arff(file: SourceFile) -> Frame:
 
 def _attribute(name: str, kind: str) -> Attribute:
     if levels := _FIRST_LEVEL.match(kind):
-        return Attribute(name, pl.Categorical, left_out=unquoted(levels[1]))
+        words = takewhile(lambda word: word != "}", _LEVEL_OR_END.findall(kind, 1))
+        return Attribute(name, pl.Categorical, unquoted(levels[1]), levels=tuple(map(unquoted, words)))
     if kind.lower().startswith(("numeric", "real", "integer")):
         return Attribute(name, pl.Float64, left_out="0")
     if dates := _DATE.match(kind):

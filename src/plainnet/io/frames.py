@@ -58,6 +58,8 @@ class Frame:
         else:
             are_times = cells.dtype in (pl.Time, pl.Duration)
         default = Notation(unit=HOURS) if are_times else PLAIN
+        if isinstance(cells, pl.Series) and isinstance(cells.dtype, pl.Enum):
+            default = Notation(level_order=tuple(cells.dtype.categories))
         return as_series(cells), self.notations.get(self.names[position], default)
 
     def without(self, names: Collection[str]) -> "Frame":
@@ -315,7 +317,8 @@ def _from_pandas_column(column: Any) -> Given:
         levels = as_series(_from_pandas_column(dtype.categories.to_series()))
         levels = (levels.fill_nan(None) if levels.dtype.is_float() else levels).cast(pl.String)
         codes = pl.Series(column.array.codes).cast(pl.Int64)
-        return levels.extend_constant(None, 1).cast(pl.Categorical).gather(codes)  # a gap is -1, the last
+        kind = pl.Enum(levels.drop_nulls().unique(maintain_order=True)) if dtype.ordered else pl.Categorical
+        return levels.extend_constant(None, 1).cast(kind).gather(codes)  # a gap is -1, the last
     if getattr(dtype, "storage", None) == "pyarrow":
         with allowing_any_offset():
             return with_known_zones(pl.Series(column.array.__arrow_array__()).to_frame())[:, 0]

@@ -1,6 +1,6 @@
 """How a column's cells are written: what a file declares of them, and what a model learns in training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 DecimalMark = Literal[".", ","]
@@ -32,6 +32,8 @@ class Notation:
     tolerance: float = FEW  # the share of the cells that may be unreadable
     # Numbers and categories
     value_labels: tuple[tuple[str, str], ...] = ()  # each code with its label, as in ("1", "low")
+    # Categories: the levels in their declared order. It changes no cell's meaning, and no model keeps it.
+    level_order: tuple[str, ...] = field(default=(), compare=False)
 
 
 PLAIN = Notation()

@@ -55,11 +55,19 @@ def _read(file: SourceFile, function: str, program: str) -> Frame:
     labels = about.variable_value_labels
     frame = from_table(pl.DataFrame([_labelled(cells, labels.get(cells.name)) for cells in table]))
     notations = {
-        name: Notation(value_labels=tuple((_written(code), label) for code, label in labels[own].items()))
+        name: Notation(
+            value_labels=tuple((_written(code), label) for code, label in labels[own].items()),
+            level_order=tuple(labels[own][code] for code in sorted(labels[own], key=_numbers_first)),
+        )
         for name, own in zip(frame.names, table.columns, strict=True)
         if labels.get(own)
     }
     return replace(frame, notations=notations)
+
+
+def _numbers_first(code: float | str) -> tuple[bool, float | str]:
+    """A key to sort codes by. Stata's codes for a gap are letters."""
+    return isinstance(code, str), code
 
 
 def _written(code: float | str) -> str:

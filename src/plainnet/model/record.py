@@ -1,13 +1,19 @@
 """How a model was trained. It is kept beside the model, and no prediction depends on it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from plainnet.support.errors import ensure
 
 History = dict[str, list[float]]
+# Why a linear model's standard errors are of their kind, or are missing. `evaluation/summary.py` words each.
+Remark = Literal[
+    "class weights", "weights", "counts", "groups", "dispersion", "uneven spread", "unchecked", "corrected",
+    "collinear", "penalty", "few rows", "few clusters", "few events", "too large", "one pass",
+    "no joint test",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class GoodnessOfFit:
     test: np.ndarray  # that all slopes are 0: F for least squares, and otherwise χ²
     test_freedom: np.ndarray  # the slopes that it tests
     freedom: np.ndarray  # for t and F; infinite where tests are normal
+    test_p: np.ndarray | None = None  # if it does not simply follow from the three above
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,9 @@ class LinearStatistics:
     goodness: GoodnessOfFit | None = None
     inflation: np.ndarray | None = None  # (features,): the variance inflation factors
     l1_ratio: float = 0.0
-    standard_errors: str = "classical"
+    standard_errors: str = "classical"  # the kind that was used, so never "auto"
+    error_freedom: np.ndarray | None = None  # of each t, shaped like `errors`, if not `goodness.freedom`
+    remarks: tuple[Remark, ...] | None = None  # None in a file whose tests were never checked
 
 
 @dataclass(frozen=True)

@@ -346,7 +346,9 @@ class Linear(Columns):
         LINEAR,
         one_of(words.StandardErrors),
         "For the table of coefficients. Robust ones are HC3, and clusters are the rows' groups.",
-        default="classical",
+        more='"auto" is clustered if there are groups, classical where its assumptions hold, and otherwise '
+        "robust.",
+        default="auto",
         flag="NAME",
     )
     fit_intercept: bool = parameter(

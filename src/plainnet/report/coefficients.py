@@ -53,14 +53,12 @@ def coefficient_panels(scored: Scored) -> list[Panel]:
         *["standard error", "95% interval", "p"] * has_errors,
         *filter(None, [summary._ratio]),
     ]
+    outcome = quoted(scored.outputs[target.positive_class]) if target.is_binary else "the label"
     moved = {
         "identity": "the prediction",
         "exp": "the log of the prediction",
         "softmax": "the class's logit",
-    }.get(
-        target.objective.link,
-        f"the log-odds of {quoted(scored.outputs[1]) if target.is_binary else 'the label'}",
-    )
+    }.get(target.objective.link, f"the log-odds of {outcome}")
     note = f"An estimate is what one more unit of its term adds to {moved}, with the others held fixed. "
     note += "An interval that holds 0 leaves the direction in doubt. " * has_errors
     note += f"These are the {len(table)} strongest of {len(summary.coefficients):,}. " * (

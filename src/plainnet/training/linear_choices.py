@@ -9,8 +9,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows, Folds
 from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.datasets.units import Units
-from plainnet.encoders.base import Encodings
-from plainnet.model.record import LinearStatistics
+from plainnet.encoders.base import CategoricalEncoding, Encodings
 from plainnet.parameters.words import TextEncoding
 from plainnet.support.errors import require
 from plainnet.training.advice import advise_on
@@ -18,8 +17,10 @@ from plainnet.training.choices import Choices
 from plainnet.training.encoding import as_examples
 from plainnet.training.features import Features, Preparation
 from plainnet.training.fitting import Fit
-from plainnet.training.linear.incremental import update_classifier, update_least_squares
+from plainnet.training.linear.assumptions import kind_of_weights
+from plainnet.training.linear.incremental import Earlier, update_classifier, update_least_squares
 from plainnet.training.linear.least_squares import FLOAT32_RESOLUTION, RESOLUTION
+from plainnet.training.linear.levels import with_late_levels
 from plainnet.training.linear.spec import LinearSpec
 from plainnet.training.progress import training_figures
 from plainnet.training.recipe import Recipe
@@ -39,8 +40,14 @@ class LinearChoices(Choices):
         numbers = data.table.numbers
         is_float32 = len(numbers) and all(column.dtype == np.float32 for column in numbers)
         resolution = FLOAT32_RESOLUTION if is_float32 else RESOLUTION
-        spec = replace(self.spec, predicts_held_out=bool(self.target.goal), resolution=resolution)
-        encodings = Encodings("raw", "dummy", self.text_encoding, pretrained=self.pretrained)
+        spec = replace(
+            self.spec,
+            predicts_held_out=bool(self.target.goal),
+            resolution=resolution,
+            weights=kind_of_weights(data),
+        )
+        categorical: CategoricalEncoding = "dummy" if spec.intercept else "dummy_as_intercept"
+        encodings = Encodings("raw", categorical, self.text_encoding, pretrained=self.pretrained)
         return Recipe((spec,), Preparation(encodings))
 
     def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
@@ -69,17 +76,18 @@ def train_linear_on(
         )
     recipe = choices.recipe(data, task, None)
     spec, strength = cast(LinearSpec, recipe.first), cast(float, choices.spec.strength)
+    before = None
     if earlier is None:
         job = spec.job(task, Features.fit(data, task, AllRows(1), recipe.preparation, recipe.seed))
     else:
-        plan, record = earlier.model.leader.plan, earlier.model.record
-        spec = replace(spec, intercept=cast(LinearStatistics, record.linear).fit_intercept)
+        plan, growth = with_late_levels(earlier.model.leader.plan, data.table)
+        before = Earlier(earlier.model, earlier.state, growth)
+        spec = replace(spec, intercept=before.statistics.fit_intercept)
         job = spec.job(task, Features.of_examples(plan, as_examples(plan, task, data)))
-        job.history.update(training_figures(record.history))
-    model, state = (earlier.model, earlier.state) if earlier else (None, None)
+        job.history.update(training_figures(earlier.model.record.history))
     if task.target.is_regression:
-        return Fit(*update_least_squares(job, strength, model, state))
-    return Fit(*update_classifier(job, 0.5 / strength if strength else np.inf, model, state))
+        return Fit(*update_least_squares(job, spec, before))
+    return Fit(*update_classifier(job, 0.5 / strength if strength else np.inf, before))
 
 
 def _check_one_pass(choices: LinearChoices) -> None:
@@ -88,7 +96,7 @@ def _check_one_pass(choices: LinearChoices) -> None:
         "a penalty chosen by cross-validation": spec.strength is None,
         "l1_ratio": spec.l1_ratio,
         "another loss": target.loss not in (None, "squared_error"),
-        "other standard errors": spec.standard_errors != "classical",
+        "other standard errors": spec.standard_errors not in ("auto", "classical"),
         "a threshold's goal": target.goal,
         'class_weight="balanced"': isinstance(target.class_weight, str),
     }

@@ -8,6 +8,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder
@@ -52,6 +53,7 @@ class Bag:
     first_code: int
     codes: Value  # (n, k) int64
     values: Value | None = None  # (n, k); None for ones
+    coding: csr_array | None = None  # (codes, width): the columns of each code, in place of `first_code`
 
 
 def input_names(schema: Schema) -> dict[str, str]:
@@ -199,8 +201,8 @@ def _(encoder: SeriesEncoder, rows: GraphRows) -> Value:
 @graph_of.register
 def _(encoder: OneHotEncoder, rows: GraphRows) -> list[Bag]:
     return [
-        Bag(width, encoder.first_code, codes)
-        for width, codes in zip(encoder.widths, _codes(encoder, rows), strict=True)
+        Bag(coding.shape[1], 0, codes, coding=coding)
+        for coding, codes in zip(encoder.codings, _codes(encoder, rows), strict=True)
     ]
 
 

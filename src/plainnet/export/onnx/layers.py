@@ -84,6 +84,8 @@ def _(layer: Dense, x: Any, rows: GraphRows, *weights: np.ndarray) -> Value:
     sums: Any = weights[1] if x is None else op("Gemm", x, *weights[:2])
     for bag in rows.bags if layer.sparse else ():
         table = np.pad(weights[2][start : start + bag.width], ((bag.first_code, 0), (0, 0)))
+        if bag.coding is not None:
+            table = (bag.coding @ table).astype(table.dtype)
         vectors = op("Gather", table, bag.codes)  # (n, k, units)
         if bag.values is not None:
             vectors = op("MatMul", op("Unsqueeze", bag.values, [1]), vectors)

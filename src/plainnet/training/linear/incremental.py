@@ -1,7 +1,7 @@
 """`partial_fit` for linear models: an exact QR update for least squares, and Adam for the classifiers."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,22 +11,37 @@ from plainnet.engines.interface import ADAM_EPSILON
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import LinearStatistics
 from plainnet.support.errors import require
+from plainnet.training.linear.assumptions import broken_assumption
 from plainnet.training.linear.factor import Factor
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.least_squares import solve_factor
+from plainnet.training.linear.levels import Growth
 from plainnet.training.linear.problem import Problem, mean_within_range
 from plainnet.training.linear.regression import MOST_FACTORED_COLUMNS, Factored, regression_model
+from plainnet.training.linear.spec import LinearSpec
 from plainnet.training.networks.feeds import shuffled
 
 _BATCH, _RATE, _BETA1, _BETA2 = 64, 0.01, 0.9, 0.999
+_FALSE_ALARMS_A_CHUNK = 1e-4  # there may be many chunks, and one alarm lasts
 _RAREST = 0.01  # a sparse column is scaled as if at least this share of the rows had it
 
 
-def update_least_squares(
-    job: Job, alpha: float, earlier: Ensemble | None, factored: Factored | None
-) -> tuple[Ensemble, Factored]:
+@dataclass(frozen=True)
+class Earlier:
+    """What the calls so far have left."""
+
+    model: Ensemble
+    state: Any  # a `Factored` or a `Descent`; None if the model came from a file
+    growth: Growth  # from its features to this call's
+
+    @property
+    def statistics(self) -> LinearStatistics:
+        return cast(LinearStatistics, self.model.record.linear)
+
+
+def update_least_squares(job: Job, spec: LinearSpec, earlier: Earlier | None) -> tuple[Ensemble, Factored]:
     """The model of all the rows so far, as if they had come at once."""
-    problem = job.design.first
+    problem, alpha = job.design.first, cast(float, spec.strength)
     require(not job.moments.gaps, "partial_fit's least squares needs every target of every row.")
     require(
         problem.sparse is None or problem.width <= MOST_FACTORED_COLUMNS,
@@ -34,21 +49,50 @@ def update_least_squares(
         "MLPRegressor(hidden_layer_sizes=()) takes any number.",
     )
     require(
-        earlier is None or factored is not None,
+        earlier is None or earlier.state is not None,
         "This model does not hold the QR factor of its rows, as none from a file does, so partial_fit cannot "
         "add rows to it. To keep the factor between runs, pickle the estimator.",
     )
+    factored = _grown_factor(earlier.state, earlier.growth) if earlier else None
     factor = factored.factor if factored else None
     for block in problem.blocks():
         factor = (factor or Factor.empty(block, problem.intercept)).updated(block)
     assert factor is not None
-    job.moments = factored.moments.merged(job.moments) if factored else job.moments
     solution = solve_factor(factor, alpha, job.resolution)
+    suits_classical = spec.standard_errors == "classical" or (
+        (factored is None or factored.suits_classical)
+        and spec.weights == "none"
+        and not broken_assumption(job, solution.theta, "none", _FALSE_ALARMS_A_CHUNK)
+    )
+    job.moments = factored.moments.merged(job.moments) if factored else job.moments
     job.record(solution.theta)
     model = regression_model(
         job, solution.theta, alpha, solution, solution.residual_squares, solution.total_squares
     )
-    return model, Factored(factor, job.moments)
+    return model if suits_classical else _without_tests(model), Factored(factor, job.moments, suits_classical)
+
+
+def _grown_factor(factored: Factored, growth: Growth) -> Factored:
+    """With a column of zeros for each new level, which no earlier row had."""
+    factor, moments = factored.factor, factored.moments
+    first, targets = int(factor.intercept), len(factor.shift) - factor.columns
+    factor = replace(
+        factor,
+        triangle=growth.of(factor.triangle, first, targets, axis=1),
+        shift=growth.of(factor.shift, first, targets),
+        columns=first + growth.width,
+    )
+    return replace(
+        factored, factor=factor, moments=replace(moments, feature_means=growth.of(moments.feature_means))
+    )
+
+
+def _without_tests(model: Ensemble) -> Ensemble:
+    statistics = cast(LinearStatistics, model.record.linear)
+    goodness = statistics.goodness
+    goodness = goodness and replace(goodness, test=np.full(len(goodness.test), np.nan))
+    statistics = replace(statistics, errors=None, goodness=goodness, remarks=("one pass",))
+    return replace(model, record=replace(model.record, linear=statistics))
 
 
 @dataclass(frozen=True)
@@ -62,19 +106,16 @@ class Descent:
     steps: int = 0
 
 
-def update_classifier(
-    job: Job, C: float, earlier: Ensemble | None, descent: Descent | None
-) -> tuple[Ensemble, Descent]:
+def update_classifier(job: Job, C: float, earlier: Earlier | None) -> tuple[Ensemble, Descent]:
     """One pass of minibatches. Each moves only the sparse columns that it has."""
     problem, objective, own = job.design.first, job.target.objective, job.moments
-    before = earlier and earlier.record.linear
-    descent = descent or _start_descent(problem, objective.outputs, earlier)
+    descent = _continued_descent(job, earlier) if earlier else _start_descent(problem, objective.outputs)
     state, steps, weight = descent.state.copy(), descent.steps, descent.weight + problem.weights.sum()
     split, rows = 1 + problem.dense.shape[1], int(np.count_nonzero(problem.weights))
     dense = np.column_stack([np.full(problem.length, float(problem.intercept)), problem.dense])
     dense = (dense - descent.means[:split]) / descent.scales[:split]
     ridge = np.append(0, 1 / (C * weight * np.square(descent.scales[1:])))[:, None]
-    rows += before.rows if before else 0
+    rows += earlier.statistics.rows if earlier else 0
     weights = problem.weights / (weight / rows)
 
     order = shuffled(np.flatnonzero(problem.weights), 0, steps % 2**32)
@@ -98,9 +139,10 @@ def update_classifier(
     theta = state[0] / descent.scales[:, None]
     theta[0] -= descent.means @ theta
     job.record(theta := theta[int(not problem.intercept) :])
-    if before:
+    if earlier:
+        means = earlier.growth.of(earlier.statistics.feature_means)
         job.moments = replace(
-            own, rows=before.rows, weight=descent.weight, feature_means=before.feature_means
+            own, rows=earlier.statistics.rows, weight=descent.weight, feature_means=means
         ).merged(own)
     model = job.model(theta, 1 / C, _mcfadden_r2(job, own.target_means))
     return model, replace(descent, state=state, weight=weight, steps=steps)
@@ -113,7 +155,7 @@ def _mcfadden_r2(job: Job, shares: np.ndarray) -> np.ndarray:
     return np.array([1 - job.history["train_loss"][-1] / guessing if guessing > 0 else np.nan])
 
 
-def _start_descent(problem: Problem, outputs: int, earlier: Ensemble | None) -> Descent:
+def _start_descent(problem: Problem, outputs: int) -> Descent:
     shares, dense = problem.weights / problem.weights.sum(), problem.dense
     centres = mean_within_range(dense, problem.weights) * problem.intercept
     squares = shares @ np.square(dense - centres)
@@ -123,17 +165,29 @@ def _start_descent(problem: Problem, outputs: int, earlier: Ensemble | None) -> 
     require(np.isfinite(squares).all(), "Some values are too large to square (over 1e154). Rescale them.")
     means = np.concatenate([[0], centres, np.zeros(len(squares) - len(centres))])
     scales = np.append(1, np.sqrt(np.where(squares > 0, squares, 1)))
-    state = np.zeros((3, len(scales), outputs))
-    if earlier is None:
-        return Descent(means, scales, state, 0.0)
-    state[0] = earlier.coefficients * scales[:, None]
-    state[0, 0] += means @ earlier.coefficients
-    return Descent(
-        means,
-        scales,
-        state,
-        cast(LinearStatistics, earlier.record.linear).rows * float(problem.weights.mean()),
-    )
+    return Descent(means, scales, np.zeros((3, len(scales), outputs)), 0.0)
+
+
+def _continued_descent(job: Job, earlier: Earlier) -> Descent:
+    """The earlier one, with room for new levels. A model from a file gives only its coefficients."""
+    problem, growth, descent = job.design.first, earlier.growth, earlier.state
+    if descent and not len(growth.new):
+        return cast(Descent, descent)
+    fresh, new = _start_descent(problem, job.target.objective.outputs), 1 + growth.new
+    theta = growth.of(earlier.model.coefficients, 1)
+    # A new level starts at the average level, as which it was predicted so far.
+    columns = np.array([feature.column for feature in job.plan.features("numbers", "pixels", "sparse")])
+    average_parts = growth.of(earlier.statistics.feature_means)[:, None] * theta[1:]
+    for column in set(columns[growth.new]):
+        theta[new[columns[growth.new] == column]] = average_parts[columns == column].sum(axis=0)
+    if not descent:
+        fresh.state[0] = theta * fresh.scales[:, None]
+        fresh.state[0, 0] += fresh.means @ theta
+        return replace(fresh, weight=earlier.statistics.rows * float(problem.weights.mean()))
+    scales, state = growth.of(descent.scales, 1), growth.of(descent.state, 1, axis=1)
+    scales[new] = fresh.scales[new]
+    state[0, new] = theta[new] * scales[new, None]
+    return replace(descent, means=growth.of(descent.means, 1), scales=scales, state=state)
 
 
 def _scaled_terms(

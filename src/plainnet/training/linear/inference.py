@@ -1,144 +1,107 @@
-"""What a statistician asks of a fitted linear model: its coefficients' covariance, and its likelihood."""
+"""The covariance of a linear model's coefficients, and how well the rows pin that covariance down."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.sparse import csr_array
 
-from plainnet.model.objectives import Gamma, Huber, Objective, Poisson, Separate, SquaredError
-from plainnet.parameters.words import StandardErrors
-from plainnet.training.linear.factor import Factor
-from plainnet.training.linear.least_squares import factorise
-from plainnet.training.linear.problem import Design, Problem
-from plainnet.training.linear.scaling import standardise
+from plainnet.training.linear.information import FULL_LEVERAGE, FittedRows, Information, has_dispersion
+from plainnet.training.linear.problem import Design
 
-MOST_COEFFICIENTS, _MOST_WORK = 1_000, 3e10
-
-# Some rows' groups, their standardised X, their weighted gradients and Hessians in the outputs, and their
-# squared Pearson residuals.
-_Block = tuple[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# How alike a cluster's errors are taken to be. It serves only to judge how many clusters a term rests on.
+_CORRELATION = 0.25
 
 
 @dataclass(frozen=True)
 class Covariance:
-    errors: np.ndarray  # (columns, outputs); NaN where collinearity leaves θ undetermined
-    ranks: np.ndarray  # (outputs,): the coefficients that the data determine; softmax's are shared out
-    wald: np.ndarray  # (outputs,): θᵀ·covariance⁻¹·θ for the slopes of each output
+    """Over many samples, each variance is about `bias` × the truth × χ²(`freedom`) / `freedom`."""
+
+    matrix: np.ndarray  # (size, size), of the scaled θ
+    bias: np.ndarray  # (size,)
+    freedom: np.ndarray  # (size,)
 
 
-def can_afford(design: Design, rows: int, outputs: int) -> bool:
-    size = (design.first.width + design.first.intercept) * outputs
-    return size <= MOST_COEFFICIENTS and rows * size**2 <= _MOST_WORK
+def classical_covariance(information: Information) -> Covariance:
+    """The inverse Hessian, times the size of the noise."""
+    objective, outputs, columns = information.objective, information.outputs, information.columns
+    dispersions, freedom = np.ones(outputs), np.full(outputs, np.inf)
+    if has_dispersion(objective):
+        freedom = information.residual_freedom
+        dispersions = information.pearson / freedom
+    # A deviance is −2·dispersion·log likelihood, and a log loss is −log likelihood.
+    factors = np.sqrt(dispersions * (2 if objective.metric == "mae" else 1)).repeat(columns)
+    matrix = information.inverse.matrix * factors * factors[:, None]
+    return Covariance(matrix, np.ones(len(matrix)), freedom.repeat(columns))
 
 
-def covariance(
-    design: Design,
-    objective: Objective,
-    theta: np.ndarray,
-    ridge: float,
-    kind: StandardErrors,
-) -> Covariance:
-    """The inverse Hessian H⁻¹, or the sandwich H⁻¹·Σssᵀ·H⁻¹ of the rows' or the groups' scores s.
-
-    "robust" is HC3: each row's score is that which it would have had if left out of the fit.
-    """
-    scaling, outputs = standardise(design, ridge), objective.outputs
-    columns, scaled = len(scaling.scales), scaling.from_users_units(theta)
-
-    def blocks() -> Iterator[_Block]:
-        for problem in design:
-            for rows, X in problem.matrices():
-                X, y = (X - scaling.means) / scaling.scales, problem.targets[rows]
-                z, weights = X @ scaled, problem.weights[rows, None] * objective.target_width
-                slopes = weights * objective.gradient(z, y)
-                if objective.link == "exp":  # Fisher's information, as GLMs use
-                    y = np.where(np.isnan(y), np.nan, objective.predict(z))
-                own, coupling = objective.curvature(z, y)
-                bends = own[..., None] * np.eye(outputs)
-                bends = bends if coupling is None else bends - coupling[..., None] * coupling[:, None]
-                pearson = np.divide(
-                    slopes**2, 2 * weights * own, out=np.zeros(z.shape), where=weights * own > 0
-                )
-                groups = None if problem.groups is None else problem.groups[rows]
-                yield groups, X, slopes, weights[..., None] * bends, pearson
-
-    pairs = [
-        (a, b) for a in range(outputs) for b in range(a + 1) if a == b or not isinstance(objective, Separate)
-    ]
-    hessian, squares = np.zeros((outputs, columns, outputs, columns)), np.zeros(outputs)
-    for _, X, _, bends, pearson in blocks():
-        squares += pearson.sum(axis=0)
-        for a, b in pairs:
-            hessian[a, :, b] += (X.T * bends[:, a, b]) @ X
-    flat = hessian.reshape(outputs * columns, -1) + np.diag(
-        np.tile(2 * scaling.penalty * scaling.weight, outputs)
-    )
-    eigenvalues, vectors = np.linalg.eigh(flat, "L")
-    kept = eigenvalues > 1e-12 * eigenvalues[-1]
-    inverse = (vectors[:, kept] / eigenvalues[kept]) @ vectors[:, kept].T
-    ranks = np.square(vectors[:, kept]).reshape(outputs, -1).sum(axis=1).round(6)
-    counts = np.resize(sum(_known_rows(problem) for problem in design), outputs)
-
-    if kind == "classical" and not isinstance(objective, Huber):
-        # A deviance is −2·dispersion·log likelihood, and a log loss is −log likelihood.
-        dispersions = squares / (counts - ranks).clip(1) if _has_dispersion(objective) else np.ones(outputs)
-        factors = np.sqrt(dispersions * (2 if objective.metric == "mae" else 1)).repeat(columns)
-        spread = inverse * factors * factors[:, None]
-    else:
-        if kind == "cluster":
-            meat = _clustered_meat(blocks(), cluster_keys(design), counts, ranks, columns)
-        else:
-            meat = _robust_meat(blocks(), inverse, outputs)
-        spread = inverse @ meat @ inverse
-
-    # Each row of `reading` turns the scaled θ into one coefficient. Softmax's sum to 0 across classes.
-    across = np.eye(outputs) - (0 if isinstance(objective, Separate) else 1 / outputs)
-    reading = np.kron(across, scaling.in_users_units(np.eye(columns)))
-    errors = np.sqrt(((reading @ spread) * reading).sum(axis=1).clip(0))
-    errors[np.linalg.norm(reading @ vectors[:, ~kept], axis=1) > 1e-5 * np.linalg.norm(reading, axis=1)] = (
-        np.nan
-    )
-    first, by_output = int(scaling.intercept), spread.reshape(outputs, columns, outputs, columns)
-    wald = [
-        scaled[first:, k]
-        @ np.linalg.pinv(by_output[k, first:, k, first:], hermitian=True)
-        @ scaled[first:, k]
-        for k in range(outputs)
-    ]
-    return Covariance(errors.reshape(outputs, columns).T, ranks, np.array(wald))
-
-
-def _scores(X: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """(rows, outputs × columns): each row's gradient in θ."""
-    return (slopes[..., None] * X[:, None]).reshape(len(X), -1)
-
-
-def _robust_meat(blocks: Iterator[_Block], inverse: np.ndarray, outputs: int) -> np.ndarray:
-    """Σssᵀ over the rows, with each score as it would have been had its row been left out."""
-    meat, columns = np.zeros(inverse.shape), len(inverse) // outputs
-    cells = inverse.reshape(outputs, columns, outputs, columns).transpose(0, 2, 1, 3)
-    for _, X, slopes, bends, _ in blocks:
-        leverages = bends @ ((X @ cells) * X).sum(axis=-1).transpose(2, 0, 1)
-        # A row that alone decides a coefficient has a leverage of 1, and no residual.
-        left_out = np.linalg.solve((1 + 1e-10) * np.eye(outputs) - leverages, slopes[..., None])[..., 0]
-        scores = _scores(X, left_out)
+def robust_covariance(information: Information) -> Covariance:
+    """HC3: the sandwich H⁻¹·Σssᵀ·H⁻¹, where s is the score of an observation that the fit had left out."""
+    inverse, outputs = information.inverse.matrix, information.outputs
+    meat = np.zeros(inverse.shape)
+    total, squares, expected = np.zeros((3, outputs, information.columns))
+    for rows in information:
+        leverages, copies = information.leverages(rows), rows.copies
+        left_out = np.linalg.solve((1 + 1e-10) * np.eye(outputs) - leverages, rows.slopes[..., None])[..., 0]
+        own = np.einsum("ikk->ik", leverages)
+        has_residual = own < FULL_LEVERAGE
+        scores = _scores(rows.X, left_out * has_residual / np.sqrt(copies)[:, None])
         meat += scores.T @ scores
-    return meat
+        inflation = np.divide(1, 1 - own, out=np.zeros(own.shape), where=has_residual)
+        for output in range(outputs):
+            parts = np.square(_noise(information, rows, output))
+            total[output] += parts.sum(axis=0)
+            squares[output] += (1 / copies) @ np.square(parts)
+            expected[output] += inflation[:, output] @ parts
+    freedom = np.minimum(_effective_count(total, squares) - 1, information.residual_freedom[:, None])
+    return Covariance(inverse @ meat @ inverse, _ratio(expected, total).ravel(), freedom.ravel())
 
 
-def _clustered_meat(
-    blocks: Iterator[_Block], clusters: np.ndarray, rows: np.ndarray, ranks: np.ndarray, columns: int
-) -> np.ndarray:
-    """Σssᵀ over the clusters, with the usual correction for few clusters and few `rows` for each output."""
-    sums = np.zeros((len(clusters), len(ranks) * columns))
-    for groups, X, slopes, _, _ in blocks:
-        # A group that is no cluster has no weight, so it does not matter where its zeros go.
-        np.add.at(sums, np.searchsorted(clusters, groups).clip(max=len(clusters) - 1), _scores(X, slopes))
-    correction = len(clusters) / (len(clusters) - 1) * (rows - 1) / (rows - ranks).clip(1)
-    sums *= np.sqrt(correction).repeat(columns)
-    return sums.T @ sums
+def clustered_covariance(information: Information, clusters: np.ndarray) -> Covariance:
+    """The sandwich of the `clusters`' scores, with the usual correction for few clusters and few rows."""
+    outputs, columns, count = information.outputs, information.columns, len(clusters)
+    scores = np.zeros((count, outputs * columns))
+    # For each cluster: its rows' noise added up, and added up in squares; their curvature, and X times that.
+    summed, squared, bent_columns = np.zeros((3, outputs, count, columns))
+    bends = np.zeros((outputs, count))
+    for rows in information:
+        assert rows.groups is not None
+        present, places = np.unique(np.searchsorted(clusters, rows.groups), return_inverse=True)
+        members = csr_array(
+            (np.ones(len(places)), (places, np.arange(len(places)))), (len(present), len(places))
+        )
+        scores[present] += members @ _scores(rows.X, rows.slopes)
+        for output in range(outputs):
+            noise, own = _noise(information, rows, output), rows.bends[:, output, output]
+            summed[output, present] += members @ (noise * np.sqrt(rows.copies)[:, None])
+            squared[output, present] += members @ np.square(noise)
+            bent_columns[output, present] += members @ (rows.X * own[:, None])
+            bends[output, present] += members @ own
+
+    correction = count / max(count - 1, 1) * (information.observations - 1) / information.residual_freedom
+    scores *= np.sqrt(correction).repeat(columns)
+    bias, freedom = np.zeros((2, outputs, columns))
+    for output in range(outputs):
+        shared, apart = _CORRELATION * np.square(summed[output]), (1 - _CORRELATION) * squared[output]
+        total = (shared + apart).sum(axis=0)
+        shares = _ratio(shared + apart, total)
+        # The fit absorbs some noise: that which a cluster's rows share by the leverage of their mean.
+        quadratic = ((bent_columns[output] @ information.cells[output, output]) * bent_columns[output]).sum(1)
+        absorbed = _ratio(quadratic, bends[output]).clip(max=1) @ shared + (shares * apart).sum(axis=0)
+        bias[output] = correction[output] * (1 - _ratio(absorbed, total))
+        freedom[output] = _effective_count(shares.sum(axis=0), np.square(shares).sum(axis=0)) - 1
+    inverse = information.inverse.matrix
+    return Covariance(inverse @ (scores.T @ scores) @ inverse, bias.ravel(), freedom.ravel())
+
+
+def effective_observations(information: Information) -> np.ndarray:
+    """(size,): how many equally telling observations each coefficient rests on, such as a level's own."""
+    total, squares = np.zeros((2, information.outputs, information.columns))
+    for rows in information:
+        for output in range(information.outputs):
+            parts = np.square(information.influences(rows, output))
+            total[output] += parts.sum(axis=0)
+            squares[output] += (1 / rows.copies) @ np.square(parts)
+    return _effective_count(total, squares).ravel()
 
 
 def cluster_keys(design: Design) -> np.ndarray:
@@ -150,100 +113,21 @@ def cluster_keys(design: Design) -> np.ndarray:
     return keys
 
 
-def _has_dispersion(objective: Objective) -> bool:
-    return objective.metric == "mae" and not isinstance(objective, Poisson)
+def _noise(information: Information, rows: FittedRows, output: int) -> np.ndarray:
+    """As `influences`, if a heavy row is no more precise than a light one."""
+    relative_weights = rows.weights / rows.copies / information.scaling.weight
+    return information.influences(rows, output) * np.sqrt(relative_weights)[:, None]
 
 
-def _known_rows(problem: Problem) -> np.ndarray:
-    return ((problem.weights > 0)[:, None] & ~np.isnan(problem.targets)).sum(axis=0)
+def _scores(X: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """(rows, outputs × columns): each row's gradient in θ."""
+    return (slopes[..., None] * X[:, None]).reshape(len(X), slopes.shape[1] * X.shape[1])
 
 
-@dataclass(frozen=True)
-class Sums:
-    """Over the rows of positive weight. Each is (targets,)."""
-
-    rows: np.ndarray
-    loss: np.ndarray
-    null_loss: np.ndarray  # with the intercept alone, or with nothing if there is none
-    log_weights: np.ndarray
+def _effective_count(total: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """How many equal parts would have this sum and this sum of squares, as Satterthwaite has it."""
+    return _ratio(np.square(total), squares)
 
 
-def add_up_losses(design: Design, objective: Objective, theta: np.ndarray, null: np.ndarray) -> Sums:
-    """`theta` has a row for the intercept, and `null` is the constant guess."""
-    totals = np.zeros((4, objective.target_width))
-    for problem in design:
-        y, weights = problem.targets, problem.weights
-        losses = [
-            objective.each_loss(z, y) if isinstance(objective, Separate) else objective.losses(z, y)[:, None]
-            for z in (problem.outputs(theta), null[None])
-        ]
-        logs = np.log(weights, out=np.zeros(len(y)), where=weights > 0)
-        totals += [_known_rows(problem), *(weights @ each for each in losses), logs @ ~np.isnan(y)]
-    return Sums(*totals)
-
-
-def normal_log_likelihood(
-    rows: np.ndarray | int, squares: np.ndarray, log_weights: np.ndarray | float
-) -> np.ndarray:
-    """A row of weight w is taken to have 1 / w of the variance."""
-    with np.errstate(divide="ignore"):
-        return (log_weights - rows * (1 + np.log(2 * np.pi * squares / rows))) / 2
-
-
-def log_likelihood(
-    design: Design, objective: Objective, theta: np.ndarray, sums: Sums, ranks: np.ndarray
-) -> np.ndarray:
-    """(targets,); NaN for a loss that has no likelihood in closed form."""
-    if isinstance(objective, SquaredError):
-        return normal_log_likelihood(sums.rows, sums.loss, sums.log_weights)
-    if objective.metric != "mae":
-        return -sums.loss
-    if not isinstance(objective, Poisson | Gamma):
-        return np.full(len(ranks), np.nan)
-
-    def parts() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The user's own weights, targets and predictions."""
-        for each in design:
-            exposure, rows = (
-                np.ones((each.length, 1)) if each.exposure is None else each.exposure,
-                each.weights > 0,
-            )
-            weights = each.weights[:, None] / exposure**objective.degree
-            yield (
-                weights[rows],
-                (each.targets * exposure)[rows],
-                (np.exp(each.outputs(theta)) * exposure)[rows],
-            )
-
-    if isinstance(objective, Poisson):
-        return np.sum(
-            [np.nansum(w * (xlogy(y, mean) - mean - gammaln(y + 1)), axis=0) for w, y, mean in parts()],
-            axis=0,
-        )
-    dispersion = sum(np.nansum(w * (y / mean - 1) ** 2, axis=0) for w, y, mean in parts()) / (
-        sums.rows - ranks
-    ).clip(1)
-    total = np.zeros(len(ranks))
-    for weights, y, mean in parts():
-        shapes = weights / np.maximum(dispersion, 1e-300)
-        total += np.nansum(
-            shapes * (np.log(shapes * y / mean) - y / mean) - np.log(y) - gammaln(shapes), axis=0
-        )
-    return total
-
-
-def variance_inflation(design: Design) -> np.ndarray | None:
-    """The targets play no part, and may have gaps, so the rows' numbers stand in for them."""
-    numbered = design.changed(lambda each: replace(each, targets=np.arange(float(each.length))[:, None]))
-    return inflation_from(factorise(numbered.blocks, design.first.intercept))
-
-
-def inflation_from(factor: Factor) -> np.ndarray | None:
-    """(features,): 1 / (1 − R²) of each on all the others. It is infinite for a collinear one."""
-    features = factor.triangle[int(factor.intercept) : factor.columns, int(factor.intercept) : factor.columns]
-    if not 0 < features.shape[1] == len(features) <= MOST_COEFFICIENTS:
-        return None
-    features = features / np.abs(features).max(axis=0).clip(min=1e-300)
-    _, singular, right = np.linalg.svd(features / np.linalg.norm(features, axis=0).clip(min=1e-300))
-    inflation = np.square(right / singular.clip(min=1e-20)[:, None]).sum(axis=0)
-    return np.where(inflation < 1e20, inflation, np.inf)
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)

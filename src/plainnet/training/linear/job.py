@@ -6,21 +6,29 @@ from typing import Any
 
 import numpy as np
 
+from plainnet.encoders.rows import Examples
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.network import perceptron
 from plainnet.model.record import History, LinearStatistics, TrainingRecord
-from plainnet.model.target import Target
 from plainnet.support.errors import require
 from plainnet.training.features import Features
+from plainnet.training.linear.levels import with_average_levels
 from plainnet.training.linear.problem import Design, Moments, Problem
 from plainnet.training.shards import FoldedShard
+from plainnet.training.task import Task
 
 _MOST_COEFFICIENTS = 100_000_000
 
 
 class Job:
-    def __init__(self, target: Target, encoded: Features, intercept: bool, resolution: float) -> None:
-        """`resolution` is the relative difference below which columns count as equal."""
+    def __init__(
+        self, task: Task, encoded: Features, intercept: bool, resolution: float, is_tally: bool = False
+    ) -> None:
+        """`resolution` is the relative difference below which columns count as equal.
+
+        In a tally, the user's weights count observations.
+        """
+        target, self.class_weights, self.is_tally = task.target, task.class_weights, is_tally
         self.plan, self.target, self.intercept, self.resolution = encoded.plan, target, intercept, resolution
         self.history = History()
         inputs = self.plan.inputs
@@ -60,7 +68,17 @@ class Job:
             rows.exposure,
             shard.folds,
             shard.groups,
+            self._users_weights(examples, weights) if self.is_tally else None,
         )
+
+    def _users_weights(self, examples: Examples, weights: np.ndarray) -> np.ndarray:
+        """(rows,): the weights without the factors that an exposure or the class weights gave them."""
+        if examples.rows.exposure is not None:
+            weights = weights / examples.rows.exposure[:, 0] ** self.target.objective.degree
+        if self.class_weights is None:
+            return weights
+        factors = self.class_weights[examples.targets[:, 0].astype(np.int64)]
+        return np.divide(weights, factors, out=np.zeros(len(weights)), where=factors > 0)
 
     def padded(self, theta: np.ndarray) -> np.ndarray:
         """A solver's θ, with a row for the intercept even if none was fitted."""
@@ -90,9 +108,11 @@ class Job:
         """`more` has further fields of `LinearStatistics`."""
         require(np.isfinite(theta).all(), "The coefficients overflow. Rescale the columns or the target.")
         errors, moments = None if errors is None else self.padded(errors), self.moments
+        more.setdefault("remarks", ())
         statistics = LinearStatistics(
             moments.rows, r2, moments.feature_means, self.intercept, penalty, errors, freedom, **more
         )
         network = replace(self.network, objective=self.target.objective)
-        member = Member(self.plan, network, network.dense[0].from_matrix(self.padded(theta)))
+        plan = with_average_levels(self.plan, moments.feature_means)
+        member = Member(plan, network, network.dense[0].from_matrix(self.padded(theta)))
         return Ensemble(self.target, (member,), TrainingRecord(self.history, linear=statistics))

@@ -1,7 +1,7 @@
 """What the linear solvers read: a design matrix with its targets, whole or a block of rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,7 @@ class Problem:
     exposure: np.ndarray | None = None  # (rows, 1); the targets and weights have taken it in already
     folds: Sequence[Fold] = ()  # for cross-validation
     groups: np.ndarray | None = None  # (rows,): a hash of each row's group
+    counts: np.ndarray | None = None  # (rows,): the observations that each row stands for, in a tally
 
     @property
     def length(self) -> int:
@@ -44,6 +45,11 @@ class Problem:
     def width(self) -> int:
         """The number of features, not counting the intercept."""
         return self.dense.shape[1] + (0 if self.sparse is None else self.sparse.shape[1])
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        """These rows, without the folds."""
+        taken = {name: each[rows] for name, each in vars(self).items() if hasattr(each, "shape")}
+        return replace(self, folds=(), **taken)
 
     def outputs(self, theta: np.ndarray) -> np.ndarray:
         """θ₀ + Xθ as (rows, outputs), for θ shaped (1 + features, outputs)."""

@@ -7,18 +7,19 @@ import numpy as np
 
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.intervals import NormalIntervals
-from plainnet.model.record import GoodnessOfFit
+from plainnet.model.record import GoodnessOfFit, Remark
 from plainnet.parameters.words import Solver
 from plainnet.support.errors import notice, require, warn
 from plainnet.support.wording import counted, listed, option
 from plainnet.training.linear import least_squares as accurate
 from plainnet.training.linear.descent import descend
 from plainnet.training.linear.factor import Factor
-from plainnet.training.linear.inference import inflation_from, normal_log_likelihood
+from plainnet.training.linear.goodness import inflation_from, normal_log_likelihood
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.normal import normal_equation
 from plainnet.training.linear.problem import Moments, Problem
+from plainnet.training.linear.validity import is_shrunk
 from plainnet.training.linear.wide import sparse_least_squares
 
 # Sparse columns are factored, a dense block at a time, if they are few or rows × columns² is small.
@@ -33,6 +34,7 @@ class Factored:
 
     factor: Factor
     moments: Moments
+    suits_classical: bool = True  # no rows so far have called for other standard errors
 
 
 def fit_regression(
@@ -100,13 +102,25 @@ def regression_model(
     rows, rank, ones = job.moments.rows, solution.root.shape[1], np.ones(len(squares))
     with np.errstate(divide="ignore", invalid="ignore"):
         test = (total - squares) / (rank - job.intercept) / (squares / freedom)
+    errors = np.outer(solution.unit_errors(), deviations := np.sqrt(squares / freedom))
+    remarks: list[Remark] = ["collinear"] if solution.collinear.any() and not alpha else []
+    if alpha and (shrunk := _shrunk(job, solution, errors, deviations)).any():
+        errors[shrunk] = np.nan
+        test[shrunk[int(job.intercept) :].any(axis=0)] = np.nan
+        remarks += ["penalty", "no joint test"] if np.isnan(test).any() else ["penalty"]
     likelihood = normal_log_likelihood(rows, squares, job.moments.log_weights)
     goodness = GoodnessOfFit(
         rows * ones, rank * ones, likelihood, test, (rank - job.intercept) * ones, freedom * ones
     )
-    errors = np.outer(solution.unit_errors(), deviations := np.sqrt(squares / freedom))
     model = job.model(
-        theta, alpha, r2, errors, freedom, goodness=goodness, inflation=inflation_from(solution.factor)
+        theta,
+        alpha,
+        r2,
+        errors,
+        freedom,
+        goodness=goodness,
+        inflation=inflation_from(solution.factor),
+        remarks=tuple(remarks),
     )
     root, variance = solution.root * deviations[0], float(deviations[0] ** 2 * rows / job.moments.weight)
     if (
@@ -117,6 +131,12 @@ def regression_model(
     ):
         return model
     return replace(model, normal_intervals=NormalIntervals(job.padded(root), variance, freedom))
+
+
+def _shrunk(job: Job, ridge: accurate.Solution, errors: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """(columns, targets) bool: the penalty spoils the coefficient's test."""
+    free = accurate.solve_factor(ridge.factor, 0.0, job.resolution)
+    return is_shrunk(ridge.theta, errors, free.theta, np.outer(free.unit_errors(), deviations))
 
 
 def can_factor(problem: Problem, rows: int) -> bool:

@@ -16,6 +16,7 @@ from plainnet.support.wording import either, number, option
 from plainnet.training.candidate import Candidate, Run
 from plainnet.training.features import Features
 from plainnet.training.held_out import HeldOut, averaged
+from plainnet.training.linear.assumptions import WeightKind
 from plainnet.training.linear.inference import cluster_keys
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.least_squares import RESOLUTION, factorise
@@ -27,7 +28,7 @@ from plainnet.training.linear.solvers import (
     least_absolute_deviations,
     optimum,
 )
-from plainnet.training.linear.statistics import with_statistics
+from plainnet.training.linear.statistics import Method, with_statistics
 from plainnet.training.linear.validation import (
     best_strength_for_least_squares,
     held_out_outputs,
@@ -67,13 +68,15 @@ class LinearSpec(Candidate):
     intercept: bool = True
     solver: Solver = "auto"
     standard_errors: StandardErrors = "classical"
+    weights: WeightKind = "none"
     tolerance: float | None = None  # the share of the loss that is not worth a step, if only scores matter
     predicts_held_out: bool = False  # as a threshold's goal needs
     resolution: float = RESOLUTION  # the relative difference below which columns count as equal
     seed: int = 0
 
     def job(self, task: Task, features: Features) -> Job:
-        return Job(task.target, features, self.intercept, self.resolution)
+        is_tally = self.weights == "counts" and self.standard_errors != "classical"
+        return Job(task, features, self.intercept, self.resolution, is_tally)
 
     def fit(self, task: Task, features: Features, runtime: Runtime, file: RunFile | None) -> Run:
         job = self.job(task, features)
@@ -87,7 +90,8 @@ class LinearSpec(Candidate):
             model, factored = self._ridge(job, penalty)
         else:
             theta, has_errors = self._solve(job, penalty, is_small, start)
-            model = with_statistics(job, theta, has_errors, penalty, self.standard_errors)
+            method = Method.choose(job, theta, self.standard_errors, self.weights) if has_errors else None
+            model = with_statistics(job, theta, penalty, method)
 
         theta, parts = model.coefficients[int(not job.intercept) :], []
         if self.predicts_held_out:
@@ -140,11 +144,15 @@ class LinearSpec(Candidate):
     def _ridge(self, job: Job, penalty: Penalty) -> tuple[Ensemble, Factored | None]:
         """Least squares or ridge regression, and what `partial_fit` needs to go on from it."""
         model, factored = fit_regression(job, self.solver, penalty.strength, np.random.default_rng(self.seed))
-        if self.standard_errors != "classical":
-            has_errors = cast(LinearStatistics, model.record.linear).errors is not None
-            theta = model.coefficients[int(not job.intercept) :]
-            model = with_statistics(job, theta, has_errors, penalty, self.standard_errors)
-        return model, factored
+        if cast(LinearStatistics, model.record.linear).errors is None:
+            return model, factored
+        theta = model.coefficients[int(not job.intercept) :]
+        method = Method.choose(job, theta, self.standard_errors, self.weights)
+        if method.kind == "classical" and not job.is_tally:
+            return model, factored
+        intervals = model.normal_intervals if self.standard_errors == "auto" else None
+        model = replace(with_statistics(job, theta, penalty, method), normal_intervals=intervals)
+        return model, factored and replace(factored, suits_classical=False)
 
     def _solve(
         self, job: Job, penalty: Penalty, is_small: bool, start: np.ndarray | None

@@ -1,0 +1,151 @@
+"""A linear model's p-value is valid, or it is null and the summary says why."""
+
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+from plainnet import LinearRegression, LogisticRegression, load, scan_table
+from plainnet.support.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::plainnet.support.errors.PlainnetWarning")
+
+RNG, ROWS = np.random.default_rng(0), 600
+X, NOISE, WHOLE = RNG.normal(size=(ROWS, 2)), RNG.normal(size=ROWS), RNG.integers(1, 50, ROWS)
+YES, COUNTS, SITE = (NOISE > 1).astype(int), RNG.poisson(4, ROWS), np.arange(ROWS) % 30
+
+
+def errors_of(model):
+    return model.summary().coefficients["std_error"].to_numpy()
+
+
+def untested(model):
+    return model.summary().coefficients.filter(pl.col("p").is_null())["name"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "arguments", "kind", "reason"),
+    [
+        (LinearRegression(), NOISE, {}, "classical", ""),
+        (LinearRegression(loss="poisson"), COUNTS, {}, "classical", ""),
+        (LogisticRegression(), YES, {}, "classical", ""),
+        (LinearRegression(), NOISE * np.exp(X[:, 0] / 2), {}, "robust", "spread differs"),
+        (LinearRegression(loss="poisson"), 3 * COUNTS, {}, "robust", "than Poisson's"),
+        (LinearRegression(loss="poisson"), COUNTS / 1000, {}, "robust", "than Poisson's"),
+        (LogisticRegression(class_weight="balanced"), YES, {}, "robust", "class weights"),
+        (LogisticRegression(), YES, {"sample_weight": WHOLE}, "robust", "not the counts"),
+        (LinearRegression(), NOISE, {"sample_weight": WHOLE / 7}, "robust", "not the counts"),
+        (LinearRegression(), NOISE, {"groups": SITE}, "cluster", "only the groups"),
+    ],
+)
+def test_auto_chooses_the_errors_that_suit_the_rows(model, y, arguments, kind, reason):
+    found = errors_of(model.fit(X, y, **arguments))
+    assert reason in str(model.summary()) and np.isfinite(found).all()
+    np.testing.assert_allclose(
+        found, errors_of(model.set_params(standard_errors=kind).fit(X, y, **arguments))
+    )
+
+
+@pytest.mark.parametrize("errors", ["auto", "robust"])
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (LinearRegression(), COUNTS),
+        (LinearRegression(loss="poisson"), COUNTS),
+        (LogisticRegression(), COUNTS % 3),
+        (LogisticRegression(class_weight="balanced"), YES),
+    ],
+)
+def test_a_tally_has_the_tests_of_its_single_rows(model, y, errors):
+    rows = pl.DataFrame({"a": np.sign(X[:, 0]), "b": np.sign(X[:, 1]), "y": y})
+    tally = rows.group_by(pl.all(), maintain_order=True).len()
+    single = model.set_params(standard_errors=errors).fit(rows, "y").summary()
+    tallied = model.fit(tally, "y", "len").summary()
+    np.testing.assert_allclose(tallied.coefficients["p"], single.coefficients["p"], rtol=1e-5)
+    np.testing.assert_allclose(tallied.test_p, single.test_p, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rare", "expected"), [("z", ["site=z"]), ("0th", ["intercept", "site=a", "site=b"])]
+)
+def test_a_level_of_one_row_has_no_robust_test(rare, expected, tmp_path):
+    rows = pl.DataFrame({"x": X[:61, 0], "site": ["a", "b"] * 30 + [rare]})
+    LinearRegression(standard_errors="robust").fit(rows, NOISE[:61]).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert untested(model) == expected
+    assert "only a few rows" in str(model.summary()) and np.isnan(model.summary().test_p)
+
+
+def test_a_term_that_a_few_clusters_decide_has_no_test():
+    rows = pl.DataFrame({"x": X[:, 0], "two": 1.0 * (SITE < 2), "half": 1.0 * (SITE % 2)})
+    assert untested(LinearRegression().fit(rows, NOISE, groups=SITE)) == ["two"]
+    each_its_own = rows.select("x").with_columns(site=pl.Series([f"s{site}" for site in SITE]))
+    model = LinearRegression().fit(each_its_own, NOISE, groups=SITE)
+    assert len(untested(model)) == 30 and "x" not in untested(model)
+    assert "only a few clusters" in str(model.summary())
+
+
+def test_a_term_of_whole_clusters_is_tested_as_their_means_would_be():
+    site = np.arange(ROWS) % 8
+    model = LinearRegression(loss="gamma").fit(1.0 * (site[:, None] < 4), np.exp(NOISE / 1000), groups=site)
+    means = np.bincount(site, np.exp(NOISE / 1000))
+    assert model.summary().coefficients["p"][1] == pytest.approx(
+        stats.ttest_ind(means[:4], means[4:])[1], rel=0.05
+    )
+
+
+def test_the_joint_test_with_few_clusters_holds_its_level():
+    rng, site = np.random.default_rng(1), np.arange(240) % 12
+    fits = (
+        LinearRegression().fit(rng.normal(size=(240, 4)), rng.normal(size=(240, 25)), groups=site)
+        for _ in range(24)
+    )
+    p = np.concatenate([model.summary().test_p for model in fits])
+    assert np.isfinite(p).mean() > 0.5 and 0.02 < np.mean(p[np.isfinite(p)] < 0.05) < 0.08
+
+
+@pytest.mark.parametrize("model", [LinearRegression(alpha=1), LogisticRegression()])
+def test_only_a_coefficient_that_the_penalty_shrinks_loses_its_test(model):
+    model.fit(X * [1, 0.01], YES if isinstance(model, LogisticRegression) else NOISE)
+    assert untested(model) == ["x1"] and "penalty shrinks" in str(model.summary())
+
+
+def test_a_coefficient_with_few_events_has_a_test_only_if_the_user_asks_for_classical():
+    rows, y = np.column_stack([X[:, 0], np.arange(ROWS) < 6]), np.append([0, 1] * 3, YES[6:])
+    assert untested(LogisticRegression(np.inf).fit(rows, y)) == ["x1"]
+    classical = LogisticRegression(np.inf, standard_errors="classical").fit(rows, y)
+    np.testing.assert_allclose(
+        errors_of(classical), sm.Logit(y, sm.add_constant(rows)).fit(disp=0).bse, rtol=1e-6
+    )
+
+
+def test_a_stream_chooses_the_same_errors(tmp_path):
+    rows = pl.DataFrame({"x": X[:, 0], "y": NOISE * np.exp(X[:, 0] / 2)})
+    rows.write_csv(tmp_path / "d.csv")
+    streamed = LinearRegression().fit(scan_table(tmp_path / "d.csv", chunk_rows=100), "y")
+    expected = sm.OLS(rows["y"].to_numpy(), sm.add_constant(X[:, 0])).fit(cov_type="HC3").bse
+    np.testing.assert_allclose(errors_of(streamed), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("y", "weights"), [(NOISE, WHOLE), (NOISE * np.exp(X[:, 0] / 2), None)])
+def test_partial_fit_withholds_classical_errors_that_do_not_suit_and_keeps_intervals(y, weights):
+    model = LinearRegression().fit(X, y, weights).partial_fit(X, NOISE)
+    assert len(untested(model)) == 3 and "partial_fit" in str(model.summary())
+    assert model.predict_interval(X[:2]).shape == (2, 2)
+    assert not untested(LinearRegression().partial_fit(X, NOISE))
+
+
+def test_ratios_are_of_the_positive_class():
+    y = np.where(X[:, 0] + NOISE > 1, "fraud", "legit")
+    model = LogisticRegression(np.inf, pos_label="fraud").fit(X, y)
+    oracle = sm.Logit(y == "fraud", sm.add_constant(X)).fit(disp=0)
+    ratios = model.summary().ratios
+    np.testing.assert_allclose(ratios.select("ratio_low", "ratio_high"), np.exp(oracle.conf_int()), rtol=1e-6)
+    assert set(ratios["output"]) == {"fraud"} and "for class 'fraud'" in str(model.summary())
+
+
+@pytest.mark.parametrize("groups", [[1.0, 2.0, np.nan], ["a", "b", None], ["a", "b", np.nan], ["a", "b", ""]])
+def test_a_gap_in_the_groups_is_refused(groups):
+    with pytest.raises(InputError, match="none in 200 rows"):
+        LinearRegression().fit(X, NOISE, groups=groups * 200)
