@@ -26,7 +26,7 @@ def test_a_linear_page_has_the_coefficients_and_checks_of_the_residuals(report):
     rng = np.random.default_rng(0)
     X = pl.DataFrame({"area": rng.uniform(1, 9, 500), "age": rng.normal(size=500)})
     y = (3 * X["area"] - 2 * X["age"] + X["area"] * rng.normal(size=500)).to_numpy()
-    page = report(LinearRegression().fit(X, y), X, y)
+    page = report(LinearRegression(standard_errors="classical").fit(X, y), X, y)
 
     oracle = sm.OLS(y, sm.add_constant(X.to_numpy())).fit()
     rows = cells(page, "Coefficients")

@@ -90,7 +90,7 @@ class OneHotEncoder(CategoryEncoder):
         return [max(0, own.codes - first) for own, first in zip(self.levels, self.first_codes, strict=True)]
 
     @cached_property
-    def width(self) -> int:  # type: ignore[override]
+    def width(self) -> int:
         return sum(self.widths)
 
     @property

@@ -122,7 +122,7 @@ def newton_optimum(
 ) -> tuple[np.ndarray, bool]:
     """Minimise Σ w·(the loss, summed over the targets) + penalty·‖θ‖².
 
-    Returns θ as (columns, outputs), and whether the optimum is finite.
+    Returns θ as (columns, outputs), and whether it has reached a finite optimum.
     """
     surface = Surface(design, objective, penalty)
     scaling, ridge, tolerance = surface.scaling, surface.ridge, tolerance or surface.tolerance
@@ -155,7 +155,7 @@ def newton_optimum(
         return scaling.in_users_units(theta), False
     if not converged:
         warn("The linear model has not converged by Newton's method. A stronger penalty would help.")
-    return scaling.in_users_units(theta), True
+    return scaling.in_users_units(theta), bool(converged)
 
 
 def _hessian(fits: Fits, ridge: np.ndarray, coarse: bool) -> Operator:

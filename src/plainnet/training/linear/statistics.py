@@ -125,8 +125,9 @@ def _tests(
     if not method.is_checked:
         return tests
     if method.kind != "classical":
-        reason: Remark = "few clusters" if method.kind == "cluster" else "few rows"
-        tests = tests.without(validity.rests_on_too_few(covariance), reason)
+        is_clustered = method.kind == "cluster"
+        too_few = validity.rests_on_too_few(covariance, is_clustered)
+        tests = tests.without(too_few, "few clusters" if is_clustered else "few rows")
     if not has_dispersion(information.objective):
         rates = _event_variances(job, information).repeat(information.columns)
         events = inference.effective_observations(information) * rates

@@ -12,6 +12,7 @@ from plainnet.training.linear.information import Information, Inverse
 # The usual test stands if, at the 5% level, it would reject a share of noise between these.
 _LEVEL, _LOWEST_RATE, _HIGHEST_RATE = 0.05, 0.03, 0.068
 _LEAST_FREEDOM, _LEAST_BIAS = 3.5, 0.3  # of a variance that can be corrected
+_LEAST_CLUSTER_FREEDOM = 4.5  # more, since the bias of a clustered variance is known only roughly
 # A penalty may take this share of a variance, and move a coefficient by these shares of it or of its error.
 _MOST_VARIANCE_LOST, _MOST_SHIFT, _MOST_SHIFT_IN_ERRORS = 0.15, 0.2, 0.25
 _ENDLESS = 1e9  # degrees of freedom, with which F is as good as χ²
@@ -49,9 +50,10 @@ class Tests:
         )
 
 
-def rests_on_too_few(covariance: Covariance) -> np.ndarray:
+def rests_on_too_few(covariance: Covariance, is_clustered: bool) -> np.ndarray:
     """(size,) bool: so few rows or clusters decide the coefficient that they cannot show its variance."""
-    return (covariance.freedom < _LEAST_FREEDOM) | (covariance.bias < _LEAST_BIAS)
+    least = _LEAST_CLUSTER_FREEDOM if is_clustered else _LEAST_FREEDOM
+    return (covariance.freedom < least) | (covariance.bias < _LEAST_BIAS)
 
 
 def is_shrunk(theta: np.ndarray, errors: np.ndarray, free: np.ndarray, free_errors: np.ndarray) -> np.ndarray:
