@@ -120,6 +120,13 @@ def test_a_coefficient_with_few_events_has_a_test_only_if_the_user_asks_for_clas
     )
 
 
+def test_a_slight_penalty_adds_no_freedom_to_softmaxs_joint_test():
+    oracle = sm.MNLogit(COUNTS % 3, sm.add_constant(X)).fit(disp=0)
+    assert LogisticRegression().fit(X, COUNTS % 3).summary().test_p == pytest.approx(
+        oracle.llr_pvalue, rel=0.01
+    )
+
+
 def test_a_stream_chooses_the_same_errors(tmp_path):
     rows = pl.DataFrame({"x": X[:, 0], "y": NOISE * np.exp(X[:, 0] / 2)})
     rows.write_csv(tmp_path / "d.csv")

@@ -146,6 +146,8 @@ class LinearSpec(Candidate):
         model, factored = fit_regression(job, self.solver, penalty.strength, np.random.default_rng(self.seed))
         if cast(LinearStatistics, model.record.linear).errors is None:
             return model, factored
+        if self.standard_errors == "auto" and factored and not _can_be_squared(factored):
+            return model, factored
         theta = model.coefficients[int(not job.intercept) :]
         method = Method.choose(job, theta, self.standard_errors, self.weights)
         if method.kind == "classical" and not job.is_tally:
@@ -171,6 +173,11 @@ class LinearSpec(Candidate):
             return theta, is_finite and not penalty.lasso
         job.record(theta)
         return theta, is_finite and not penalty.lasso
+
+
+def _can_be_squared(factored: Factored) -> bool:
+    """Whether the values are small enough for any errors but the classical, which need no squares of X."""
+    return bool(np.abs(factored.factor.triangle).max() < 1e150)
 
 
 def _errors_for_intervals(job: Job, theta: np.ndarray) -> HeldOut:

@@ -51,6 +51,8 @@ def with_statistics(job: Job, theta: np.ndarray, penalty: Penalty, method: Metho
     if method and job.moments.rows <= affordable_rows(design, objective.outputs):
         information = Information(design, objective, theta, penalty.ridge)
         ranks = information.ranks
+        if target.is_multiclass and penalty.ridge:  # only the penalty settles a slope's sum over the classes
+            ranks = ranks - design.first.width / objective.outputs
     ranks = ranks.sum(keepdims=True).round() if target.is_multiclass else ranks.round()
     slopes = ranks - job.intercept * (objective.outputs - 1 if target.is_multiclass else 1)
     is_least_squares = isinstance(objective, SquaredError)
