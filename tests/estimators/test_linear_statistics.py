@@ -99,7 +99,8 @@ def test_logistic_regression_has_odds_ratios_and_clustered_errors():
     close(summary.ratios.select("ratio_low", "ratio_high"), np.exp(theirs.conf_int()))
     clustered = LogisticRegression(np.inf, standard_errors="cluster").fit(X, YES, groups=GROUPS).summary()
     assert_same_table(
-        clustered, sm.Logit(YES, DESIGN).fit(disp=0, cov_type="cluster", cov_kwds={"groups": GROUPS})
+        clustered,
+        sm.Logit(YES, DESIGN).fit(disp=0, cov_type="cluster", cov_kwds={"groups": GROUPS}, use_t=True),
     )
 
 

@@ -85,7 +85,7 @@ def clustered_covariance(information: Information, clusters: np.ndarray) -> Cova
         total = (shared + apart).sum(axis=0)
         shares = _ratio(shared + apart, total)
         # The fit absorbs some noise: that which a cluster's rows share by the leverage of their mean.
-        quadratic = ((bent_columns[output] @ information.cells[output, output]) * bent_columns[output]).sum(1)
+        quadratic = ((bent_columns[output] @ information.own_inverse(output)) * bent_columns[output]).sum(1)
         absorbed = _ratio(quadratic, bends[output]).clip(max=1) @ shared + (shares * apart).sum(axis=0)
         bias[output] = correction[output] * (1 - _ratio(absorbed, total))
         freedom[output] = _effective_count(shares.sum(axis=0), np.square(shares).sum(axis=0)) - 1

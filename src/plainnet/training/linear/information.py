@@ -120,14 +120,19 @@ class Information:
         return (self.observations - self.ranks).clip(1)
 
     @cached_property
-    def cells(self) -> np.ndarray:
+    def _cells(self) -> np.ndarray:
         """The inverse as (outputs, outputs, columns, columns)."""
         shape = (self.outputs, self.columns)
         return self.inverse.matrix.reshape(*shape, *shape).transpose(0, 2, 1, 3)
 
+    def own_inverse(self, output: int) -> np.ndarray:
+        """(columns, columns): the inverse Hessian if only this output's coefficients were fitted."""
+        own = slice(output * self.columns, (output + 1) * self.columns)
+        return Inverse.of(self.hessian[own, own] + np.diag(self.penalty[own])).matrix
+
     def leverages(self, rows: FittedRows) -> np.ndarray:
         """(rows, outputs, outputs): how far each single observation moves its own outputs."""
-        quadratic = ((rows.X @ self.cells) * rows.X).sum(axis=-1).transpose(2, 0, 1)
+        quadratic = ((rows.X @ self._cells) * rows.X).sum(axis=-1).transpose(2, 0, 1)
         return rows.bends @ quadratic / rows.copies[:, None, None]
 
     @cached_property

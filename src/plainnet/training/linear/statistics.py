@@ -105,8 +105,7 @@ def _covariance(information: Information, kind: StandardErrors) -> tuple[inferen
     if kind == "robust":
         return inference.robust_covariance(information), freedom
     clusters = inference.cluster_keys(information.design)
-    if is_least_squares:
-        freedom = np.minimum(freedom, max(len(clusters) - 1, 1))
+    freedom = np.minimum(freedom, max(len(clusters) - 1, 1))
     return inference.clustered_covariance(information, clusters), freedom
 
 
