@@ -10,7 +10,7 @@ from plainnet.training.linear.inference import Covariance
 from plainnet.training.linear.information import Information, Inverse
 
 # The usual test stands if, at the 5% level, it would reject a share of noise between these.
-_LEVEL, _LOWEST_RATE, _HIGHEST_RATE = 0.05, 0.03, 0.068
+_LEVEL, _LOWEST_RATE, _HIGHEST_RATE = 0.05, 0.03, 0.0625
 _LEAST_FREEDOM, _LEAST_BIAS = 3.5, 0.3  # of a variance that can be corrected
 _LEAST_CLUSTER_FREEDOM = 4.5  # more, since the bias of a clustered variance is known only roughly
 # A penalty may take this share of a variance, and move a coefficient by these shares of it or of its error.
