@@ -167,9 +167,10 @@ def _notes(
 
 
 def _is_telling(notation: Notation) -> bool:
+    """Whether it says more than the typed values do."""
     if notation.date_format == ISO and not notation.zoned:
         notation = replace(notation, date_format="", first_year=PLAIN.first_year, zoned=None)
-    return notation != PLAIN
+    return notation != PLAIN or bool(notation.level_order)
 
 
 def _is_converted(values: pl.Series) -> bool:
