@@ -57,6 +57,7 @@ def test_a_column_that_names_rows_is_no_feature_unless_typed(name, cell):
         ("follower_num", lambda k: 17 * k),
         ("lipid", lambda k: k),
         ("phone", lambda k: k + 0.5),
+        ("mobile", lambda k: 37 * k),
         ("name", lambda k: f"Dark Roast Espresso {k}"),
         ("email", lambda k: f"Write to ann{k}@example.com for your prize"),
         ("review", lambda k: f"{k} stars for the way that it drives"),

@@ -175,3 +175,12 @@ def test_dates_are_not_forced_into_trainings_order(tmp_path, training, later, re
     with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
         read = conform_cells(load_cells(path, ReadOptions()), table.schema)
         assert read.dates[0].tolist() == table.dates[0][:12].tolist()
+
+
+def test_a_file_of_shares_is_refused_where_training_had_percents(tmp_path):
+    schema = infer_table({"rate": ["25%", "40%"]}).schema
+    (path := tmp_path / "later.csv").write_text("rate,n\n0.25,1\n0.4,1\n")
+    with pytest.raises(InputError, match=r"could mean 25% or 0\.25%"):
+        conform_cells(load_cells(path, ReadOptions()), schema)
+    path.write_text("rate,n\n0.25,1\n40,1\n")
+    assert conform_cells(load_cells(path, ReadOptions()), schema).numbers[0].tolist() == [0.25, 40]

@@ -45,7 +45,7 @@ def problems():
             frame.assign(shop=rng.integers(0, 50, count)),
             value,
         ),
-        "two targets": (MLPRegressor(**small, recipe="textbook"), frame, x[:, :2]),
+        "two targets": (MLPRegressor(**small, recipe="textbook"), frame, x[:, :2] + x[:, 1::-1] / 2),
         "stopped early": (MLPRegressor(**small | {"epochs": 12}, patience=1), frame, rng.random(count)),
         "binary": (MLPClassifier(**small, activation="leaky_relu"), frame, value > 108),
         "categories alone": (MLPClassifier(**small), frame[["colour"]], value > 108),

@@ -67,7 +67,7 @@ def test_a_tally_has_the_tests_of_its_single_rows(model, y, errors):
 
 
 @pytest.mark.parametrize(
-    ("rare", "expected"), [("z", ["site=z"]), ("0th", ["intercept", "site=a", "site=b"])]
+    ("rare", "expected"), [("z", ["site=(rare level 1)"]), ("0th", ["intercept", "site=a", "site=b"])]
 )
 def test_a_level_of_one_row_has_no_robust_test(rare, expected, tmp_path):
     rows = pl.DataFrame({"x": X[:61, 0], "site": ["a", "b"] * 30 + [rare]})

@@ -94,7 +94,7 @@ def test_a_code_for_missing_is_refused_unless_the_loss_is_named(y):
     with pytest.raises(InputError, match='code for "missing"'):
         LinearRegression().fit(X, y)
     with pytest.raises(InputError, match='code for "missing"'):
-        LinearRegression().fit(X, X[:, 0]).score(X, y)
+        LinearRegression().fit(X, 40 + X[:, 0]).score(X, y)
     model = LinearRegression(loss="squared_error").fit(X, y)
     assert model.predict(X).mean() == pytest.approx(y.mean())
 
@@ -199,3 +199,10 @@ def test_constrained_trees_learn_medians_and_quantiles(asked):
 def test_a_blend_tells_of_a_kind_of_member_that_it_lacks():
     with pytest.warns(PlainnetWarning, match="goes without its 'trees' members. No rows are held out"):
         BlendRegressor(**QUICK).fit(X[:8], X[:8].sum(axis=1))
+
+
+def test_a_value_that_training_had_is_no_code_among_a_few_scored_rows():
+    x = np.arange(131.0)[:, None]
+    model = LinearRegression().fit(x, x[:, 0])
+    some = np.r_[np.arange(20), 99]
+    assert model.score(x[some], x[some, 0]) == pytest.approx(1)

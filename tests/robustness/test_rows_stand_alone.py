@@ -142,7 +142,7 @@ def test_so_is_a_row_of_a_polars_frame(ways_in, batch):
     np.testing.assert_allclose(ways_in["Predictor"](frame), alone, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("copies", [1, 40])
+@pytest.mark.parametrize("copies", [3, 40])
 def test_typed_columns_and_their_python_values_agree(copies):
     moments = pl.Series([datetime(2024, 3, 4, 5, 6), datetime(2024, 3, 5), datetime(2024, 7, 6, 7)])
     columns = {

@@ -43,7 +43,7 @@ def test_a_forked_child_predicts():
         inputs = [pd.DataFrame(columns), pl.DataFrame(columns), pa.table(columns)]
         inputs += [inputs[1].to_dicts(), inputs[0].to_numpy()]
         inputs += [pl.DataFrame(columns | {"day": ["5 Jan 2024", "6 Feb 2024"] * 1500})]
-        model = MLPRegressor(epochs=1, members=2, n_jobs=2).fit(inputs[0], x)
+        model = MLPRegressor(epochs=1, members=2, n_jobs=2).fit(inputs[0], x**2)
         expected = model.predict(inputs[0])
         for rows in inputs:
             if os.fork() == 0:
@@ -57,7 +57,7 @@ def test_a_forked_child_predicts():
 @every_frame_kind
 def test_threads_predict_at_once(frame):
     x = np.random.default_rng(0).normal(size=600)
-    model = MLPRegressor(epochs=2, random_state=0).fit(frame({"x": x, "kind": ["a", "b"] * 300}), x)
+    model = MLPRegressor(epochs=2, random_state=0).fit(frame({"x": x, "kind": ["a", "b"] * 300}), x**2)
     batches = [frame({"x": x[:size], "kind": ["a"] * size}) for size in (1, 7, 300, 600)] * 8
     expected = [model.predict(batch) for batch in batches]
     with ThreadPoolExecutor(8) as pool:

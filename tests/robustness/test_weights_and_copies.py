@@ -223,7 +223,7 @@ def test_columns_are_matched_by_names_of_any_type(names, rng):
     np.testing.assert_allclose(model.coef_, [1, 2, 3])
     np.testing.assert_allclose(model.predict(X), y)
     if X.columns.dtype.kind == "i":
-        with pytest.warns(UserWarning, match="matched by position"):
+        with pytest.raises(ValueError, match="numbered in another order"):
             model.predict(X.iloc[:, ::-1])
     else:
         np.testing.assert_allclose(model.predict(X.iloc[:, ::-1]), y)

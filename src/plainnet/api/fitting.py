@@ -158,7 +158,7 @@ def score_file(
         data = scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected)
     else:
         data = load_for_scoring(path, reading, expected)
-    require_no_missing_codes(getattr(estimator, "loss", None), None, data)
+    require_no_missing_codes(getattr(estimator, "loss", None), None, data, estimator.model_.usual_range)
     return _score(estimator.model_, data, getattr(estimator, "n_jobs", None))
 
 

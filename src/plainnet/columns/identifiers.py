@@ -10,6 +10,7 @@ from plainnet.io.names import looks_like_id, looks_personal, names_an_individual
 _FEWEST_CELLS = 5
 _FEWEST_WITH_NO_OTHER_SIGN = 50  # cells; among fewer, an ordinary category may happen not to repeat
 _HALF, _NEARLY_ALL, _ALL_BUT_A_FEW = 0.5, 0.9, 0.95  # distinct values over filled cells
+_LEAST_PERSONAL_NUMBER = 1_000_000
 _LOOKED_AT = 200  # cells
 _MOST_WORDS = 12  # on average, in an address or a name
 
@@ -68,7 +69,10 @@ def what_it_names(name: str, values: pl.Series) -> str | None:
     if values.dtype != pl.String:
         if not (looks_like_id(name) or looks_personal(name)) or not are_whole(values):
             return None
-        return "an id" if looks_like_id(name) else "personal details"
+        if looks_like_id(name):
+            return "an id"
+        is_long = (values.abs() >= _LEAST_PERSONAL_NUMBER).sum() > len(values.drop_nulls()) / 2
+        return "personal details" if is_long else None  # unlike a count of visits, under `mobile`
     if looks_like_id(name):
         return "an id"
     sample = sample_of(values.drop_nulls(), _LOOKED_AT)

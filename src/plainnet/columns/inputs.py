@@ -206,11 +206,11 @@ def _conform_frame(frame: Frame, schema: Schema, model_name: str, formats: Forma
         positions = [position_of[name] for name in match_names(wanted, frame.names)]
     else:
         check_width(len(frame.names), len(schema.columns), model_name)
-        if frame.labels != schema.labels and sorted(frame.labels) == sorted(schema.labels):
-            warn(
-                "The columns are numbered in another order than in training, and numbered columns are "
-                "matched by position. Put them in the training order, or give them names."
-            )
+        require(
+            frame.labels == schema.labels or sorted(frame.labels) != sorted(schema.labels),
+            "The columns are numbered in another order than in training. To match them by number, put them "
+            "in the training order. To match them by position, pass X.to_numpy().",
+        )
         positions = [at for at, column in enumerate(schema.columns) if column.type != "ignored"]
     return assemble(schema, frame.length, conform_columns(schema.used, frame, positions, formats))
 

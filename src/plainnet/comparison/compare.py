@@ -175,7 +175,7 @@ def set_up(
         weight = arguments.get("sample_weight")
         weight = weight if isinstance(weight, str) and weight in getattr(X_test, "columns", ()) else None
         test = read_one_target(X_test, y_test, kind, None, data.table.schema, sample_weight=weight)
-        require_no_missing_codes(None, None, test)
+        require_no_missing_codes(None, data, test)
         given.append(Given(X_test, y_test, test))
         splits = [Fold(np.arange(data.rows), data.rows + np.arange(test.rows))]
         data = _with_test_rows(data, _numbered(test, target), target)

@@ -174,8 +174,9 @@ def require_same_order(X: Any, **others: Any) -> None:
         indexed = hasattr(X, "iloc") and hasattr(other, "iloc") and len(other) == len(X)
         if indexed and not other.index.equals(X.index) and _have_same_labels(X.index, other.index):
             raise InputError(
-                f"X and {name} have the same index in different orders. To match their rows by index, pass "
-                f"{name}.loc[X.index]. To match them by position, pass {name}.to_numpy()."
+                f"X and {name} have the same index in different orders. If their rows are in step already, "
+                f"as when X was made afresh from an array, pass {name}.to_numpy(). To match them by index, "
+                f"pass {name}.loc[X.index]."
             )
 
 

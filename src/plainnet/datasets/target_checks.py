@@ -11,6 +11,8 @@ from plainnet.io.names import plain
 from plainnet.support.errors import InputError
 from plainnet.support.wording import option
 
+Range = tuple[float, float]
+
 _FEWEST_ROWS = 20  # among fewer, chance explains too much
 
 # Nines as surveys and instruments write them, such as 99, 9998 and 999.9, and the limits of integer types.
@@ -48,8 +50,9 @@ def require_target_apart(data: Dataset, typed: Collection[str]) -> None:
             copies = []
         if copies:
             raise InputError(
-                f"The target is still in X, as the column {copies[0]!r}, so a model would only copy it. Drop "
-                f"that column, or pass its name as y. If it is a feature, give it a type in column_types."
+                f"The target is still in X, as the column {copies[0]!r}, or is made from that alone. Drop "
+                "the column, or pass its name as y. If it is a feature, give it a type in column_types, or "
+                "give y another name."
             )
 
 
@@ -88,11 +91,12 @@ def _gives_away(data: Dataset, name: str, y: np.ndarray) -> bool:
 
 
 def require_no_missing_codes(
-    loss: str | None, training: Dataset | None, scored: Dataset | None = None
+    loss: str | None, training: Dataset | None, scored: Dataset | None = None, usual: Range | None = None
 ) -> None:
     """Refuse a target with a value, such as -9999, that looks like a code for "missing".
 
     Naming a `loss` says that the values are real. Of `scored` rows, only those in memory are looked at.
+    A value in the range that is `usual` for a fitted model is no code, however few rows are near it.
     """
     parts = [data for data in (training, scored) if data is not None]
     if loss is not None or (parts[0].classification and parts[0].y.ndim == 2):
@@ -105,13 +109,14 @@ def require_no_missing_codes(
     if training is not None and training.stream:  # whose sample may lack a rare code
         targets += [training.census.lowest[None], training.census.highest[None]]
     if targets:
-        require_no_code_among_amounts(parts[0].name, np.concatenate(targets))
+        require_no_code_among_amounts(parts[0].name, np.concatenate(targets), usual)
 
 
-def require_no_code_among_amounts(name: str, amounts: np.ndarray) -> None:
+def require_no_code_among_amounts(name: str, amounts: np.ndarray, usual: Range | None = None) -> None:
     """As `require_no_missing_codes`, for the (rows, targets) values of the target `name`."""
     for values in amounts.T:
-        if (code := _missing_code(values[~np.isnan(values)])) is not None:
+        code = _missing_code(values[~np.isnan(values)])
+        if code is not None and not (usual and usual[0] <= code <= usual[1]):
             raise InputError(
                 f'The target {name!r} holds {code:.10g}, which looks like a code for "missing". '
                 "Make those cells gaps, and their rows are skipped. If the value is real, say so by naming "
@@ -138,7 +143,7 @@ def _missing_code(values: np.ndarray, fewest_others: int = _FEWEST_AMOUNTS) -> f
         if not (_is_written_as_a_code(code) or code in _SMALL_CODES):
             continue
         others = _without_outer_codes(np.unique(values[values != code]))
-        if len(others) < fewest_others or (0 < code < _LEAST_PLAIN_CODE and len(values) < _FEWEST_ROWS):
+        if len(others) < fewest_others or (0 < code <= _LEAST_PLAIN_CODE and len(values) < _FEWEST_ROWS):
             continue
         distance = np.abs(others - code).min()
         if code in _SMALL_CODES:

@@ -244,10 +244,11 @@ class Estimator(BaseEstimator, Parameters):
                 X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
                 require_same_order(X, y=y, sample_weight=sample_weight)
                 if target.is_regression and getattr(self, "loss", None) is None:
-                    require_no_code_among_amounts("y", read_y(y, classification=False)[0].reshape(-1, 1))
+                    amounts = read_y(y, classification=False)[0].reshape(-1, 1)
+                    require_no_code_among_amounts("y", amounts, self._model.usual_range)
                 return usual(X, y, sample_weight)
             data = self._read_like(self._model.schema, X, y, sample_weight, target.tags)
-            require_no_missing_codes(getattr(self, "loss", None), None, data)
+            require_no_missing_codes(getattr(self, "loss", None), None, data, self._model.usual_range)
             if not np.isnan(target.truth(data.y)).any() and not target.tags:
                 return usual(data.table, data.y, data.weights)
             value = score_dataset(self.model_, data, self._forward).metrics[metric]

@@ -21,6 +21,7 @@ from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.wording import either, option
 
 _OUTPUTS_A_BLOCK = 1 << 21  # members × rows × outputs that are held at once
+_USUAL_DEVIATIONS = 3
 _NUMPY_ROWS = 2048  # at a time, since the embeddings' intermediate arrays are large
 
 
@@ -159,6 +160,14 @@ class Ensemble:
     def quantiles(self) -> tuple[float, ...]:
         objective = self.target.objective
         return objective.levels if isinstance(objective, Quantiles) else ()
+
+    @property
+    def usual_range(self) -> tuple[float, float] | None:
+        """The lowest and highest that its predictions usually are, if training kept their summary."""
+        if (summary := self.record.predictions) is None:
+            return None
+        margins = _USUAL_DEVIATIONS * summary.deviations
+        return float((summary.means - margins).min()), float((summary.means + margins).max())
 
     def encode(self, table: Table) -> dict[Plan, Rows]:
         return {plan: plan.encode(table) for plan in self.plans}
