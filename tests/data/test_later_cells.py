@@ -223,7 +223,23 @@ NUMBERS = pieces(
     DIGITS,
     ["", "", " ", "kg", " kg", "%", "$", " p", "k", ")"],
 )
-NUMBERS |= st.sampled_from(["NA", "nan", "-NaN", "inf", "-Infinity", "", "1e999", "1_000", "0x10"])
+NUMBERS |= st.sampled_from(
+    [
+        "NA",
+        "nan",
+        "-NaN",
+        "inf",
+        "-Infinity",
+        "",
+        "1e999",
+        "1_000",
+        "0x10",
+        "(5)",
+        "($1,200.5)",
+        "(-5)",
+        "(5kg)",
+    ]
+)
 LAYOUTS = [
     f"{day}{clock}{zone}"
     for day in (

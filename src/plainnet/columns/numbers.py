@@ -133,6 +133,11 @@ def read_usual_numbers(cells: pl.Series, notation: Notation) -> pl.Series:
         values = cells.cast(pl.Float64, strict=False)
         if 20 * filled_count(values) >= 19 * filled_count(cells):
             return values
+    if cells.str.starts_with("(").any():  # as accountants write a loss
+        is_loss = cells.str.starts_with("(") & cells.str.ends_with(")")
+        cells = ("-" + cells.str.strip_prefix("(").str.strip_suffix(")")).zip_with(
+            is_loss.fill_null(False), cells
+        )
     digits, space, sign = _DIGITS[decimal], f"[{_SPACES}]?", re.escape(unit).replace("\\ ", " ")
     if notation.shares or unit in MULTIPLES:
         forms = [] if notation.shares else [f"{digits}{space}{sign}"]
