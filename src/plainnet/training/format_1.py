@@ -40,7 +40,7 @@ from plainnet.model.container import StoredDocument
 from plainnet.model.record import with_tuples
 from plainnet.support.errors import warn
 from plainnet.support.seeds import row_draws
-from plainnet.support.wording import option
+from plainnet.support.wording import either, option
 from plainnet.training.candidate import Candidate
 from plainnet.training.choices import Choices
 from plainnet.training.features import Features, Layout, Preparation, sample_of
@@ -203,7 +203,11 @@ class Begun:
         if self._first.fingerprint != _fingerprint(
             data, task, recipe, folds, layout, validation, self._first
         ):
-            raise OtherFit(OTHER_VALUES)
+            typing = either("column_types", "--numeric or --categorical")
+            raise OtherFit(
+                f"{OTHER_VALUES}. An earlier release made it, and may have used a column that is now ignored "
+                f"or typed otherwise. If so, give that column its earlier type with {typing}"
+            )
         return Stages(request, task, recipe, folds, layout)
 
     def _check_choices(self, request: Request, choices: NetworkChoices) -> None:
