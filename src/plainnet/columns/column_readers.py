@@ -17,8 +17,6 @@ from plainnet.columns.unreadable import Unreadable, UnreadableCells
 from plainnet.io.frames import Given, as_series
 from plainnet.io.limits import check_cell_length
 
-FEW_ROWS = 32  # that Python reads in less time than Polars takes to start
-
 _NO_ROWS = np.empty(0, np.intp)
 _GAP_TYPES = ("NoneType", "NAType", "NaTType")
 
@@ -43,13 +41,13 @@ class Reading:
 
 def read_column(cells: Given, column: Column) -> Reading:
     """The values of a column of any type but "image"."""
-    if isinstance(cells, list) and (len(cells) <= FEW_ROWS or not _are_of_one_kind(cells, column)):
+    if isinstance(cells, list) and not _are_of_one_kind(cells, column):
         return read_one_by_one(cells, column)
     return read_series(as_series(cells), column)
 
 
 def read_one_by_one(cells: list[Any], column: Column) -> Reading:
-    """This needs no Polars."""
+    """Each cell by its column's cell reader, as a list. It needs no Polars, so a forked child can call it."""
     read, values, advice = CELL_READERS[column.type], [], {}
     for row, cell in enumerate(cells):
         try:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.cell_readers import CELL_READERS
-from plainnet.columns.column_readers import FEW_ROWS, Reading, read_column, read_one_by_one
+from plainnet.columns.column_readers import Reading, read_column, read_one_by_one
 from plainnet.columns.conventions import Formats
 from plainnet.columns.dates import NO_ZONE_ADVICE, convention_of
 from plainnet.columns.days import KNOWN_FIELDS, fields_of
@@ -24,7 +24,9 @@ from plainnet.io.notation import CLOCK_UNITS, PLAIN, Notation
 from plainnet.io.noted_frame import Original
 from plainnet.support.errors import InputError, require, warn
 
-# Those whose cells are the same as Python values.
+FEW_ROWS = 32  # that Python reads in less time than Polars takes to start
+
+# The types of series whose cells lose nothing when they become Python values.
 _SIMPLE_TYPES = (pl.String, pl.Float64, pl.Int64, pl.Boolean)
 
 
@@ -66,7 +68,11 @@ def conform_column(column: Column, cells: pl.Series, formats: Formats) -> pl.Ser
 
 
 def conform_dicts(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | None:
-    """A few dicts, without the fixed cost of a frame. None if there is anything to match, or to tell of."""
+    """The table of a few dicts, made without the fixed cost of a frame.
+
+    None if a key is missing, a cell is unreadable or infinite, or the model reads images. The caller then
+    makes a frame, which matches names loosely and gives the warnings and errors.
+    """
     # Each type's cells, column after column.
     cells: dict[str, list[Any]] = {"number": [], "date": [], "category": [], "text": []}
     try:
@@ -144,11 +150,11 @@ def _in_training_unit(values: Given, column: Column, declared: Notation) -> Give
 
 
 def _question_shares(cells: Given, values: Given, column: Column, declared: Notation) -> None:
-    """Warn of a file's 0.25 where training had 25%."""
-    is_text = isinstance(cells, pl.Series) and cells.dtype == pl.String
-    if column.unit != "%" or column.shares or declared.unit or not is_text:
+    """Warn of the text 0.25 where training had 25%."""
+    if column.unit != "%" or column.shares or declared.unit:
         return
-    assert isinstance(cells, pl.Series)
+    if isinstance(cells, list) or cells.dtype != pl.String:
+        return
     if 0 < np.nanmax(np.abs(_floats(values)), initial=0) <= 1 and not cells.str.contains("[%％]").any():
         warn(
             f"Column {column.name!r} had percent signs in training, and now has none: 0.25 is read as 0.25%. "

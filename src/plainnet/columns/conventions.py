@@ -57,7 +57,7 @@ class _Question:
 
 
 def _has_any(cells: pl.Series, pattern: str) -> bool:
-    """One long string is searched in a third of the time that its cells would take."""
+    """Whether any cell has the pattern. Joined, they are searched in a third of the time."""
     return any(some.str.join(" ").str.contains(pattern).any() for some in (cells.head(100), cells))
 
 
@@ -134,6 +134,7 @@ class WholeFile:
         return progress.columns
 
     def _as_told(self, name: str, column: Column, formats: Formats) -> Column:
+        """The column with the user's options applied, and with its unit checked against the first rows."""
         if column.type == "date":
             return replace(column, date_format=formats.date_format or column.date_format)
         if column.type != "number":
@@ -226,8 +227,12 @@ def _would_lose_fractions(column: Column, evidence: Evidence) -> bool:
 
 
 def _check_order_beside_commas(trained: dict[str, Column], progress: _Progress) -> None:
-    """Those who write decimal commas do not put the month first, so there training's order is no guide."""
-    if any(progress.columns[name].decimal == "," != column.decimal for name, column in trained.items()):
+    """Refuse dates that only training says are month-first, in a file that has turned to decimal commas.
+
+    Those who write such commas put the day first.
+    """
+    with_points = (name for name, column in trained.items() if column.decimal == ".")
+    if any(progress.columns[name].decimal == "," for name in with_points):
         orders = progress.settled.get(_ORDER.option, {})
         for name, evidence in orders.items():
             is_month_first = convention_of(progress.columns[name].date_format) == MONTH_FIRST

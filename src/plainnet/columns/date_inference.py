@@ -8,7 +8,7 @@ from statistics import median_low
 import polars as pl
 
 from plainnet.columns.dates import convention_of, has_format, is_terse, is_two_way
-from plainnet.columns.days import DayReading, day_readings, in_century
+from plainnet.columns.days import DayReading, day_readings, fields_of, in_century
 from plainnet.columns.times import split_time, zone_name
 from plainnet.columns.unreadable import are_few
 from plainnet.io.cells import sample_of
@@ -41,7 +41,7 @@ def _readings_of(cell: str) -> tuple[DayReading, ...]:
 
 
 def _is_plainly_a_date(cell: str) -> bool:
-    """Unlike 20240304, 2016Q4 and 10/2016, which are dates only where one is asked for."""
+    """Whether the cell is a date in any column. 20240304 and 2016Q4 are dates only where one is asked for."""
     text, time = split_time(cell)
     for reading in day_readings(text):
         if reading.fields == "BY" or _MONTH_IN_NUMBERS.fullmatch(text):
@@ -66,7 +66,7 @@ def learn_dates(name: str, sample: pl.Series, convention: str | None, told_forma
         form = _find_format(name, days, convention, may_ask=not told_format)
     if "%y" in form:  # the century takes more cells to see
         days = tuple(split_time(cell)[0] for cell in sample)
-    fields = DayReading(form, 0, 0, 0).fields
+    fields = fields_of(form)
     years = [reading.year for text in days for reading in day_readings(text) if reading.fields == fields]
     zones = [time.zone for time in times if time and time.zone]
     zoned = bool(zones) and (set(zones) == {"UTC"} or not are_few(len(zones), len(cells)))

@@ -120,7 +120,10 @@ def is_terse(reading: DayReading) -> bool:
 
 
 def convention_of(form: str) -> str | None:
-    """Which of the day and the month a format in numbers has first, unless the year comes before both."""
+    """DAY_FIRST, MONTH_FIRST or MONTH_FIRST_WITH_POINTS: the order in which a format has its day and month.
+
+    None if it starts with the year, or has the month in words.
+    """
     first_fields = fields_of(form)[:2]
     if first_fields == "md":
         return MONTH_FIRST_WITH_POINTS if "%m." in form else MONTH_FIRST

@@ -14,8 +14,7 @@ from plainnet.columns.arrays import (
     number_columns,
     sparse_rows,
 )
-from plainnet.columns.column_readers import FEW_ROWS
-from plainnet.columns.conforming import conform_columns, conform_dicts
+from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_dicts
 from plainnet.columns.conventions import NO_FORMATS, Formats
 from plainnet.columns.date_inference import could_be_times
 from plainnet.columns.forked import as_python_values, is_forked, require_polars
@@ -178,9 +177,11 @@ def type_frame(
 
 
 def _as_written(frame: Frame, position: int) -> pl.Series:
+    """The text that `read_table` took for numbers, if it kept that and it names times. Else the numbers."""
     text = frame.as_in_file(position)
-    is_time = isinstance(text, pl.Series) and could_be_times(text.drop_nulls())
-    return as_series(text) if is_time and text is not None else frame.column(position)
+    if isinstance(text, pl.Series) and could_be_times(text.drop_nulls()):
+        return as_series(text)
+    return frame.column(position)
 
 
 def _infer_frame(

@@ -27,8 +27,9 @@ class Column(Notation):
     type: ColumnType
     code_width: int = 0  # categories made of digits: 3 for 007, 1 if unpadded; 0 for any other category
     verbatim: bool = False  # categories of codes such as 038.9, among which 250.0 is not 250
-    extent: Extent = ""  # numbers
-    rereads: bool = False  # of `read_table`'s frame, it reads the file's own text and not the typed values
+    extent: Extent = ""  # of a column of numbers
+    # Given a frame from `read_table`, the model reads the file's own text again, and not the typed values.
+    rereads: bool = False
     tolerance: float = field(default=0.5, kw_only=True)  # that of a model which was saved without one
 
     omits_defaults: ClassVar[bool] = True  # in a file, since there may be many columns

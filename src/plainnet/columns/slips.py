@@ -21,7 +21,10 @@ _CODE = re.compile(r"[A-Z]{1,2}[0-9][0-9.]*")  # such as V57 among the diagnoses
 
 
 def are_slips(column: Column, reading: Reading) -> bool:
-    """If they are not, and the user may expect numbers or dates, this says so."""
+    """Whether the unreadable cells are mere slips, so that the column stays one of numbers or dates.
+
+    If they are not, and the user may have expected such a column, a warning or a notice says why.
+    """
     count, values = len(reading.bad_rows), cast(pl.Series, reading.values)
     if not count:
         return True
@@ -44,7 +47,11 @@ def are_slips(column: Column, reading: Reading) -> bool:
 
 
 def accept_slips(column: Column, reading: Reading) -> Column:
-    """Warn that they are gaps. The column that is returned expects as much of later rows."""
+    """Warn that the unreadable cells become gaps.
+
+    Returns the column with the words that recur among them as its own gaps, and with a `tolerance` that lets
+    later rows have as many others.
+    """
     unreadable = reading.unreadable(column)
     if unreadable is None:
         return column
