@@ -10,5 +10,6 @@ from .estimators.linear import SoftmaxRegression as SoftmaxRegression
 from .estimators.loading import load as load
 from .estimators.mlp import MLPClassifier as MLPClassifier
 from .estimators.mlp import MLPRegressor as MLPRegressor
+from .evaluation.result import Evaluation as Evaluation
 from .prediction.predictor import Predictor as Predictor
 from .support.version import __version__ as __version__

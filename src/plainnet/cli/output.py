@@ -3,25 +3,17 @@
 import io
 import json
 import logging
-import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from plainnet.support.errors import PlainnetWarning, logger
+from plainnet.support.terminal import figure, inert, show_table
 
 if TYPE_CHECKING:
     from plainnet.model.target import Target
-
-# What a terminal would obey: control characters, and the marks that reverse the direction of text.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def inert(text: str) -> str:
-    """Text with its control characters spelled out, as in \\x1b. Newlines and tabs stay."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def show(text: str = "") -> None:
@@ -34,26 +26,6 @@ def tell(text: str) -> None:
 
 def show_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
-
-
-def show_table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()
-) -> None:
-    """Aligned columns, with those at the positions in `right` set flush right."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    def cell(value: object) -> Text:
-        return Text(inert(str(value)).replace("\n", "\\n").replace("\t", "\\t"))
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for position, heading in enumerate(headings):
-        table.add_column(cell(heading), justify="right" if position in right else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(cell, row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
 def show_scores(scores: Mapping[str, Mapping[str, float | None]]) -> None:
@@ -84,14 +56,6 @@ def show_decision(target: "Target") -> None:
         show_table(
             ["label", "threshold"], zip(target.output_names, map(figure, target.thresholds), strict=True), [1]
         )
-
-
-def figure(value: float | None) -> str:
-    if value is None:
-        return "undefined"
-    if 1000 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if 0.001 <= abs(value) < 1 or value == 0 else f"{value:#.4g}"
 
 
 @contextmanager
