@@ -5,6 +5,7 @@ from typing import Any
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Folds
+from plainnet.training.advice import advise_on
 from plainnet.training.features import Features
 from plainnet.training.recipe import Recipe
 from plainnet.training.runs import Runs
@@ -25,6 +26,10 @@ class Choices:
 
     def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
         raise NotImplementedError
+
+    def advise_before(self, data: Dataset) -> None:
+        """Tell the user of anything in the rows that may mislead the fit."""
+        advise_on(data, self.target)
 
     def advise_after(self, data: Dataset, recipe: Recipe, features: Features, runs: Runs) -> None:
         """Tell the user of any other choice that the runs show to be worth trying."""

@@ -6,7 +6,6 @@ from typing import Any
 from plainnet.datasets.dataset import Dataset
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Ensemble
-from plainnet.training.advice import advise_on
 from plainnet.training.checkpoints import Checkpoint
 from plainnet.training.choices import Choices
 from plainnet.training.combiner import Combiner
@@ -35,7 +34,7 @@ def fit(
     Stages that a checkpoint holds are not made again.
     """
     checkpoint = checkpoint or Checkpoint(None)
-    advise_on(given, choices.target)
+    choices.advise_before(given)
     stored = checkpoint.resume(given, choices, validation)
 
     task = stored.task if stored else choices.task(given, validation)

@@ -1,0 +1,144 @@
+"""The fitted candidates with their weights and bands, and the fit that makes them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plainnet.forecasting.bands import Bands
+from plainnet.forecasting.candidates import Budget, Candidate, Spec, fit_candidate
+from plainnet.forecasting.panel import Panel, Windows
+from plainnet.forecasting.recipe import BUDGETS, candidate_specs
+from plainnet.forecasting.sampling import held_out_steps, judging_windows
+from plainnet.forecasting.weights import Trial, weigh
+from plainnet.parameters.words import Effort
+from plainnet.support.errors import DivergenceError, ensure, notice
+from plainnet.training.runtime import Runtime
+
+OnProgress = Callable[[float, str], None]  # takes the share of the fit that is done, and what is under way
+
+_VALUES_TO_TRUST_A_NETWORK = 300  # with so many, its prior share is half of a statistical method's
+_SHARE_AS_A_MEAN = 0.1  # of its prior share, which a candidate of the median has in the mean
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a candidate did on the held-out windows, and the weights that it got."""
+
+    spec: Spec
+    loss: float | None  # the mean absolute scaled error. None if there were no such windows
+    median_weight: float
+    mean_weight: float
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Each array is (windows, horizon)."""
+
+    means: np.ndarray
+    medians: np.ndarray
+    spreads: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    standings: tuple[Standing, ...]  # of every candidate that was tried
+    candidates: tuple[Candidate, ...]  # those that have weight, in the same order
+    bands: Bands
+
+    def __post_init__(self) -> None:
+        chosen = _with_weight(self.standings)
+        ensure(
+            [standing.spec for standing in chosen] == [candidate.spec for candidate in self.candidates]
+            and np.allclose(_weights(chosen).sum(axis=1), 1),
+            "The candidates do not match their weights.",
+        )
+
+    def forecast(self, windows: Windows, floors: np.ndarray, threads: int) -> Forecast:
+        """`floors`, (series,), are the lowest values that may be forecast: 0, or minus infinity."""
+        forecasts = _forecasts(self.candidates, windows, floors, threads)
+        medians, means, doubts = _combined(forecasts, _weights(_with_weight(self.standings)))
+        return Forecast(means, medians, self.bands.spreads(windows, means, doubts))
+
+
+def fit_mixture(
+    panel: Panel, floors: np.ndarray, effort: Effort, seed: int, runtime: Runtime, show: OnProgress
+) -> Mixture:
+    """Judge the candidates on the last steps of every series, and train those that earn weight on all steps."""
+    specs, budget = candidate_specs(panel, effort), BUDGETS[effort]
+    held_out = held_out_steps(panel)
+    earlier = panel.until(panel.lengths - held_out)
+    first_half = runtime.with_part_of_the_time(2)
+    judged = _fit_all(specs, earlier, budget, seed, first_half, lambda done, name: show(done / 2, name))
+    windows = judging_windows(panel, held_out, np.random.default_rng(seed))
+    trial = Trial(windows, _forecasts(judged, windows, floors, runtime.threads))
+    standings = _standings([candidate.spec for candidate in judged], trial, earlier)
+    medians, means, doubts = _combined(trial.forecasts, _weights(standings))
+    bands = Bands.fit(trial, medians, means, doubts)
+
+    chosen = [standing.spec for standing in _with_weight(standings)]
+    refitted = _fit_all(chosen, panel, budget, seed, runtime, lambda done, name: show((1 + done) / 2, name))
+    # If time ran out, a network that has not seen the last steps still forecasts from them.
+    by_spec = {candidate.spec: candidate for candidate in (*judged, *refitted)}
+    return Mixture(standings, tuple(by_spec[spec] for spec in chosen), bands)
+
+
+def _fit_all(
+    specs: Sequence[Spec], panel: Panel, budget: Budget, seed: int, runtime: Runtime, show: OnProgress
+) -> list[Candidate]:
+    """The candidates that there is data and time for."""
+    networks = [spec for spec in specs if not spec.is_statistical]
+    candidates = [Candidate(spec) for spec in specs if spec.is_statistical]
+    slowest = 0.0
+    for number, spec in enumerate(networks):
+        start = time.monotonic()
+        if runtime.deadline is not None and start + slowest > runtime.deadline:
+            break
+        show(number / len(networks), spec.name)
+        try:
+            candidate = fit_candidate(spec, panel, budget, seed + number, replace(runtime, verbose=False))
+        except DivergenceError:
+            notice(f"The forecaster goes without its {spec.name}, whose training diverged.")
+            continue
+        candidates += [candidate] if candidate else []
+        slowest = max(slowest, time.monotonic() - start)
+    return candidates
+
+
+def _standings(specs: Sequence[Spec], trial: Trial, trained_on: Panel) -> tuple[Standing, ...]:
+    values = trained_on.lengths.sum()
+    trust = values / (values + _VALUES_TO_TRUST_A_NETWORK)
+    prior = np.array([PRIOR_SHARES.get(spec.method, trust) for spec in specs])
+    is_mean = np.array([spec.loss == "squared_error" for spec in specs])
+    median_weights = weigh(trial, prior, power=1)
+    mean_weights = weigh(trial, prior * np.where(is_mean, 1.0, _SHARE_AS_A_MEAN), power=2)
+    losses = trial.losses().tolist() if len(trial.windows) else [None] * len(specs)
+    return tuple(map(Standing, specs, losses, median_weights.tolist(), mean_weights.tolist()))
+
+
+PRIOR_SHARES = {"seasonal naive": 0.3, "theta": 2.0, "damped trend": 1.5, "intermittent": 0.2}
+
+
+def _with_weight(standings: Sequence[Standing]) -> list[Standing]:
+    return [standing for standing in standings if standing.median_weight or standing.mean_weight]
+
+
+def _weights(standings: Sequence[Standing]) -> np.ndarray:
+    """(2, candidates): for the median, and for the mean."""
+    return np.array([[standing.median_weight, standing.mean_weight] for standing in standings]).T
+
+
+def _forecasts(
+    candidates: Sequence[Candidate], windows: Windows, floors: np.ndarray, threads: int
+) -> np.ndarray:
+    """(candidates, windows, horizon)."""
+    forecasts = np.stack([candidate.forecast(windows, threads) for candidate in candidates])
+    return np.maximum(forecasts, floors[windows.series, None], out=forecasts)
+
+
+def _combined(forecasts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (windows, horizon) medians and means, and the candidates' (windows,) mean distance from the first."""
+    medians, means = np.tensordot(weights, forecasts, 1)
+    distances = np.stack([np.abs(forecast - medians).mean(axis=1) for forecast in forecasts])
+    return medians, means, weights.mean(axis=0) @ distances

@@ -1,0 +1,133 @@
+"""The rows that a forecast answers: each series' next steps, or the rows of the user's `future`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from plainnet.datasets.reading import Cells
+from plainnet.forecasting.clock import on_the_timeline
+from plainnet.forecasting.history import History
+from plainnet.forecasting.panel import Values
+from plainnet.forecasting.records import (
+    as_values,
+    given_column,
+    name_series,
+    read_columns,
+    series_levels,
+    whole_times,
+)
+from plainnet.io.names import match_names
+from plainnet.support.errors import InputError, require
+from plainnet.support.wording import counted, either, listed
+
+_FILL_IN = ("`future_rows` gives the rows to fill in.", "It has a row for each series and date to forecast.")
+_NUMBER = "\0 series"  # a name that no column has
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    series: np.ndarray  # (rows,), as the history numbers them
+    steps: np.ndarray  # (rows,)
+    frame: pl.DataFrame  # their series' columns and their time, as the user has them
+    known: Mapping[str, Values] = field(default_factory=dict)  # (rows,) each
+
+
+def next_steps(history: History) -> Questions:
+    """The horizon after each series' history."""
+    horizon, ends = history.layout.horizon, history.own_ends
+    series = np.repeat(np.arange(len(ends)), horizon)
+    steps = ends[series] + np.tile(np.arange(horizon), len(ends))
+    return Questions(series, steps, frame_of(history, series, steps))
+
+
+def rows_to_come(history: History, rows: np.ndarray) -> Questions:
+    """These of a history's own rows, with their known values."""
+    series, steps = history.records.series[rows], history.steps[rows]
+    known = {column.name: history.records.columns[column.name][rows] for column in history.layout.known}
+    return Questions(series, steps, frame_of(history, series, steps), known)
+
+
+def frame_of(history: History, series: np.ndarray, steps: np.ndarray) -> pl.DataFrame:
+    labels = history.records.labels
+    return pl.DataFrame([*(column.gather(series) for column in labels), history.times(series, steps)])
+
+
+def default_questions(history: History) -> Questions:
+    """With no `future`, the known columns can come only from rows after the last value of the target."""
+    layout = history.layout
+    if not layout.known:
+        return next_steps(history)
+    is_to_come = (history.steps >= history.end) & (history.steps < history.end + layout.horizon)
+    require(
+        is_to_come.any(),
+        f"A forecast needs the future of {listed([column.name for column in layout.known])}. Give it as "
+        f"{either('future', '--future')}. {either(*_FILL_IN)}",
+    )
+    return _complete(history, rows_to_come(history, np.flatnonzero(is_to_come)))
+
+
+def read_questions(history: History, future: Cells) -> Questions:
+    """The rows of the user's `future`, in their own order."""
+    layout = history.layout
+    columns = [*layout.series, layout.time, *layout.known]
+    try:
+        match_names([column.name for column in columns], future.frame.names)
+    except InputError as error:
+        raise InputError(f"The future lacks a column. {error} {either(*_FILL_IN)}") from None
+    typed = read_columns(future, columns)
+    given = pl.DataFrame([given_column(future, column.name) for column in layout.series])
+    series = np.zeros(future.frame.length, np.int64)
+    if layout.series:
+        series = _find_series(
+            history, series_levels({name: typed[name] for name in given.columns}, given), given
+        )
+    times = on_the_timeline(whole_times(typed[layout.time.name], layout.time), layout.time, layout.frequency)
+    steps, are_closed = history.timeline.steps(series, times)
+    time_cells = given_column(future, layout.time.name)
+    if are_closed.any():
+        raise InputError(
+            f"The forecaster has a step {layout.frequency}, and the future has other times, such as "
+            f"{time_cells[int(are_closed.argmax())]}. Remove those rows."
+        )
+    is_typed = time_cells.dtype.is_temporal() or (
+        layout.time.type == "number" and time_cells.dtype.is_numeric()
+    )
+    frame = pl.DataFrame([*given, time_cells if is_typed else history.times(series, steps)])
+    known = {column.name: as_values(column.name, typed[column.name]) for column in layout.known}
+    questions = Questions(series, steps, frame, known)
+    _require_distinct(history, questions)
+    return _complete(history, questions)
+
+
+def _find_series(history: History, levels: pl.DataFrame, labels: pl.DataFrame) -> np.ndarray:
+    """(rows,): the history's number for the series of each row of levels."""
+    numbered = history.records.keys.with_row_index(_NUMBER)
+    numbers = levels.join(numbered, on=levels.columns, how="left", maintain_order="left")[_NUMBER]
+    if numbers.has_nulls():
+        raise InputError(
+            f"The history has no values of {name_series(labels, numbers.is_null().arg_true()[0])}, so it cannot "
+            f"be forecast. The future has {counted(numbers.null_count(), 'row')} of such series. Remove them."
+        )
+    return numbers.to_numpy().astype(np.int64)
+
+
+def _require_distinct(history: History, questions: Questions) -> None:
+    pairs = pl.DataFrame({"series": questions.series, "step": questions.steps})
+    if len(twice := pairs.filter(pairs.is_duplicated())):
+        raise InputError(f"The future has two rows for {history.name_of(*twice.row(0))}. Keep one.")
+
+
+def _complete(history: History, questions: Questions) -> Questions:
+    """The questions, once it is known that they leave no known value out that training always had."""
+    for name, values in questions.known.items():
+        are_gaps = np.isnan(values) if isinstance(values, np.ndarray) else values.is_null().to_numpy()
+        is_unfilled = isinstance(values, np.ndarray) and are_gaps.all()
+        if is_unfilled or (are_gaps.any() and name not in history.layout.may_be_empty):
+            first = are_gaps.argmax()
+            raise InputError(
+                f"The known column {name!r} is empty in {counted(int(are_gaps.sum()), 'row')} of the future, "
+                f"such as that for {history.name_of(questions.series[first], questions.steps[first])}. Fill it in."
+            )
+    return questions
