@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from plainnet.columns.schema import Schema
@@ -22,9 +21,10 @@ from plainnet.io.names import find_name
 from plainnet.io.options import ReadOptions, Streaming
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.target import Target, require_positive, with_threshold
-from plainnet.prediction.columns import prediction_columns
+from plainnet.prediction.columns import ONLY_PREDICTIONS, as_series, prediction_columns
+from plainnet.prediction.outputs import Outputs
 from plainnet.prediction.predictor import Predictor
-from plainnet.support.errors import require
+from plainnet.support.errors import InputError, require
 from plainnet.support.wording import listed, option
 
 if TYPE_CHECKING:
@@ -40,19 +40,28 @@ def predict_file(
     keep: Sequence[str] = (),
     positive: str | None = None,
     threshold: float | None = None,
-    interval: float | None = None,
-    explain: bool = False,
+    outputs: Outputs = ONLY_PREDICTIONS,
+    costs: Sequence[str] = (),
 ) -> Iterator[pl.DataFrame]:
-    """The kept columns and the predictions, for the whole file or for each of its chunks."""
+    """The kept columns and the predictions, for the whole file or for each of its chunks.
+
+    `costs` are as `--cost` takes them, and go into `outputs` once the classes are known.
+    """
     predictor = Predictor(model_path)
     model = with_decision(predictor._model, threshold, positive)
-    if interval is not None:
-        model.check_coverage(interval)
+    if costs:
+        outputs = replace(outputs, costs=_costs_by_pair(costs, model.target))
+    require(
+        threshold is None or (outputs.precision is None and not costs),
+        f"{option('threshold')} cannot go with {option('precision')} or --cost, which have their own rules. "
+        "Fit with it, for a precision under a threshold.",
+    )
+    outputs.check(model, predictor._class_weight)
     for number, (rows, kept) in enumerate(_unlabelled_chunks(path, reading, streaming, model.schema, keep)):
         if not number:
             warn_if_unlike_training(model, rows)
-        columns = prediction_columns(model, rows, predictor._forward, interval, explain)
-        yield _side_by_side(kept, [_series(name, values, model.target) for name, values in columns.items()])
+        columns = prediction_columns(model, rows, predictor._forward, outputs)
+        yield _side_by_side(kept, as_series(columns, model.target))
 
 
 def drift_in_file(
@@ -73,14 +82,22 @@ def with_decision(model: Ensemble, threshold: float | None, positive: str | None
     return replace(model, target=with_threshold(target, threshold, positive))
 
 
-def _series(name: str, values: np.ndarray, target: Target) -> pl.Series:
-    if values.dtype != object:
-        return pl.Series(name, values)
-    if name.startswith("words_"):
-        return pl.Series(name, values.tolist(), pl.String)
-    if target.tags:
-        return target.tags.cells(values.tolist()).alias(name)
-    return pl.Series(name, values.tolist(), pl.Series(target.labels).dtype)
+def _costs_by_pair(written: Sequence[str], target: Target) -> dict[tuple[str, str], float]:
+    """From texts of the form TRUE:PREDICTED=COST. A class may itself have a colon or an equals sign."""
+    labels, costs = {str(label).casefold() for label in target.labels}, {}
+    for text in written:
+        classes, _, cost = text.rpartition("=")
+        pairs = [(classes[:at], classes[at + 1 :]) for at, mark in enumerate(classes) if mark == ":"]
+        known = [pair for pair in pairs if {label.strip().casefold() for label in pair} <= labels]
+        try:
+            (pair,), amount = known or pairs, float(cost)
+        except ValueError:
+            raise InputError(
+                f"--cost takes TRUE:PREDICTED=COST, with two of the model's classes, not {text!r}."
+            ) from None
+        require(pair not in costs, f"--cost has the pair {classes!r} twice.")
+        costs[pair] = amount
+    return costs
 
 
 def _unlabelled_chunks(

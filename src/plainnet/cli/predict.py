@@ -47,6 +47,34 @@ def predict(
             "--explain", help="Add each column's contribution, the baseline, and a text's strongest words."
         ),
     ] = False,
+    decide: Annotated[
+        bool, Option("--decide", help="Add the confidence, and how unfamiliar the row is.")
+    ] = False,
+    precision: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Abstain where unsure, so that this share of answers is right."),
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TRUE:PREDICTED=COST",
+            help="Answer with the class of least expected cost. Other mistakes cost 1. Repeatable.",
+        ),
+    ] = None,
+    reasons: Annotated[
+        int,
+        Option(
+            metavar="N", help="Name the N cells or words that did most for each answer.", show_default=False
+        ),
+    ] = 0,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add a set of classes that holds the true one for this share of rows."),
+    ] = None,
+    top: Annotated[
+        int | None, Option(metavar="K", help="Give the K likeliest classes, not every class's probability.")
+    ] = None,
+    embed: Annotated[bool, Option("--embed", help="Add the model's vector for the row.")] = False,
     reading: ReadOptions,
     streaming: Streaming,
 ) -> None:
@@ -56,10 +84,21 @@ def predict(
 
     from plainnet.api.predicting import predict_file
     from plainnet.io.writing import check_table_name, csv_text, write_table
+    from plainnet.prediction.outputs import Outputs
 
     if out is not None:
         check_output(out, [model, data])
         check_table_name(out)
+    outputs = Outputs(
+        interval=interval,
+        explain=explain,
+        decide=decide,
+        precision=precision,
+        reasons=reasons,
+        coverage=coverage,
+        top=top,
+        embed=embed,
+    )
     predictions = predict_file(
         model,
         data,
@@ -68,8 +107,8 @@ def predict(
         keep=keep or (),
         positive=positive,
         threshold=threshold,
-        interval=interval,
-        explain=explain,
+        outputs=outputs,
+        costs=cost or (),
     )
     if out is not None:
         tell(f"Wrote {counted(write_table(predictions, out), 'prediction')} to {out}.")

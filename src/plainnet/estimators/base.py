@@ -34,10 +34,12 @@ from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.novelty import warn_of_late_levels
 from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled
+from plainnet.model.embedding import embed
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import History
 from plainnet.parameters.declaring import Parameters
-from plainnet.prediction.predictor import checked, predict_with, tables_of
+from plainnet.prediction.outputs import Outputs
+from plainnet.prediction.predictor import checked, decide_on, predict_sets, predict_with, tables_of
 from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require, warn
@@ -269,6 +271,46 @@ class Estimator(BaseEstimator, Parameters):
         """
         return self._model.target.point_predictions(self._predict_with(Ensemble.predict, X))
 
+    def decide(
+        self,
+        X: Any,
+        precision: float | None = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
+        reasons: int = 0,
+    ) -> pl.DataFrame:
+        """Answer each row or abstain, and say how sure the model is, how unusual the row is, and why.
+
+        Parameters
+        ----------
+        X : as for `predict`
+        precision : float, optional
+            Abstain on the least sure rows, so that about this share of the answers is right.
+        costs : dict of (true class, predicted class) to float, optional
+            Answer with the class of least expected cost. Any other mistake costs 1, and a right answer 0.
+        reasons : int, default=0
+            How many of the cells or words that did most for each answer to name.
+
+        Returns
+        -------
+        polars.DataFrame
+            `prediction`, null where it abstains; `confidence`, the probability of the chosen class, if a row
+            has one class; `unfamiliar`, about 1 for a usual training row and higher for one unlike any; and
+            `reason_1`…, such as "late_60_days is 3".
+        """
+        outputs = Outputs(decide=True, precision=precision, costs=costs, reasons=reasons)
+        outputs.check(self._model, getattr(self, "class_weight", None))
+        with self._encoding():
+            return decide_on(X, self.model_, type(self).__name__, self._forward, outputs)
+
+    def embed(self, X: Any) -> np.ndarray:
+        """(rows, width) float32: a vector for each row, near those of the rows that the model treats alike.
+
+        It is the last hidden layer of the network with most weight. In a model with no hidden layer, it is
+        each feature times the size of its weights.
+        """
+        with self._encoding():
+            return predict_with(embed, X, self._model, type(self).__name__)
+
     def explain(self, X: Any, *, words: bool = False) -> pl.DataFrame:
         """Split each prediction into a contribution for each original column and a `baseline`.
 
@@ -425,6 +467,13 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes): the probability of each class in `classes_`."""
         return self._predict_with(Ensemble.predict, X)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """(rows, classes) booleans: sets of `classes_` that hold the true one for about `coverage` of rows.
+
+        They are as small as can be on average, so one is empty if no class is likely enough.
+        """
+        return self._predict_with(predict_sets, X, coverage)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of `predict_proba`."""

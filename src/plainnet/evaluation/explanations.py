@@ -25,8 +25,13 @@ _VALUES_A_BLOCK = 1 << 21
 _SMALLEST_PROBABILITY = 1e-300
 
 
-def explain(model: Ensemble, table: Table, forward: Forward) -> pl.DataFrame:
-    """A row for each row: the contributions, then `baseline`. Several targets get such a block each."""
+def explain(
+    model: Ensemble, table: Table, forward: Forward, rivals: np.ndarray | None = None
+) -> pl.DataFrame:
+    """A row for each row: the contributions, then `baseline`. Several targets get such a block each.
+
+    Among several classes, `rivals` may stand in for the `leading_classes`.
+    """
     sources, target = Sources(model), model.target
     count = len(sources.names)
     require(count <= MAX_COLUMNS, f"explain takes up to {MAX_COLUMNS:,} columns, and there are {count:,}.")
@@ -35,7 +40,7 @@ def explain(model: Ensemble, table: Table, forward: Forward) -> pl.DataFrame:
         f"Explaining {table.length:,} rows would pass the limit of {MAX_CELLS:,} cells. Use fewer at a time.",
     )
     rows = model.encode(table)
-    rivals = leading_classes(model, rows, forward)
+    rivals = leading_classes(model, rows, forward) if rivals is None else rivals
     if model.record.linear and target.objective.link != "exp" and not target.exposure:  # so parts add up
         parts = _linear_parts(
             model, model.record.linear.feature_means, sources, rows[model.leader.plan], rivals

@@ -17,12 +17,17 @@ _CHARACTERS_A_BLOCK = 2_000_000
 _WORDS_IN_A_CELL = 5
 
 
-def explain_words(model: Ensemble, table: Table, forward: Forward, first_row: int = 0) -> pl.DataFrame:
-    """`row`, `column`, `word` and a contribution for each target, in the order of rows and words."""
+def explain_words(
+    model: Ensemble, table: Table, forward: Forward, first_row: int = 0, rivals: np.ndarray | None = None
+) -> pl.DataFrame:
+    """`row`, `column`, `word` and a contribution for each target, in the order of rows and words.
+
+    `rivals` is as for `explain`.
+    """
     names, target = model.schema.names("text"), model.target
     require(names, "The model reads no text, so there are no words to explain.")
     encoded = model.encode(table)
-    rivals = leading_classes(model, encoded, forward)
+    rivals = leading_classes(model, encoded, forward) if rivals is None else rivals
     whole = explained_scores(target, model.predict_encoded(encoded, forward), rivals)
     found, changes = [], [np.empty((0, target.width))]
     for at, name in enumerate(names):

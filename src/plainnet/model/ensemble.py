@@ -1,7 +1,7 @@
 """A trained model: a weighted mean of members, each with its own plan and layers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
@@ -15,7 +15,9 @@ from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network, perceptron
 from plainnet.model.objectives import Quantiles, SquaredError
+from plainnet.model.prototypes import Prototypes
 from plainnet.model.record import TrainingRecord
+from plainnet.model.reliability import Reliability
 from plainnet.model.target import Target
 from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.wording import either, option
@@ -85,6 +87,8 @@ class Ensemble:
     record: TrainingRecord
     intervals: Intervals | None = None  # for one numeric target, if rows were held out
     normal_intervals: NormalIntervals | None = None  # in their place, for least squares
+    reliability: Reliability = field(default_factory=Reliability)  # of a classifier with one class a row
+    prototypes: Prototypes | None = None  # of the training rows, among `embedding.compact_vectors`
 
     def __post_init__(self) -> None:
         ensure(self.members, "The model has no members.")
@@ -98,6 +102,8 @@ class Ensemble:
             exposed == {(self.target.exposure,) if self.target.exposure else ()},
             "The members do not share their target's exposure.",
         )
+        factors = self.reliability.class_factors
+        ensure(factors is None or len(factors) == len(self.target.labels), "A class has no factor.")
         if summaries := self.record.columns:
             shapes = {values.shape for values in vars(summaries).values()}
             ensure(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")

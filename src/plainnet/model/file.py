@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,7 +19,9 @@ from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
 from plainnet.model.migrations import from_version_1
 from plainnet.model.network import Network
+from plainnet.model.prototypes import Prototypes
 from plainnet.model.record import TrainingRecord
+from plainnet.model.reliability import Reliability
 from plainnet.model.target import Target
 from plainnet.support.errors import InputError
 from plainnet.support.version import __version__
@@ -53,6 +55,8 @@ class _StoredModel:
     members: list[_StoredMember]
     intervals: Intervals | None
     normal_intervals: NormalIntervals | None = None
+    reliability: Reliability = field(default_factory=Reliability)
+    prototypes: Prototypes | None = None
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,8 @@ def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model
     plans = [
         _StoredPlan(tuple(map(without_paths.encoder, plan.encoders)), plan.precision) for plan in model.plans
     ]
-    stored = _StoredModel(
-        model.schema, model.target, plans, networks, members, model.intervals, model.normal_intervals
-    )
+    summaries = model.intervals, model.normal_intervals, model.reliability, model.prototypes
+    stored = _StoredModel(model.schema, model.target, plans, networks, members, *summaries)
     record = without_paths.record(model.record)
     write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, stored, record))
 
@@ -115,7 +118,8 @@ def _ensemble(stored: StoredDocument, file: _ModelFile) -> Ensemble:
         for each in model.members
     )
     record = stored.convert(file.record, TrainingRecord)
-    return Ensemble(model.target, members, record, model.intervals, model.normal_intervals)
+    summaries = model.intervals, model.normal_intervals, model.reliability, model.prototypes
+    return Ensemble(model.target, members, record, *summaries)
 
 
 def _plain(value: Any) -> Any:

@@ -321,7 +321,7 @@ def with_threshold(target: Target, threshold: float | None, pos_label: Any, goal
     """The target with the user's threshold and positive class, where they are given."""
     if pos_label is not None:
         require(target.is_binary, f"{either('pos_label', '--positive')} needs a model of two classes.")
-        positive = cast(Any, _position(target, pos_label))
+        positive = cast(Any, class_number(target, pos_label, either("pos_label", "--positive")))
         # The same decisions as before, now told from the other side.
         flipped = tuple(1 - each for each in target.thresholds) if positive != target.positive_class else None
         target = replace(
@@ -335,15 +335,17 @@ def with_threshold(target: Target, threshold: float | None, pos_label: Any, goal
     return target if threshold is None else replace(cast(Any, target), thresholds=(threshold,) * target.width)
 
 
-def _position(target: Target, label: Any) -> int:
-    """A label from the command line is text, and may differ in case."""
+def class_number(target: Target, label: Any, source: str) -> int:
+    """Its place among the classes. From the command line it is text, and may differ in case.
+
+    `source` names the option that gave it, for a message.
+    """
     written = [str(each) for each in target.labels]
     matches = [at for at, each in enumerate(target.labels) if label in (each, written[at])] or [
         at for at, each in enumerate(written) if each.casefold() == str(label).strip().casefold()
     ]
     require(
         len(matches) == 1,
-        f"{either('pos_label', '--positive')} {label!r} is not one of the model's classes, "
-        f"{listed(written)}.",
+        f"{source} {label!r} is not one of the model's classes, {listed(written)}.",
     )
     return matches[0]

@@ -1,12 +1,13 @@
 """`Predictor`, and what it shares with the estimators."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from plainnet.columns.inputs import conform_table
 from plainnet.columns.table import Table
@@ -14,8 +15,12 @@ from plainnet.datasets.reader import conform_cells
 from plainnet.datasets.scan import TableScan
 from plainnet.encoders.rows import Rows
 from plainnet.evaluation.novelty import warn_if_unlike_training
+from plainnet.model.embedding import embed
 from plainnet.model.ensemble import Ensemble, Forward, Group, numpy_forward
 from plainnet.model.file import read_model
+from plainnet.prediction.columns import as_series, decision_columns
+from plainnet.prediction.decisions import class_sets
+from plainnet.prediction.outputs import Outputs
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require
 
@@ -61,6 +66,20 @@ def predict_with(
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+def decide_on(X: Any, model: Ensemble, name: str, forward: Forward, outputs: Outputs) -> pl.DataFrame:
+    """What `decide` returns for all the rows, given `outputs` that have been checked."""
+    tables = checked(tables_of(X, model, name), model)
+    parts = (decision_columns(model, table, forward, outputs) for table in tables)
+    return pl.concat(pl.DataFrame(as_series(columns, model.target)) for columns in parts)
+
+
+def predict_sets(model: Ensemble, table: Table, coverage: float, forward: Forward) -> np.ndarray:
+    """(rows, classes) booleans, as `predict_set` returns them."""
+    require(coverage is not None, "coverage must lie between 0 and 1, as 0.9 does.")
+    Outputs(coverage=coverage).check(model)
+    return class_sets(model, model.predict(table, forward), coverage)
+
+
 class Predictor:
     """A saved model that only predicts, and so starts quickly and stays small.
 
@@ -77,7 +96,8 @@ class Predictor:
     """
 
     def __init__(self, path: str | PathLike[str], *, download: bool = False) -> None:
-        self._name, _, self._model = read_model(Path(path), download)
+        self._name, parameters, self._model = read_model(Path(path), download)
+        self._class_weight = parameters.get("class_weight")
         self._forward: Forward = GrowingForward()
 
     @property
@@ -95,6 +115,26 @@ class Predictor:
         """(rows, classes): the probability of each class in `classes_`."""
         require(not self._model.target.is_regression, f"A {self._name} predicts numbers, not probabilities.")
         return self._predicted(X)
+
+    def decide(
+        self,
+        X: Any,
+        precision: float | None = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
+        reasons: int = 0,
+    ) -> pl.DataFrame:
+        """`prediction`, `confidence`, `unfamiliar` and `reason_1`…, as from the estimator's `decide`."""
+        outputs = Outputs(decide=True, precision=precision, costs=costs, reasons=reasons)
+        outputs.check(self._model, self._class_weight)
+        return decide_on(X, self._model, self._name, self._forward, outputs)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """(rows, classes) booleans: sets of `classes_` that hold the true one for `coverage` of rows."""
+        return predict_with(predict_sets, X, self._model, self._name, coverage, self._forward)
+
+    def embed(self, X: Any) -> np.ndarray:
+        """(rows, width) float32: a vector for each row, as from the estimator's `embed`."""
+        return predict_with(embed, X, self._model, self._name)
 
     def _predicted(self, X: Any) -> np.ndarray:
         return predict_with(Ensemble.predict, X, self._model, self._name, self._forward)

@@ -18,7 +18,9 @@ from plainnet.evaluation.novelty import warn_of_unknown_levels
 from plainnet.io.images.files import MAX_FILE_PIXELS, Photo, count_pixels, decode_files
 from plainnet.io.names import match_names
 from plainnet.model.file import read_model
-from plainnet.prediction.columns import Columns, prediction_columns
+from plainnet.model.target import Label
+from plainnet.prediction.columns import ONLY_PREDICTIONS, Columns, prediction_columns
+from plainnet.prediction.outputs import Outputs
 from plainnet.support.errors import InputError, PlainnetWarning, require
 
 MAX_EXPLAINED_ROWS = 20  # each takes hundreds of predictions, during which its worker answers no one else
@@ -35,10 +37,31 @@ class RequestError(Exception):
         self.status, self.row, self.column = status, row, column
 
 
+class _Cost(msgspec.Struct, forbid_unknown_fields=True):
+    true: Label
+    predicted: Label
+    cost: float
+
+
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
     rows: list[msgspec.Raw]  # unparsed, until they have been counted
     interval: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     explain: bool = False
+    decide: bool = False
+    precision: float | None = None
+    costs: list[_Cost] | None = None
+    reasons: int = 0
+    coverage: float | None = None
+    top: int | None = None
+    embed: bool = False
+
+    def outputs(self) -> Outputs:
+        options = msgspec.structs.asdict(self)
+        del options["rows"]
+        if self.costs is not None:
+            options["costs"] = {(entry.true, entry.predicted): entry.cost for entry in self.costs}
+            require(len(options["costs"]) == len(self.costs), "costs has a pair of classes twice.")
+        return Outputs(**options)
 
 
 _BODY, _ROW = msgspec.json.Decoder(_Body), msgspec.json.Decoder(dict[str, Any])
@@ -46,7 +69,8 @@ _BODY, _ROW = msgspec.json.Decoder(_Body), msgspec.json.Decoder(dict[str, Any])
 
 class Service:
     def __init__(self, path: str | PathLike[str], max_rows: int, max_bytes: int) -> None:
-        self.name, _, self.model = read_model(Path(path))
+        self.name, parameters, self.model = read_model(Path(path))
+        self._class_weight = parameters.get("class_weight")
         self.max_rows, self.max_bytes, self._forward = max_rows, max_bytes, fused_forward()
         schema = self.model.schema
         require(
@@ -58,14 +82,14 @@ class Service:
 
     def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
         if is_image and self.model.schema.only_images:
-            rows, interval, explain = [{self.names[0]: body}], None, False
+            rows, outputs = [{self.names[0]: body}], ONLY_PREDICTIONS
         else:
-            rows, interval, explain = self._parse(body)
+            rows, outputs = self._parse(body)
         if not rows:
             return {"predictions": []}
 
         def predict(some: Sequence[Row]) -> Columns:
-            return prediction_columns(self.model, self._table(some), self._forward, interval, explain)
+            return prediction_columns(self.model, self._table(some), self._forward, outputs)
 
         with warnings.catch_warnings(record=True, action="ignore") as caught:
             warnings.simplefilter("always", PlainnetWarning)  # they may quote cells, so they go to the client
@@ -81,29 +105,30 @@ class Service:
             else answer
         )
 
-    def _parse(self, text: bytes) -> tuple[list[Row], float | None, bool]:
+    def check(self, outputs: Outputs) -> None:
+        """Raise an `InputError` if this model cannot give them."""
+        require(
+            not (outputs.explain and self.model.schema.image_shape), "The server does not explain images."
+        )
+        outputs.check(self.model, self._class_weight)
+
+    def _parse(self, text: bytes) -> tuple[list[Row], Outputs]:
         try:
             body = _BODY.decode(text)
         except msgspec.ValidationError as error:
             raise RequestError(422, f'The body must be like {{"rows": [{{…}}]}}. {error}.') from None
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise RequestError(400, f"The body is not JSON: {error}.") from None
-        most = min(self.max_rows, MAX_EXPLAINED_ROWS) if body.explain else self.max_rows
+        slow_option = "explain" if body.explain else "reasons" if body.reasons else None
+        most = min(self.max_rows, MAX_EXPLAINED_ROWS) if slow_option else self.max_rows
         if len(body.rows) > most:
-            raise RequestError(
-                422,
-                f"There are {len(body.rows):,} rows, and the limit is "
-                f"{most:,}{' with explain' * body.explain}.",
-            )
+            limit = f"{most:,} with {slow_option}" if slow_option else f"{most:,}"
+            raise RequestError(422, f"There are {len(body.rows):,} rows, and the limit is {limit}.")
         try:
-            require(
-                not (body.explain and self.model.schema.image_shape), "The server does not explain images."
-            )
-            if body.interval is not None:
-                self.model.check_coverage(body.interval)
+            self.check(outputs := body.outputs())
         except InputError as error:
             raise RequestError(422, str(error)) from None
-        return [self._row(number, raw) for number, raw in enumerate(body.rows)], body.interval, body.explain
+        return [self._row(number, raw) for number, raw in enumerate(body.rows)], outputs
 
     def _row(self, number: int, raw: msgspec.Raw) -> Row:
         """The model's own columns, under their own names."""

@@ -1,41 +1,51 @@
 """The last stage of a fit: what held-out predictions settle about acting on the model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.intervals import Intervals, fit_intervals
 from plainnet.model.record import PredictionSummary
+from plainnet.model.reliability import Reliability, fit_reliability
 from plainnet.parameters.checks import Goal
 from plainnet.training.advice import tell_of_positive_class
 from plainnet.training.combiner import Combiner
+from plainnet.training.recipe import Holdout
 from plainnet.training.task import Task
 from plainnet.training.thresholds import meeting_goal
 
 
 @dataclass(frozen=True)
 class Decisions:
-    thresholds: tuple[float, ...] = ()  # that meet the user's goal
+    thresholds: tuple[float, ...] = ()  # the user's own, or those that meet their goal
     intervals: Intervals | None = None  # for one numeric target
     predictions: PredictionSummary | None = None  # against which later ones are checked for drift
+    reliability: Reliability = field(default_factory=Reliability)  # for one class a row
 
     @classmethod
-    def fit(cls, task: Task, combiner: Combiner, goal: Goal | None) -> "Decisions":
+    def fit(cls, task: Task, combiner: Combiner, goal: Goal | None, holdout: Holdout) -> "Decisions":
         target, predicted = task.target, combiner.predicted(task.target)
         tell_of_positive_class(target)
         truth, weights = combiner.held_out[0].answers(target, task.class_weights)
         point_predictions = predicted[:, : len(target.labels) or target.width]
         summary = PredictionSummary.of(point_predictions) if len(predicted) else None
         if goal:
-            return cls(meeting_goal(target, goal, truth, predicted, weights).thresholds, predictions=summary)
+            target = meeting_goal(target, goal, truth, predicted, weights)
+        if target.one_class_a_row:
+            decided = target.decisions(predicted)
+            more_rows = 1 / (1 - holdout.validation_fraction) if holdout.final_members else 1.0
+            reliability = fit_reliability(predicted, decided, truth, weights, task.class_weights, more_rows)
+            return cls(target.thresholds, predictions=summary, reliability=reliability)
         if target.is_regression and target.width == 1:
             lowest = target.objective.lowest if target.error == "deviance" else None
             return cls(intervals=fit_intervals(predicted, truth[:, 0], weights, lowest), predictions=summary)
-        return cls(predictions=summary)
+        return cls(target.thresholds, predictions=summary)
 
     def applied_to(self, model: Ensemble) -> Ensemble:
         target = (
             replace(cast(Any, model.target), thresholds=self.thresholds) if self.thresholds else model.target
         )
         record = replace(model.record, predictions=self.predictions)
-        return replace(model, target=target, intervals=self.intervals, record=record)
+        return replace(
+            model, target=target, intervals=self.intervals, reliability=self.reliability, record=record
+        )

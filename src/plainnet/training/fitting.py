@@ -9,6 +9,7 @@ from plainnet.model.ensemble import Ensemble
 from plainnet.training.advice import advise_on
 from plainnet.training.checkpoints import Checkpoint
 from plainnet.training.choices import Choices
+from plainnet.training.clusters import with_prototypes
 from plainnet.training.combiner import Combiner
 from plainnet.training.decisions import Decisions
 from plainnet.training.features import Features
@@ -48,8 +49,8 @@ def fit(
     runs = Runs.fit(recipe, task, features, runtime, files)
     combiner = Combiner.fit(task.target, recipe, runs)
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
-    decisions = Decisions.fit(task, combiner, choices.target.goal)
-    model = decisions.applied_to(combiner.model(task.target, recipe, runs))
+    decisions = Decisions.fit(task, combiner, choices.target.goal, recipe.holdout)
+    model = with_prototypes(decisions.applied_to(combiner.model(task.target, recipe, runs)), given)
 
     choices.advise_after(data, recipe, features, runs)
     return Fit(with_summaries(model, given.table, fused_forward(runtime.threads)), runs.finished[0].state)

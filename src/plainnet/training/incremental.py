@@ -22,6 +22,7 @@ from plainnet.support.errors import require, warn
 from plainnet.support.seeds import draw_seed
 from plainnet.support.wording import listed
 from plainnet.training.advice import advise_on
+from plainnet.training.clusters import with_prototypes
 from plainnet.training.encoding import as_examples, in_units_of
 from plainnet.training.features import Features, sample_of
 from plainnet.training.fitting import Fit
@@ -121,7 +122,8 @@ def train_warm(data: Dataset, choices: NetworkChoices, runtime: Runtime, earlier
     fitted = earlier
     for _ in range(min(limits, default=_WARM_EPOCHS)):
         fitted = train_on(data, choices, runtime, fitted)
-    return replace(fitted, model=with_summaries(fitted.model, data.table, fused_forward(runtime.threads)))
+    model = with_prototypes(fitted.model, data)
+    return replace(fitted, model=with_summaries(model, data.table, fused_forward(runtime.threads)))
 
 
 def _first_group(data: Dataset, task: Task, choices: NetworkChoices) -> _Group:

@@ -1,5 +1,6 @@
 """What the user asked of a linear model, and the recipe and folds that follow from it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -11,7 +12,7 @@ from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.datasets.units import Units
 from plainnet.encoders.base import CategoricalEncoding, Encodings
 from plainnet.parameters.words import TextEncoding
-from plainnet.support.errors import require
+from plainnet.support.errors import InputError, require
 from plainnet.training.advice import advise_on
 from plainnet.training.choices import Choices
 from plainnet.training.encoding import as_examples
@@ -52,14 +53,19 @@ class LinearChoices(Choices):
 
     def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
         """The split is fixed, so that a linear model has no randomness."""
-        if self.spec.strength is not None and not self.target.goal:
-            return AllRows(1)
-        units = Units.of(data)
-        count = int(units.numbers(data).max()) + 1
-        require(
-            count >= 2 * FOLDS or data.keys, f"Cross-validation needs {2 * FOLDS} different rows or more."
-        )
-        return cross_validation_folds(data, min(FOLDS, count), seed=0, units=units)
+        if self.spec.strength is None or self.target.goal:
+            return _folds_for(data)
+        if data.classes is not None:  # a precision and a coverage are chosen by held-out rows, if any can be
+            with suppress(InputError):
+                return _folds_for(data)
+        return AllRows(1)
+
+
+def _folds_for(data: Dataset) -> Folds:
+    units = Units.of(data)
+    count = int(units.numbers(data).max()) + 1
+    require(count >= 2 * FOLDS or data.keys, f"Cross-validation needs {2 * FOLDS} different rows or more.")
+    return cross_validation_folds(data, min(FOLDS, count), seed=0, units=units)
 
 
 def train_linear_on(

@@ -32,6 +32,7 @@ from plainnet.training.linear.statistics import Method, with_statistics
 from plainnet.training.linear.validation import (
     best_strength_for_least_squares,
     held_out_outputs,
+    rough_held_out_outputs,
     walk_to_best_strength,
 )
 from plainnet.training.progress import Progress
@@ -96,6 +97,8 @@ class LinearSpec(Candidate):
         theta, parts = model.coefficients[int(not job.intercept) :], []
         if self.predicts_held_out:
             parts = held_out_outputs(design, objective, penalty, theta)
+        elif job.target.one_class_a_row:
+            parts = rough_held_out_outputs(design, objective, penalty, theta, job.moments.rows)
         elif job.target.is_regression and job.target.width == 1 and not model.normal_intervals:
             parts = [_errors_for_intervals(job, theta)]
         return LinearRun(

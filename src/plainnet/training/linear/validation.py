@@ -15,6 +15,9 @@ _PATH_LENGTH = 100
 _STRIDE, _MOST_STRIDES = 10**0.5, 16
 _ROUGH = 1e-4  # the share of a loss that is too small to matter in choosing
 _ENOUGH_ROWS, _WORK_FOR_A_FOLD = 5_000, 2e7  # held out in all; in stored values × outputs, over the folds
+_VERY_ROUGH = 1e-2  # as `_ROUGH`, where only the spread of the held-out probabilities matters
+_ENOUGH_FOR_A_SUMMARY = 3_000  # held-out rows
+_ROWS_A_COEFFICIENT, _MOST_ROWS = 200, 20_000  # with so many, a fit does no better on its own rows
 
 
 def _training_rows(design: Design, fold: int) -> Design:
@@ -30,19 +33,22 @@ def _training_rows(design: Design, fold: int) -> Design:
 
 def _held_out(design: Design, fold: int, theta: np.ndarray) -> HeldOut:
     """The fold's rows in the first shard, which is a fair sample, with θ's outputs for them."""
-    first = design.first
-    rows = first.folds[fold].validation
-    rows = rows[first.weights[rows] > 0]
-    outputs = first.outputs(theta if first.intercept else np.vstack([np.zeros(theta.shape[1]), theta]))
-    return HeldOut(rows, outputs[rows], first.targets[rows], first.weights[rows])
+    return _outputs_for(design.first, design.first.folds[fold].validation, theta)
 
 
-def _folds_worth_fitting(design: Design, outputs: int) -> range:
+def _outputs_for(problem: Problem, rows: np.ndarray, theta: np.ndarray) -> HeldOut:
+    """θ's, for those of these rows that have any weight."""
+    rows = rows[problem.weights[rows] > 0]
+    outputs = problem.outputs(theta if problem.intercept else np.vstack([np.zeros(theta.shape[1]), theta]))
+    return HeldOut(rows, outputs[rows], problem.targets[rows], problem.weights[rows])
+
+
+def _folds_worth_fitting(design: Design, outputs: int, enough_rows: int = _ENOUGH_ROWS) -> range:
     """The last few, where those hold rows enough to choose by, or where fits are slow."""
     first, count = design.first, len(design.first.folds)
     stored_values = first.dense.size + (0 if first.sparse is None else 10 * first.sparse.nnz)
     work = stored_values * outputs * design.count
-    wanted = min(np.ceil(_ENOUGH_ROWS * count / first.length), np.ceil(_WORK_FOR_A_FOLD / (work + 1)))
+    wanted = min(np.ceil(enough_rows * count / first.length), np.ceil(_WORK_FOR_A_FOLD / (work + 1)))
     return range(max(0, count - int(wanted)), count)
 
 
@@ -55,6 +61,28 @@ def held_out_outputs(
         with warnings.catch_warnings(action="ignore", category=PlainnetWarning):
             theta = optimum(_training_rows(design, fold), objective, penalty, None, start, _ROUGH**2)[0]
         parts.append(_held_out(design, fold, theta))
+    return parts
+
+
+def rough_held_out_outputs(
+    design: Design, objective: Objective, penalty: Penalty, theta: np.ndarray, rows: int
+) -> list[HeldOut]:
+    """As `held_out_outputs`, for a small share of the time that θ, the fit on all these `rows`, took."""
+    first = design.first
+    units = rows if first.groups is None else len(np.unique(first.groups))
+    if units >= _ROWS_A_COEFFICIENT * theta.size:
+        return [_outputs_for(first, np.arange(0, first.length, 1 + first.length // _MOST_ROWS), theta)]
+    if not any(len(fold.validation) for fold in first.folds):
+        return []
+    # Without a penalty, nothing would draw θ back from a held-out row that it had fitted perfectly.
+    start, parts = theta if penalty.strength else None, []
+    for fold in _folds_worth_fitting(design, objective.outputs, _ENOUGH_FOR_A_SUMMARY):
+        training = _training_rows(design, fold)
+        if share := float(training.first.weights.sum() / (first.weights.sum() or 1)):
+            as_strong = replace(penalty, strength=penalty.strength * share)  # for each row
+            with warnings.catch_warnings(action="ignore", category=PlainnetWarning):
+                fitted = optimum(training, objective, as_strong, None, start, _VERY_ROUGH)[0]
+            parts.append(_held_out(design, fold, fitted))
     return parts
 
 
