@@ -4,6 +4,7 @@ from .datasets.reading import read_table as read_table
 from .datasets.scan import scan_table as scan_table
 from .estimators.blend import BlendClassifier as BlendClassifier
 from .estimators.blend import BlendRegressor as BlendRegressor
+from .estimators.forecaster import Forecaster as Forecaster
 from .estimators.linear import LinearRegression as LinearRegression
 from .estimators.linear import LogisticRegression as LogisticRegression
 from .estimators.linear import SoftmaxRegression as SoftmaxRegression

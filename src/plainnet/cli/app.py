@@ -11,6 +11,7 @@ from plainnet.cli.evaluate import evaluate
 from plainnet.cli.export import export
 from plainnet.cli.fetch import fetch
 from plainnet.cli.fit import fit
+from plainnet.cli.forecast import forecast
 from plainnet.cli.help import GroupedCommand
 from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
@@ -51,6 +52,7 @@ def _plainnet(
 app.command(cls=GroupedCommand)(fit)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(forecast)
 app.command()(inspect)
 app.command()(drift)
 app.command()(fetch)

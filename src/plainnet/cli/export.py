@@ -22,7 +22,7 @@ def export(
     """Write a model as ONNX, with its preprocessing inside."""
     check_output(out, [model])
 
-    from plainnet.estimators.loading import load
+    from plainnet.estimators.loading import load_estimator
 
-    load(model).to_onnx(out, interval)
+    load_estimator(model).to_onnx(out, interval)
     tell(f"Wrote {out}. In ONNX Runtime it agrees with predict.")

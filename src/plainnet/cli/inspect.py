@@ -88,11 +88,31 @@ def _inspect_images(path: Path, as_json: bool) -> None:
         show_table(["class", "images"], sorted(Counter(found.labels.tolist()).items()), right=[1])
 
 
+def _inspect_forecaster(forecaster: Any, as_json: bool) -> None:
+    from plainnet.forecasting.results import describe_layout
+
+    about, candidates = describe_layout(forecaster.model_.layout), forecaster.candidates_
+    if as_json:
+        show_json({"model": type(forecaster).__name__, **about, "candidates": candidates.to_dicts()})
+        return
+    horizon = counted(about["horizon"], "step")
+    show(
+        f"Forecaster for {listed(about['targets'])}, with a step {about['frequency']}, and {horizon} ahead\n"
+    )
+    show_table(["column", "type", "role", "written"], [list(column.values()) for column in about["columns"]])
+    show()
+    rows = [[name, *map(figure, figures)] for name, *figures in candidates.rows()]
+    show_table(["candidate", "loss", "weight in the median", "in the mean"], rows, right=[1, 2, 3])
+
+
 def _inspect_model(path: Path, as_json: bool) -> None:
     from plainnet.columns.table import written_as
     from plainnet.estimators.loading import load
 
     estimator = load(path)
+    if hasattr(estimator, "forecast"):
+        _inspect_forecaster(estimator, as_json)
+        return
     schema, target = estimator.model_.schema, estimator.model_.target
     classes = None if target.is_regression else estimator.classes_.tolist()
     settings, candidates = _settings(estimator), estimator.model_.record.candidates

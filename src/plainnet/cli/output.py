@@ -5,7 +5,7 @@ import json
 import logging
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from plainnet.support.errors import PlainnetWarning, logger
 from plainnet.support.terminal import figure, inert, show_table
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from plainnet.model.target import Target
 
 
@@ -22,6 +24,18 @@ def show(text: str = "") -> None:
 
 def tell(text: str) -> None:
     print(inert(text), file=sys.stderr)
+
+
+def show_csv(chunks: Iterable["pl.DataFrame"]) -> None:
+    """One table as CSV: in UTF-8 if it is piped, and with no control characters on a terminal."""
+    from plainnet.io.writing import csv_text
+
+    for number, table in enumerate(chunks):
+        text = csv_text(table, header=not number)
+        if sys.stdout.isatty():
+            sys.stdout.write(inert(text))
+        else:
+            sys.stdout.buffer.write(text.encode())
 
 
 def show_json(result: Mapping[str, Any]) -> None:

@@ -1,13 +1,12 @@
 """`plainnet predict`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from plainnet.cli.options import Data, Model, reading_flags, stream_flags, with_flags
-from plainnet.cli.output import inert, tell
+from plainnet.cli.output import show_csv, tell
 from plainnet.io.options import ReadOptions, Streaming
 from plainnet.support.errors import require
 from plainnet.support.files import check_output
@@ -83,7 +82,7 @@ def predict(
     require(interval is None or 0 < interval < 1, "--interval must be above 0 and below 1, as 0.9 is.")
 
     from plainnet.api.predicting import predict_file
-    from plainnet.io.writing import check_table_name, csv_text, write_table
+    from plainnet.io.writing import check_table_name, write_table
     from plainnet.prediction.outputs import Outputs
 
     if out is not None:
@@ -113,9 +112,4 @@ def predict(
     if out is not None:
         tell(f"Wrote {counted(write_table(predictions, out), 'prediction')} to {out}.")
         return
-    for number, table in enumerate(predictions):
-        text = csv_text(table, header=not number)
-        if sys.stdout.isatty():
-            sys.stdout.write(inert(text))
-        else:
-            sys.stdout.buffer.write(text.encode())
+    show_csv(predictions)

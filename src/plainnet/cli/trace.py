@@ -105,13 +105,13 @@ def _saved(model: Path, data: Path | None, row: int, targets: list[str], reading
     import numpy as np
 
     from plainnet.datasets.files import load_for_scoring
-    from plainnet.estimators.loading import load
+    from plainnet.estimators.loading import load_estimator
     from plainnet.evaluation.scored import expected_by
     from plainnet.teaching.trace_cases import fitted_case
 
     if data is None:
         raise InputError("A saved model needs a row to learn from: plainnet trace MODEL DATA --row N.")
-    estimator = load(model)
+    estimator = load_estimator(model)
     labelled = load_for_scoring(data, reading, expected_by(estimator.model_, targets))
     require(row <= len(labelled.y), f"There is no row {row:,}: {data} has {len(labelled.y):,} with a target.")
     chosen = labelled.take(np.array([row - 1]))

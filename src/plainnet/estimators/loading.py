@@ -15,7 +15,7 @@ from plainnet.estimators.linear import (
     SoftmaxRegression,
 )
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
-from plainnet.model.file import read_model
+from plainnet.model.file import FORECASTER, OpenedFile
 from plainnet.support.errors import require
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
@@ -44,7 +44,21 @@ def load(path: str | PathLike[str], *, download: bool = False) -> Any:
         Fetch the model's pretrained encoder from the Hugging Face Hub now, if it is not on this machine.
         Without this, neither opening the model nor using it makes any request.
     """
-    name, parameters, model = read_model(Path(path), download)
+    file = OpenedFile(Path(path))
+    if file.estimator == FORECASTER:
+        from plainnet.estimators.forecaster import Forecaster
+
+        return Forecaster._from_file(file)
+    return _estimator_of(file, download)
+
+
+def load_estimator(path: Path) -> Any:
+    """As `load`, for a job that needs a model of rows. A forecaster is refused."""
+    return _estimator_of(OpenedFile(path), download=False)
+
+
+def _estimator_of(file: OpenedFile, download: bool) -> Any:
+    path, name, parameters, model = file.path, file.estimator, file.parameters, file.ensemble(download)
     require(name in _ESTIMATORS, f"{path} holds a {name!r}, which this plainnet does not have.")
     estimator = _ESTIMATORS[name]()
     require(

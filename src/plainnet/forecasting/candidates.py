@@ -1,7 +1,8 @@
 """The candidates of a forecaster: statistical methods, and networks that are trained by the ordinary fit."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+import warnings
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from plainnet.forecasting.calendar import Cycle
 from plainnet.forecasting.inputs import (
     FARTHEST_JUMP,
     Inputs,
-    as_multiples,
     change_inputs,
     level_inputs,
     linear_inputs,
@@ -22,7 +22,7 @@ from plainnet.forecasting.kernels.smoothing import intermittent, smoothed
 from plainnet.forecasting.panel import Panel, Windows
 from plainnet.forecasting.sampling import training_windows
 from plainnet.model.ensemble import Ensemble
-from plainnet.support.errors import ensure
+from plainnet.support.errors import PlainnetWarning, ensure
 from plainnet.training.choices import Choices
 from plainnet.training.fitting import fit
 from plainnet.training.network_choices import seeded
@@ -53,7 +53,7 @@ class Spec:
     method: Method
     window: int = 0  # steps of history that a network of all steps reads
     cycles: tuple[Cycle, ...] = ()
-    loss: Literal["absolute_error", "squared_error", "poisson"] = "squared_error"
+    loss: Literal["absolute_error", "squared_error"] = "squared_error"
 
     def __post_init__(self) -> None:
         ensure(0 <= self.window <= 10_000, "A window's length is impossible.")
@@ -65,8 +65,7 @@ class Spec:
     def inputs(self, windows: Windows, steps: np.ndarray) -> Inputs:
         """`steps`, (windows, count), are the steps ahead that get a row, if the network takes one at a time."""
         if self.method == "steps":
-            inputs = step_inputs(windows, steps, self.cycles)
-            return as_multiples(inputs) if self.loss == "poisson" else inputs
+            return step_inputs(windows, steps, self.cycles)
         if self.method == "linear":
             return linear_inputs(windows, self.window)
         return (level_inputs if self.method == "levels" else change_inputs)(windows, self.window, self.cycles)
@@ -140,12 +139,10 @@ def fit_candidate(spec: Spec, panel: Panel, budget: Budget, seed: int, runtime: 
         data = data.take(np.flatnonzero(~is_empty))
     recipe = _network_recipe(spec, data.rows, budget.passes * most_rows, budget.members)
     choices = _WindowChoices(target=TargetOptions(loss=spec.loss), given=seeded(recipe, seed))
-    model = fit(data, choices, runtime).model
-    # The summaries of the training rows serve drift and explanations of a table, and a forecaster has neither.
-    summaries: dict[str, Any] = dict.fromkeys(
-        ["columns", "distributions", "predictions", "training_predictions"]
-    )
-    return Candidate(spec, replace(model, record=replace(model.record, **summaries)))
+    with warnings.catch_warnings(
+        action="ignore", category=PlainnetWarning
+    ):  # they would name our own columns
+        return Candidate(spec, fit(data, choices, runtime).model)
 
 
 def _network_recipe(spec: Spec, rows: int, row_passes: int, members: int) -> Recipe:
@@ -164,13 +161,17 @@ def _network_recipe(spec: Spec, rows: int, row_passes: int, members: int) -> Rec
         members=members,
         keep_best=False,
         start_at_prior=False,
+        numeric_encoding="robust",
+        rank_crowded=False,
         categorical_encoding="embedding",
         embedding_width=4,
         level_start=0.3,
         category_dropout=0.1,
     )
     if spec.method == "linear":
-        return recipe.changed(hidden_layer_sizes=(), optimizer="adamw", weight_decay=0.0, members=1)
+        return recipe.changed(
+            hidden_layer_sizes=(), numeric_encoding="zscore", optimizer="adamw", members=1, weight_decay=0.0
+        )
     return recipe
 
 
@@ -188,3 +189,7 @@ class _WindowChoices(Choices):
 
     def advise_before(self, data: Dataset) -> None:
         """The rows are our own, so there is nothing to tell the user of them."""
+
+    def summarised(self, model: Ensemble, data: Dataset, runtime: Runtime) -> Ensemble:
+        """Windows are never checked for drift, so none is summarised."""
+        return model

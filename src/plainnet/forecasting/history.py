@@ -15,7 +15,7 @@ from plainnet.forecasting.timeline import Timeline
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted, number, option
 
-_MOST_POINTS_A_ROW, _MOST_POINTS_ANYHOW = 30, 20_000_000
+_MOST_POINTS_A_ROW, _MOST_POINTS_ANYHOW = 30, 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,10 @@ class History:
             return self
         timeline = self.timeline.of_series(self._series_with(keep))
         return History(self.layout, self.records.where(keep), timeline, self.steps[keep])
+
+    def read_by(self, layout: Layout) -> "History":
+        """The same rows under another layout, which has the same steps."""
+        return replace(self, layout=layout, timeline=replace(self.timeline, frequency=layout.frequency))
 
     def _series_with(self, rows: np.ndarray) -> np.ndarray:
         """(series,): whether each has a row that the mask marks."""
@@ -129,7 +133,7 @@ class History:
         del has_value
         starts = np.append(0, np.cumsum(ends - first_steps + layout.horizon))
         require(
-            starts[-1] <= max(_MOST_POINTS_ANYHOW, _MOST_POINTS_A_ROW * len(self.steps)),
+            (ends - first_steps).sum() <= max(_MOST_POINTS_ANYHOW, _MOST_POINTS_A_ROW * len(self.steps)),
             f"With a step {layout.frequency}, {counted(len(self.steps), 'row')} would spread over "
             f"{starts[-1]:,} steps, which is too many. Look for a wrong date in {layout.time.name!r}, or "
             "sum the rows by a longer period.",
@@ -193,3 +197,15 @@ def with_known_values(panel: Panel, points: np.ndarray, known: Mapping[str, Valu
             columns[name] = changed = values.copy()
             changed[points] = known[name]
     return replace(panel, known=columns)
+
+
+def made_up_history(layout: Layout) -> History:
+    """One series of one row, in which every column but the target is empty."""
+    no_level = pl.Series([None], dtype=pl.String)
+    columns: dict[str, Values] = {
+        column.name: no_level if column.type == "category" else np.array([np.nan]) for column in layout.inputs
+    }
+    zero = np.zeros(1, np.int64)
+    columns[layout.target.name] = np.ones(1)
+    records = Records(pl.DataFrame(), pl.DataFrame(), zero, zero, columns, pl.Null())
+    return History(layout, records, Timeline.of(layout.frequency, zero, zero), zero)

@@ -112,16 +112,6 @@ def step_inputs(windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...]) 
     return Inputs(_table(numbers, categories | _window_categories(of_row)), level, scale)
 
 
-def as_multiples(inputs: Inputs) -> Inputs:
-    """The same table, for a network whose outputs are positive: multiples of the window's level.
-
-    A series that has been constant, or whose level is below 0, keeps its level as the baseline.
-    """
-    has_multiples = (inputs.scales > 0) & (inputs.baselines >= 0)
-    sizes = np.where(has_multiples, inputs.baselines + inputs.scales, 0.0)
-    return Inputs(inputs.table, np.where(has_multiples, 0.0, inputs.baselines), sizes)
-
-
 def _level_steps(windows: Windows, fewest: int = 1) -> int:
     """How many of the last steps make a window's level: a season, if that is short."""
     season, horizon = windows.panel.season, windows.panel.horizon

@@ -1,13 +1,11 @@
 """What a forecaster expects of a history: its columns by role, and how often it has a row."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from plainnet.columns.schema import Column
 from plainnet.forecasting.frequency import Frequency
+from plainnet.parameters.words import Skipped
 from plainnet.support.errors import ensure
-
-Skipped = Literal["missing", "zero"]  # what a date with no row means
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Layout:
     ]  # they describe a series. A column of `series` is one if series share its levels
     frequency: Frequency
     horizon: int
-    skipped: Skipped
+    skipped: Skipped  # what a date with no row means
     may_be_empty: tuple[
         str, ...
     ]  # the known columns that had gaps in training, as one of holidays' names has

@@ -14,20 +14,45 @@ from plainnet.datasets.reading import Cells
 from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
 from plainnet.forecasting.clock import on_the_timeline, wall_clock
 from plainnet.forecasting.frequency import Frequency, find_frequency, find_open_slots, find_season
-from plainnet.forecasting.layout import Layout, Roles, Skipped
+from plainnet.forecasting.history import History
+from plainnet.forecasting.layout import Layout, Roles
 from plainnet.forecasting.panel import Values
 from plainnet.forecasting.records import Records
 from plainnet.forecasting.timeline import Timeline
 from plainnet.io.limits import check_columns
 from plainnet.io.names import find_name, match_names
-from plainnet.support.errors import notice, require
-from plainnet.support.wording import listed, option
+from plainnet.parameters.words import Skipped
+from plainnet.support.errors import notice, require, warn
+from plainnet.support.wording import counted, listed, option
 
 _MOST_INTERVALS = 200_000  # that the frequency is found from
 _FEWEST_NEIGHBOURS = 0.05  # the share of the rows that must follow another by one step
 
 
-def type_records(cells: Cells, roles: Roles) -> tuple[Roles, dict[str, Column], Records]:
+def training_history(cells: Cells, roles: Roles, horizon: int, skipped: Skipped | None) -> History:
+    """The training rows, with the layout that they show. If `skipped` is None, the user has not said."""
+    roles, columns, records = _type_records(cells, roles)
+    history = History.of(records, _learn_layout(records, roles, columns, horizon, skipped or "missing"))
+    if skipped is None and (count := history.skipped_steps):
+        warn(
+            f"The series have a step {history.layout.frequency}, and {counted(count, 'step')} with no row. Such a "
+            f"step is read as not recorded. If it means that {roles.target!r} was 0, pass "
+            f"{option('skipped', 'zero')}. {option('skipped', 'missing')} confirms this reading."
+        )
+    return history
+
+
+def relearnt(history: History) -> History:
+    """A part of a history, with a layout that owes nothing to the values of the rest."""
+    layout = history.layout
+    series, known = (tuple(column.name for column in columns) for columns in (layout.series, layout.known))
+    roles = Roles(layout.time.name, layout.target.name, series, known)
+    columns = {column.name: column for column in (layout.time, layout.target, *layout.inputs)}
+    learnt = _learn_layout(history.records, roles, columns, layout.horizon, layout.skipped, layout.frequency)
+    return history.read_by(learnt)
+
+
+def _type_records(cells: Cells, roles: Roles) -> tuple[Roles, dict[str, Column], Records]:
     """The roles under the data's own names, each usable column's description, and the rows."""
     names = cells.frame.names
     check_columns(len(names))
@@ -79,11 +104,18 @@ def _is_usable(typed: Typed) -> bool:
     return not reason
 
 
-def learn_layout(
-    records: Records, roles: Roles, columns: Mapping[str, Column], horizon: int, skipped: Skipped
+def _learn_layout(
+    records: Records,
+    roles: Roles,
+    columns: Mapping[str, Column],
+    horizon: int,
+    skipped: Skipped,
+    frequency: Frequency | None = None,
 ) -> Layout:
+    """`columns` describe those that are usable. The `frequency` is found from the times, unless it is given."""
     values = np.asarray(records.columns[roles.target])
     require(not np.isnan(values).all(), f"The target {roles.target!r} has only gaps.")
+    frequency = frequency or _learn_frequency(records, columns[roles.time], skipped)
     named = {roles.time, roles.target, *roles.series, *roles.known}
     others = [name for name in columns if name not in named and _varies(records.columns[name])]
     static = [name for name in others if _is_constant_in_series(records, records.columns[name])]
@@ -100,7 +132,7 @@ def learn_layout(
         known=described(roles.known),
         past=described([name for name in others if name not in static]),
         static=described([*shared, *static]),
-        frequency=_learn_frequency(records, columns[roles.time], values, skipped),
+        frequency=_with_season(frequency, records, values),
         horizon=horizon,
         skipped=skipped,
         may_be_empty=tuple(name for name in roles.known if _as_series(records.columns[name]).has_nulls()),
@@ -138,7 +170,7 @@ def _is_constant_in_series(records: Records, values: Values) -> bool:
     return len(records.starts) > 2 and not (changes & (series[1:] == series[:-1])).any()
 
 
-def _learn_frequency(records: Records, time: Column, values: np.ndarray, skipped: Skipped) -> Frequency:
+def _learn_frequency(records: Records, time: Column, skipped: Skipped) -> Frequency:
     pairs = np.flatnonzero(records.follows & (records.times[1:] > records.times[:-1]))
     if len(pairs) > _MOST_INTERVALS:
         pairs = np.sort(np.random.default_rng(0).choice(pairs, _MOST_INTERVALS))
@@ -158,6 +190,13 @@ def _learn_frequency(records: Records, time: Column, values: np.ndarray, skipped
         f"The times in {time.name!r} are not evenly spaced. Sum or average the rows by period first. If a "
         f"time with no row means 0, pass {option('skipped', 'zero')}.",
     )
-    if frequency.unit == "number" and not 1800 <= records.times.min() <= records.times.max() <= 2200:  # years
-        return replace(frequency, numbered_season=find_season(records.series, steps, values))
     return frequency
+
+
+def _with_season(frequency: Frequency, records: Records, values: np.ndarray) -> Frequency:
+    """Numbered steps get the season that their values show, unless the numbers are years."""
+    if frequency.unit != "number" or 1800 <= records.times.min() <= records.times.max() <= 2200:
+        return frequency
+    return replace(
+        frequency, numbered_season=find_season(records.series, records.times // frequency.size, values)
+    )

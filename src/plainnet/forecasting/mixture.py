@@ -18,8 +18,9 @@ from plainnet.training.runtime import Runtime
 
 OnProgress = Callable[[float, str], None]  # takes the share of the fit that is done, and what is under way
 
-_VALUES_TO_TRUST_A_NETWORK = 300  # with so many, its prior share is half of a statistical method's
-_SHARE_AS_A_MEAN = 0.1  # of its prior share, which a candidate of the median has in the mean
+# Before any evidence. A network's share rises to 1 with the values that it trains on.
+_PRIOR_SHARES = {"seasonal naive": 0.3, "theta": 3.0, "damped trend": 1.75, "intermittent": 0.2}
+_VALUES_FOR_HALF_A_SHARE = 300
 
 
 @dataclass(frozen=True)
@@ -108,16 +109,13 @@ def _fit_all(
 
 def _standings(specs: Sequence[Spec], trial: Trial, trained_on: Panel) -> tuple[Standing, ...]:
     values = trained_on.lengths.sum()
-    trust = values / (values + _VALUES_TO_TRUST_A_NETWORK)
-    prior = np.array([PRIOR_SHARES.get(spec.method, trust) for spec in specs])
+    trust = values / (values + _VALUES_FOR_HALF_A_SHARE)
+    prior = np.array([_PRIOR_SHARES.get(spec.method, trust) for spec in specs])
+    # The median of sales lies below their mean, so a mean that is to add up takes nothing from a median.
     is_mean = np.array([spec.loss == "squared_error" for spec in specs])
-    median_weights = weigh(trial, prior, power=1)
-    mean_weights = weigh(trial, prior * np.where(is_mean, 1.0, _SHARE_AS_A_MEAN), power=2)
-    losses = trial.losses().tolist() if len(trial.windows) else [None] * len(specs)
+    median_weights, mean_weights = weigh(trial, prior, power=1), weigh(trial, prior * is_mean, power=2)
+    losses = trial.losses(power=1).tolist() if len(trial.windows) else [None] * len(specs)
     return tuple(map(Standing, specs, losses, median_weights.tolist(), mean_weights.tolist()))
-
-
-PRIOR_SHARES = {"seasonal naive": 0.3, "theta": 2.0, "damped trend": 1.5, "intermittent": 0.2}
 
 
 def _with_weight(standings: Sequence[Standing]) -> list[Standing]:

@@ -1,7 +1,8 @@
 """A fitted forecaster as plain data: how it is fitted, and how it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,8 @@ from plainnet.forecasting.mixture import Mixture, OnProgress, fit_mixture
 from plainnet.forecasting.questions import Questions
 from plainnet.forecasting.records import Records, read_columns
 from plainnet.parameters.words import Effort
-from plainnet.support.errors import InputError, require
-from plainnet.support.wording import counted, listed
+from plainnet.support.errors import require
+from plainnet.support.wording import either, listed, option
 from plainnet.training.runtime import Runtime
 
 
@@ -29,7 +30,7 @@ class ForecastModel:
         cls, history: History, effort: Effort, seed: int, runtime: Runtime, show: OnProgress
     ) -> "ForecastModel":
         panel = replace(history, records=without_rare_levels(history.records)).panel()
-        return cls(history.layout, fit_mixture(panel, _floors(history), effort, seed, runtime, show))
+        return cls(history.layout, fit_mixture(panel, floors_of(history), effort, seed, runtime, show))
 
     def read_history(self, cells: Cells) -> History:
         layout = self.layout
@@ -43,20 +44,21 @@ class ForecastModel:
         history: History,
         questions: Questions,
         coverage: float | None = None,
-        quantiles: Sequence[float] = (),
+        quantiles: Iterable[float] | None = None,
         threads: int = 1,
     ) -> pl.DataFrame:
         """The questions' frame, with `prediction`, `median` and the bounds and quantiles that are asked for."""
-        origins = _origins(history, questions)
-        ends = history.own_ends.copy()
+        levels = checked_levels(coverage, quantiles)
+        origins, ends = questions.origins, history.own_ends.copy()
         np.maximum.at(ends, questions.series, origins)
         panel = history.panel(ends)
         first_steps = panel.first_steps[questions.series]
         points = panel.starts[questions.series] + questions.steps - first_steps
         panel = with_known_values(panel, points, questions.known)
-        _, first_rows, window_of_row = np.unique(points - questions.steps + origins, True, True)
+        origin_points = points - questions.steps + origins
+        _, first_rows, window_of_row = np.unique(origin_points, return_index=True, return_inverse=True)
         windows = panel.windows(questions.series[first_rows], (origins - first_steps)[first_rows])
-        floors = _floors(history)
+        floors = floors_of(history)
         forecast = self.mixture.forecast(windows, floors, threads)
         cells = window_of_row, questions.steps - origins
         medians, spreads = forecast.medians[cells], forecast.spreads[cells]
@@ -68,16 +70,33 @@ class ForecastModel:
             )
             return np.where(is_whole, values.round(), values) + 0.0  # which turns -0.0 into 0.0
 
-        columns = {"prediction": forecast.means[cells], "median": quantile(0.5)}
-        if coverage is not None:
-            columns |= {"lower": quantile((1 - coverage) / 2), "upper": quantile((1 + coverage) / 2)}
-        columns |= {f"quantile_{level}": quantile(level) for level in quantiles}
+        columns = {"prediction": forecast.means[cells]} | {
+            name: quantile(level) for name, level in levels.items()
+        }
         taken = sorted(columns.keys() & set(questions.frame.columns))
         require(not taken, f"A forecast has a column {listed(taken)} of its own. Rename that of the data.")
         return questions.frame.with_columns(**columns)
 
 
-def _floors(history: History) -> np.ndarray:
+def checked_levels(coverage: float | None, quantiles: Iterable[float] | None) -> dict[str, float]:
+    """Each column of a forecast that is a quantile, with its level."""
+    levels = {"median": 0.5}
+    if coverage is not None:
+        name = either("coverage", "--interval")
+        require(_is_share(coverage), f"{name} must lie between 0 and 1, as 0.8 does, not {coverage!r}.")
+        levels |= {"lower": (1 - coverage) / 2, "upper": (1 + coverage) / 2}
+    if quantiles is not None:
+        for level in quantiles if isinstance(quantiles, Iterable) else [quantiles]:
+            require(_is_share(level), f"{option('quantiles')} must lie between 0 and 1, not {level!r}.")
+            levels[f"quantile_{level:.10g}"] = float(level)
+    return levels
+
+
+def _is_share(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < 1
+
+
+def floors_of(history: History) -> np.ndarray:
     """(series,): 0 if neither training nor that series' history had a negative value. Else minus infinity."""
     has_negatives = np.logical_or.reduceat(history.values < 0, history.records.starts[:-1])
     return np.where(has_negatives | (not history.layout.is_never_negative), -np.inf, 0.0)
@@ -89,24 +108,3 @@ def _are_whole(history: History) -> np.ndarray:
         history.values > np.floor(history.values), history.records.starts[:-1]
     )
     return ~has_fractions & history.layout.is_whole
-
-
-def _origins(history: History, questions: Questions) -> np.ndarray:
-    """(rows,): the step from which each row is forecast.
-
-    It is the end of the row's series. A series that lacks its last rows may also be forecast from the end of
-    the whole history, as if those were gaps.
-    """
-    horizon, own_ends = history.layout.horizon, history.own_ends[questions.series]
-    origins = np.where(questions.steps < own_ends + horizon, own_ends, history.end)
-    is_outside = (questions.steps < origins) | (questions.steps >= origins + horizon)
-    if is_outside.any():
-        row = is_outside.argmax()
-        series, step = questions.series[row], questions.steps[row]
-        first, last = history.times(np.array([series] * 2), own_ends[row] + np.array([0, horizon - 1]))
-        raise InputError(
-            f"The future has {counted(int(is_outside.sum()), 'row')} outside the horizon of "
-            f"{counted(horizon, 'step')}, such as that for {history.name_of(series, step)}. The history "
-            f"allows forecasts from {first} to {last}. Remove those rows, or give the history that precedes them."
-        )
-    return origins

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from plainnet.forecasting.clock import on_the_timeline
 from plainnet.forecasting.history import History
 from plainnet.forecasting.panel import Values
 from plainnet.forecasting.records import (
+    as_cells,
     as_values,
     given_column,
     name_series,
@@ -20,9 +22,8 @@ from plainnet.forecasting.records import (
 )
 from plainnet.io.names import match_names
 from plainnet.support.errors import InputError, require
-from plainnet.support.wording import counted, either, listed
+from plainnet.support.wording import counted, listed, option
 
-_FILL_IN = ("`future_rows` gives the rows to fill in.", "It has a row for each series and date to forecast.")
 _NUMBER = "\0 series"  # a name that no column has
 
 
@@ -30,6 +31,7 @@ _NUMBER = "\0 series"  # a name that no column has
 class Questions:
     series: np.ndarray  # (rows,), as the history numbers them
     steps: np.ndarray  # (rows,)
+    origins: np.ndarray  # (rows,): the first step of the window that each is forecast from
     frame: pl.DataFrame  # their series' columns and their time, as the user has them
     known: Mapping[str, Values] = field(default_factory=dict)  # (rows,) each
 
@@ -39,14 +41,7 @@ def next_steps(history: History) -> Questions:
     horizon, ends = history.layout.horizon, history.own_ends
     series = np.repeat(np.arange(len(ends)), horizon)
     steps = ends[series] + np.tile(np.arange(horizon), len(ends))
-    return Questions(series, steps, frame_of(history, series, steps))
-
-
-def rows_to_come(history: History, rows: np.ndarray) -> Questions:
-    """These of a history's own rows, with their known values."""
-    series, steps = history.records.series[rows], history.steps[rows]
-    known = {column.name: history.records.columns[column.name][rows] for column in history.layout.known}
-    return Questions(series, steps, frame_of(history, series, steps), known)
+    return Questions(series, steps, ends[series], frame_of(history, series, steps))
 
 
 def frame_of(history: History, series: np.ndarray, steps: np.ndarray) -> pl.DataFrame:
@@ -54,28 +49,50 @@ def frame_of(history: History, series: np.ndarray, steps: np.ndarray) -> pl.Data
     return pl.DataFrame([*(column.gather(series) for column in labels), history.times(series, steps)])
 
 
-def default_questions(history: History) -> Questions:
-    """With no `future`, the known columns can come only from rows after the last value of the target."""
+def future_frame(history: History) -> pl.DataFrame:
+    """The rows of `next_steps`, with the known columns empty for the user to fill in."""
+    types = {
+        column.name: pl.String if column.type == "category" else pl.Float64 for column in history.layout.known
+    }
+    return next_steps(history).frame.with_columns(
+        pl.lit(None, dtype).alias(name) for name, dtype in types.items()
+    )
+
+
+def has_future(history: History) -> bool:
+    """Whether a forecast needs no `future`: no column is known in advance, or the history's rows run on."""
+    return not history.layout.known or bool((history.steps >= history.end).any())
+
+
+def questions_for(history: History, future: Any) -> Questions:
+    """What to forecast. `future` is the user's frame or file, or None."""
     layout = history.layout
+    if future is not None:
+        return _read_questions(history, as_cells(future, "future"))
     if not layout.known:
         return next_steps(history)
+    # The known columns can then come only from rows after the last value of the target.
     is_to_come = (history.steps >= history.end) & (history.steps < history.end + layout.horizon)
     require(
         is_to_come.any(),
         f"A forecast needs the future of {listed([column.name for column in layout.known])}. Give it as "
-        f"{either('future', '--future')}. {either(*_FILL_IN)}",
+        f"{option('future')}. {_how_to_fill_in()}",
     )
-    return _complete(history, rows_to_come(history, np.flatnonzero(is_to_come)))
+    rows = np.flatnonzero(is_to_come)
+    series, steps = history.records.series[rows], history.steps[rows]
+    known = {column.name: history.records.columns[column.name][rows] for column in layout.known}
+    frame = frame_of(history, series, steps)
+    return _complete(history, Questions(series, steps, _origins(history, series, steps), frame, known))
 
 
-def read_questions(history: History, future: Cells) -> Questions:
+def _read_questions(history: History, future: Cells) -> Questions:
     """The rows of the user's `future`, in their own order."""
     layout = history.layout
     columns = [*layout.series, layout.time, *layout.known]
     try:
         match_names([column.name for column in columns], future.frame.names)
     except InputError as error:
-        raise InputError(f"The future lacks a column. {error} {either(*_FILL_IN)}") from None
+        raise InputError(f"The future lacks a column. {error} {_how_to_fill_in()}") from None
     typed = read_columns(future, columns)
     given = pl.DataFrame([given_column(future, column.name) for column in layout.series])
     series = np.zeros(future.frame.length, np.int64)
@@ -96,7 +113,7 @@ def read_questions(history: History, future: Cells) -> Questions:
     )
     frame = pl.DataFrame([*given, time_cells if is_typed else history.times(series, steps)])
     known = {column.name: as_values(column.name, typed[column.name]) for column in layout.known}
-    questions = Questions(series, steps, frame, known)
+    questions = Questions(series, steps, _origins(history, series, steps), frame, known)
     _require_distinct(history, questions)
     return _complete(history, questions)
 
@@ -111,6 +128,26 @@ def _find_series(history: History, levels: pl.DataFrame, labels: pl.DataFrame) -
             f"be forecast. The future has {counted(numbers.null_count(), 'row')} of such series. Remove them."
         )
     return numbers.to_numpy().astype(np.int64)
+
+
+def _origins(history: History, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(rows,): the step from which each row is forecast.
+
+    It is the end of the row's series. A series that lacks its last rows may also be forecast from the end of
+    the whole history, as if those were gaps.
+    """
+    horizon, own_ends = history.layout.horizon, history.own_ends[series]
+    origins = np.where(steps < own_ends + horizon, own_ends, history.end)
+    is_outside = (steps < origins) | (steps >= origins + horizon)
+    if is_outside.any():
+        row = is_outside.argmax()
+        first, last = history.times(np.array([series[row]] * 2), own_ends[row] + np.array([0, horizon - 1]))
+        raise InputError(
+            f"The future has {counted(int(is_outside.sum()), 'row')} outside the horizon of "
+            f"{counted(horizon, 'step')}, such as that for {history.name_of(series[row], steps[row])}. The history "
+            f"allows forecasts from {first} to {last}. Remove those rows, or give the history that precedes them."
+        )
+    return origins
 
 
 def _require_distinct(history: History, questions: Questions) -> None:
@@ -131,3 +168,7 @@ def _complete(history: History, questions: Questions) -> Questions:
                 f"such as that for {history.name_of(questions.series[first], questions.steps[first])}. Fill it in."
             )
     return questions
+
+
+def _how_to_fill_in() -> str:
+    return f"{option('future_rows')} gives the rows to fill in."

@@ -9,7 +9,9 @@ from scipy.special import log_softmax, softmax
 
 from plainnet.forecasting.panel import Windows
 
-_PRIOR_STRENGTH = 6.0  # in log likelihood: how hard the weights are drawn to their prior shares
+_NEAR_TIE = 0.25  # an error that is higher than the best by this share divides a prior share by e
+_EVIDENCE_TO_DISMISS = 10  # with so few separate errors, only half of that is done
+_PRIOR_STRENGTH = 60.0  # in log likelihood: how hard the weights are drawn to their prior shares
 _LEAST_WEIGHT = 0.02  # a candidate with less would only cost time
 _MOST_EVIDENCE = 300  # separate errors. However many series there are, they have all met the same few periods
 _FARTHEST_ERROR = 10  # scales: a window whose errors are larger counts as if they were this large
@@ -50,20 +52,25 @@ class Trial:
         scales = np.maximum(self.windows.scales, typical / _FARTHEST_ERROR)
         return (errors / scales[:, None])[:, self.is_known]
 
-    def losses(self) -> np.ndarray:
-        """(candidates,): the mean absolute scaled error."""
-        return np.abs(self.scaled_errors) @ self.value_weights
+    def losses(self, power: int) -> np.ndarray:
+        """(candidates,): the mean absolute scaled error if the `power` is 1, and the root mean square if 2."""
+        return (np.abs(self.scaled_errors) ** power @ self.value_weights) ** (1 / power)
 
 
 def weigh(trial: Trial, prior: np.ndarray, power: int) -> np.ndarray:
     """(candidates,) weights that minimise the mean error to the `power`: 1 for a median, and 2 for a mean.
 
-    They are drawn towards the `prior` shares, the more so the fewer the held-out values.
+    They are drawn towards the `prior` shares, the more so the fewer the held-out values. Those shares first
+    fall for a candidate that is clearly worse than the best, so only near ties are kept level. A share of 0
+    gets no weight.
     """
-    prior = prior / prior.sum()
     if not len(trial.windows):
-        return prior
-    errors, value_weights = trial.scaled_errors, trial.value_weights
+        return prior / prior.sum()
+    rivals = np.flatnonzero(prior)
+    losses = trial.losses(power)[rivals] + 1e-9
+    clarity = trial.evidence / (trial.evidence + _EVIDENCE_TO_DISMISS)
+    shares = softmax(np.log(prior[rivals]) - clarity * (losses / losses.min() - 1) / _NEAR_TIE)
+    errors, value_weights = trial.scaled_errors[rivals], trial.value_weights
 
     def cost(logits: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log posterior, as if the errors were Laplace's or normal, and its gradient."""
@@ -71,13 +78,12 @@ def weigh(trial: Trial, prior: np.ndarray, power: int) -> np.ndarray:
         mixed = weights @ errors
         loss = value_weights @ np.abs(mixed) ** power + 1e-12
         slopes = errors @ (value_weights * np.sign(mixed) * np.abs(mixed) ** (power - 1)) / loss
-        value = trial.evidence * np.log(loss) / power - _PRIOR_STRENGTH * prior @ log_softmax(logits)
-        gradient = trial.evidence * weights * (slopes - weights @ slopes) - _PRIOR_STRENGTH * (
-            prior - weights
-        )
-        return value, gradient
+        value = trial.evidence * np.log(loss) / power - _PRIOR_STRENGTH * shares @ log_softmax(logits)
+        of_errors = trial.evidence * weights * (slopes - weights @ slopes)
+        return value, of_errors - _PRIOR_STRENGTH * (shares - weights)
 
-    best = minimize(cost, np.log(prior), jac=True, method="L-BFGS-B", options={"maxiter": 60})
-    weights = softmax(best.x)
+    best = minimize(cost, np.log(shares + 1e-9), jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    weights = np.zeros(len(prior))
+    weights[rivals] = softmax(best.x)
     weights[weights < _LEAST_WEIGHT] = 0
     return weights / weights.sum()

@@ -23,13 +23,15 @@ from plainnet.model.prototypes import Prototypes
 from plainnet.model.record import TrainingRecord
 from plainnet.model.reliability import Reliability
 from plainnet.model.target import Target
-from plainnet.support.errors import InputError
+from plainnet.support.errors import InputError, require
 from plainnet.support.version import __version__
+from plainnet.support.wording import either
 
 FORMAT = "plainnet model"
 # Raise this, and add a migration, when a stored dataclass changes in any way but by gaining a field whose
 # default keeps older files' meaning.
 FORMAT_VERSION = 2
+FORECASTER = "Forecaster"  # the estimator whose model is no single `Ensemble`
 
 
 @dataclass(frozen=True)
@@ -69,18 +71,27 @@ class _ModelFile:
 
 
 def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model: Ensemble) -> None:
-    """Parameters that are objects, such as a splitter, matter only to training and are left out.
+    """Write the file of a model of rows. It names no local path."""
+    write_file(path, estimator, PathRemover(model).settings(parameters), *stored_form(model))
 
-    The file names no local path.
-    """
-    without_paths = PathRemover(model)
+
+def write_file(
+    path: Path, estimator: str, parameters: Mapping[str, Any], model: Any, record: Any = None
+) -> None:
+    """Parameters that are objects, such as a splitter, matter only to training and are left out."""
     literals = {}
-    for name, value in without_paths.settings(parameters).items():
+    for name, value in parameters.items():
         text = repr(_plain(value))
         text = "1e999" if text == "inf" else text  # infinity has no literal of its own
         with suppress(ValueError, SyntaxError):
             ast.literal_eval(text)
             literals[name] = text
+    write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, model, record))
+
+
+def stored_form(model: Ensemble) -> tuple[_StoredModel, TrainingRecord]:
+    """The model and its record, as a file holds them."""
+    without_paths = PathRemover(model)
     networks = list(dict.fromkeys(member.network for member in model.members))
     members = [
         _StoredMember(model.plans.index(each.plan), networks.index(each.network), each.weights, each.share)
@@ -91,35 +102,56 @@ def write_model(path: Path, estimator: str, parameters: Mapping[str, Any], model
     ]
     summaries = model.intervals, model.normal_intervals, model.reliability, model.prototypes
     stored = _StoredModel(model.schema, model.target, plans, networks, members, *summaries)
-    record = without_paths.record(model.record)
-    write_document(path, FORMAT, FORMAT_VERSION, _ModelFile(estimator, literals, stored, record))
+    return stored, without_paths.record(model.record)
+
+
+class OpenedFile:
+    """A model file whose checksum is right. Its `estimator` says what kind of model it holds."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.document = path, StoredDocument(path, FORMAT, FORMAT_VERSION)
+        file = self.document.convert(self.document.fields, _ModelFile)
+        self.estimator, self.model, self._record = file.estimator, file.model, file.record
+        try:
+            self.parameters = {name: ast.literal_eval(text) for name, text in file.parameters.items()}
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+            raise InputError(f"{path} is not a whole {FORMAT} file: a parameter cannot be read.") from error
+
+    def ensemble(self, download: bool = False) -> Ensemble:
+        """Its model of rows. `download` also fetches a missing encoder."""
+        require(
+            self.estimator != FORECASTER,
+            f"{self.path} holds a forecaster, which takes a history and not single rows. Use it with "
+            f"{either('plainnet.load(path).forecast', 'plainnet forecast --model')}.",
+        )
+        with self.document.checking():
+            is_first_format = self.document.version == 1
+            model = (
+                from_version_1(self.document, self.model)
+                if is_first_format
+                else self.ensemble_of(self.model, self._record)
+            )
+        if download:
+            fetch_encoders(model)
+        return model
+
+    def ensemble_of(self, stored_model: Any, stored_record: Any) -> Ensemble:
+        """The inverse of `stored_form`, for parts of this file."""
+        model = self.document.convert(stored_model, _StoredModel)
+        plans = [Plan(model.schema, plan.encoders, plan.precision) for plan in model.plans]
+        members = tuple(
+            Member(plans[each.plan], model.networks[each.network], each.weights, each.share)
+            for each in model.members
+        )
+        record = self.document.convert(stored_record, TrainingRecord)
+        summaries = model.intervals, model.normal_intervals, model.reliability, model.prototypes
+        return Ensemble(model.target, members, record, *summaries)
 
 
 def read_model(path: Path, download: bool = False) -> tuple[str, dict[str, Any], Ensemble]:
-    """The estimator's name, its parameters, and its model. `download` also fetches a missing encoder."""
-    stored = StoredDocument(path, FORMAT, FORMAT_VERSION)
-    file = stored.convert(stored.fields, _ModelFile)
-    try:
-        parameters = {name: ast.literal_eval(text) for name, text in file.parameters.items()}
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
-        raise InputError(f"{path} is not a whole {FORMAT} file: a parameter cannot be read.") from error
-    with stored.checking():
-        model = from_version_1(stored, file.model) if stored.version == 1 else _ensemble(stored, file)
-    if download:
-        fetch_encoders(model)
-    return file.estimator, parameters, model
-
-
-def _ensemble(stored: StoredDocument, file: _ModelFile) -> Ensemble:
-    model = stored.convert(file.model, _StoredModel)
-    plans = [Plan(model.schema, plan.encoders, plan.precision) for plan in model.plans]
-    members = tuple(
-        Member(plans[each.plan], model.networks[each.network], each.weights, each.share)
-        for each in model.members
-    )
-    record = stored.convert(file.record, TrainingRecord)
-    summaries = model.intervals, model.normal_intervals, model.reliability, model.prototypes
-    return Ensemble(model.target, members, record, *summaries)
+    """The estimator's name, its parameters, and its model of rows."""
+    file = OpenedFile(path)
+    return file.estimator, file.parameters, file.ensemble(download)
 
 
 def _plain(value: Any) -> Any:

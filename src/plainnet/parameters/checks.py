@@ -114,12 +114,19 @@ def _column(name: str, value: Any) -> str:
     return str(value)
 
 
+def _columns(name: str, value: Any) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    require(all(isinstance(item, str) for item in names), f"{option(name)} must be a list of columns' names.")
+    return tuple(map(str, names))
+
+
 def _folder(name: str, value: Any) -> str:
     require(isinstance(value, str | os.PathLike), f"{name} must be the path of a folder, not {value!r}.")
     return os.fsdecode(value)
 
 
 truth = Check(_truth, "bool")
+columns = Check(_columns, "list of str")
 column = Check(_column, "str")
 folder = Check(_folder, "str or path")
 class_weights = replace(unchecked('"balanced" or dict of class to weight'), flag_type=Literal["balanced"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, MISSING, dataclass, replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.random import RandomState
 
 MAX_MEMBERS = 256
+MAX_HORIZON = 1_000
 
 TARGET, SEARCH, MACHINE, NETWORK, TRAINING, LINEAR, SKLEARN = Section
 
@@ -96,7 +97,61 @@ class Seed(Parameters):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Portfolio(Seed, Columns, ClassWeight):
+class Search(Seed):
+    """For a model that tries several candidates."""
+
+    effort: str = parameter(
+        SEARCH, one_of(words.Effort), "Trades time for accuracy.", default="normal", flag="NAME"
+    )
+    time_limit: float | None = parameter(
+        SEARCH,
+        positive,
+        "Seconds by which training ends, with the best model found.",
+        more="Without it, a seed fixes the result.",
+        flag="SECONDS",
+    )
+    n_jobs: int | None = parameter(
+        MACHINE,
+        number(Integral, lambda _: True, "a whole number or None"),
+        "Threads; by default one for each usable core.",
+        more="The fused engine's model does not depend on it.",
+        flag="N",
+    )
+    verbose: bool = parameter(MACHINE, unchecked("bool"), "Show progress on standard error.", default=False)
+
+
+@dataclass(repr=False, eq=False)
+class Forecasting(Search):
+    estimator_name = "Forecaster"
+
+    time: str = parameter(
+        TARGET, checks.column, "The column of dates, or of numbers that count the periods.", default=MISSING
+    )
+    horizon: int = parameter(
+        TARGET,
+        number(
+            Integral, lambda steps: 1 <= steps <= MAX_HORIZON, f"a whole number from 1 to {MAX_HORIZON:,}"
+        ),
+        "How many steps to forecast.",
+        default=MISSING,
+    )
+    series: Sequence[str] | None = parameter(
+        TARGET, checks.columns, "The columns that tell the series apart, such as shop and product."
+    )
+    known: Sequence[str] | None = parameter(
+        TARGET, checks.columns, "The columns whose future is known, such as a planned price."
+    )
+    _: KW_ONLY
+    skipped: str | None = parameter(
+        TARGET,
+        one_of(words.Skipped),
+        "What a date with no row means: that nothing was recorded, or that the target was 0.",
+        more="By default it is the first, with a warning.",
+    )
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Portfolio(Search, Columns, ClassWeight):
     """For a model that weights several candidates: an MLP or a blend."""
 
     quantiles: Sequence[float] | None = parameter(
@@ -119,16 +174,6 @@ class Portfolio(Seed, Columns, ClassWeight):
         "A frozen encoder for text and photos: auto, a name on the hub, or a folder.",
         more="It is downloaded if need be, and needs the extra `pretrained`.",
         flag="[COL=]NAME",
-    )
-    effort: str = parameter(
-        SEARCH, one_of(words.Effort), "Trades time for accuracy.", default="normal", flag="NAME"
-    )
-    time_limit: float | None = parameter(
-        SEARCH,
-        positive,
-        "Seconds by which training ends, with the best model found.",
-        more="Without it, a seed fixes the result.",
-        flag="SECONDS",
     )
     time_by: str | None = parameter(
         SEARCH,
@@ -162,14 +207,6 @@ class Portfolio(Seed, Columns, ClassWeight):
         default="auto",
         flag="NAME",
     )
-    n_jobs: int | None = parameter(
-        MACHINE,
-        number(Integral, lambda _: True, "a whole number or None"),
-        "Threads; by default one for each usable core.",
-        more="The fused engine's model does not depend on it.",
-        flag="N",
-    )
-    verbose: bool = parameter(MACHINE, unchecked("bool"), "Show progress on standard error.", default=False)
 
 
 def _sklearn_solver(name: str, value: Any) -> str:

@@ -12,3 +12,4 @@ LossName = Literal["squared_error", "absolute_error", "huber", "poisson", "gamma
 EngineName = Literal["auto", "fused", "torch"]
 Solver = Literal["auto", "normal", "batch_gd", "minibatch_gd", "sgd"]
 StandardErrors = Literal["auto", "classical", "robust", "cluster"]
+Skipped = Literal["missing", "zero"]

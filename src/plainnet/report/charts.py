@@ -133,6 +133,36 @@ def lines(
     return figure
 
 
+def with_whole_ticks(figure: Figure) -> None:
+    """For a horizontal axis that counts."""
+    figure.axes[0].xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def fan(
+    past_times: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray,
+    means: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+) -> Figure:
+    """A series' values, and a forecast within its band."""
+    with _chart("", "", height=2.6) as (figure, axes):
+        if len(times) > 1:
+            axes.fill_between(times, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+        else:
+            axes.vlines(times, lower, upper, color=BLUE, alpha=0.3, linewidth=5)
+        marker = "o" if len(values) <= 120 else ""  # which also shows a value between two gaps
+        axes.plot(past_times, values, color=INK, linewidth=1, marker=marker, markersize=2)
+        axes.plot(times, means, color=BLUE, marker="o" if len(times) <= 12 else "", markersize=3)
+        if times.dtype.kind == "M":
+            _date_axis(axes)
+        else:
+            axes.xaxis.set_major_formatter("{x:.0f}")
+            with_whole_ticks(figure)
+    return figure
+
+
 def _date_axis(axes: Any) -> None:
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))

@@ -1,6 +1,7 @@
 """A saved model behind HTTP: parsing and printing only."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from plainnet.support.extras import require_extra
@@ -29,7 +30,15 @@ def create_app(
         The most in one request.
     """
     require_extra("serve", "starlette", "prometheus_client")
+    from plainnet.model.file import FORECASTER, OpenedFile
     from plainnet.serve.app import Application
+    from plainnet.serve.description import describe_api, describe_model
+    from plainnet.serve.forecasts import ForecastService
     from plainnet.serve.service import Service
 
-    return Application(Service(path, max_rows, max_bytes), token).asgi
+    file, guarded = OpenedFile(Path(path)), bool(token)
+    if file.estimator == FORECASTER:
+        forecasts = ForecastService(file, max_rows, max_bytes)
+        return Application(forecasts, forecasts.describe(), forecasts.describe_api(guarded), token).asgi
+    rows = Service(file, max_rows, max_bytes)
+    return Application(rows, describe_model(rows), describe_api(rows, guarded), token).asgi

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import prometheus_client as prometheus
@@ -22,13 +22,22 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from plainnet.serve.description import describe_api, describe_model
-from plainnet.serve.service import RequestError, Service
+from plainnet.serve.requests import RequestError
 
 SHARED_METRICS = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 
 Handler = Callable[[Request], Awaitable[Response]]
+
+
+class Answering(Protocol):
+    """A model behind its one route: a model of rows, or a forecaster."""
+
+    route: str
+    max_bytes: int
+
+    def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
+        """The reply to a request's body, with a list of "predictions". Or a `RequestError`."""
 
 
 def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
@@ -38,7 +47,10 @@ def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
 class Application:
     """A prediction takes less time than handing it to a thread would, so each worker does one at a time."""
 
-    def __init__(self, service: Service, token: str | None) -> None:
+    def __init__(
+        self, service: Answering, about: dict[str, Any], api: dict[str, Any], token: str | None
+    ) -> None:
+        """`about` is what `/model` answers, and `api` the OpenAPI schema."""
         self._service, self._token = service, token.encode(errors="surrogateescape") if token else None
         self._registry = registry = prometheus.CollectorRegistry()
         self._requests = prometheus.Counter(
@@ -50,11 +62,11 @@ class Application:
         )
         self.asgi = Starlette(
             routes=[
-                self._route("/predict", self._predict, "POST"),
+                self._route(service.route, self._predict, "POST"),
                 self._route("/health", _constant(_json({"status": "ok"})), guarded=False),
                 self._route("/", _constant(_page()), guarded=False),  # it holds nothing of the model
-                self._route("/model", _constant(_json(describe_model(service)))),
-                self._route("/openapi.json", _constant(_json(describe_api(service, bool(token))))),
+                self._route("/model", _constant(_json(about))),
+                self._route("/openapi.json", _constant(_json(api))),
                 self._route("/metrics", self._metrics),
             ],
             exception_handlers={HTTPException: self._no_route},

@@ -13,9 +13,9 @@ from plainnet.evaluation.mixing import neutral_rows
 from plainnet.model.ensemble import numpy_forward
 from plainnet.prediction.columns import ONLY_PREDICTIONS, prediction_columns
 from plainnet.prediction.outputs import MAX_REASONS, Outputs
+from plainnet.serve.openapi import api_document, json_content, named
 from plainnet.serve.service import MAX_EXPLAINED_ROWS, Service
 from plainnet.support.errors import InputError
-from plainnet.support.version import __version__
 from plainnet.training.profile import levels_of
 
 _MOST_LEVELS = 50
@@ -174,21 +174,8 @@ def _prediction(service: Service) -> dict[str, Any]:
 def describe_api(service: Service, guarded: bool) -> dict[str, Any]:
     about = describe_model(service)
 
-    def json(description: str, schema: dict[str, Any]) -> dict[str, Any]:
-        return {"description": description, "content": {"application/json": {"schema": schema}}}
-
-    def named(name: str) -> dict[str, str]:
-        return {"$ref": f"#/components/schemas/{name}"}
-
-    def operation(summary: str, ok: dict[str, Any], errors: dict[str, str] | None = None) -> dict[str, Any]:
-        errors = (errors or {}) | ({"401": "The token is missing or wrong."} if guarded else {})
-        responses = {"200": ok} | {status: json(why, named("Error")) for status, why in errors.items()}
-        return {"summary": summary, "responses": responses} | (
-            {"security": [{"token": []}]} if guarded else {}
-        )
-
     rows = {"type": "array", "items": named("Row"), "maxItems": service.max_rows}
-    request = json(
+    request = json_content(
         f"At most {service.max_bytes:,} bytes, and {about['limits']['explained_rows']} rows with `explain` "
         "or `reasons`.",
         {
@@ -200,54 +187,13 @@ def describe_api(service: Service, guarded: bool) -> dict[str, Any]:
     )
     if service.model.schema.only_images:
         request["content"]["image/*"] = {}
-    lists = {"predictions": named("Prediction"), "warnings": {"type": "string"}}
-    answer = {
+    row = {
         "type": "object",
-        "required": ["predictions"],
-        "properties": {name: {"type": "array", "items": item} for name, item in lists.items()},
-    }
-    errors = {
-        "400": "The body is not JSON.",
-        "413": "The body has too many bytes.",
-        "422": "There are too many rows, or a row or an option cannot be used.",
-    }
-    predict = operation("Predict", json("One for each row, in order.", answer), errors)
-    metrics = {"description": "Prometheus' text format.", "content": {"text/plain": {}}}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": f"plainnet {about['model']}", "version": __version__},
-        "paths": {
-            "/predict": {"post": predict | {"requestBody": request | {"required": True}}},
-            "/model": {
-                "get": operation("Describe the model", json("Its columns and limits.", {"type": "object"}))
-            },
-            "/metrics": {"get": operation("Counts and latencies", metrics)},
-            "/health": {
-                "get": {"summary": "Health", "responses": {"200": json("Ready.", {"type": "object"})}}
-            },
-        },
-        "components": {
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {
-                "Row": {
-                    "type": "object",
-                    "description": "Other columns are ignored.",
-                    "required": service.names,
-                    "properties": {
-                        column["name"]: _cell(column, bool(service.model.schema.used))
-                        for column in about["columns"]
-                    },
-                },
-                "Prediction": _prediction(service),
-                "Error": {
-                    "type": "object",
-                    "required": ["error"],
-                    "properties": {
-                        "error": {"type": "string"},
-                        "row": {"type": "integer", "description": "Counted from 0."},
-                        "column": {"type": "string"},
-                    },
-                },
-            },
+        "description": "Other columns are ignored.",
+        "required": service.names,
+        "properties": {
+            column["name"]: _cell(column, bool(service.model.schema.used)) for column in about["columns"]
         },
     }
+    schemas = {"Row": row, "Prediction": _prediction(service)}
+    return api_document(service.name, service.route, "Predict", request, schemas, guarded)

@@ -1,10 +1,7 @@
 """From a request's body to its predictions, or to the row and column that are at fault."""
 
 import base64
-import warnings
 from collections.abc import Callable, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -17,24 +14,16 @@ from plainnet.evaluation.mixing import neutral_rows
 from plainnet.evaluation.novelty import warn_of_unknown_levels
 from plainnet.io.images.files import MAX_FILE_PIXELS, Photo, count_pixels, decode_files
 from plainnet.io.names import match_names
-from plainnet.model.file import read_model
+from plainnet.model.file import OpenedFile
 from plainnet.model.target import Label
 from plainnet.prediction.columns import ONLY_PREDICTIONS, Columns, prediction_columns
 from plainnet.prediction.outputs import Outputs
-from plainnet.support.errors import InputError, PlainnetWarning, require
+from plainnet.serve.requests import RequestError, decoded, recording_warnings
+from plainnet.support.errors import InputError, require
 
 MAX_EXPLAINED_ROWS = 20  # each takes hundreds of predictions, during which its worker answers no one else
 
 Row = dict[str, Any]
-
-
-class RequestError(Exception):
-    """Its message goes to the client, and never to a log."""
-
-    def __init__(self, status: int, message: str, row: int | None = None, column: str | None = None) -> None:
-        where = "" if row is None else f"Row {row}: " if column is None else f"Row {row}, column {column!r}: "
-        super().__init__(where + message)
-        self.status, self.row, self.column = status, row, column
 
 
 class _Cost(msgspec.Struct, forbid_unknown_fields=True):
@@ -68,9 +57,11 @@ _BODY, _ROW = msgspec.json.Decoder(_Body), msgspec.json.Decoder(dict[str, Any])
 
 
 class Service:
-    def __init__(self, path: str | PathLike[str], max_rows: int, max_bytes: int) -> None:
-        self.name, parameters, self.model = read_model(Path(path))
-        self._class_weight = parameters.get("class_weight")
+    route = "/predict"
+
+    def __init__(self, file: OpenedFile, max_rows: int, max_bytes: int) -> None:
+        self.name, self.model = file.estimator, file.ensemble()
+        self._class_weight = file.parameters.get("class_weight")
         self.max_rows, self.max_bytes, self._forward = max_rows, max_bytes, fused_forward()
         schema = self.model.schema
         require(
@@ -91,19 +82,14 @@ class Service:
         def predict(some: Sequence[Row]) -> Columns:
             return prediction_columns(self.model, self._table(some), self._forward, outputs)
 
-        with warnings.catch_warnings(record=True, action="ignore") as caught:
-            warnings.simplefilter("always", PlainnetWarning)  # they may quote cells, so they go to the client
+        with recording_warnings() as notes:
             try:
                 columns = predict(rows)
             except InputError as error:
                 raise self._located(error, rows, predict) from None
         cells = zip(*(values.tolist() for values in columns.values()), strict=True)
         answer: dict[str, Any] = {"predictions": [dict(zip(columns, row, strict=True)) for row in cells]}
-        return (
-            answer | {"warnings": list(dict.fromkeys(str(each.message) for each in caught))}
-            if caught
-            else answer
-        )
+        return answer | {"warnings": notes} if notes else answer
 
     def check(self, outputs: Outputs) -> None:
         """Raise an `InputError` if this model cannot give them."""
@@ -113,12 +99,7 @@ class Service:
         outputs.check(self.model, self._class_weight)
 
     def _parse(self, text: bytes) -> tuple[list[Row], Outputs]:
-        try:
-            body = _BODY.decode(text)
-        except msgspec.ValidationError as error:
-            raise RequestError(422, f'The body must be like {{"rows": [{{…}}]}}. {error}.') from None
-        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise RequestError(400, f"The body is not JSON: {error}.") from None
+        body = decoded(_BODY, text, '{"rows": [{…}]}')
         slow_option = "explain" if body.explain else "reasons" if body.reasons else None
         most = min(self.max_rows, MAX_EXPLAINED_ROWS) if slow_option else self.max_rows
         if len(body.rows) > most:

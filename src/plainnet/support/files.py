@@ -4,7 +4,7 @@ import glob
 import os
 import secrets
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -63,6 +63,15 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
                 "read as data. Write it elsewhere."
             )
     _reserve_draft(path).unlink()
+
+
+def require_distinct_outputs(outputs: Mapping[str, PathLike | None]) -> None:
+    """Refuse two of these outputs, by the names of their options, that are one file."""
+    first_names: dict[Path, str] = {}
+    for name, path in outputs.items():
+        if path is not None:
+            first = first_names.setdefault(Path(path).expanduser().resolve(), name)
+            require(first == name, f"{first} and {name} name the same file. Give each its own.")
 
 
 def make_private_folder(path: Path) -> None:

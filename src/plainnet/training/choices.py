@@ -5,10 +5,15 @@ from typing import Any
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Folds
+from plainnet.engines.fused.predictor import fused_forward
+from plainnet.model.ensemble import Ensemble
 from plainnet.training.advice import advise_on
+from plainnet.training.clusters import with_prototypes
 from plainnet.training.features import Features
+from plainnet.training.profile import with_summaries
 from plainnet.training.recipe import Recipe
 from plainnet.training.runs import Runs
+from plainnet.training.runtime import Runtime
 from plainnet.training.targets import NO_OPTIONS, TargetOptions
 from plainnet.training.task import Task
 
@@ -33,6 +38,10 @@ class Choices:
 
     def advise_after(self, data: Dataset, recipe: Recipe, features: Features, runs: Runs) -> None:
         """Tell the user of any other choice that the runs show to be worth trying."""
+
+    def summarised(self, model: Ensemble, data: Dataset, runtime: Runtime) -> Ensemble:
+        """The model with the summaries of its training rows, by which later rows are told to be unlike them."""
+        return with_summaries(with_prototypes(model, data), data.table, fused_forward(runtime.threads))
 
     def described(self, data: Dataset) -> dict[str, Any]:
         """Those that were set and that shape the result, by name, for a checkpoint to compare."""

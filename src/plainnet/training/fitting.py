@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Ensemble
 from plainnet.training.checkpoints import Checkpoint
 from plainnet.training.choices import Choices
-from plainnet.training.clusters import with_prototypes
 from plainnet.training.combiner import Combiner
 from plainnet.training.decisions import Decisions
 from plainnet.training.features import Features
-from plainnet.training.profile import with_summaries
 from plainnet.training.runs import Runs
 from plainnet.training.runtime import Runtime
 
@@ -49,7 +46,7 @@ def fit(
     combiner = Combiner.fit(task.target, recipe, runs)
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
     decisions = Decisions.fit(task, combiner, choices.target.goal, recipe.holdout)
-    model = with_prototypes(decisions.applied_to(combiner.model(task.target, recipe, runs)), given)
+    model = decisions.applied_to(combiner.model(task.target, recipe, runs))
 
     choices.advise_after(data, recipe, features, runs)
-    return Fit(with_summaries(model, given.table, fused_forward(runtime.threads)), runs.finished[0].state)
+    return Fit(choices.summarised(model, given, runtime), runs.finished[0].state)

@@ -99,13 +99,17 @@ def fit_by(parameters: Parameters, read: RowReader, runtime: Runtime, checkpoint
     with encoding_job(getattr(parameters, "n_jobs", None), keep=True):
         data, validation = read()
         fitted = fit(data, choices, runtime, validation, checkpoint)
-    seconds = time.monotonic() - start
+    warn_if_late(time.monotonic() - start, limit)
+    return fitted
+
+
+def warn_if_late(seconds: float, limit: float | None) -> None:
+    """`seconds` is how long a fit took."""
     if limit is not None and seconds > 1.1 * limit:
         warn(
             f"The fit took {seconds:.2g} s, more than {option('time_limit', limit)}, and the model may be "
             "poorly trained. Reading, encoding and compiling cannot be cut short, so allow more time."
         )
-    return fitted
 
 
 def save_model(path: PathLike, parameters: Parameters, model: Ensemble) -> None:

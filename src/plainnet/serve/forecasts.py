@@ -1,0 +1,106 @@
+"""`POST /forecast`: from a request's history to its forecasts."""
+
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from plainnet.columns.unreadable import UnreadableTally
+from plainnet.forecasting.file import read_forecaster
+from plainnet.forecasting.history import made_up_history
+from plainnet.forecasting.questions import next_steps, questions_for
+from plainnet.forecasting.records import as_cells
+from plainnet.forecasting.results import describe_layout
+from plainnet.model.file import OpenedFile
+from plainnet.serve.openapi import api_document, json_content
+from plainnet.serve.requests import RequestError, decoded, recording_warnings
+from plainnet.support.errors import InputError, require
+
+_MOST_QUANTILES = 99
+
+Cell = str | float | int | bool | None
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    history: list[dict[str, Cell]]
+    future: list[dict[str, Cell]] | None = None
+    interval: float | None = None
+    quantiles: list[float] = []
+
+
+_BODY = msgspec.json.Decoder(_Body)
+
+
+class ForecastService:
+    route = "/forecast"
+
+    def __init__(self, file: OpenedFile, max_rows: int, max_bytes: int) -> None:
+        self.name, self.model = file.estimator, read_forecaster(file)
+        self.max_rows, self.max_bytes = max(max_rows, self.model.layout.horizon), max_bytes
+        # The kernels are loaded or compiled now, so that no request waits for them.
+        history = made_up_history(self.model.layout)
+        self.model.forecast(history, next_steps(history))
+
+    def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
+        request = decoded(_BODY, body, '{"history": [{…}]}')
+        try:
+            with recording_warnings() as notes:
+                forecasts = self._forecast(request)
+        except InputError as error:
+            raise RequestError(422, str(error)) from None
+        time = self.model.layout.time.name
+        if forecasts[time].dtype.is_temporal():
+            forecasts = forecasts.with_columns(forecasts[time].dt.to_string("iso:strict"))
+        return {"predictions": forecasts.to_dicts()} | ({"warnings": notes} if notes else {})
+
+    def _forecast(self, request: _Body) -> pl.DataFrame:
+        require(len(request.quantiles) <= _MOST_QUANTILES, f"The limit is {_MOST_QUANTILES} quantiles.")
+        with (tally := UnreadableTally()).counting():
+            history = self.model.read_history(as_cells(request.history, "history"))
+            steps = len(history.own_ends) * history.layout.horizon
+            require(
+                steps <= self.max_rows,
+                f"The history's {len(history.own_ends):,} series have {steps:,} steps to forecast, and the limit "
+                f"is {self.max_rows:,}. Send fewer series at a time.",
+            )
+            questions = questions_for(history, request.future)
+        for cells in tally.found:  # in a file these would be gaps, but here the sender can mend them
+            raise RequestError(422, cells.refusal(), cells.first_row, cells.column)
+        return self.model.forecast(history, questions, request.interval, request.quantiles)
+
+    def describe(self) -> dict[str, Any]:
+        """What `/model` answers."""
+        limits = {"rows": self.max_rows, "bytes": self.max_bytes}
+        return {"model": self.name, **describe_layout(self.model.layout), "limits": limits}
+
+    def describe_api(self, guarded: bool) -> dict[str, Any]:
+        """What `/openapi.json` answers."""
+        roles = {column["name"]: column["role"] for column in self.describe()["columns"]}
+        keys = [name for name, role in roles.items() if role in ("series", "time")]
+        share = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+
+        def row(names: list[str]) -> dict[str, Any]:
+            cell = {"type": ["string", "number", "boolean", "null"]}
+            return {"type": "object", "required": names, "additionalProperties": cell}
+
+        properties = {
+            "history": {"type": "array", "minItems": 1, "items": row(list(roles))},
+            "future": {
+                "type": ["array", "null"],
+                "description": "The rows to forecast, with the columns that are known in advance.",
+                "items": row([*keys, *(name for name, role in roles.items() if role == "known")]),
+            },
+            "interval": share | {"type": ["number", "null"], "description": "Adds lower and upper."},
+            "quantiles": {"type": "array", "items": share, "maxItems": _MOST_QUANTILES},
+        }
+        request = json_content(
+            f"At most {self.max_bytes:,} bytes, and {self.max_rows:,} steps to forecast in all.",
+            {
+                "type": "object",
+                "required": ["history"],
+                "properties": properties,
+                "additionalProperties": False,
+            },
+        )
+        schemas = {"Prediction": row([*keys, "prediction", "median"])}
+        return api_document(self.name, self.route, "Forecast", request, schemas, guarded)
