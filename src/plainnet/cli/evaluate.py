@@ -31,12 +31,12 @@ def evaluate(
 ) -> None:
     """Score a saved model on labelled data."""
     from plainnet.api.fitting import score_file
-    from plainnet.estimators.loading import load
+    from plainnet.estimators.loading import load_estimator
 
     if report:
         report.check(model, data)
         roles = replace(roles, id_column=report.id_column)
-    estimator = load(model)
+    estimator = load_estimator(model)
     scoring, task = (
         score_file(estimator, data, target or (), reading, streaming, roles),
         estimator.model_.target.kind,

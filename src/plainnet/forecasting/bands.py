@@ -17,7 +17,7 @@ LEVELS = expit(np.linspace(-8, 8, 161))
 # The terms are those of `_terms`.
 _PRIOR = np.array([-0.2, 0.25, 0.0, 0.0, 0.0, 0.0, 0.0])
 _PRIOR_STRENGTH = np.array([2.0, 20.0, 20.0, 20.0, 20.0, 20.0, 20.0])
-_BOUNDS = [(None, None), (0.0, 1.5), (0.0, 1.0), (0.0, 1.0), (0.0, 1.0), (0.0, 1.0), (0.0, 3.0)]
+_BOUNDS = [(None, None), (0.0, 1.5), (0.0, 1.5), (0.0, 1.0), (0.0, 1.0), (0.0, 1.0), (0.0, 3.0)]
 _PRIOR_SHAPE = stdtrit(4, LEVELS)  # Student's t with 4 degrees of freedom, whose mean size is 1
 _PRIOR_ERRORS = 8  # that the prior shape counts as
 _LARGEST_SIZE = 20  # times the mean: a larger error would set the spread alone

@@ -161,17 +161,13 @@ def _network_recipe(spec: Spec, rows: int, row_passes: int, members: int) -> Rec
         members=members,
         keep_best=False,
         start_at_prior=False,
-        numeric_encoding="robust",
-        rank_crowded=False,
         categorical_encoding="embedding",
         embedding_width=4,
         level_start=0.3,
         category_dropout=0.1,
     )
     if spec.method == "linear":
-        return recipe.changed(
-            hidden_layer_sizes=(), numeric_encoding="zscore", optimizer="adamw", members=1, weight_decay=0.0
-        )
+        return recipe.changed(hidden_layer_sizes=(), optimizer="adamw", members=1, weight_decay=0.0)
     return recipe
 
 

@@ -8,6 +8,7 @@ import polars as pl
 from plainnet.columns.schema import Column
 from plainnet.columns.times import time_zone
 from plainnet.forecasting.frequency import DAY, HOUR, Frequency, months_of
+from plainnet.io.frames import CONVERTED_ZONE
 
 _SUNDAY = 3  # in days after a Thursday
 _MONTHS_OF_CLOCK_CHANGES = (2, 3, 8, 9, 10)  # from 0: autumn, in either half of the world
@@ -50,7 +51,8 @@ def as_user_times(times: np.ndarray, column: Column, frequency: Frequency, given
     if column.zoned:
         instants = times if frequency.is_elapsed_time else instants_of(times, column.zone)
         named_zone = column.zone if isinstance(time_zone(column.zone), ZoneInfo) else "UTC"
-        zone = getattr(given, "time_zone", None) or named_zone
+        given_zone = getattr(given, "time_zone", None)
+        zone = given_zone if given_zone and given_zone != CONVERTED_ZONE else named_zone
         moments = _as_datetimes(instants).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     else:
         moments = _as_datetimes(times)

@@ -189,13 +189,13 @@ class History:
 
 def with_known_values(panel: Panel, points: np.ndarray, known: Mapping[str, Values]) -> Panel:
     """The panel with these values of its known columns at these points."""
-    columns: dict[str, Values] = {}
-    for name, values in panel.known.items():
-        if isinstance(values, pl.Series):
-            columns[name] = values.clone().scatter(points, known[name])
+    columns = dict(panel.known)
+    for name, given in known.items():
+        if isinstance(values := columns[name], pl.Series):
+            columns[name] = values.clone().scatter(points, given)
         else:
             columns[name] = changed = values.copy()
-            changed[points] = known[name]
+            changed[points] = given
     return replace(panel, known=columns)
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.forecasting.calendar import Cycle, calendar_columns
-from plainnet.forecasting.kernels.history import lines
+from plainnet.forecasting.kernels.history import lines, scales
 from plainnet.forecasting.panel import Values, Windows
 
 LONGEST_SHORT_SEASON = 24  # steps. A window holds several such seasons, and at most a few of a longer one
@@ -127,8 +127,8 @@ def _same_phase(ahead: np.ndarray, season: int) -> np.ndarray:
 def _widened_scale(windows: Windows, distances: np.ndarray) -> np.ndarray:
     """(windows, 1). A series with a strong season or trend strays from its level by many of its changes."""
     swing = np.abs(distances).mean(axis=1, keepdims=True)
-    scales = windows.scales[:, None]
-    return np.where(scales > 0, np.maximum(scales, _SHARE_OF_SWING * swing), 0.0)
+    scale = windows.scales[:, None]
+    return np.where(scale > 0, np.maximum(scale, _SHARE_OF_SWING * swing), 0.0)
 
 
 def _ratios(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -193,8 +193,8 @@ def _past_columns(windows: Windows) -> list[np.ndarray]:
     for values in columns:
         recent = windows.at(values, np.arange(-lags, 0))
         usual = _usual_value(windows, values)
-        distances = np.nan_to_num(recent - usual)
-        numbers += [_ratios(distances, np.abs(distances).mean(axis=1, keepdims=True)), usual]
+        scale = scales(values, windows.remembered, windows.origins, windows.panel.season)[:, None]
+        numbers += [_squashed(np.nan_to_num(recent - usual), scale), usual]
     return numbers
 
 

@@ -112,9 +112,12 @@ def _standings(specs: Sequence[Spec], trial: Trial, trained_on: Panel) -> tuple[
     trust = values / (values + _VALUES_FOR_HALF_A_SHARE)
     prior = np.array([_PRIOR_SHARES.get(spec.method, trust) for spec in specs])
     # The median of sales lies below their mean, so a mean that is to add up takes nothing from a median.
+    # The network for the mean then has the shares of all the networks.
+    is_network = np.array([not spec.is_statistical for spec in specs])
     is_mean = np.array([spec.loss == "squared_error" for spec in specs])
-    median_weights, mean_weights = weigh(trial, prior, power=1), weigh(trial, prior * is_mean, power=2)
-    losses = trial.losses(power=1).tolist() if len(trial.windows) else [None] * len(specs)
+    prior_of_means = np.where(is_network, prior[is_network].sum(), prior) * is_mean
+    median_weights, mean_weights = weigh(trial, prior, power=1), weigh(trial, prior_of_means, power=2)
+    losses = trial.losses.tolist() if len(trial.windows) else [None] * len(specs)
     return tuple(map(Standing, specs, losses, median_weights.tolist(), mean_weights.tolist()))
 
 

@@ -20,6 +20,7 @@ from plainnet.forecasting.records import (
     series_levels,
     whole_times,
 )
+from plainnet.io.frames import CONVERTED_ZONE
 from plainnet.io.names import match_names
 from plainnet.support.errors import InputError, require
 from plainnet.support.wording import counted, listed, option
@@ -108,9 +109,11 @@ def _read_questions(history: History, future: Cells) -> Questions:
             f"The forecaster has a step {layout.frequency}, and the future has other times, such as "
             f"{time_cells[int(are_closed.argmax())]}. Remove those rows."
         )
-    is_typed = time_cells.dtype.is_temporal() or (
-        layout.time.type == "number" and time_cells.dtype.is_numeric()
+    # Dates and numbers go back as they came, so that the answer can be joined to the future.
+    is_typed = (
+        time_cells.dtype.is_numeric() if layout.time.type == "number" else time_cells.dtype.is_temporal()
     )
+    is_typed = is_typed and getattr(time_cells.dtype, "time_zone", None) != CONVERTED_ZONE
     frame = pl.DataFrame([*given, time_cells if is_typed else history.times(series, steps)])
     known = {column.name: as_values(column.name, typed[column.name]) for column in layout.known}
     questions = Questions(series, steps, _origins(history, series, steps), frame, known)

@@ -31,7 +31,7 @@ def candidate_specs(panel: Panel, effort: Effort) -> list[Spec]:
     if effort != "quick":
         specs += [
             Spec("long network", "levels", _window(panel, 3), cycles, "absolute_error"),
-            Spec("linear model", "linear", _window(panel, 4), (), "squared_error"),
+            Spec("linear model", "linear", _window(panel, 4), (), "absolute_error"),
         ]
     return specs
 

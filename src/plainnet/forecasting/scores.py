@@ -37,7 +37,7 @@ def scores_by(rows: pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
     for metric in _ratios():
         part = scores.filter(metric=metric).with_columns(figures.clip(*_RANGES.get(metric, (0, None))))
         parts.append(part.with_columns(figures.sqrt()) if metric == "rmse" else part)
-    return pl.concat(parts).sort(keys, maintain_order=True)
+    return pl.concat(parts).sort([*by, "model"], maintain_order=True)
 
 
 def differences(rows: pl.DataFrame) -> pl.DataFrame:

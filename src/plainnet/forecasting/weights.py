@@ -52,9 +52,10 @@ class Trial:
         scales = np.maximum(self.windows.scales, typical / _FARTHEST_ERROR)
         return (errors / scales[:, None])[:, self.is_known]
 
-    def losses(self, power: int) -> np.ndarray:
-        """(candidates,): the mean absolute scaled error if the `power` is 1, and the root mean square if 2."""
-        return (np.abs(self.scaled_errors) ** power @ self.value_weights) ** (1 / power)
+    @cached_property
+    def losses(self) -> np.ndarray:
+        """(candidates,): the mean absolute scaled error."""
+        return np.abs(self.scaled_errors) @ self.value_weights
 
 
 def weigh(trial: Trial, prior: np.ndarray, power: int) -> np.ndarray:
@@ -67,7 +68,7 @@ def weigh(trial: Trial, prior: np.ndarray, power: int) -> np.ndarray:
     if not len(trial.windows):
         return prior / prior.sum()
     rivals = np.flatnonzero(prior)
-    losses = trial.losses(power)[rivals] + 1e-9
+    losses = trial.losses[rivals] + 1e-9
     clarity = trial.evidence / (trial.evidence + _EVIDENCE_TO_DISMISS)
     shares = softmax(np.log(prior[rivals]) - clarity * (losses / losses.min() - 1) / _NEAR_TIE)
     errors, value_weights = trial.scaled_errors[rivals], trial.value_weights
