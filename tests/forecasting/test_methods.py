@@ -96,7 +96,7 @@ def test_bands_of_random_walks_are_the_normal_ones():
     windows, medians = random_walks(1500)
     doubts = windows.scales / 3
     bands = Bands.fit(Trial(windows, medians[None]), medians, medians, doubts)
-    widths = bands.quantile(0.9, medians, bands.spreads(windows, medians, doubts)) - medians
+    widths = bands.quantile(0.9, bands.around(windows, medians, medians, doubts)) - medians
     deviations = np.diff(windows.recent(100)).std(axis=1, keepdims=True)
     expected = 1.2816 * np.sqrt(np.arange(1, HORIZON + 1))
     np.testing.assert_allclose(np.median(widths / deviations, axis=0), expected, rtol=0.15)

@@ -1,6 +1,8 @@
 """Quantiles around a median: the expected size of each error, times the shape that errors have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -20,47 +22,93 @@ _PRIOR_STRENGTH = np.array([2.0, 20.0, 20.0, 20.0, 20.0, 20.0, 20.0])
 _BOUNDS = [(None, None), (0.0, 1.5), (0.0, 1.5), (0.0, 1.0), (0.0, 1.0), (0.0, 1.0), (0.0, 3.0)]
 _PRIOR_SHAPE = stdtrit(4, LEVELS)  # Student's t with 4 degrees of freedom, whose mean size is 1
 _PRIOR_ERRORS = 8  # that the prior shape counts as
-_LARGEST_SIZE = 20  # times the mean: a larger error would set the spread alone
+_LARGEST_SIZE = 20  # times the mean: a larger error would set the spread, or the mean, alone
+
+# Errors have another shape near 0, where most values are 0, than far from it. So there is a shape for medians
+# of each of these sizes, in spreads, and one between two sizes gets a blend of theirs.
+_SIZES = np.log([0.1, 0.7, 2.5, 10.0])
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Of some forecast values. Each array has one entry for each."""
+
+    medians: np.ndarray
+    spreads: np.ndarray  # the expected size of an error
+
+    def take(self, cells: Any) -> "Distribution":
+        return Distribution(self.medians[cells], self.spreads[cells])
+
+    @cached_property
+    def log_sizes(self) -> np.ndarray:
+        return np.log(np.abs(self.medians) / np.where(self.spreads > 0, self.spreads, np.inf) + 1e-9)
+
+    def shifted(self, by_size: np.ndarray) -> np.ndarray:
+        """The medians plus so many spreads, which are given for each of the sizes."""
+        return self.medians + self.spreads * np.interp(self.log_sizes, _SIZES, by_size)
 
 
 @dataclass(frozen=True)
 class Bands:
     coefficients: np.ndarray  # of the logarithm of the spread, in the window's scale
-    shape: np.ndarray  # at each of `LEVELS`: the quantile of an error over its spread. It is 0 at 0.5
+    shapes: np.ndarray  # (sizes, levels): the quantiles of an error over its spread. They are 0 at 0.5
+    skews: np.ndarray  # (sizes,): how many spreads the mean lies above the median
 
     def __post_init__(self) -> None:
         ensure(
             self.coefficients.shape == _PRIOR.shape
-            and self.shape.shape == LEVELS.shape
-            and np.isfinite(self.coefficients).all()
-            and (np.diff(self.shape) >= 0).all(),
+            and self.shapes.shape == (len(_SIZES), len(LEVELS))
+            and self.skews.shape == _SIZES.shape
+            and all(np.isfinite(values).all() for values in (self.coefficients, self.shapes, self.skews))
+            and (np.diff(self.shapes) >= 0).all(),
             "The bands are inconsistent.",
         )
 
     @classmethod
-    def fit(cls, trial: Trial, medians: np.ndarray, means: np.ndarray, doubts: np.ndarray) -> "Bands":
-        """From the combined forecasts for the trial's windows. The arguments are as for `spreads`."""
-        windows, is_known = trial.windows, trial.is_known
+    def fit(cls, trial: Trial, medians: np.ndarray, levels: np.ndarray, doubts: np.ndarray) -> "Bands":
+        """From the combined forecasts for the trial's windows. The arguments are as for `around`."""
+        windows, is_known, weights = trial.windows, trial.is_known, trial.value_weights
+        bands = cls(_PRIOR, np.tile(_PRIOR_SHAPE, (len(_SIZES), 1)), np.zeros(len(_SIZES)))
         if not len(windows):
-            return cls(_PRIOR, _PRIOR_SHAPE)
-        errors = ((windows.outcomes - medians) / windows.scales[:, None])[is_known]
-        terms = _terms(windows, means, doubts)[is_known]
-        coefficients = _fit_spread(terms, np.abs(errors), trial.value_weights, trial.evidence)
-        standard = errors / np.exp(terms @ coefficients)
-        return cls(coefficients, _fit_shape(standard, trial.value_weights, trial.evidence))
+            return bands
+        errors = (windows.outcomes - medians)[is_known]
+        scales = np.broadcast_to(windows.scales[:, None], is_known.shape)[is_known]
+        terms = _terms(windows, levels, doubts)[is_known]
+        bands = replace(
+            bands, coefficients=_fit_spread(terms, np.abs(errors) / scales, weights, trial.evidence)
+        )
+        held_out = bands.around(windows, medians, levels, doubts).take(is_known)
+        standard = errors / held_out.spreads
+        of_all = _fit_shape(standard, weights, trial.evidence, _PRIOR_SHAPE, 0.0)
+        by_size = []
+        for nearness in np.eye(len(_SIZES)):
+            near = weights * np.interp(held_out.log_sizes, _SIZES, nearness)
+            by_size.append(
+                _fit_shape(standard, near, trial.evidence * near.sum(), *of_all) if near.any() else of_all
+            )
+        shapes, skews = zip(*by_size, strict=True)
+        return replace(bands, shapes=np.array(shapes), skews=np.array(skews))
 
-    def spreads(self, windows: Windows, means: np.ndarray, doubts: np.ndarray) -> np.ndarray:
-        """(windows, horizon): the expected size of each error.
+    def around(
+        self, windows: Windows, medians: np.ndarray, levels: np.ndarray, doubts: np.ndarray
+    ) -> Distribution:
+        """The (windows, horizon) medians, with the expected size of their errors.
 
-        `means` are the forecasts, and `doubts`, (windows,), how far the candidates are from each other.
+        `levels` are the candidates' own means, and `doubts`, (windows,), how far they are from each other.
         """
-        return windows.scales[:, None] * np.exp(_terms(windows, means, doubts) @ self.coefficients)
+        spreads = windows.scales[:, None] * np.exp(_terms(windows, levels, doubts) @ self.coefficients)
+        return Distribution(medians, spreads)
 
-    def quantile(self, level: float, medians: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-        return medians + spreads * np.interp(logit(level), logit(LEVELS), self.shape)
+    def quantile(self, level: float, values: Distribution) -> np.ndarray:
+        return values.shifted(
+            np.array([np.interp(logit(level), logit(LEVELS), shape) for shape in self.shapes])
+        )
+
+    def mean(self, values: Distribution) -> np.ndarray:
+        return values.shifted(self.skews)
 
 
-def _terms(windows: Windows, means: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+def _terms(windows: Windows, levels: np.ndarray, doubts: np.ndarray) -> np.ndarray:
     """(windows, horizon, terms): what the logarithm of an error's size is linear in. Each makes it larger."""
     scales = np.where(windows.scales > 0, windows.scales, 1.0)[:, None]
     steps_ahead = windows.steps_since_value()[:, None] + np.arange(1, windows.panel.horizon + 1)
@@ -70,7 +118,7 @@ def _terms(windows: Windows, means: np.ndarray, doubts: np.ndarray) -> np.ndarra
     terms = [
         1.0,
         np.log(steps_ahead),
-        np.log((np.abs(means) + scales / 10) / (usual_size + scales / 10)),  # a promotion, or a high season
+        np.log((np.abs(levels) + scales / 10) / (usual_size + scales / 10)),  # a promotion, or a high season
         np.log(doubts[:, None] / scales + 0.05) + 1,
         np.log(changes[:, :1] + 0.1),
         np.log(changes[:, 1:] + 0.1),
@@ -92,8 +140,10 @@ def _fit_spread(terms: np.ndarray, sizes: np.ndarray, weights: np.ndarray, evide
     return minimize(cost, _PRIOR, jac=True, method="L-BFGS-B", bounds=_BOUNDS).x
 
 
-def _fit_shape(errors: np.ndarray, weights: np.ndarray, evidence: float) -> np.ndarray:
-    """The quantiles of the standardised errors, drawn towards the prior's if they are few."""
+def _fit_shape(
+    errors: np.ndarray, weights: np.ndarray, evidence: float, prior_shape: np.ndarray, prior_skew: float
+) -> tuple[np.ndarray, float]:
+    """The standardised errors' quantiles, and their mean less their median. Few are drawn to the priors."""
 
     def quantiles(values: np.ndarray, levels: np.ndarray | float, weights: np.ndarray) -> np.ndarray:
         return np.quantile(values, levels, weights=weights, method="inverted_cdf")
@@ -105,6 +155,7 @@ def _fit_shape(errors: np.ndarray, weights: np.ndarray, evidence: float) -> np.n
     # A level in the tail needs more errors than one in the middle.
     in_tail = evidence * 4 * LEVELS * (1 - LEVELS)
     trust = in_tail / (in_tail + _PRIOR_ERRORS / 4)
-    shape = trust * seen + (1 - trust) * _PRIOR_SHAPE
+    shape = trust * seen + (1 - trust) * prior_shape
     shape[len(LEVELS) // 2] = 0.0
-    return np.sort(shape)
+    skew = np.average((errors - bias).clip(-_LARGEST_SIZE, _LARGEST_SIZE), weights=weights)
+    return np.sort(shape), (evidence * skew + _PRIOR_ERRORS * prior_skew) / (evidence + _PRIOR_ERRORS)

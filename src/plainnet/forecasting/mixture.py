@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainnet.forecasting.bands import Bands
+from plainnet.forecasting.bands import Bands, Distribution
 from plainnet.forecasting.candidates import Budget, Candidate, Spec, fit_candidate
 from plainnet.forecasting.panel import Panel, Windows
 from plainnet.forecasting.recipe import BUDGETS, candidate_specs
@@ -21,6 +21,7 @@ OnProgress = Callable[[float, str], None]  # takes the share of the fit that is 
 # Before any evidence. A network's share rises to 1 with the values that it trains on.
 _PRIOR_SHARES = {"seasonal naive": 0.3, "theta": 3.0, "damped trend": 1.75, "intermittent": 0.2}
 _VALUES_FOR_HALF_A_SHARE = 300
+_SHARE_IF_BLIND = 0.25  # that a statistical method keeps beside known columns, which it cannot read
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,6 @@ class Standing:
     loss: float | None  # the mean absolute scaled error. None if there were no such windows
     median_weight: float
     mean_weight: float
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """Each array is (windows, horizon)."""
-
-    means: np.ndarray
-    medians: np.ndarray
-    spreads: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +48,17 @@ class Mixture:
             "The candidates do not match their weights.",
         )
 
-    def forecast(self, windows: Windows, floors: np.ndarray, threads: int) -> Forecast:
-        """`floors`, (series,), are the lowest values that may be forecast: 0, or minus infinity."""
+    def forecast(self, windows: Windows, floors: np.ndarray, threads: int) -> tuple[np.ndarray, Distribution]:
+        """The (windows, horizon) means, and the distributions whose quantiles `bands` gives.
+
+        `floors`, (series,), are the lowest values that may be forecast: 0, or minus infinity.
+        """
         forecasts = _forecasts(self.candidates, windows, floors, threads)
-        medians, means, doubts = _combined(forecasts, _weights(_with_weight(self.standings)))
-        return Forecast(means, medians, self.bands.spreads(windows, means, doubts))
+        medians, levels, doubts = _combined(forecasts, _weights(_with_weight(self.standings)))
+        distribution = self.bands.around(windows, medians, levels, doubts)
+        # The candidates' own means miss the surprises, which are mostly upward. Held-out errors have those.
+        means = (levels + self.bands.mean(distribution)) / 2
+        return np.maximum(means, floors[windows.series, None]), distribution
 
 
 def fit_mixture(
@@ -75,8 +73,7 @@ def fit_mixture(
     windows = judging_windows(panel, held_out, np.random.default_rng(seed))
     trial = Trial(windows, _forecasts(judged, windows, floors, runtime.threads))
     standings = _standings([candidate.spec for candidate in judged], trial, earlier)
-    medians, means, doubts = _combined(trial.forecasts, _weights(standings))
-    bands = Bands.fit(trial, medians, means, doubts)
+    bands = Bands.fit(trial, *_combined(trial.forecasts, _weights(standings)))
 
     chosen = [standing.spec for standing in _with_weight(standings)]
     refitted = _fit_all(chosen, panel, budget, seed, runtime, lambda done, name: show((1 + done) / 2, name))
@@ -110,7 +107,8 @@ def _fit_all(
 def _standings(specs: Sequence[Spec], trial: Trial, trained_on: Panel) -> tuple[Standing, ...]:
     values = trained_on.lengths.sum()
     trust = values / (values + _VALUES_FOR_HALF_A_SHARE)
-    prior = np.array([_PRIOR_SHARES.get(spec.method, trust) for spec in specs])
+    blind = _SHARE_IF_BLIND**trust if trained_on.known else 1.0
+    prior = np.array([_PRIOR_SHARES[spec.method] * blind if spec.is_statistical else trust for spec in specs])
     # The median of sales lies below their mean, so a mean that is to add up takes nothing from a median.
     # The network for the mean then has the shares of all the networks.
     is_network = np.array([not spec.is_statistical for spec in specs])

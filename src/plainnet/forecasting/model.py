@@ -59,20 +59,16 @@ class ForecastModel:
         _, first_rows, window_of_row = np.unique(origin_points, return_index=True, return_inverse=True)
         windows = panel.windows(questions.series[first_rows], (origins - first_steps)[first_rows])
         floors = floors_of(history)
-        forecast = self.mixture.forecast(windows, floors, threads)
+        means, distribution = self.mixture.forecast(windows, floors, threads)
         cells = window_of_row, questions.steps - origins
-        medians, spreads = forecast.medians[cells], forecast.spreads[cells]
+        asked = distribution.take(cells)
         is_whole = _are_whole(history)[questions.series]
 
         def quantile(level: float) -> np.ndarray:
-            values = np.maximum(
-                self.mixture.bands.quantile(level, medians, spreads), floors[questions.series]
-            )
+            values = np.maximum(self.mixture.bands.quantile(level, asked), floors[questions.series])
             return np.where(is_whole, values.round(), values) + 0.0  # which turns -0.0 into 0.0
 
-        columns = {"prediction": forecast.means[cells]} | {
-            name: quantile(level) for name, level in levels.items()
-        }
+        columns = {"prediction": means[cells]} | {name: quantile(level) for name, level in levels.items()}
         taken = sorted(columns.keys() & set(questions.frame.columns))
         require(not taken, f"A forecast has a column {listed(taken)} of its own. Rename that of the data.")
         return questions.frame.with_columns(**columns)
