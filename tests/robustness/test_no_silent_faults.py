@@ -149,6 +149,27 @@ def test_sigterm_leaves_no_draft(plainnet):
     assert sorted(path.name for path in Path().iterdir()) == ["model", "rows.csv"]
 
 
+@pytest.mark.parametrize("reaction", ["time.sleep(0)", "raise TypeError from None"], ids=["dropped", "turned"])
+def test_sigterm_ends_a_command_even_if_a_library_catches_its_exception(reaction):
+    script = f"""
+        import signal, time
+        from plainnet.cli.termination import exiting_on_sigterm
+        with exiting_on_sigterm():
+            try:
+                try:
+                    signal.raise_signal(signal.SIGTERM)
+                except SystemExit:
+                    {reaction}
+                time.sleep(30)
+                print("went on")
+            finally:
+                time.sleep(0.5)
+                print("cleared up")
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (128 + signal.SIGTERM, "cleared up\n", "")
+
+
 def size_of(path):
     with suppress(FileNotFoundError):
         return path.stat().st_size

@@ -7,13 +7,13 @@ import atexit
 import errno
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 
 from plainnet.cli.app import app
 from plainnet.cli.output import messages_to_stderr, silence, tell
+from plainnet.cli.termination import exiting_on_sigterm
 from plainnet.support.errors import InputError
 from plainnet.support.launch import current_launch
 from plainnet.support.wording import called_from
@@ -29,10 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, or with 2 and a message if the input was at fault."""
     if arguments is None:
         _spare_the_collector()
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     rank = current_launch().rank
     where = f" on rank {rank}" if rank else ""  # any rank may be the only one to meet a fault
-    with messages_to_stderr(), called_from(command_line=True):
+    termination = exiting_on_sigterm() if arguments is None else nullcontext()
+    with termination, messages_to_stderr(), called_from(command_line=True):
         try:
             typed = sys.argv[1:] if arguments is None else arguments
             with silence() if rank else nullcontext():
