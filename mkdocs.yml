@@ -26,6 +26,7 @@ nav:
       - Move from scikit-learn: scikit-learn.md
       - Find a rare class: rare-classes.md
       - Predict counts and amounts: counts.md
+      - Forecast the next weeks: forecasts.md
       - Predict later dates: later-dates.md
       - Learn from few labels: few-labels.md
       - Predict several things: several-targets.md

@@ -114,7 +114,7 @@ def other_cases():
 
 
 def mase(case, past, forecasts, column):
-    """Each series' mean error over the mean change of its own past. `forecasts` has the actual `value` too."""
+    """Each series' mean error over the mean change of its own past. `forecasts` has the true `value` too."""
     change = pl.col("value").diff(case.mase_lag).abs().mean()
     scales = past.sort("date").group_by(case.series).agg(scale=change).filter(pl.col("scale") > 0)
     errors = forecasts.group_by(case.series).agg(error=(pl.col(column) - pl.col("value")).abs().mean())
@@ -122,7 +122,7 @@ def mase(case, past, forecasts, column):
 
 
 def coverage(forecasts):
-    """The share within the band. With whole numbers, from the values strictly inside to those on its ends too."""
+    """The share within the band. With whole numbers, from those strictly inside to those on its ends too."""
     value, rows = pl.col("value"), forecasts.drop_nulls("value")
     inside, with_ends = (
         rows.select(value.is_between("lower", "upper", closed).mean()).item() for closed in ("none", "both")

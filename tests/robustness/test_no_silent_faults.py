@@ -149,7 +149,9 @@ def test_sigterm_leaves_no_draft(plainnet):
     assert sorted(path.name for path in Path().iterdir()) == ["model", "rows.csv"]
 
 
-@pytest.mark.parametrize("reaction", ["time.sleep(0)", "raise TypeError from None"], ids=["dropped", "turned"])
+@pytest.mark.parametrize(
+    "reaction", ["time.sleep(0)", "raise TypeError from None"], ids=["dropped", "turned"]
+)
 def test_sigterm_ends_a_command_even_if_a_library_catches_its_exception(reaction):
     script = f"""
         import signal, time

@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_TRIES = 0.2
 
 @contextmanager
 def exiting_on_sigterm() -> Iterator[None]:
-    """Native code that calls back into Python, as Polars does, may drop the exception or turn it into another.
+    """Native code that calls back into Python, as Polars does, may drop the exception or change it.
 
     So it is raised again until the block is left, and the exit code is the signal's whatever came out.
     """

@@ -38,13 +38,13 @@ _ATTRIBUTES = """\
     frequency_ : str
         How often the series have a value, such as "every week".
     candidates_ : polars.DataFrame
-        Each candidate's `name`, its scaled `loss` on held-out steps, and its `median_weight` and `mean_weight`.
+        Each candidate's `name`, scaled `loss` on held-out steps, `median_weight` and `mean_weight`.
 """
 
 
 class Forecaster(Forecasting):
     __doc__ = docstring(
-        "Forecasts the next steps of one series or of many, from a table with a row for each series and date.",
+        "Forecasts the next steps of one series or of many, from a row for each series and date.",
         Forecasting,
         _ATTRIBUTES,
     )
@@ -80,7 +80,7 @@ class Forecaster(Forecasting):
         """Learn from the history of the column `target`.
 
         `data` is a frame, or the path of a file, with a row for each series and date, in any order. Of its
-        other columns, one that is constant within each series describes it, and the rest are read for the past.
+        other columns, one that is constant within each series describes it. The rest are read for the past.
         """
         start = time.monotonic()
         return self._fit(self._training_history(data, target), start)

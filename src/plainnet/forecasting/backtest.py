@@ -69,7 +69,7 @@ def replay(history: History, windows: int, fit: Fitter, threads: int) -> Replay:
 def _forecasts(
     model: ForecastModel, earlier: History, moments: Windows, cutoffs: np.ndarray, threads: int
 ) -> list[pl.DataFrame]:
-    """One window's rows for each of the two models. `moments` has one for each series of `earlier`, in order."""
+    """One window's rows for both models. `moments` has one for each series of `earlier`, in order."""
     whole, horizon = moments.panel, model.layout.horizon
     own_series, ahead = np.repeat(np.arange(len(moments)), horizon), np.tile(np.arange(horizon), len(moments))
     origins = cutoffs[own_series]
@@ -114,7 +114,7 @@ def _naive_quantiles(moments: Windows) -> np.ndarray:
 
 
 def _mase_scales(moments: Windows, panel: Panel) -> np.ndarray:
-    """The mean change over a season or, in a shorter series, over a step. NaN if the series has not changed."""
+    """The mean change over a season or, in a shorter series, over a step. NaN if there was none."""
     seasonal = moments.mean_changes(panel.season)
     scales = np.where(np.isnan(seasonal), moments.mean_changes(1), seasonal)
     return np.where(scales > 0, scales, np.nan)

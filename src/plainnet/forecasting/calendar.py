@@ -4,14 +4,16 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from dateutil.easter import easter
 
 from plainnet.forecasting.clock import wall_clock
 from plainnet.forecasting.frequency import DAY, HOUR, Frequency, months_of
 from plainnet.forecasting.panel import Panel
 
-Cycle = Literal["hour", "weekday", "day of month", "week of year", "day of year", "month"]
+Cycle = Literal["hour", "weekday", "day of month", "week of year", "day of year", "day of Easter", "month"]
 
 _YEAR = 365 * DAY
+_EASTER_DAYS = 10  # on either side, which are told apart
 _ROUNDS = 1.5  # of a year. Over less, a day of the year would only name a date
 
 
@@ -30,6 +32,7 @@ def choose_cycles(panel: Panel) -> tuple[Cycle, ...]:
         "day of month": frequency.unit == "day" and last - first > _YEAR,
         "week of year": spans_years,
         "day of year": spans_years and frequency.slots_a_week > 0,  # for holidays of a fixed date
+        "day of Easter": last - first > _YEAR and frequency.slots_a_week > 0,
     }
     return tuple(cycle for cycle, is_wanted in wanted.items() if is_wanted)
 
@@ -54,5 +57,14 @@ def _places(wall: np.ndarray, cycle: Cycle) -> np.ndarray:
         "day of month": day_of_month,
         "week of year": np.minimum(day_of_year // 7, 51),
         "day of year": 31 * month + day_of_month,  # which a leap year does not shift
+        "day of Easter": _days_after_easter(days),
         "month": month,
     }[cycle]
+
+
+def _days_after_easter(days: np.ndarray) -> np.ndarray:
+    """The Western one, which moves by a month from year to year. All distant days get one number."""
+    years, year_of_day = np.unique(days.astype("datetime64[Y]").astype(np.int64) + 1970, return_inverse=True)
+    sundays = np.array([easter(year) for year in years.clip(1, 9999).tolist()], "datetime64[D]")
+    distances = (days - sundays[year_of_day]).astype(np.int64)
+    return np.where(np.abs(distances) <= _EASTER_DAYS, distances, _EASTER_DAYS + 1)

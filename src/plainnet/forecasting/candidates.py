@@ -63,7 +63,7 @@ class Spec:
         return self.method in STATISTICAL
 
     def inputs(self, windows: Windows, steps: np.ndarray) -> Inputs:
-        """`steps`, (windows, count), are the steps ahead that get a row, if the network takes one at a time."""
+        """`steps`, (windows, count), are those ahead that get a row, if the network takes one at a time."""
         if self.method == "steps":
             return step_inputs(windows, steps, self.cycles)
         if self.method == "linear":

@@ -23,7 +23,7 @@ def wall_clock(instants: np.ndarray, zone: str) -> np.ndarray:
 
 
 def instants_of(wall: np.ndarray, zone: str) -> np.ndarray:
-    """The inverse of `wall_clock`. A time that a clock change repeats is the earlier; one it skips, the next."""
+    """The inverse of `wall_clock`. A repeated time is the earlier one, and a skipped time an hour later."""
     if not isinstance(time_zone(zone), ZoneInfo):
         return wall - _fixed_offset(zone)
 

@@ -45,7 +45,8 @@ class History:
         if not has_values.all():
             warn(
                 f"There is no forecast for {np.sum(~has_values):,} of the series, such as "
-                f"{history.records.name_of(int(has_values.argmin()))}, since {layout.target.name!r} has only gaps there."
+                f"{history.records.name_of(int(has_values.argmin()))}, "
+                f"since {layout.target.name!r} has only gaps there."
             )
         return history.where(has_values[history.records.series])
 
@@ -174,8 +175,8 @@ class History:
             series = int(np.searchsorted(starts, points[0], side="right")) - 1
             where = self.name_of(series, first_steps[series] + points[0] - starts[series])
             warn(
-                f"{self.layout.target.name!r} has {counted(len(points), 'lone value')} very far from the rest "
-                f"of a series, such as {number(values[points[0]])} for {where}. Such a value is read as a gap."
+                f"{self.layout.target.name!r} has {counted(len(points), 'lone value')} very far from the "
+                f"rest of a series, such as {number(values[points[0]])} for {where}. Each is read as a gap."
             )
             values[points] = np.nan
 

@@ -35,8 +35,8 @@ def training_history(cells: Cells, roles: Roles, horizon: int, skipped: Skipped 
     history = History.of(records, _learn_layout(records, roles, columns, horizon, skipped or "missing"))
     if skipped is None and (count := history.skipped_steps):
         warn(
-            f"The series have a step {history.layout.frequency}, and {counted(count, 'step')} with no row. Such a "
-            f"step is read as not recorded. If it means that {roles.target!r} was 0, pass "
+            f"The series have a step {history.layout.frequency}, and {counted(count, 'step')} with no row. "
+            f"Such a step is read as not recorded. If it means that {roles.target!r} was 0, pass "
             f"{option('skipped', 'zero')}. {option('skipped', 'missing')} confirms this reading."
         )
     return history
@@ -75,8 +75,8 @@ def _type_records(cells: Cells, roles: Roles) -> tuple[Roles, dict[str, Column],
     require(
         time.type in ("date", "number"),
         f"Column {time.name!r} must hold dates or numbers, not "
-        f"{listed(typed[time.name][1].drop_nulls().head(3).to_list())}. If these are dates, name their format "
-        f"with {option('date_format', of='read_table')}.",
+        f"{listed(typed[time.name][1].drop_nulls().head(3).to_list())}. If these are dates, name their "
+        f"format with {option('date_format', of='read_table')}.",
     )
     for name in roles.known:
         if typed[name][0].type == "text":  # the names of holidays or of campaigns may be several words long
@@ -112,7 +112,7 @@ def _learn_layout(
     skipped: Skipped,
     frequency: Frequency | None = None,
 ) -> Layout:
-    """`columns` describe those that are usable. The `frequency` is found from the times, unless it is given."""
+    """`columns` describe those that are usable. Without a `frequency`, it is found from the times."""
     values = np.asarray(records.columns[roles.target])
     require(not np.isnan(values).all(), f"The target {roles.target!r} has only gaps.")
     frequency = frequency or _learn_frequency(records, columns[roles.time], skipped)
@@ -142,7 +142,7 @@ def _learn_layout(
 
 
 def without_rare_levels(records: Records) -> Records:
-    """With a gap for each level that too few rows have. Many windows would repeat it, and the file name it."""
+    """With a gap for each level that too few rows have. Windows would repeat it, and the file name it."""
     columns = dict(records.columns)
     for name, cells in records.columns.items():
         if isinstance(cells, pl.Series):

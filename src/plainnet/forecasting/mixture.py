@@ -64,7 +64,7 @@ class Mixture:
 def fit_mixture(
     panel: Panel, floors: np.ndarray, effort: Effort, seed: int, runtime: Runtime, show: OnProgress
 ) -> Mixture:
-    """Judge the candidates on the last steps of every series, and train those that earn weight on all steps."""
+    """Judge the candidates on every series' last steps, then train those with weight on all steps."""
     specs, budget = candidate_specs(panel, effort), BUDGETS[effort]
     held_out = held_out_steps(panel)
     earlier = panel.until(panel.lengths - held_out)
@@ -137,7 +137,7 @@ def _forecasts(
 
 
 def _combined(forecasts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (windows, horizon) medians and means, and the candidates' (windows,) mean distance from the first."""
+    """(windows, horizon) medians and means, and the candidates' (windows,) mean distance from the median."""
     medians, means = np.tensordot(weights, forecasts, 1)
     distances = np.stack([np.abs(forecast - medians).mean(axis=1) for forecast in forecasts])
     return medians, means, weights.mean(axis=0) @ distances

@@ -47,7 +47,7 @@ class ForecastModel:
         quantiles: Iterable[float] | None = None,
         threads: int = 1,
     ) -> pl.DataFrame:
-        """The questions' frame, with `prediction`, `median` and the bounds and quantiles that are asked for."""
+        """The questions' frame, with `prediction`, `median` and any bounds and quantiles."""
         levels = checked_levels(coverage, quantiles)
         origins, ends = questions.origins, history.own_ends.copy()
         np.maximum.at(ends, questions.series, origins)

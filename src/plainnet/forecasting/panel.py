@@ -119,7 +119,7 @@ class Windows:
         return trailing_gaps(self.panel.values, self.starts, self.origins)
 
     def at(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """(windows, offsets): the (points,) `values` so many steps from the origin. -1 is the last of history.
+        """(windows, offsets): the (points,) `values` so many steps from the origin. -1 is the latest.
 
         `offsets` is one row for all the windows, or a row for each.
         """

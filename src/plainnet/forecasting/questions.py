@@ -127,8 +127,8 @@ def _find_series(history: History, levels: pl.DataFrame, labels: pl.DataFrame) -
     numbers = levels.join(numbered, on=levels.columns, how="left", maintain_order="left")[_NUMBER]
     if numbers.has_nulls():
         raise InputError(
-            f"The history has no values of {name_series(labels, numbers.is_null().arg_true()[0])}, so it cannot "
-            f"be forecast. The future has {counted(numbers.null_count(), 'row')} of such series. Remove them."
+            f"The history has no values of {name_series(labels, numbers.is_null().arg_true()[0])}, so it "
+            f"cannot be forecast. The future has {counted(numbers.null_count(), 'row')} of such series. Remove them."
         )
     return numbers.to_numpy().astype(np.int64)
 
@@ -147,8 +147,9 @@ def _origins(history: History, series: np.ndarray, steps: np.ndarray) -> np.ndar
         first, last = history.times(np.array([series[row]] * 2), own_ends[row] + np.array([0, horizon - 1]))
         raise InputError(
             f"The future has {counted(int(is_outside.sum()), 'row')} outside the horizon of "
-            f"{counted(horizon, 'step')}, such as that for {history.name_of(series[row], steps[row])}. The history "
-            f"allows forecasts from {first} to {last}. Remove those rows, or give the history that precedes them."
+            f"{counted(horizon, 'step')}, such as that for {history.name_of(series[row], steps[row])}. "
+            f"The history allows forecasts from {first} to {last}. Remove those rows, or give the history "
+            "that precedes them."
         )
     return origins
 
@@ -168,7 +169,8 @@ def _complete(history: History, questions: Questions) -> Questions:
             first = are_gaps.argmax()
             raise InputError(
                 f"The known column {name!r} is empty in {counted(int(are_gaps.sum()), 'row')} of the future, "
-                f"such as that for {history.name_of(questions.series[first], questions.steps[first])}. Fill it in."
+                f"such as that for {history.name_of(questions.series[first], questions.steps[first])}. "
+                "Fill it in."
             )
     return questions
 

@@ -141,7 +141,7 @@ def whole_times(values: pl.Series, column: Column) -> np.ndarray:
 
 
 def series_levels(typed: Mapping[str, pl.Series], given: pl.DataFrame) -> pl.DataFrame:
-    """Each row's level in the columns that tell series apart. There, a word such as NA is a name and no gap."""
+    """Each row's level in the columns that tell series apart. There, NA is a name and no gap."""
     levels = {}
     for name, values in typed.items():
         if values.has_nulls():

@@ -41,7 +41,8 @@ class Backtest(Evaluation):
             differences=differences(replay.rows),
             predictions=self._predictions_frame,
             heading=f"Forecasts of {layout.target.name!r} for the last {counted(windows, 'window')} of "
-            f"{counted(layout.horizon, 'step')} in {whose}: {counted(len(scored), 'value')} of {series:,} series.",
+            f"{counted(layout.horizon, 'step')} in {whose}: "
+            f"{counted(len(scored), 'value')} of {series:,} series.",
             notes=[
                 "mase and mae are of the median, and rmse and bias of the mean. coverage is that of the "
                 f"{COVERAGE:.0%} band."

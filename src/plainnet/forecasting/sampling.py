@@ -12,7 +12,7 @@ _HORIZONS_TO_JUDGE = 60  # side by side, over all the series, if their length al
 
 
 def training_windows(panel: Panel, most: int, rng: np.random.Generator) -> Windows:
-    """Every window that has something to teach or, if there are over `most`, a sample that favours late ones."""
+    """Every window that has something to teach or, of over `most`, a sample that favours late ones."""
     lengths = panel.lengths
     series, steps_left = _some_origins(lengths - np.clip(lengths - 1, 1, _FEWEST_STEPS_BEHIND), most, rng)
     kept = _weighted_sample((steps_left + 2 * panel.horizon) ** -0.5, most, rng)

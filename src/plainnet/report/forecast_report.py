@@ -91,8 +91,8 @@ def _verdict(backtest: Evaluation, page: ForecastPage) -> str:
         change = ours["mase"] / naive["mase"] - 1
         is_clear = backtest.differences.filter(metric="mase")["verdict"][0] in ("better", "worse")
         sentences.append(
-            f"Its error was {abs(change):.0%} {'below' if change < 0 else 'above'} that of repeating the last "
-            f"season{'.' if is_clear else ', which may be chance.'}"
+            f"Its error was {abs(change):.0%} {'below' if change < 0 else 'above'} that of repeating the "
+            f"last season{'.' if is_clear else ', which may be chance.'}"
         )
     sentences.append(f"Its {page.coverage:.0%} band held {ours['coverage']:.0%} of the actual values.")
     return " ".join(sentences)

@@ -60,8 +60,8 @@ class ForecastService:
             steps = len(history.own_ends) * history.layout.horizon
             require(
                 steps <= self.max_rows,
-                f"The history's {len(history.own_ends):,} series have {steps:,} steps to forecast, and the limit "
-                f"is {self.max_rows:,}. Send fewer series at a time.",
+                f"The history's {len(history.own_ends):,} series have {steps:,} steps to forecast, and the "
+                f"limit is {self.max_rows:,}. Send fewer series at a time.",
             )
             questions = questions_for(history, request.future)
         for cells in tally.found:  # in a file these would be gaps, but here the sender can mend them

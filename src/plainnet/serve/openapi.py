@@ -31,7 +31,7 @@ def named(name: str) -> dict[str, str]:
 def api_document(
     model: str, route: str, summary: str, request: dict[str, Any], schemas: dict[str, Any], guarded: bool
 ) -> dict[str, Any]:
-    """The whole schema, for a model that answers this `request` at `route`. `schemas` has its "Prediction"."""
+    """The schema of a model that answers this `request` at `route`. `schemas` has its "Prediction"."""
 
     def operation(summary: str, ok: dict[str, Any], errors: dict[str, str] | None = None) -> dict[str, Any]:
         errors = (errors or {}) | ({"401": "The token is missing or wrong."} if guarded else {})

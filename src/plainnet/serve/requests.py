@@ -31,7 +31,7 @@ def decoded(decoder: msgspec.json.Decoder[Any], body: bytes, example: str) -> An
 
 @contextmanager
 def recording_warnings() -> Iterator[list[str]]:
-    """Yields a list that gets each warning once, as the block ends. They may quote cells, so none is logged."""
+    """Yields a list that gets each warning once, as the block ends. None is logged: they quote cells."""
     messages: list[str] = []
     with warnings.catch_warnings(record=True, action="ignore") as caught:
         warnings.simplefilter("always", PlainnetWarning)

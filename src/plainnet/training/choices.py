@@ -40,7 +40,7 @@ class Choices:
         """Tell the user of any other choice that the runs show to be worth trying."""
 
     def summarised(self, model: Ensemble, data: Dataset, runtime: Runtime) -> Ensemble:
-        """The model with the summaries of its training rows, by which later rows are told to be unlike them."""
+        """The model with the summaries of its training rows, which later rows are compared with."""
         return with_summaries(with_prototypes(model, data), data.table, fused_forward(runtime.threads))
 
     def described(self, data: Dataset) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def scales(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray, season: int
 
 @kernel
 def lines(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """(stretches, 2): each one's mean, and its slope from the mean of its first half to that of the second."""
+    """(stretches, 2): each one's mean, and its slope from its first half's mean to its second's."""
     fitted = np.zeros((len(ends), 2))
     for window in range(len(ends)):
         first, end = firsts[window], ends[window]
@@ -104,8 +104,8 @@ def gather(
 ) -> np.ndarray:
     """(windows, offsets): the values so many steps from each origin.
 
-    `offsets` has one row for all the windows, or a row for each. Before a series' start, the same phase of its
-    first season stands in. If that is not yet history, its first value does.
+    `offsets` has one row for all the windows, or a row for each. Before a series' start, the same phase of
+    its first season stands in. If that is not yet history, its first value does.
     """
     gathered = np.empty((len(origins), offsets.shape[1]))
     for window in range(len(origins)):
