@@ -92,7 +92,12 @@ def forecast(
     checked_levels(interval, levels)
     require(not as_json or backtest, "--json prints a backtest, so it needs --backtest.")
     require(not (model and save), "Give --save or --model, not both.")
-    outputs = {"--out": out, "--future-rows": future_rows, "--save": save, "--report": report and report.path}
+    outputs = {
+        "--out": out,
+        "--future-rows": future_rows,
+        "--save": save,
+        "--report": report.path if report else None,
+    }
     require_distinct_outputs(outputs)
     for path in filter(None, outputs.values()):
         check_output(path, [data, future, model])

@@ -162,9 +162,8 @@ class Forecaster(Forecasting):
             file.parameters.keys() <= declared(cls).keys(),
             f"{file.path} has settings that this plainnet does not know. Upgrade plainnet to open it.",
         )
-        forecaster = cls(
-            **{"time": model.layout.time.name, "horizon": model.layout.horizon} | file.parameters
-        )
+        required: dict[str, Any] = {"time": model.layout.time.name, "horizon": model.layout.horizon}
+        forecaster = cls(**required | file.parameters)
         forecaster.model_ = model
         return forecaster
 

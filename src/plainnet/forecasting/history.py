@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -55,7 +56,7 @@ class History:
         """(rows,): the target."""
         return np.asarray(self.records.columns[self.layout.target.name])
 
-    @property
+    @cached_property
     def end(self) -> int:
         """The step after the last at which any series has a value. Rows from there on lie in the future."""
         return int(self.steps.max(where=~np.isnan(self.values), initial=self.steps.min())) + 1
@@ -156,7 +157,7 @@ class History:
             first_steps=first_steps,
             known={column.name: columns[column.name][latest_rows] for column in layout.known},
             past={column.name: columns[column.name][latest_rows] for column in layout.past},
-            static={column.name: self._series_values(columns[column.name]) for column in layout.static},
+            static={column.name: self._series_values(column.name) for column in layout.static},
             zone=layout.time.zone,
         )
 
@@ -180,9 +181,11 @@ class History:
             )
             values[points] = np.nan
 
-    def _series_values(self, values: Values) -> Values:
+    def _series_values(self, name: str) -> Values:
         """(series,): each one's value of a column that is constant within a series, but for gaps."""
-        last_rows = self.records.starts[1:] - 1
+        if name in self.records.keys.columns:
+            return self.records.keys[name]
+        values, last_rows = self.records.columns[name], self.records.starts[1:] - 1
         if isinstance(values, pl.Series):
             return values.gather(last_rows)
         return np.fmax.reduceat(values, self.records.starts[:-1])

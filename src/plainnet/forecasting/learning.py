@@ -149,7 +149,12 @@ def without_rare_levels(records: Records) -> Records:
             counts = cells.alias("level").value_counts()
             rare = counts.filter(pl.col("count") < FEWEST_ROWS_TO_NAME)["level"].drop_nulls()
             columns[name] = cells.replace(rare, None) if len(rare) else cells
-    return replace(records, columns=columns)
+    keys = []
+    for key in records.keys:
+        rows = pl.DataFrame({"level": key, "rows": np.diff(records.starts)})
+        is_common = pl.col("rows").sum().over("level") >= FEWEST_ROWS_TO_NAME
+        keys.append(rows.select(pl.when(is_common).then("level")).to_series().alias(key.name))
+    return replace(records, keys=pl.DataFrame(keys), columns=columns)
 
 
 def _as_series(values: Values) -> pl.Series:

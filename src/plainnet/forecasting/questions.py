@@ -128,7 +128,8 @@ def _find_series(history: History, levels: pl.DataFrame, labels: pl.DataFrame) -
     if numbers.has_nulls():
         raise InputError(
             f"The history has no values of {name_series(labels, numbers.is_null().arg_true()[0])}, so it "
-            f"cannot be forecast. The future has {counted(numbers.null_count(), 'row')} of such series. Remove them."
+            f"cannot be forecast. The future has {counted(numbers.null_count(), 'row')} of such series. "
+            "Remove them."
         )
     return numbers.to_numpy().astype(np.int64)
 

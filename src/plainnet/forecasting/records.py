@@ -62,7 +62,7 @@ class Records:
     labels: pl.DataFrame  # the same, as the user wrote them
     series: np.ndarray  # (rows,)
     times: np.ndarray  # (rows,) int64: Unix seconds, or plain numbers
-    columns: Mapping[str, Values]  # (rows,) each
+    columns: Mapping[str, Values]  # (rows,) each: all but those of the series and the time
     time_type: pl.DataType  # as the user gave it
 
     @classmethod
@@ -79,7 +79,9 @@ class Records:
         numbers, first_rows = _number_series(levels, len(times))
         order = _order(numbers, times)
         columns = {
-            name: as_values(name, values[rows][order]) for name, values in typed.items() if name != time.name
+            name: as_values(name, values[rows][order])
+            for name, values in typed.items()
+            if name not in (time.name, *series)
         }
         time_type = given_column(cells, time.name).dtype
         return cls(levels[first_rows], given[first_rows], numbers[order], times[order], columns, time_type)
@@ -178,7 +180,7 @@ def _number_series(levels: pl.DataFrame, rows: int) -> tuple[np.ndarray, np.ndar
     by_value = [key for name in names for key in (pl.col(name).cast(pl.Float64, strict=False), pl.col(name))]
     distinct = runs.unique(names, keep="first").sort(by_value).with_row_index("series")
     numbers = runs.join(distinct, on=names, how="left", maintain_order="left")["series"].to_numpy()
-    lengths = np.diff(run_starts.to_numpy().astype(np.int64), append=rows)
+    lengths = np.append(run_starts.to_numpy()[1:], rows).astype(np.int64) - run_starts.to_numpy()
     return np.repeat(numbers.astype(np.int32), lengths), distinct["row"].to_numpy()
 
 
@@ -186,5 +188,10 @@ def _order(series: np.ndarray, times: np.ndarray) -> np.ndarray | slice:
     is_later = (series[1:] > series[:-1]) | ((series[1:] == series[:-1]) & (times[1:] >= times[:-1]))
     if is_later.all():
         return slice(None)
-    frame = pl.DataFrame({"series": series, "time": times})
-    return frame.select(pl.arg_sort_by("series", "time", maintain_order=True)).to_series().to_numpy()
+    first, span = int(times.min()), int(np.ptp(times)) + 1
+    if span * (int(series.max()) + 1) >= 2**62:
+        return np.lexsort((times, series))
+    keys = series * np.int64(span)  # one key sorts in a fraction of the time and the memory of two
+    keys += times
+    keys -= first
+    return keys.argsort(kind="stable").astype(np.int32)
