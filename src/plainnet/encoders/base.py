@@ -22,7 +22,8 @@ from plainnet.support.variants import Variant
 
 # "robust" centres on the median, divides by the interquartile range and clips smoothly.
 # "piecewise" does the same, and the network then embeds the result.
-NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
+# "banded" gives the band that a value is in, for an additive model.
+NumericEncoding = Literal["piecewise", "robust", "zscore", "raw", "banded"]
 # "dummy" is one-hot without the first level, which a linear model's intercept stands for.
 # Under "dummy_as_intercept" there is none, so the first category keeps every level.
 CategoricalEncoding = Literal["embedding", "onehot", "dummy", "dummy_as_intercept"]
@@ -74,6 +75,11 @@ class Sample:
 class Feature(NamedTuple):
     column: str  # the original column behind it
     name: str
+
+    @property
+    def marks_gaps(self) -> bool:
+        """Whether it is a number's flag for a gap, or a category's level for one."""
+        return self.name in (f"{self.column} (missing)", f"{self.column}=(missing)")
 
 
 class Encoder(Variant):

@@ -168,12 +168,30 @@ class Plan:
     @cached_property
     def coefficient_order(self) -> np.ndarray:
         """The features in the order of the columns, if each column has exactly one; otherwise as they are."""
-        behind = [each.column for each in self.features("numbers", "sparse")] if self.schema.columns else []
-        exposed = [each.column for each in self.features("exposure")]
+        order = self._by_column(with_gaps=True)
+        count = self.inputs.numbers + self.inputs.pixels + self.inputs.sparse
+        return np.arange(count) if order is None else order
+
+    @cached_property
+    def slope_order(self) -> np.ndarray:
+        """The same, less the features for gaps if that leaves each column one, as selectors expect."""
+        order = self._by_column(with_gaps=False)
+        return self.coefficient_order if order is None else order
+
+    def _by_column(self, with_gaps: bool) -> np.ndarray | None:
+        """The position of each used column's feature. None unless each has exactly one."""
+        if not self.schema.columns or self.inputs.pixels:
+            return None
+        counted = [
+            (feature.column, at)
+            for at, feature in enumerate(self.features("numbers", "sparse"))
+            if with_gaps or not feature.marks_gaps
+        ]
+        exposed = [feature.column for feature in self.features("exposure")]
         names = [column.name for column in self.schema.used if column.name not in exposed]
-        if not names or sorted(behind) != sorted(names):
-            return np.arange(self.inputs.numbers + self.inputs.pixels + self.inputs.sparse)
-        position = {name: at for at, name in enumerate(behind)}
+        if not names or sorted(name for name, _ in counted) != sorted(names):
+            return None
+        position = dict(counted)
         return np.array([position[name] for name in names])
 
     def feature_names(self) -> list[str]:

@@ -96,6 +96,12 @@ class Estimator(BaseEstimator, Parameters):
             raise AttributeError("feature_names_in_ exists only after fitting on named columns.")
         return np.array([column.name for column in schema.columns], dtype=object)
 
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: None) -> None:
+        """SHAP sets None so that an estimator will take arrays. These always do, so the names stay."""
+        if names is not None:
+            raise AttributeError("feature_names_in_ comes from the columns that fit was given.")
+
     @property
     def history_(self) -> History:
         return self._model.record.history

@@ -21,18 +21,22 @@ from plainnet.training.requests import choices_of
 if TYPE_CHECKING:
     from plainnet.evaluation.summary import Summary
 
-_REGRESSION_ATTRIBUTES = """\
+_COEFFICIENTS = """In the data's own units. `summary()` names them. If each column has one, they stand
+        in the columns' order, and those for gaps are only in `summary()`.
+    feature_importances_ : (n_features_in_,)
+        For each column of X, the Euclidean length of all its coefficients: its levels' and its gap's too."""
+_REGRESSION_ATTRIBUTES = f"""\
     coef_ : (features,), or (targets, features) if y was 2-D
-        In the data's own units. `summary()` names them.
+        {_COEFFICIENTS}
     intercept_ : float, or (targets,)
     alpha_ : float
         The penalty that was used.
     history_ : dict of str to list of float
         The loss and MAE after each epoch; one value for a closed form.
 """
-_CLASSIFIER_ATTRIBUTES = """\
+_CLASSIFIER_ATTRIBUTES = f"""\
     coef_ : (classes, features), or (1, features) for two classes
-        In the data's own units. `summary()` names them.
+        {_COEFFICIENTS}
     intercept_ : (classes,), or (1,)
     C_ : float
         The C that was used.
@@ -51,7 +55,18 @@ class LinearEstimator(Estimator):
 
     @property
     def _slopes(self) -> np.ndarray:
-        return self._model.coefficients[1:][self._model.leader.plan.coefficient_order].T
+        return self._model.coefficients[1:][self._model.leader.plan.slope_order].T
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        model = self._model
+        squares = np.square(model.coefficients[1:]).sum(axis=1)
+        if not model.schema.columns:  # whose features are X's own
+            return np.sqrt(squares)
+        place = {column.name: at for at, column in enumerate(model.schema.columns)}
+        features = model.leader.plan.features("numbers", "pixels", "sparse")
+        places = np.array([place[feature.column] for feature in features], int)
+        return np.sqrt(np.bincount(places, squares, len(place)))
 
     def summary(self) -> "Summary":
         """The coefficients by name, with standard errors, t, p and 95% intervals, and the goodness of fit.
