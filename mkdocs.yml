@@ -30,6 +30,7 @@ nav:
       - Learn from few labels: few-labels.md
       - Predict several things: several-targets.md
       - Keep a prediction monotonic: constraints.md
+      - Make a scorecard: additive.md
       - Get intervals and honest scores: decisions.md
       - Write up a regression: linear.md
       - Tell if another model is better: compare.md

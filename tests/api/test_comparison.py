@@ -96,7 +96,9 @@ def test_a_test_class_that_training_lacks_counts_against_every_model():
     ],
 )
 def test_the_rivals_suit_the_data(rows, expected):
-    assert suitable_models(infer_table(rows).schema) == ["baseline", "linear", "mlp", *expected.split()]
+    schema = infer_table(rows).schema
+    additive = ["additive"] if schema.has_plain_columns else []
+    assert suitable_models(schema) == ["baseline", "linear", *additive, "mlp", *expected.split()]
 
 
 def test_a_rival_that_is_missing_or_slow_gets_a_row_and_the_rest_go_on(monkeypatch):

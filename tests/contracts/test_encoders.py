@@ -35,6 +35,7 @@ CASES = {
     "textbook": (pl.DataFrame(TABLE), {"column_types": {"note": "text"}, "recipe": "textbook"}),
     "pretrained": (TABLE["note"], {"pretrained": tiny}),
     "exposed": (pl.DataFrame(TABLE).drop("note"), {"exposure": "flag"}),
+    "additive": (pl.DataFrame(TABLE).drop("note"), {"hidden_layer_sizes": ()}),
     "later": (
         pl.DataFrame({"shop": ROW % 3, "day": np.datetime64("2020-01-04") + ROW // 3 * 7}),
         {"time_by": "day"},
@@ -48,9 +49,8 @@ CASES = {
 def fitted(name, engine="fused"):
     X, parameters = CASES[name]
     parameters = {key: value() if callable(value) else value for key, value in parameters.items()}
-    return MLPRegressor(
-        (8,), epochs=2, members=2, random_state=0, engine=engine, device="cpu", **parameters
-    ).fit(X, Y)
+    model = MLPRegressor((8,), epochs=2, members=2, random_state=0, engine=engine, device="cpu")
+    return model.set_params(**parameters).fit(X, Y)
 
 
 @pytest.fixture(params=Encoder.variants())

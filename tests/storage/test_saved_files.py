@@ -128,6 +128,7 @@ if __name__ == "__main__":
     jobs = [
         ("table", plainnet.MLPRegressor(**small, **text, quantiles=(0.2, 0.8)), number),
         ("table", plainnet.MLPClassifier(**small, **text, recipe="textbook"), label),
+        ("table-additive", plainnet.MLPRegressor(**small | {"hidden_layer_sizes": ()}, **text), number),
         ("table", plainnet.LinearRegression(**text, alpha=1.0), number),
         ("table", plainnet.SoftmaxRegression(**text), label),
         ("images", plainnet.MLPClassifier(**small), ROW > 30),

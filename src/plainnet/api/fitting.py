@@ -121,6 +121,10 @@ def new_parameters(
     known = declared(kind)
     for name in settings:
         require(name in known, f"{flag_of(name)} does not apply to {kind.estimator_name}.")
+    if model == "additive":
+        for name in ("hidden_layer_sizes", "recipe"):
+            require(name not in settings, f"--model additive sets {flag_of(name)} itself, so leave that out.")
+        settings = {**settings, "hidden_layer_sizes": ()}
     time_by = data.keys.by.name if data.keys and data.keys.by.kind == "time" else None
     general = {"random_state": seed, "verbose": verbose, "time_by": time_by}
     return kind(**{name: value for name, value in general.items() if name in known}, **settings)

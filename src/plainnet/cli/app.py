@@ -15,6 +15,7 @@ from plainnet.cli.help import GroupedCommand
 from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
 from plainnet.cli.reproduce import reproduce
+from plainnet.cli.scorecard import scorecard
 from plainnet.cli.serve import serve
 from plainnet.cli.trace import trace
 from plainnet.support.launch import current_launch
@@ -52,6 +53,7 @@ app.command(cls=GroupedCommand)(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(inspect)
+app.command()(scorecard)
 app.command()(drift)
 app.command()(fetch)
 app.command()(serve)

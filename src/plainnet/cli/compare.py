@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _MODELS = (
-    "baseline, linear, mlp, blend, lightgbm, catboost, tabnet, tabtransformer, cnn, lstm, rnn, transformer"
+    "baseline, linear, additive, mlp, blend, lightgbm, catboost, tabnet, tabtransformer, cnn, lstm, rnn, "
+    "transformer"
 )
 _ONLY_IF_RANKING = ("precision", "recall", "f1", "average_precision")  # the table is wide enough
 _SHORT_HEADINGS = {"balanced_accuracy": "balanced"}

@@ -56,7 +56,9 @@ def fit(
         list[str] | None, Option(metavar="COL", help="The column to predict. Repeatable. Images need none.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the model here.")] = None,
-    model: Annotated[Literal["mlp", "linear", "blend"], Option(help="The kind of model.")] = "mlp",
+    model: Annotated[
+        Literal["mlp", "additive", "linear", "blend"], Option(help="The kind of model.")
+    ] = "mlp",
     task: Task = None,
     test: Test = None,
     test_fraction: Annotated[
@@ -133,7 +135,7 @@ def _check_flags(
     )
     require(not refit_unsaved, "--refit trains the model that is saved, so it needs --out.")
     require(
-        model == "mlp" or launch.size == 1,
+        model in ("mlp", "additive") or launch.size == 1,
         f"Only the MLP trains across ranks. Run --model {model} without torchrun.",
     )
 

@@ -57,7 +57,7 @@ def compare(
     y : one target, or the name of a column of X
     models : sequence of str, one string with commas, or dict of name to estimator
         A dict's values are your own estimators, unfitted, which get X as you gave it, or the names of ours.
-        By default "baseline", "linear", "mlp", "blend" and each rival that suits the data.
+        By default "baseline", "linear", "additive", "mlp", "blend" and each rival that suits the data.
         The rivals are "lightgbm",
         "catboost", "tabnet", "tabtransformer", "cnn", "lstm", "rnn" and "transformer".
     metric : str

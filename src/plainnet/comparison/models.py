@@ -28,7 +28,7 @@ from plainnet.support.processes import ProcessError, call_in_subprocess, can_fan
 from plainnet.support.wording import listed
 from plainnet.training.advice import already_advised
 
-OWN_MODELS = ("baseline", "linear", "mlp", "blend")
+OWN_MODELS = ("baseline", "linear", "additive", "mlp", "blend")
 MODELS = (*OWN_MODELS, *RIVALS)
 
 
@@ -125,7 +125,8 @@ def _would_lose_its_fit(model: Any) -> bool:
 
 def suitable_models(schema: Schema) -> list[str]:
     may_blend = schema.has_plain_columns and find_spec("lightgbm")  # or a blend is only networks
-    own = [name for name in OWN_MODELS if name != "blend" or may_blend]
+    suits = {"blend": may_blend, "additive": schema.has_plain_columns}
+    own = [name for name in OWN_MODELS if suits.get(name, True)]
     return [*own, *(name for name, rival in RIVALS.items() if rival.suits(schema))]
 
 
@@ -202,12 +203,13 @@ def _new_model(name: str, contest: Contest) -> Any:
         fit_text(["compile or load the kernels"], "subword")
     if name == "linear":
         return LogisticRegression("auto") if contest.data.classification else LinearRegression(alpha="auto")
-    if name in ("mlp", "blend"):
+    if name in ("additive", "mlp", "blend"):
         X, y = np.hsplit(np.random.default_rng(0).random((64, 4)), [3])
         MLPRegressor(epochs=1, effort="quick", engine="fused", random_state=0).fit(X, y).predict(X)
-        kinds = (MLPRegressor, MLPClassifier) if name == "mlp" else (BlendRegressor, BlendClassifier)
+        kinds = (BlendRegressor, BlendClassifier) if name == "blend" else (MLPRegressor, MLPClassifier)
         kind = kinds[contest.data.classification]
-        return kind(device=contest.device, random_state=contest.seed)
+        model = kind(device=contest.device, random_state=contest.seed)
+        return model.set_params(hidden_layer_sizes=()) if name == "additive" else model
     rival = RIVALS[name].load()(
         task="classification" if contest.data.classification else "regression", random_state=contest.seed
     )

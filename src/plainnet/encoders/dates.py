@@ -53,6 +53,8 @@ class DateEncoder(NumberEncoder):
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if encodings.numeric == "banded":
+            return
         if names := (table := sample.table).schema.names("date"):
             parts = tuple(choose_parts(seconds, cycles=encodings.numeric != "raw") for seconds in table.dates)
             encoder = cls(

@@ -9,11 +9,15 @@ import numpy as np
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 
+# A gap is read as the median. Its flag must learn faster than that band, or the band takes on its effect.
+_SIZE_BESIDE_BANDS = 8.0
+
 
 @dataclass(frozen=True)
 class GapEncoder(Encoder):
     kind, reads, part, position = "gaps", ("number", "date"), "numbers", 30
     columns: tuple[str, ...]
+    size: float = 1.0  # of a flag that is set
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
@@ -33,10 +37,12 @@ class GapEncoder(Encoder):
                 if 0 < np.isnan(values[at]).sum() < table.length
             ]
         if flagged:
-            yield (encoder := cls(tuple(flagged))), encoder.encode(table)
+            size = _SIZE_BESIDE_BANDS if encodings.numeric == "banded" else 1.0
+            yield (encoder := cls(tuple(flagged), size)), encoder.encode(table)
 
     def encode(self, source: Table) -> np.ndarray:
-        return np.array([np.isnan(source.column(name)) for name in self.columns]).T
+        flags = np.array([np.isnan(source.column(name)) for name in self.columns]).T
+        return flags if self.size == 1 else flags * np.float32(self.size)
 
     def features(self) -> list[Feature]:
         return [Feature(name, f"{name} (missing)") for name in self.columns]

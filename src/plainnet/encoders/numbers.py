@@ -93,6 +93,8 @@ class NumberEncoder(Encoder):
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
+        if encodings.numeric == "banded":
+            return
         table = sample.table
         if names := [name for name in table.schema.names("number") if name != sample.exposure]:
             encoder = cls(tuple(names), fit_scaler(_chosen(table, names), sample, encodings))
@@ -166,7 +168,7 @@ def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler
                 ranks[index] = _normal_scores(values, rounded=sample.private)
                 center[index], spread[index], values = 0, 1, np.interp(values, *ranks[index])
             if encoding == "piecewise" and len(values):
-                quantiles[index] = _knot_values(values, encodings.bins)
+                quantiles[index] = knot_values(values, encodings.bins)
     factor = np.divide(1, spread, out=np.zeros(count), where=spread > 1e-300)
     knots = {}
     for index, values in quantiles.items():
@@ -225,7 +227,7 @@ def _is_squeezed(values: np.ndarray, center: float, spread: float) -> bool:
 
 
 def _normal_scores(values: np.ndarray, rounded: bool) -> np.ndarray:
-    points = _knot_values(values, _RANK_POINTS)
+    points = knot_values(values, _RANK_POINTS)
     middles = (np.searchsorted(values, points) + np.searchsorted(values, points, "right")) / 2
     points, kept = np.unique(rounded_quantiles(points) if rounded else points, return_index=True)
     return np.array([points, scipy.special.ndtri(middles[kept] / len(values))])
@@ -243,7 +245,7 @@ def _robust_statistics(column: np.ndarray, sample: np.ndarray) -> tuple[float, f
     return median, upper - lower or (values[-1] - values[0]) / 2, values
 
 
-def _knot_values(values: np.ndarray, bins: int) -> np.ndarray:
+def knot_values(values: np.ndarray, bins: int) -> np.ndarray:
     """Quantiles. Where ties use many of them up, the rest go to the quantiles of the distinct values."""
     knots = np.unique(_evenly(values, bins + 1))
     distinct = values[np.diff(values, prepend=-np.inf) > 0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from plainnet.datasets.dataset import Dataset
@@ -72,6 +73,21 @@ class _MLP(PortfolioEstimator):
             'partial_fit cannot know the class shares that class_weight="balanced" needs. Give a dict.',
         )
         return train_on(data, choices, runtime_of(self), self._fitted, classes)
+
+    def scorecard(self) -> pl.DataFrame:
+        """An additive model, fitted with `hidden_layer_sizes=()`, as a table of points.
+
+        Returns
+        -------
+        polars.DataFrame
+            `column`, `band` and `points`. A row is in one band of each `column`. Those bands' points add up
+            to the log odds of the second class, or to the prediction; under a Poisson, gamma or Tweedie
+            loss, to its logarithm. With more classes, or several targets, each has a card of its own, which
+            a fourth column, `output`, names.
+        """
+        from plainnet.evaluation.scorecard import scorecard
+
+        return scorecard(self._model)
 
     def to_torch(self) -> "nn.Module":
         """A copy of the model as a PyTorch module, on the CPU and in evaluation mode.

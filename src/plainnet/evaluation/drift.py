@@ -266,9 +266,8 @@ def _changes(
 
 def _foretold_new_levels(model: Ensemble, trained: Distributions, at: int) -> float:
     """Of as many rows as training had: one for each that had a level of its own there (Good and Turing)."""
-    return trained.counts[at, -1] + (
-        model.record.columns.rare[at] * trained.rows if model.record.columns else 0
-    )
+    rare_rows = model.record.columns.rare[at] * trained.rows if model.record.columns else 0
+    return max(trained.counts[at, -1], rare_rows)
 
 
 def _shifts(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[Finding]:

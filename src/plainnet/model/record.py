@@ -90,7 +90,7 @@ class ColumnSummaries:
     gaps: np.ndarray  # the share of the rows with no value
     lowest: np.ndarray  # NaN but for numbers and dates, and rounded outwards, like the next
     highest: np.ndarray
-    rare: np.ndarray  # the share of the rows whose level occurs once: about how many new rows bring a new one
+    rare: np.ndarray  # the share of the rows whose level occurs once or has no code: about that of new levels
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,7 @@ class Perceptron(Portfolio):
         NETWORK,
         several(count, "128,64"),
         "Units in each hidden layer.",
-        more="Empty for a linear model.",
+        more='Empty for an additive model, which has a `scorecard`; under "textbook", for a linear one.',
         flag="N,N",
     )
     activation: str | None = parameter(
@@ -428,6 +428,7 @@ class BlendClassifierParameters(Portfolio, Classification):
 # For each of the command line's `--model`: its parameters for a number, for two classes, and for more.
 BY_MODEL: dict[str, tuple[type[Parameters], ...]] = {
     "mlp": (MLPRegressorParameters, MLPClassifierParameters, MLPClassifierParameters),
+    "additive": (MLPRegressorParameters, MLPClassifierParameters, MLPClassifierParameters),
     "blend": (BlendRegressorParameters, BlendClassifierParameters, BlendClassifierParameters),
     "linear": (LinearRegressionParameters, LogisticRegressionParameters, SoftmaxRegressionParameters),
 }

@@ -19,7 +19,7 @@ SERIES_COLOURS = (BLUE, ORANGE, GREEN)
 _WIDTH, _HEIGHT = 4.2, 3.2  # inches: about a phone's width, so that the lettering is never shrunk much
 _MOST_POINTS, KEPT_EXTREMES = 3_000, 100
 _MOST_CURVE_POINTS = 300
-_MOST_UNITS_DRAWN = 7
+_MOST_UNITS_DRAWN, _MOST_BAND_TICKS = 7, 7
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -181,6 +181,27 @@ def effect(
         axes.autoscale_view()
         if dates:
             _date_axis(axes)
+    return figure
+
+
+def steps(starts: Sequence[str], points: np.ndarray, limits: np.ndarray) -> Figure:
+    """A step for each band, all equally wide, and a dot for a gap. `points` is (bands + 1, curves).
+
+    `starts` has the number or date at which each band starts, or "".
+    """
+    with _chart("", "points", height=2.6) as (figure, axes):
+        bands = len(starts)
+        gap_at = 1.14 * bands
+        for curve, colour in zip(points.T, SERIES_COLOURS, strict=False):
+            axes.stairs(curve[:-1], baseline=None, color=colour, linewidth=1.8)
+            axes.plot(gap_at, curve[-1], color=colour, marker="o", markersize=5)
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=0.6)
+        ticks = [at for at, start in enumerate(starts) if start][:: -(-bands // _MOST_BAND_TICKS)]
+        labels = [*(starts[at] for at in ticks), "gap"]
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if max(map(len, labels)) > 4 else {}
+        axes.set_xticks([*ticks, gap_at], labels, **slant)
+        axes.update_datalim([(0, limit) for limit in limits], updatex=False)
+        axes.autoscale_view()
     return figure
 
 

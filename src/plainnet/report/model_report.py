@@ -14,10 +14,12 @@ from plainnet.evaluation.diagnoses import checks_made, diagnose
 from plainnet.evaluation.importance import Importance, permutation_importance
 from plainnet.evaluation.metrics import Scores
 from plainnet.evaluation.periods import Periods, error_by_period
+from plainnet.evaluation.scorecard import is_additive
 from plainnet.evaluation.scored import ClassNames, Scored, class_scores, score_rows
 from plainnet.model.ensemble import Ensemble
 from plainnet.report.accuracy import accuracy_panels, period_panels
 from plainnet.report.coefficients import coefficient_panels
+from plainnet.report.curves import curve_panels
 from plainnet.report.mistakes import mistake_panels, typical_panels
 from plainnet.report.page import Page, Report, provenance, write_page
 from plainnet.report.panels import (
@@ -95,6 +97,7 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike | None
         checks=checks_made(scored),
         sections=[
             Section("What it says", coefficient_panels(scored)),
+            Section("The points of each column", curve_panels(model, scored.outputs)),
             Section("Choosing a threshold", threshold_panels(scored)),
             Section(
                 "How good it is",
@@ -154,6 +157,8 @@ def _introduction(scored: Scored, run: Run) -> str:
 def _kind(model: Ensemble) -> str:
     if model.record.linear:
         return "A linear model"
+    if is_additive(model):
+        return "An additive model"
     kinds = dict.fromkeys(
         "boosted trees"
         if group.network.trees

@@ -6,6 +6,7 @@ from typing import Any
 from plainnet.datasets.dataset import Dataset
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Ensemble
+from plainnet.training.additive import as_one_sum
 from plainnet.training.advice import advise_on
 from plainnet.training.checkpoints import Checkpoint
 from plainnet.training.choices import Choices
@@ -50,6 +51,8 @@ def fit(
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
     decisions = Decisions.fit(task, combiner, choices.target.goal)
     model = decisions.applied_to(combiner.model(task.target, recipe, runs))
+    if recipe.additive:
+        model = as_one_sum(model, data, task, fused_forward(runtime.threads))
 
     choices.advise_after(data, recipe, features, runs)
     return Fit(with_summaries(model, given.table, fused_forward(runtime.threads)), runs.finished[0].state)

@@ -252,7 +252,8 @@ class Begun:
             unaccented_copies=in_memory and settings.get("unaccented_copies", False),
             texts_as_new=only_judges,
         )
-        recipe = self._with_the_rest(begun, choices.recipe(data, task, validation), choices, data)
+        today = replace(choices, additive=False).recipe(data, task, validation)  # which had no recipe then
+        recipe = self._with_the_rest(begun, today, choices, data)
         return replace(
             recipe,
             preparation=preparation,

@@ -8,6 +8,7 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows
+from plainnet.encoders.bands import BandEncoder
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.encoders.plan import Plan, fit_columns
 from plainnet.encoders.pretrained import choose_encoders
@@ -31,6 +32,7 @@ from plainnet.training.profile import with_summaries
 from plainnet.training.progress import MemberProgress, Progress, training_figures
 from plainnet.training.recipe import Recipe
 from plainnet.training.recipes import auto_recipe, textbook_recipe, with_effort
+from plainnet.training.recipes.additive import additive_recipe
 from plainnet.training.recipes.overrides import with_user_settings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import adamw_network
@@ -140,7 +142,9 @@ def _first_recipe(data: Dataset, target: Target, choices: NetworkChoices) -> Rec
     if choices.recipe_name == "textbook":
         return with_user_settings(textbook_recipe(problem), problem, choices.settings)
     recipe = auto_recipe(problem, choices.effort)
-    if recipe.if_noisy:  # a table's portfolio
+    if choices.additive:  # a mean of several members' probabilities would be no sum of points
+        recipe = additive_recipe(recipe, problem, choices.effort).changed(members=1)
+    elif recipe.if_noisy:  # a table's portfolio
         recipe = with_effort(adamw_network(problem), choices.effort)
     recipe = recipe.changed(
         bins=min(recipe.preparation.encodings.bins, max(4, data.rows // 25)),
@@ -214,10 +218,14 @@ def _with_usable_scale(target: Target) -> Target:
 
 
 def _warn_of_constant_columns(plan: Plan) -> None:
-    for encoder in plan.of_type(NumberEncoder):
-        constant = np.flatnonzero(encoder.scaler.factor == 0)
-        if type(encoder) is NumberEncoder and (unused := [encoder.columns[at] for at in constant]):
-            warn(
-                f"The model will never use {listed(unused)}: the first chunk fixes each column's scale, and "
-                "shows no variation there. If they vary later, start with a larger or shuffled chunk."
-            )
+    unused = []
+    for encoder in plan.encoders:
+        if type(encoder) is NumberEncoder:
+            unused += [encoder.columns[at] for at in np.flatnonzero(encoder.scaler.factor == 0)]
+        elif isinstance(encoder, BandEncoder):
+            unused += [bands.name for bands in encoder.bands if not len(bands.cuts)]
+    if unused:
+        warn(
+            f"The model will never use {listed(unused)}: the first chunk fixes each column's scale, and "
+            "shows no variation there. If they vary later, start with a larger or shuffled chunk."
+        )

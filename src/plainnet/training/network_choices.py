@@ -20,6 +20,7 @@ from plainnet.training.choices import Choices
 from plainnet.training.features import Features
 from plainnet.training.recipe import Recipe
 from plainnet.training.recipes import auto_recipe, textbook_recipe
+from plainnet.training.recipes.additive import additive_recipe
 from plainnet.training.recipes.blend import blend_recipe
 from plainnet.training.recipes.judging import USUAL_HOLDOUT
 from plainnet.training.recipes.overrides import with_user_settings
@@ -36,6 +37,7 @@ class NetworkChoices(Choices):
     recipe_name: RecipeName = "auto"
     effort: Effort = "normal"
     blend: bool = False
+    additive: bool = False  # the "auto" recipe with no hidden layer
     pretrained: Any = None  # the checked parameter
     cv: Any = None  # a number of folds, a splitter, or a list of splits
     settings: Mapping[str, Any] = field(default_factory=dict)  # those that are not left to the recipe
@@ -62,6 +64,8 @@ class NetworkChoices(Choices):
         )
         is_auto = self.recipe_name == "auto"
         recipe = auto_recipe(problem, self.effort, self.blend) if is_auto else textbook_recipe(problem)
+        if self.additive:
+            recipe = additive_recipe(recipe, problem, self.effort)
         if self.target.goal and not recipe.holdout.validation_fraction:  # a threshold needs held-out rows
             recipe = recipe.changed(validation_fraction=USUAL_HOLDOUT)
         if self.blend and problem.has_plain_columns:

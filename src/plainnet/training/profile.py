@@ -95,6 +95,11 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
     return np.sort(np.where(holders < FEWEST_ROWS_TO_NAME, rounded_quantiles(marks), marks))
 
 
+def _rows_of_rare_levels(codes: np.ndarray) -> int:
+    """How many rows have a level that no other has, or one that was too rare to get a code."""
+    return sum(count for code, count in Counter(codes.tolist()).items() if count == 1 or code == 0)
+
+
 def _cuts(values: np.ndarray, kind: str) -> np.ndarray:
     if kind == "category":
         counts = np.bincount(values.astype(np.int64), minlength=1)[1:]
@@ -129,7 +134,7 @@ def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
         cuts.append(_cuts(values, kind))
         counts.append(count_cells(values, cuts[-1], kind))
         ranged, filled = kind in ("number", "date") and len(values), values if len(values) else np.zeros(1)
-        once = list(Counter(values.tolist()).values()).count(1) if kind == "category" else 0
+        once = _rows_of_rare_levels(values) if kind == "category" else 0
         ends = _quantiles(values)[[0, -1]] if ranged else (np.nan, np.nan)
         with np.errstate(over="ignore", invalid="ignore"):
             summaries.append(

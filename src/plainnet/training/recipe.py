@@ -37,6 +37,7 @@ class Recipe:
     if_noisy: NoisyTable | None = None
     keeps_best_only: bool = False  # one candidate gets all the weight
     refits: bool = False  # the candidates that get weight are then trained afresh on every row
+    additive: bool = False  # the members, which have no hidden layer, then become one sum of points
     seed: int = 0
 
     @property

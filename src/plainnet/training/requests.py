@@ -56,6 +56,7 @@ def choices_of(parameters: Parameters) -> Choices:
         recipe_name=given.get("recipe", "auto"),
         effort=given["effort"],
         blend=is_blend,
+        additive=given.get("recipe") == "auto" and given.get("hidden_layer_sizes") == (),
         pretrained=given.get("pretrained"),
         cv=list(cv) if is_iterator else cv,  # type: ignore[arg-type]
         settings={name: value for name, value in given.items() if name in _RECIPE_SETTINGS},

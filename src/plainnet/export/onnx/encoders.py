@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from plainnet.columns.schema import Schema
+from plainnet.encoders.bands import LATEST_SECOND, BandEncoder, Measure
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels
 from plainnet.encoders.codes import HASH_FACTOR, HASH_PRIME, CodeEncoder
@@ -138,6 +139,27 @@ def _(encoder: DateEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.
 
 
 @graph_of.register
+def _(encoder: BandEncoder, rows: GraphRows) -> Value:
+    graph, op, positions = rows.graph, rows.graph.op, []
+    for bands in encoder.bands:
+        given = rows.column(bands.column)
+        values = _measured(graph, op("Where", _finite(graph, given), given, bands.fill), bands.measure)
+        passed = op("GreaterOrEqual", values, np.append(bands.cuts, np.inf))  # never an empty list
+        positions.append(op("Gather", bands.positions, op("ReduceSum", graph.cast(passed, np.int64), [1])))
+    return graph.join(positions)
+
+
+@make_up.register
+def _(encoder: BandEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    """Half of the values are on a cut."""
+    for bands in encoder.bands:
+        if bands.measure in ("number", "date"):
+            values = rng.choice(np.append(bands.cuts, bands.fill), EXAMPLE_ROWS)
+            values[::2] *= rng.uniform(0.9, 1.1, EXAMPLE_ROWS // 2)
+            columns[bands.column] = np.where(rng.random(EXAMPLE_ROWS) < _GAP_SHARE, np.nan, values)
+
+
+@graph_of.register
 def _(encoder: ExposureEncoder, rows: GraphRows) -> Value:
     """A graph cannot refuse a row, so a negative exposure gives NaN, as a gap does."""
     given = rows.column(encoder.columns[0])
@@ -151,9 +173,8 @@ def _(encoder: ExposureEncoder, columns: dict[str, Any], plan: Plan, rng: np.ran
 
 @graph_of.register
 def _(encoder: GapEncoder, rows: GraphRows) -> Value:
-    return rows.graph.op(
-        "Not", _finite(rows.graph, rows.graph.join([rows.column(name) for name in encoder.columns]))
-    )
+    is_known = _finite(rows.graph, rows.graph.join([rows.column(name) for name in encoder.columns]))
+    return rows.graph.op("Where", is_known, 0.0, float(encoder.size))
 
 
 @graph_of.register
@@ -322,6 +343,22 @@ def _date_part(graph: Graph, seconds: Value, part: DatePart) -> Value:
     if part == "time of year":
         return modulo(op("Div", days, DAYS_A_YEAR), 1.0)
     return modulo(op("Add", op("Floor", days), float(EPOCH_WEEKDAY)), 7.0) if part == "weekday" else days
+
+
+def _measured(graph: Graph, values: Value, measure: Measure) -> Value:
+    if measure == "weekday" or measure == "hour":
+        return graph.op("Floor", _date_part(graph, values, measure))
+    return _month(graph, values) if measure == "month" else values
+
+
+def _month(graph: Graph, seconds: Value) -> Value:
+    """From 1 to 12, by a table of the 400 years after which the calendar repeats."""
+    op = graph.op
+    starts = np.arange(np.datetime64("1970-01"), np.datetime64("2370-02")).astype("datetime64[D]").astype(int)
+    months = np.repeat(np.arange(len(starts) - 1) % 12 + 1, np.diff(starts)).astype(np.uint8)  # by day
+    seconds = op("Min", op("Max", seconds, -LATEST_SECOND), LATEST_SECOND)
+    days = graph.cast(op("Floor", op("Div", seconds, float(SECONDS_A_DAY))), np.int64)
+    return graph.cast(op("Gather", months, op("Mod", days, len(months))), np.float64)
 
 
 def _scaled(graph: Graph, columns: list[Value], scaler: Scaler) -> Value:

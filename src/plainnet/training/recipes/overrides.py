@@ -36,7 +36,7 @@ def with_user_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any
         recipe,
         preparation=changed(recipe.preparation, settings),
         holdout=changed(recipe.holdout, settings),
-        keeps_best_only="members" in given,  # so that the model has just so many
+        keeps_best_only=recipe.keeps_best_only or "members" in given,  # so that the model has just so many
     )
 
 
