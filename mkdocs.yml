@@ -26,12 +26,14 @@ nav:
       - Move from scikit-learn: scikit-learn.md
       - Find a rare class: rare-classes.md
       - Predict counts and amounts: counts.md
+      - Forecast the next weeks: forecasts.md
       - Predict later dates: later-dates.md
       - Learn from few labels: few-labels.md
       - Predict several things: several-targets.md
       - Keep a prediction monotonic: constraints.md
       - Make a scorecard: additive.md
       - Get intervals and honest scores: decisions.md
+      - Act on a prediction: deciding.md
       - Write up a regression: linear.md
       - Tell if another model is better: compare.md
       - Train on big files: scale.md

@@ -4,11 +4,13 @@ from .datasets.reading import read_table as read_table
 from .datasets.scan import scan_table as scan_table
 from .estimators.blend import BlendClassifier as BlendClassifier
 from .estimators.blend import BlendRegressor as BlendRegressor
+from .estimators.forecaster import Forecaster as Forecaster
 from .estimators.linear import LinearRegression as LinearRegression
 from .estimators.linear import LogisticRegression as LogisticRegression
 from .estimators.linear import SoftmaxRegression as SoftmaxRegression
 from .estimators.loading import load as load
 from .estimators.mlp import MLPClassifier as MLPClassifier
 from .estimators.mlp import MLPRegressor as MLPRegressor
+from .evaluation.result import Evaluation as Evaluation
 from .prediction.predictor import Predictor as Predictor
 from .support.version import __version__ as __version__

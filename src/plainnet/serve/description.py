@@ -11,9 +11,11 @@ from plainnet.columns.table import written_as
 from plainnet.columns.unreadable import Unreadable
 from plainnet.evaluation.mixing import neutral_rows
 from plainnet.model.ensemble import numpy_forward
-from plainnet.prediction.columns import prediction_columns
+from plainnet.prediction.columns import ONLY_PREDICTIONS, prediction_columns
+from plainnet.prediction.outputs import MAX_REASONS, Outputs
+from plainnet.serve.openapi import api_document, json_content, named
 from plainnet.serve.service import MAX_EXPLAINED_ROWS, Service
-from plainnet.support.version import __version__
+from plainnet.support.errors import InputError
 from plainnet.training.profile import levels_of
 
 _MOST_LEVELS = 50
@@ -22,6 +24,45 @@ _MEANINGS = {
     "date": "A date, as a string",
     "category": "A category",
     "text": "Free text",
+}
+_LABEL = {"type": ["string", "number", "boolean"]}
+_FLAG = {"type": "boolean"}
+_SHARE = {"type": ["number", "null"], "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+_COSTS = {
+    "type": ["array", "null"],
+    "items": {
+        "type": "object",
+        "required": ["true", "predicted", "cost"],
+        "properties": {"true": _LABEL, "predicted": _LABEL, "cost": {"type": "number"}},
+        "additionalProperties": False,
+    },
+}
+
+
+def _described(schema: dict[str, Any], description: str) -> dict[str, Any]:
+    return schema | {"description": description}
+
+
+# For each option of `/predict`: a value with which to ask whether a model can answer it, and its schema.
+_OPTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "interval": (0.9, _described(_SHARE, "A coverage, such as 0.9. Adds lower and upper.")),
+    "explain": (True, _described(_FLAG, "Adds contribution_<column>, baseline and words_<column>.")),
+    "decide": (True, _described(_FLAG, "Adds unfamiliar and, where a row has one class, confidence.")),
+    "precision": (0.9, _described(_SHARE, "As decide, but abstains so that this share of answers is right.")),
+    "costs": ({}, _described(_COSTS, "As decide, by the least expected cost. Other mistakes cost 1.")),
+    "reasons": (
+        1,
+        _described({"type": "integer", "minimum": 0, "maximum": MAX_REASONS}, "As decide, with reason_<k>."),
+    ),
+    "coverage": (0.9, _described(_SHARE, "Adds set, which holds the true class for this share of rows.")),
+    "top": (
+        1,
+        _described(
+            {"type": ["integer", "null"], "minimum": 1},
+            "Gives top_<k> and top_<k>_probability in place of probability_<class>.",
+        ),
+    ),
+    "embed": (True, _described(_FLAG, "Adds embedding_<k>.")),
 }
 
 
@@ -52,6 +93,7 @@ def describe_model(service: Service) -> dict[str, Any]:
         "positive": target.labels[target.positive_class] if target.is_binary else None,
         "thresholds": list(target.thresholds),
         "intervals": bool(model.intervals or model.normal_intervals),
+        "options": _offered(service),
         "columns": columns or [{"name": "image", "type": "image", "format": "", "example": None}],
         "limits": {
             "rows": service.max_rows,
@@ -87,16 +129,44 @@ def _cell(column: dict[str, Any], may_be_gap: bool) -> dict[str, Any]:
     }
 
 
+def _offered(service: Service) -> list[str]:
+    """The options of `/predict` that this model can answer."""
+    names = []
+    for name, (trial, _) in _OPTIONS.items():
+        with suppress(InputError):
+            service.check(Outputs(**{name: trial}))
+            names.append(name)
+    return names
+
+
+def _options(offered: list[str]) -> dict[str, Any]:
+    """Each option's schema. One that the model cannot answer may have only its default."""
+    return {
+        name: schema if name in offered else {"const": getattr(ONLY_PREDICTIONS, name)}
+        for name, (_, schema) in _OPTIONS.items()
+    }
+
+
 def _prediction(service: Service) -> dict[str, Any]:
     kinds = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
     columns = prediction_columns(service.model, neutral_rows(service.model), numpy_forward)
+    always: dict[str, Any] = {
+        name: {"type": kinds[type(values.tolist()[0])]} for name, values in columns.items()
+    }
+    if service.model.target.one_class_a_row:
+        always["prediction"]["description"] = "null where it abstains, to reach a precision."
+        always["prediction"]["type"] = [always["prediction"]["type"], "null"]
     return {
         "type": "object",
-        "description": "interval adds lower and upper. "
-        "explain adds contribution_<column>, baseline and words_<column>.",
-        "required": list(columns),
-        "properties": {name: {"type": kinds[type(values.tolist()[0])]} for name, values in columns.items()},
-        "patternProperties": {"^words_": {"type": "string"}},
+        "description": "Each option of the request says which properties it adds.",
+        "required": [name for name in columns if not name.startswith("probability_")],
+        "properties": always
+        | {"unfamiliar": {"type": ["number", "null"]}, "set": {"type": "array", "items": _LABEL}},
+        "patternProperties": {
+            "^words_": {"type": "string"},
+            "^reason_[0-9]+$": {"type": ["string", "null"]},
+            "^top_[0-9]+$": _LABEL,
+        },
         "additionalProperties": {"type": "number"},
     }
 
@@ -104,92 +174,26 @@ def _prediction(service: Service) -> dict[str, Any]:
 def describe_api(service: Service, guarded: bool) -> dict[str, Any]:
     about = describe_model(service)
 
-    def json(description: str, schema: dict[str, Any]) -> dict[str, Any]:
-        return {"description": description, "content": {"application/json": {"schema": schema}}}
-
-    def named(name: str) -> dict[str, str]:
-        return {"$ref": f"#/components/schemas/{name}"}
-
-    def operation(summary: str, ok: dict[str, Any], errors: dict[str, str] | None = None) -> dict[str, Any]:
-        errors = (errors or {}) | ({"401": "The token is missing or wrong."} if guarded else {})
-        responses = {"200": ok} | {status: json(why, named("Error")) for status, why in errors.items()}
-        return {"summary": summary, "responses": responses} | (
-            {"security": [{"token": []}]} if guarded else {}
-        )
-
-    options: dict[str, Any] = {
-        "explain": {"type": "boolean"} if service.model.schema.used else {"const": False}
-    }
-    options["interval"] = (
-        {
-            "type": ["number", "null"],
-            "exclusiveMinimum": 0,
-            "exclusiveMaximum": 1,
-            "description": "A coverage, such as 0.9.",
-        }
-        if about["intervals"]
-        else {"type": "null"}
-    )
     rows = {"type": "array", "items": named("Row"), "maxItems": service.max_rows}
-    request = json(
-        f"At most {service.max_bytes:,} bytes, and with `explain` {about['limits']['explained_rows']} rows.",
+    request = json_content(
+        f"At most {service.max_bytes:,} bytes, and {about['limits']['explained_rows']} rows with `explain` "
+        "or `reasons`.",
         {
             "type": "object",
             "required": ["rows"],
-            "properties": {"rows": rows} | options,
+            "properties": {"rows": rows} | _options(about["options"]),
             "additionalProperties": False,
         },
     )
     if service.model.schema.only_images:
         request["content"]["image/*"] = {}
-    lists = {"predictions": named("Prediction"), "warnings": {"type": "string"}}
-    answer = {
+    row = {
         "type": "object",
-        "required": ["predictions"],
-        "properties": {name: {"type": "array", "items": item} for name, item in lists.items()},
-    }
-    errors = {
-        "400": "The body is not JSON.",
-        "413": "The body has too many bytes.",
-        "422": "There are too many rows, or a row or an option cannot be used.",
-    }
-    predict = operation("Predict", json("One for each row, in order.", answer), errors)
-    metrics = {"description": "Prometheus' text format.", "content": {"text/plain": {}}}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": f"plainnet {about['model']}", "version": __version__},
-        "paths": {
-            "/predict": {"post": predict | {"requestBody": request | {"required": True}}},
-            "/model": {
-                "get": operation("Describe the model", json("Its columns and limits.", {"type": "object"}))
-            },
-            "/metrics": {"get": operation("Counts and latencies", metrics)},
-            "/health": {
-                "get": {"summary": "Health", "responses": {"200": json("Ready.", {"type": "object"})}}
-            },
-        },
-        "components": {
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {
-                "Row": {
-                    "type": "object",
-                    "description": "Other columns are ignored.",
-                    "required": service.names,
-                    "properties": {
-                        column["name"]: _cell(column, bool(service.model.schema.used))
-                        for column in about["columns"]
-                    },
-                },
-                "Prediction": _prediction(service),
-                "Error": {
-                    "type": "object",
-                    "required": ["error"],
-                    "properties": {
-                        "error": {"type": "string"},
-                        "row": {"type": "integer", "description": "Counted from 0."},
-                        "column": {"type": "string"},
-                    },
-                },
-            },
+        "description": "Other columns are ignored.",
+        "required": service.names,
+        "properties": {
+            column["name"]: _cell(column, bool(service.model.schema.used)) for column in about["columns"]
         },
     }
+    schemas = {"Row": row, "Prediction": _prediction(service)}
+    return api_document(service.name, service.route, "Predict", request, schemas, guarded)

@@ -7,13 +7,11 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Ensemble
 from plainnet.training.additive import as_one_sum
-from plainnet.training.advice import advise_on
 from plainnet.training.checkpoints import Checkpoint
 from plainnet.training.choices import Choices
 from plainnet.training.combiner import Combiner
 from plainnet.training.decisions import Decisions
 from plainnet.training.features import Features
-from plainnet.training.profile import with_summaries
 from plainnet.training.runs import Runs
 from plainnet.training.runtime import Runtime
 
@@ -36,7 +34,7 @@ def fit(
     Stages that a checkpoint holds are not made again.
     """
     checkpoint = checkpoint or Checkpoint(None)
-    advise_on(given, choices.target)
+    choices.advise_before(given)
     stored = checkpoint.resume(given, choices, validation)
 
     task = stored.task if stored else choices.task(given, validation)
@@ -49,10 +47,10 @@ def fit(
     runs = Runs.fit(recipe, task, features, runtime, files)
     combiner = Combiner.fit(task.target, recipe, runs)
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
-    decisions = Decisions.fit(task, combiner, choices.target.goal)
+    decisions = Decisions.fit(task, combiner, choices.target.goal, recipe.holdout)
     model = decisions.applied_to(combiner.model(task.target, recipe, runs))
     if recipe.additive:
         model = as_one_sum(model, data, task, fused_forward(runtime.threads))
 
     choices.advise_after(data, recipe, features, runs)
-    return Fit(with_summaries(model, given.table, fused_forward(runtime.threads)), runs.finished[0].state)
+    return Fit(choices.summarised(model, given, runtime), runs.finished[0].state)
