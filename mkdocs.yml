@@ -31,6 +31,7 @@ nav:
       - Learn from few labels: few-labels.md
       - Predict several things: several-targets.md
       - Keep a prediction monotonic: constraints.md
+      - Make a scorecard: additive.md
       - Get intervals and honest scores: decisions.md
       - Act on a prediction: deciding.md
       - Write up a regression: linear.md

@@ -16,6 +16,7 @@ from plainnet.cli.help import GroupedCommand
 from plainnet.cli.inspect import inspect
 from plainnet.cli.predict import predict
 from plainnet.cli.reproduce import reproduce
+from plainnet.cli.scorecard import scorecard
 from plainnet.cli.serve import serve
 from plainnet.cli.trace import trace
 from plainnet.support.launch import current_launch
@@ -54,6 +55,7 @@ app.command()(predict)
 app.command()(evaluate)
 app.command()(forecast)
 app.command()(inspect)
+app.command()(scorecard)
 app.command()(drift)
 app.command()(fetch)
 app.command()(serve)

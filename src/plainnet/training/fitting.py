@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from plainnet.datasets.dataset import Dataset
+from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Ensemble
+from plainnet.training.additive import as_one_sum
 from plainnet.training.checkpoints import Checkpoint
 from plainnet.training.choices import Choices
 from plainnet.training.combiner import Combiner
@@ -47,6 +49,8 @@ def fit(
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
     decisions = Decisions.fit(task, combiner, choices.target.goal, recipe.holdout)
     model = decisions.applied_to(combiner.model(task.target, recipe, runs))
+    if recipe.additive:
+        model = as_one_sum(model, data, task, fused_forward(runtime.threads))
 
     choices.advise_after(data, recipe, features, runs)
     return Fit(choices.summarised(model, given, runtime), runs.finished[0].state)
