@@ -53,6 +53,11 @@ def test_theta_is_statsforecasts_but_for_its_grid_of_rates(seasonal):
     )
 
 
+def test_a_clear_season_is_found_in_under_two_years():
+    values = trending(5, True)
+    assert np.abs(ours("theta", values[:, :20]) / values[:, 20:32] - 1).mean() < 0.06
+
+
 def test_the_damped_trend_is_statsforecasts_but_for_its_grid():
     values = trending(2, False)
     expected, naive = theirs(models.AutoETS(model="AAN", damped=True), values), values[:, -1:]

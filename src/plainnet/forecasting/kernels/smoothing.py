@@ -8,7 +8,8 @@ import numpy as np
 from plainnet.support.jit import helper, kernel
 
 _SEASON_Z = 1.645  # a one-sided test at 5%, as in the M3 competition's Theta
-_SEASON_MEMORY = 0.85  # the weight of a season, over that of the one after it
+_SEASON_F, _FEWEST_SPARE_VALUES = 3.0, 3
+_SEASON_MEMORY = 0.8  # the weight of a season, over that of the one after it
 _LEVEL_RATES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
 _TREND_SHARES = np.array([0.0, 0.03, 0.1, 0.3])  # the trend's rate, over the level's
 _DAMPINGS = np.array([0.85, 0.98])
@@ -17,10 +18,19 @@ _TREND_PARAMETERS = 3
 
 
 @helper
-def _is_seasonal(y: np.ndarray, season: int) -> bool:
+def _line(y: np.ndarray) -> tuple[float, float]:
+    """The least-squares line's value one step before y begins, and its slope."""
+    count = len(y)
+    middle, mean, moment = (count - 1) / 2, y.sum() / count, 0.0
+    for at in range(count):
+        moment += (at - middle) * (y[at] - mean)
+    slope = 12 * moment / (count**3 - count) if count > 1 else 0.0
+    return mean - slope * (middle + 1), slope
+
+
+@helper
+def _repeats(y: np.ndarray, season: int) -> bool:
     """Whether the autocorrelation a season apart stands out from those at shorter lags."""
-    if season == 1 or len(y) < 2 * season:
-        return False
     mean = y.sum() / len(y)
     variance, squares, correlation = 0.0, 0.0, 0.0
     for lag in range(season + 1):
@@ -36,43 +46,61 @@ def _is_seasonal(y: np.ndarray, season: int) -> bool:
 
 
 @helper
-def _remove_season(y: np.ndarray, season: int, effects: np.ndarray, weights: np.ndarray) -> bool:
-    """Take the season out of y in place, by a classical decomposition in which recent seasons count most.
+def _phases_differ(detrended: np.ndarray, effects: np.ndarray) -> bool:
+    """An F test of the phases' effects. It finds a clear season in a window too short for `_repeats`."""
+    count, season = len(detrended), len(effects)
+    mean, between, within = effects.sum() / season, 0.0, 0.0
+    for at in range(count):
+        between += (effects[at % season] - mean) ** 2
+        within += (detrended[at] - effects[at % season]) ** 2
+    spare = count - season
+    return spare >= _FEWEST_SPARE_VALUES and between / (season - 1) > _SEASON_F * within / spare
 
-    Writes each phase's effect, and returns whether those are factors and not terms. `weights` is room.
-    """
-    effects[:] = 0.0
-    if not _is_seasonal(y, season):
-        return False
-    are_factors, half = True, season // 2
-    for value in y:
-        are_factors &= value > 0
-    weights[:] = 0.0
-    total, ends = y[: 2 * half].sum(), 0.5 if season % 2 == 0 else 0.0
+
+@helper
+def _find_trend(y: np.ndarray, season: int, trend: np.ndarray) -> None:
+    """Write the mean of a season around each value. At either end, it goes on along its own slope."""
+    half, last = season // 2, len(y) - 1
+    total, end_weight = y[: 2 * half].sum(), 0.5 if season % 2 == 0 else 0.0
     for at in range(half, len(y) - half):
         total += y[at + half]
-        trend = (total - ends * (y[at - half] + y[at + half])) / season  # the mean of a season around it
+        trend[at] = (total - end_weight * (y[at - half] + y[at + half])) / season
         total -= y[at - half]
-        phase, effect = at % season, y[at] / trend if are_factors else y[at] - trend
+    slope = _line(trend[half : len(y) - half])[1]
+    for at in range(half):
+        trend[at] = trend[half] - slope * (half - at)
+        trend[last - at] = trend[last - half] + slope * (half - at)
+
+
+@helper
+def _remove_season(y: np.ndarray, effects: np.ndarray, weights: np.ndarray, detrended: np.ndarray) -> bool:
+    """Take any season out of y in place, by a classical decomposition in which recent seasons count most.
+
+    Writes each phase's effect, and returns whether those are factors and not terms. The last two arguments
+    are room to work in, as long as `effects` and as y.
+    """
+    season = len(effects)
+    effects[:], weights[:] = 0.0, 0.0
+    if season == 1 or 2 * len(y) < 3 * season:
+        return False
+    _find_trend(y, season, detrended)
+    are_factors = True
+    for at in range(len(y)):
+        are_factors &= y[at] > 0 and detrended[at] > 0
+    for at in range(len(y)):
+        detrended[at] = y[at] / detrended[at] if are_factors else y[at] - detrended[at]
+        phase = at % season
         weights[phase] = _SEASON_MEMORY * weights[phase] + 1
-        effects[phase] += (effect - effects[phase]) / weights[phase]
+        effects[phase] += (detrended[at] - effects[phase]) / weights[phase]
+    if not (_phases_differ(detrended, effects) or (len(y) >= 2 * season and _repeats(y, season))):
+        effects[:] = 0.0
+        return False
     mean = effects.sum() / season
     for phase in range(season):
         effects[phase] = effects[phase] / mean if are_factors else effects[phase] - mean
     for at in range(len(y)):
         y[at] = y[at] / effects[at % season] if are_factors else y[at] - effects[at % season]
     return are_factors
-
-
-@helper
-def _line(y: np.ndarray) -> tuple[float, float]:
-    """The least-squares line's value one step before y begins, and its slope."""
-    count = len(y)
-    middle, mean, moment = (count - 1) / 2, y.sum() / count, 0.0
-    for at in range(count):
-        moment += (at - middle) * (y[at] - mean)
-    slope = 12 * moment / (count**3 - count) if count > 1 else 0.0
-    return mean - slope * (middle + 1), slope
 
 
 @helper
@@ -142,7 +170,7 @@ def smoothed(
     effects, weights = np.empty(season), np.empty(season)
     for window in range(len(ends)):
         y, forecast = values[firsts[window] : ends[window]].copy(), forecasts[window]
-        are_factors = _remove_season(y, season, effects, weights)
+        are_factors = _remove_season(y, effects, weights, np.empty_like(y))
         if is_theta:
             _theta(y, forecast)
         else:
