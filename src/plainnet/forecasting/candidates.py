@@ -11,8 +11,9 @@ from plainnet.datasets.folds import AllRows, Folds
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.forecasting.calendar import Cycle
 from plainnet.forecasting.inputs import (
-    FARTHEST_JUMP,
     Inputs,
+    LogScaling,
+    Scaling,
     change_inputs,
     level_inputs,
     linear_inputs,
@@ -34,7 +35,15 @@ from plainnet.training.task import Task
 
 # Each of the first four is fitted afresh to every window. The others are networks, named by what they read.
 Method = Literal[
-    "seasonal naive", "theta", "damped trend", "intermittent", "levels", "changes", "linear", "steps"
+    "seasonal naive",
+    "theta",
+    "damped trend",
+    "intermittent",
+    "levels",
+    "changes",
+    "linear",
+    "steps",
+    "log steps",
 ]
 STATISTICAL = ("seasonal naive", "theta", "damped trend", "intermittent")
 
@@ -62,10 +71,17 @@ class Spec:
     def is_statistical(self) -> bool:
         return self.method in STATISTICAL
 
+    @property
+    def is_step_by_step(self) -> bool:
+        """Whether its network has a row for each step ahead, and not an output for each."""
+        return self.method in ("steps", "log steps")
+
     def inputs(self, windows: Windows, steps: np.ndarray) -> Inputs:
         """`steps`, (windows, count), are those ahead that get a row, if the network takes one at a time."""
-        if self.method == "steps":
-            return step_inputs(windows, steps, self.cycles)
+        if self.is_step_by_step:
+            return step_inputs(
+                windows, steps, self.cycles, LogScaling if self.method == "log steps" else Scaling
+            )
         if self.method == "linear":
             return linear_inputs(windows, self.window)
         return (level_inputs if self.method == "levels" else change_inputs)(windows, self.window, self.cycles)
@@ -100,7 +116,7 @@ class Candidate:
             inputs = self.spec.inputs(some, np.tile(np.arange(horizon), (len(some), 1)))
             ensure(inputs.table.schema == self.network.schema, "A network does not match its inputs.")
             outputs = self.network.predict(inputs.table, fused_forward(threads))
-            values = inputs.baselines + inputs.scales * outputs.clip(-FARTHEST_JUMP, FARTHEST_JUMP)
+            values = inputs.scaling.from_outputs(outputs)
             forecasts[start : start + block] = values.reshape(len(some), horizon)
         return forecasts
 
@@ -125,7 +141,7 @@ def fit_candidate(spec: Spec, panel: Panel, budget: Budget, seed: int, runtime: 
         return None
     outcomes, steps = windows.outcomes, np.empty((len(windows), 0), np.int64)
     most_rows = budget.rows
-    if spec.method == "steps":
+    if spec.is_step_by_step:
         most_rows *= _STEPS_A_WINDOW
         count = min(panel.horizon, most_rows // len(windows))
         steps = rng.random(outcomes.shape).argsort(axis=1)[:, :count]
@@ -133,7 +149,7 @@ def fit_candidate(spec: Spec, panel: Panel, budget: Budget, seed: int, runtime: 
     elif np.isnan(outcomes).all(axis=0).any():  # no series is long enough to show some step
         return None
     inputs = spec.inputs(windows, steps)
-    targets = ((outcomes - inputs.baselines) / inputs.scales).clip(-FARTHEST_JUMP, FARTHEST_JUMP)
+    targets = inputs.scaling.as_targets(outcomes)
     data = Dataset(inputs.table, targets, classification=False)
     if (is_empty := np.isnan(targets).all(axis=1)).any():
         data = data.take(np.flatnonzero(~is_empty))
@@ -150,7 +166,7 @@ def _network_recipe(spec: Spec, rows: int, row_passes: int, members: int) -> Rec
     epochs = int(np.clip(round(row_passes / rows), 1, _MOST_EPOCHS))
     recipe = auto_network(
         name=spec.name,
-        hidden_layer_sizes=(64, 64, 64) if spec.method == "steps" else (128, 128, 128),
+        hidden_layer_sizes=(64, 64, 64) if spec.is_step_by_step else (128, 128, 128),
         optimizer="muon",
         muon_rounds=2,
         learning_rate=0.008,

@@ -5,7 +5,9 @@ series of any size, and its weights hold none of their values.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -18,8 +20,9 @@ from plainnet.forecasting.panel import Values, Windows
 
 LONGEST_SHORT_SEASON = 24  # steps. A window holds several such seasons, and at most a few of a longer one
 
-FARTHEST_JUMP = 30.0  # scales from the baseline: a larger one is too rare to teach a network anything
-
+_FARTHEST_JUMP = 30.0  # scales from the baseline: a larger one is too rare to teach a network anything
+_FARTHEST_RATIO = 200.0  # likewise, on a log scale
+_LIFT = 0.05  # of the level
 _SHARE_OF_SWING = 0.25  # a scale is at least this much of the window's mean distance from its level
 _MOST_KNOWN_STEPS = 48  # of each known column's future, for a network that forecasts all steps at once
 _MOST_PAST_LAGS = 240  # of all the columns that are used for the past only, together
@@ -27,12 +30,52 @@ _FARTHEST = 1e4  # scales from the baseline
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """A table, and what turns a network's outputs for it into forecasts: baseline + scale × output."""
+class Scaling:
+    """Between the target's units and a network's, for each row of a table."""
 
-    table: Table
     baselines: np.ndarray  # (rows, outputs) or (rows, 1)
     scales: np.ndarray  # (rows, 1). It is 0 for a series that has been constant, which then stays so
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, baselines=self.baselines[rows], scales=self.scales[rows])
+
+    def as_inputs(self, values: np.ndarray) -> np.ndarray:
+        return _squashed(values - self.baselines, self.scales)
+
+    def as_targets(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.baselines) / self.scales).clip(-_FARTHEST_JUMP, _FARTHEST_JUMP)
+
+    def from_outputs(self, outputs: np.ndarray) -> np.ndarray:
+        return self.baselines + self.scales * outputs.clip(-_FARTHEST_JUMP, _FARTHEST_JUMP)
+
+
+class LogScaling(Scaling):
+    """The logarithm of a value over the baseline, in which a promotion that doubles sales is one effect.
+
+    Both are first raised a little, so that 0 has a logarithm. A median is the same on either scale.
+    """
+
+    @cached_property
+    def _lifts(self) -> np.ndarray:
+        return np.where(self.scales > 0, _LIFT * np.maximum(np.abs(self.baselines), self.scales), 1.0)
+
+    def as_inputs(self, values: np.ndarray) -> np.ndarray:
+        lifted_baselines = np.maximum(self.baselines, 0) + self._lifts
+        return np.log(((np.maximum(values, 0) + self._lifts) / lifted_baselines).astype(np.float32))
+
+    def as_targets(self, values: np.ndarray) -> np.ndarray:
+        return self.as_inputs(values)
+
+    def from_outputs(self, outputs: np.ndarray) -> np.ndarray:
+        ratios = np.exp(outputs.clip(max=np.log(_FARTHEST_RATIO)))
+        values = (self.baselines + self._lifts) * ratios - self._lifts
+        return np.where((self.scales > 0) & (self.baselines >= 0), values, self.baselines)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    table: Table
+    scaling: Scaling
 
 
 def level_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> Inputs:
@@ -41,7 +84,7 @@ def level_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> Inp
     level = recent[:, -_level_steps(windows) :].mean(axis=1, keepdims=True)
     scale = _widened_scale(windows, recent - level)
     numbers = [_squashed(recent - level, scale), *_window_context(windows, level, scale)]
-    return Inputs(_table(numbers, _categories_at_origin(windows, cycles)), level, scale)
+    return Inputs(_table(numbers, _categories_at_origin(windows, cycles)), Scaling(level, scale))
 
 
 def change_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> Inputs:
@@ -58,7 +101,9 @@ def change_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> In
         _squashed(shape, _widened_scale(windows, shape)),
         *_window_context(windows, level, scale),
     ]
-    return Inputs(_table(numbers, _categories_at_origin(windows, cycles)), windows.last_season(), scale)
+    return Inputs(
+        _table(numbers, _categories_at_origin(windows, cycles)), Scaling(windows.last_season(), scale)
+    )
 
 
 def linear_inputs(windows: Windows, steps: int) -> Inputs:
@@ -66,10 +111,14 @@ def linear_inputs(windows: Windows, steps: int) -> Inputs:
     season, scale = windows.panel.season, windows.scales[:, None]
     recent = windows.recent(steps + season)
     changes = _ratios(recent[:, season:] - recent[:, :-season], scale)
-    return Inputs(_table([changes.clip(-FARTHEST_JUMP, FARTHEST_JUMP)], {}), windows.last_season(), scale)
+    return Inputs(
+        _table([changes.clip(-_FARTHEST_JUMP, _FARTHEST_JUMP)], {}), Scaling(windows.last_season(), scale)
+    )
 
 
-def step_inputs(windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...]) -> Inputs:
+def step_inputs(
+    windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...], kind: type[Scaling]
+) -> Inputs:
     """A row for each window and each of its (windows, count) `steps` ahead, which are counted from 0.
 
     All steps share one network, so what it learns of a price or a holiday at one step holds for the others.
@@ -78,8 +127,9 @@ def step_inputs(windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...]) 
     recent = windows.recent(4 * block)
     level = recent[:, -block:].mean(axis=1, keepdims=True)
     scale = _widened_scale(windows, recent - level)
+    scaling = kind(level, scale)
     summary = [recent[:, -4:], recent.reshape(-1, 4, block).mean(axis=2), _row_medians(recent)]
-    of_window = [_squashed(np.hstack(summary) - level, scale), _describe(windows, level, scale)]
+    of_window = [scaling.as_inputs(np.hstack(summary)), _describe(windows, level, scale)]
     for season in (season for season in panel.timeline.frequency.seasons if season > 1):
         earlier = windows.at(panel.filled, np.arange(-block, 0) - season)
         growth = np.hstack([level - earlier.mean(axis=1, keepdims=True), recent[:, -2:] - earlier[:, -2:]])
@@ -87,7 +137,7 @@ def step_inputs(windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...]) 
     of_window += [*_past_columns(windows), *_static_numbers(windows)]
 
     rows = np.repeat(np.arange(len(windows)), count)
-    of_row, ahead, level, scale = windows.take(rows), steps.reshape(-1, 1), level[rows], scale[rows]
+    of_row, ahead, scaling = windows.take(rows), steps.reshape(-1, 1), scaling.take(rows)
     numbers = [np.hstack(of_window, dtype=np.float32)[rows], ahead, np.log1p(ahead)]
     known_offsets = [ahead, ahead - 1, ahead - 2, np.minimum(ahead + 1, panel.horizon - 1), 0 * ahead - 1]
     for season in (season for season in panel.timeline.frequency.seasons if season > 1):
@@ -96,7 +146,7 @@ def step_inputs(windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...]) 
         same_phase = of_row.at(panel.filled, offsets)
         values = np.hstack([same_phase, _row_medians(same_phase), of_row.at(panel.filled, around)])
         was_seen = of_row.lengths[:, None] >= -offsets[:, :1]
-        numbers += [_squashed(values - level, scale), was_seen]
+        numbers += [scaling.as_inputs(values), was_seen]
         known_offsets.append(offsets[:, :1])
     for values in _numbers_among(panel.known):
         usual = _usual_value(windows, values)[rows]
@@ -109,7 +159,7 @@ def step_inputs(windows: Windows, steps: np.ndarray, cycles: tuple[Cycle, ...]) 
         points = of_row.origins + ahead[:, 0]
         categories[f"known {name}"] = cells.gather(points)
         categories[f"known a step before {name}"] = cells.gather(points - 1)
-    return Inputs(_table(numbers, categories | _window_categories(of_row)), level, scale)
+    return Inputs(_table(numbers, categories | _window_categories(of_row)), scaling)
 
 
 def _level_steps(windows: Windows, fewest: int = 1) -> int:

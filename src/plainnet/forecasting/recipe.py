@@ -28,6 +28,8 @@ def candidate_specs(panel: Panel, effort: Effort) -> list[Spec]:
         Spec("long network of changes", "changes", _window(panel, 4), cycles, "absolute_error"),
         Spec("short network", "levels", _window(panel, 2), cycles, "absolute_error"),
     ]
+    if not (panel.values < 0).any():
+        specs.insert(4, Spec("step network on logarithms", "log steps", 0, cycles, "absolute_error"))
     if effort != "quick":
         specs += [
             Spec("long network", "levels", _window(panel, 3), cycles, "absolute_error"),

@@ -8,7 +8,7 @@ _FEWEST_STEPS_BEHIND = 3  # of a training window, unless its series is shorter s
 _DRAWS_FOR_EACH = 4  # window that is kept, when there are too many to list
 _MOST_JUDGED_VALUES = 100_000
 _FEWEST_JUDGED_WINDOWS = 500
-_HORIZONS_TO_JUDGE = 60  # side by side, over all the series, if their length allows
+_HORIZONS_TO_JUDGE = 200  # side by side, over all the series, if their length allows
 
 
 def training_windows(panel: Panel, most: int, rng: np.random.Generator) -> Windows:
