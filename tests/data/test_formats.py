@@ -5,6 +5,7 @@ import zipfile
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from plainnet import read_table
+from plainnet import LinearRegression, read_table, scan_table
 from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.datasets.reading import chunk_cells
 from plainnet.datasets.scan import TableScan
@@ -22,7 +23,7 @@ from plainnet.datasets.survey import survey
 from plainnet.io.options import ReadOptions
 from plainnet.io.sources import table_files
 from plainnet.support import extras
-from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::plainnet.support.errors.PlainnetWarning")
 
@@ -75,10 +76,20 @@ def test_percent_cells_match_typed_ones_beside_them(book, number_format):
     assert closed(book).rows() == [(7, 0.07), (12, 0.12), (7, 0.5)]
 
 
-def test_shares_for_a_model_of_percents_are_questioned():
+def test_shares_for_a_model_of_percents_are_refused():
     schema = infer_table({"rate": ["25%", "40%"]}).schema
-    with pytest.warns(PlainnetWarning, match="'rate' had percent signs"):
-        conform_table(pl.DataFrame({"rate": ["0.25", "0.4"]}), schema)
+    for rows in (pl.DataFrame({"rate": ["0.25", "0.4"]}), {"rate": "0.25"}):
+        with pytest.raises(InputError, match="'rate' had percent signs"):
+            conform_table(rows, schema)
+    for cells in (["0.25", "40"], ["0.25", "40%"], [0.25, 40.0]):
+        assert conform_table(pl.DataFrame({"rate": cells}), schema).column("rate").tolist() == [0.25, 40]
+
+
+def test_a_model_of_a_plain_array_takes_no_unit_from_a_file(tmp_path):
+    model = LinearRegression().fit(np.arange(9.0)[:, None], np.arange(9.0))
+    (tmp_path / "new.csv").write_text("weight\n1kg\n2kg\n")
+    with pytest.raises(InputError, match="needs a number, not '1kg'"):
+        model.predict(scan_table(tmp_path / "new.csv"))
 
 
 def test_only_the_filled_cells_of_the_chosen_sheet_count_toward_the_limit(book):

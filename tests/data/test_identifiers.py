@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 from plainnet import LinearRegression, MLPClassifier, compare, scan_table
 from plainnet.columns import inputs
 from plainnet.columns.inputs import infer_table
-from plainnet.datasets import arguments, reader
+from plainnet.datasets import reader
 from plainnet.datasets.arguments import read_dataset
 from plainnet.datasets.resampling import split_off_test
 from plainnet.datasets.resampling import testing_fold as fold_for_testing
@@ -30,6 +30,12 @@ def is_feature(name, cells, **types):
     ("name", "cell"),
     [
         ("id", lambda k: 7_000_000 + 13 * k),
+        ("mrn", lambda k: 137 * k),
+        ("account", lambda k: 40_000_000 + 7919 * k),
+        ("Patient", lambda k: k),
+        ("IDpol", lambda k: 2 * k + 1.0),
+        ("medical_record_number", lambda k: 991 * k),
+        ("Kundennummer", lambda k: 991 * k),
         ("invoice_no", lambda k: 500 + k),
         ("Phone Number", lambda k: 5_550_000_000 + k),
         ("contact", lambda k: f"Ann Lee <ann{k}@example.com>"),
@@ -44,7 +50,10 @@ def is_feature(name, cells, **types):
 )
 def test_a_column_that_names_rows_is_no_feature_unless_typed(name, cell):
     cells = [cell(k) for k in ROWS]
-    assert not is_feature(name, cells)
+    with pytest.warns(
+        PlainnetWarning, match=f"{name!r} .* is ignored. If it is a feature, pass column_types"
+    ):
+        assert not is_feature(name, cells)
     assert not is_feature(name, [*cells, *[None] * 60])
     assert is_feature(name, cells, **{name: "category"})
     assert is_feature(name, [cell(k % 20) for k in ROWS])
@@ -55,6 +64,9 @@ def test_a_column_that_names_rows_is_no_feature_unless_typed(name, cell):
     [
         ("income", lambda k: 30_000 + 17 * k),
         ("follower_num", lambda k: 17 * k),
+        ("loan", lambda k: 30_000 + 170 * k),
+        ("idle", lambda k: k),
+        ("size", lambda k: k),
         ("lipid", lambda k: k),
         ("phone", lambda k: k + 0.5),
         ("mobile", lambda k: 37 * k),
@@ -67,11 +79,15 @@ def test_amounts_and_texts_that_all_differ_stay(name, cell):
     assert is_feature(name, [cell(k) for k in ROWS])
 
 
-def orders(name="customer_id", cell=lambda k: f"C{k:04}", customers=150):
-    """Churn is noise, and each customer keeps theirs."""
+def in_letters(number):
+    return "abcdefghijklm"[number % 13] + "nopqrstuvwxy"[number % 12]
+
+
+def orders(name="customer_id", cell=lambda k: f"C{k:04}", customers=150, flipped=0.0):
+    """Churn is noise, and each customer keeps theirs but in the share of the rows that is `flipped`."""
     rng = np.random.default_rng(0)
     who = rng.permutation(np.repeat(np.arange(customers), rng.integers(3, 9, customers)))
-    churn = (rng.random(customers) < 0.4).astype(int)[who]
+    churn = (rng.random(customers) < 0.4).astype(int)[who] ^ (rng.random(len(who)) < flipped)
     return pl.DataFrame(
         {name: [cell(k) for k in who.tolist()], "amount": rng.random(len(who)), "churn": churn}
     )
@@ -87,10 +103,12 @@ def orders(name="customer_id", cell=lambda k: f"C{k:04}", customers=150):
         ("Patient", lambda k: k, None),
         ("login", lambda k: f"u{k}@example.com", None),
         ("ref", lambda k: f"{k:x}-77ab", None),
+        ("Name", in_letters, None),
+        ("kunde", lambda k: k, None),
     ],
 )
 def test_no_split_parts_an_id_that_keeps_its_target(name, cell, types, streamed, tmp_path):
-    X = table = orders(name, cell)
+    X = table = orders(name, cell, flipped=0.03)
     if streamed:
         table.write_csv(tmp_path / "orders.csv")
         X = scan_table(tmp_path / "orders.csv", chunk_rows=300)
@@ -113,7 +131,10 @@ def test_no_split_parts_an_id_that_keeps_its_target(name, cell, types, streamed,
         (orders().with_columns(pl.col("churn").shuffle(0)), None),
         (orders("job_title", lambda k: f"Clerk {k}"), None),
         (orders("job_title_id", lambda k: k), None),
-        (orders("trade", lambda k: "abcdefghijklm"[k % 13] + "nopqrstuvwxy"[k % 12]), None),
+        (pl.concat([orders("trade", in_letters, customers=55)] * 20), None),
+        (orders("age", lambda k: k).with_columns(churn=(pl.col("age") > 70).cast(int)), None),
+        (orders("step", lambda k: k).with_columns(churn=pl.col("step") % 7), None),
+        (orders("income", lambda k: 917 * k).with_columns(amount=pl.col("income") / 7), None),
         (orders("shop_id", customers=12), None),
     ],
 )
@@ -121,6 +142,55 @@ def test_an_ordinary_category_stays_a_feature(table, types):
     data = read_dataset(table, "churn", True, column_types=types)
     assert data.keys is None
     assert len(data.table.schema.used) == 2
+
+
+def features_and_split(data):
+    return [column.name for column in data.table.schema.used], data.keys and data.keys.by.name
+
+
+def test_a_category_of_few_values_that_keeps_its_target_is_questioned():
+    with pytest.warns(PlainnetWarning, match="hardly varies within each value of 'trade'"):
+        data = read_dataset(orders("trade", in_letters, customers=30, flipped=0.02), "churn", True)
+    assert features_and_split(data) == (["trade", "amount"], None)
+
+
+def test_a_customers_own_columns_stay_features_and_a_household_is_the_group():
+    table = orders("kunde", lambda k: k).with_columns(
+        name=pl.col("kunde").map_elements(in_letters, pl.String),
+        income=pl.col("kunde") * 7919 % 100_003,
+        town=(pl.col("kunde") % 120).map_elements(in_letters, pl.String),
+    )
+    features, group = features_and_split(read_dataset(table, "churn", True))
+    assert features == ["amount", "income", "town"] and group in ("kunde", "name")
+    with_no_id = read_dataset(table.select("amount", "income", "churn"), "churn", True)
+    assert features_and_split(with_no_id) == (["amount", "income"], "income")
+    homes = orders("home", in_letters).with_columns(
+        patient=pl.format("{}{}", "home", pl.int_range(pl.len()).over("home") // 4)
+    )
+    assert features_and_split(read_dataset(homes, "churn", True)) == (["amount"], "home")
+
+
+@pytest.mark.parametrize(
+    ("name", "noise", "group"),
+    [
+        ("customer_id", 0.05, "customer_id"),
+        ("customer_id", 1, None),
+        ("kunde", 0, "kunde"),
+        ("product_id", 0, None),
+    ],
+)
+def test_an_amount_that_an_individual_keeps(name, noise, group):
+    table, rng = orders(name, lambda k: k), np.random.default_rng(1)
+    y = rng.normal(size=150)[table[name]] + noise * rng.normal(size=len(table))
+    assert features_and_split(read_dataset(table.drop("churn"), y, False))[1] == group
+
+
+@pytest.mark.parametrize("split", [{"time_by": "day"}, {"groups": "day"}])
+def test_such_an_id_is_no_feature_under_the_users_own_split(split):
+    table = orders().with_columns(day=pl.int_range(pl.len()) // 20)
+    with pytest.warns(PlainnetWarning, match="'customer_id' is no feature. The rows are still split by"):
+        features, by = features_and_split(read_dataset(table, "churn", True, **split))
+    assert "customer_id" not in features and by == "day"
 
 
 def test_the_users_groups_come_first_and_a_lone_id_is_refused():
@@ -147,14 +217,29 @@ def test_a_checkpoint_keeps_the_roles_that_it_began_with(types, tmp_path, monkey
     monkeypatch.setattr(run_files, "_TRAINING_PER_SAVING", 0)
     with monkeypatch.context() as other_rules:
         other_rules.setattr(inputs, "reason_to_ignore", lambda *_: None)
-        for module in (arguments, reader):
-            other_rules.setattr(module, "with_found_groups", lambda data, *_: data)
+        other_rules.setattr(reader, "with_found_groups", lambda data, *_: data)
         begun = MLPClassifier(checkpoint=tmp_path, **settings).fit(table, "churn")
     resumed = MLPClassifier(checkpoint=tmp_path, **settings).fit(table, "churn")
     np.testing.assert_array_equal(resumed.predict_proba(table), begun.predict_proba(table))
 
 
-def test_a_checkpoint_with_found_groups_goes_on(plainnet):  # noqa: F811
-    orders().write_csv("a.csv")
-    command = ("fit", "a.csv", "--target", "churn", "--epochs", 2, "--effort", "quick", "--checkpoint", "c")
+@pytest.mark.parametrize(
+    ("table", "flags"),
+    [(orders(), ()), (orders(), ("--time-by", "amount")), (orders("income", lambda k: 917 * k), ())],
+)
+def test_a_checkpoint_with_found_ids_goes_on(table, flags, plainnet):  # noqa: F811
+    table.write_csv("a.csv")
+    command = (
+        "fit",
+        "a.csv",
+        "--target",
+        "churn",
+        "--epochs",
+        2,
+        "--effort",
+        "quick",
+        "--checkpoint",
+        "c",
+        *flags,
+    )
     assert plainnet(*command, "--json").json["metrics"] == plainnet(*command, "--json").json["metrics"]

@@ -142,7 +142,7 @@ def test_images_sparse_rows_and_a_lost_exposure():
 
 def test_a_model_without_a_summary_says_so_and_finds_gross_changes():
     train = rows(2000, 0).drop("note", "town")
-    model = MLPRegressor(random_state=0, members=1).partial_fit(train, train["noise"].alias("y"))
+    model = MLPRegressor(random_state=0, members=1).partial_fit(train, 2 * train["noise"].alias("y"))
     changed = rows(500, 1).with_columns(pl.col("size") * 100, pl.col("plan") + "!", noise=None)
     with pytest.warns(PlainnetWarning, match="no summary"):
         assert (drifted(model, rows(500, 1)), set(drifted(model, changed))) == ({}, {"size", "plan", "noise"})

@@ -22,6 +22,7 @@ from plainnet import (
 )
 from plainnet.datasets import survey
 from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.training.runs import Runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainnet.support.errors.PlainnetWarning")
 
@@ -42,6 +43,9 @@ FRAME = pd.DataFrame({"a": X[:, 0], "price": np.exp(X[:, 1]), "churn": np.where(
         (LogisticRegression(), FRAME["price"] > 1, "price"),
         (LogisticRegression(), FRAME["churn"] == "Yes", "churn"),
         (LogisticRegression(), FRAME["churn"].tolist(), "churn"),
+        (LinearRegression(), FRAME["price"].rename("cost"), "price"),
+        (LogisticRegression(), FRAME["churn"].rename("left"), "churn"),
+        (LogisticRegression(), pd.Series(1 - RARE, name="stayed"), "churn"),
     ],
 )
 def test_a_target_left_in_x_is_refused(model, y, column):
@@ -54,6 +58,23 @@ def test_a_namesake_that_is_not_the_target_or_is_typed_stays():
     assert LinearRegression().fit(walk, walk["level"].shift(-1)).coef_[0] == pytest.approx(1, abs=0.1)
     typed = LinearRegression(column_types={"level": "number"})
     assert typed.fit(walk, walk["level"]).coef_[0] == pytest.approx(1)
+
+
+def test_a_numbering_of_the_classes_is_refused_in_a_file_too(plainnet):  # noqa: F811
+    FRAME.assign(code=RARE.astype(int)).to_csv("d.csv", index=False)
+    command = ("fit", "d.csv", "--target", "churn", "--model", "linear")
+    for way in ("--stream", "--no-stream"):
+        assert "as the column 'code'" in plainnet(*command, way).err
+    assert plainnet(*command, "--numeric", "code", "--json").json["metrics"]["auc"] == 1
+
+
+def test_a_law_that_one_column_or_two_determine_is_learnt():
+    bits = pd.DataFrame({"p": X[:, 0] > 0, "q": X[:, 1] > 0}).astype(int)
+    assert LinearRegression().fit(FRAME, 2 * FRAME["a"].rename("y")).score(FRAME, 2 * FRAME["a"]) > 0.999
+    for y in (bits["p"] ^ bits["q"], bits["p"] & bits["q"]):
+        assert LogisticRegression().fit(bits, y).classes_.tolist() == [0, 1]
+    for y in (X[:, 0] > 0, np.where(RARE, "call", "wait")):
+        assert LogisticRegression().fit(FRAME, y).score(FRAME, y) > 0.95
 
 
 def test_an_index_in_another_order_is_refused():
@@ -73,6 +94,17 @@ def test_an_index_in_another_order_is_refused():
     LinearRegression().fit(features[100:], y[100:].reset_index(drop=True))
 
 
+def test_an_index_that_differs_by_a_row_is_in_another_order_too():
+    features, y = FRAME[["a"]], FRAME["price"]
+    with pytest.raises(InputError, match="different orders"):
+        LinearRegression().fit(features[:-1], y[1:].sample(frac=1, random_state=0))
+    with pytest.raises(InputError, match="different orders"):
+        LinearRegression().fit(features[10:-50], y[60:].sample(frac=1, random_state=0))
+    LinearRegression().fit(features[:-1], y[1:])  # the next row's target
+    part = FRAME.sample(frac=0.9, random_state=0)
+    LinearRegression().fit(part[["a"]].reset_index(drop=True), part["price"])
+
+
 def with_codes(values, *codes):
     return np.concatenate([codes, values[len(codes) :]])
 
@@ -88,14 +120,21 @@ def with_codes(values, *codes):
         with_codes(np.exp(10 + X[:, 0]), -99),
         with_codes(np.arange(300) % 60 + 18, -1, -1, -1),
         with_codes(np.arange(300) % 5 + 1, 99),
+        with_codes(np.linspace(25, 346, 300), *[999] * 40),
+        with_codes(150 + 50 * X[:, 0], -888),
+        with_codes(100 * X[:, 0], *[-888] * 5),
+        with_codes(np.arange(300) % 60 + 18, *[99] * 9),
     ],
 )
-def test_a_code_for_missing_is_refused_unless_the_loss_is_named(y):
+def test_a_code_for_missing_is_refused_unless_the_target_is_typed(y):
+    with pytest.raises(InputError, match='code for "missing"'):
+        LinearRegression(loss="huber").fit(X, y)
     with pytest.raises(InputError, match='code for "missing"'):
         LinearRegression().fit(X, y)
     with pytest.raises(InputError, match='code for "missing"'):
         LinearRegression().fit(X, 40 + X[:, 0]).score(X, y)
-    model = LinearRegression(loss="squared_error").fit(X, y)
+    model = LinearRegression(column_types={"y": "number"}).fit(X, y)
+    assert model.score(X, y) >= 0
     assert model.predict(X).mean() == pytest.approx(y.mean())
 
 
@@ -108,6 +147,8 @@ def test_a_code_for_missing_is_refused_unless_the_loss_is_named(y):
         with_codes(100 * X[:, 0], -999),
         np.minimum(np.exp(6 + X[:, 0]), 999),
         np.resize([0, 49, 99], 300),
+        np.resize([*range(19, 200, 10), 499], 300),
+        np.resize([*range(19, 400, 10), 999], 300),
     ],
 )
 def test_real_values_that_are_written_like_codes_are_learnt(y):
@@ -117,12 +158,21 @@ def test_real_values_that_are_written_like_codes_are_learnt(y):
 def test_a_code_is_found_among_classes_outside_a_sample_and_in_scored_rows(plainnet, monkeypatch):  # noqa: F811
     with pytest.raises(InputError, match="holds -999"):
         LogisticRegression().fit(X, with_codes(RARE.astype(int), -999, -999))
+    with pytest.raises(InputError, match="holds 99,"):
+        LogisticRegression().fit(X, classes := with_codes(RARE.astype(int), 99, 99))
+    assert LogisticRegression(column_types={"y": "category"}).fit(X, classes).classes_.tolist() == [0, 1, 99]
     pl.DataFrame({"x": X[:, 0], "y": X[:, 1]}).write_csv("clean.csv")
     pl.DataFrame({"x": X[:, 0], "y": with_codes(X[:, 1], 9999)[::-1]}).write_csv("coded.csv")
     flags = ("--target", "y", "--model", "linear")
-    assert "holds 9999" in plainnet("fit", "clean.csv", "--test", "coded.csv", *flags).err
     plainnet("fit", "clean.csv", *flags, "--out", "m")
-    assert "holds 9999" in plainnet("evaluate", "m", "coded.csv").err
+    plainnet("fit", "coded.csv", *flags, "--numeric", "y", "--out", "typed")
+    for way in ((), ("--chunk-rows", 100)):
+        assert "holds 9999" in plainnet("fit", "clean.csv", "--test", "coded.csv", *flags, *way).err
+        assert "holds 9999" in plainnet("evaluate", "m", "coded.csv", *way).err
+        assert plainnet("evaluate", "typed", "coded.csv", *way, "--json").json["rows"] == 300
+    with pytest.raises(InputError, match="holds 9999"):
+        load("m").score(scan_table("coded.csv", chunk_rows=100), "y")
+    assert len(compare(pl.read_csv("coded.csv"), "y", models="baseline", column_types={"y": "number"})) == 1
     monkeypatch.setattr(survey, "_SAMPLE_ROWS", 30)
     monkeypatch.setattr(survey, "_MOST_CLASSES", 10)
     with pytest.raises(InputError, match="holds 9999"):
@@ -161,6 +211,8 @@ def test_scores_take_the_rarer_class_and_say_so(plainnet):  # noqa: F811
     fitted = plainnet("fit", "d.csv", "--target", "kind", "--model", "linear", "--out", "m", "--json")
     assert fitted.json["positive"] == "fraud"
     assert "'fraud', the rarer class" in fitted.err
+    plain = plainnet("fit", "d.csv", "--target", "kind", "--model", "linear")
+    assert "positive class is 'fraud'" in plain.out and "'fraud'" not in plain.err
     expected = recall_score(table["kind"], load("m").predict(table), pos_label="fraud")
     assert plainnet("evaluate", "m", "d.csv", "--json").json["metrics"]["recall"] == pytest.approx(expected)
     for named, positive in ((None, "fraud"), ("legit", "legit")):
@@ -185,6 +237,17 @@ def test_a_tag_that_cannot_be_judged_keeps_the_usual_threshold(kind):
         model.fit(X, tags)
     thresholds = dict(zip(model.classes_, model.threshold_, strict=True))
     assert [tag for tag, threshold in thresholds.items() if threshold != 0.5] == ["a"]
+
+
+def test_a_goal_that_no_held_out_row_can_judge_is_refused_before_training(monkeypatch):
+    monkeypatch.setattr(Runs, "fit", lambda *_: pytest.fail("It trained."))
+    early = pl.DataFrame({"x": X[:, 0], "day": range(300), "fraud": RARE & (np.arange(300) < 100)})
+    for model in (
+        MLPClassifier(threshold="f1", time_by="day", **QUICK),
+        MLPClassifier(threshold="f1", validation_fraction=0, **QUICK),
+    ):
+        with pytest.raises(InputError, match="must include some with 'True' and some without"):
+            model.fit(early, "fraud")
 
 
 @pytest.mark.parametrize("asked", [{"quantiles": [0.1, 0.9]}, {"loss": "absolute_error"}])

@@ -159,7 +159,7 @@ def size_of(path):
 def test_a_forked_child_fits_or_says_how_to(used_before, outcome):
     script = f"""
         import os, signal, pandas, plainnet
-        rows = pandas.DataFrame({{"a": range(5000), "b": ["x", "y"] * 2500, "y": range(5000)}})
+        rows = pandas.DataFrame({{"a": range(5000), "b": ["x", "y"] * 2500, "y": range(0, 10000, 2)}})
         {used_before} and plainnet.LinearRegression().fit(rows, "y")
         if not os.fork():
             signal.alarm(100)

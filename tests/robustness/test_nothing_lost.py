@@ -192,4 +192,4 @@ def test_too_many_classes_or_weights_are_refused():
     with pytest.raises(InputError, match="limit is 10,000"):
         MLPClassifier().fit(np.zeros((20_002, 1)), np.arange(20_002) // 2)
     with pytest.raises(InputError, match="100,000,000"):
-        MLPRegressor(hidden_layer_sizes=(100_000, 100_000)).fit(TABLE, TABLE["x"].alias("y"))
+        MLPRegressor(hidden_layer_sizes=(100_000, 100_000)).fit(TABLE, 2 * TABLE["x"].alias("y"))

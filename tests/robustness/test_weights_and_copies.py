@@ -13,12 +13,13 @@ from plainnet.datasets import resampling
 from plainnet.datasets.arguments import read_dataset
 from plainnet.datasets.resampling import cross_validation_folds, member_folds, splitter_folds
 from plainnet.datasets.units import Units
+from plainnet.encoders import blur
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.model.intervals import fit_intervals
 
 # Several of these targets are made from one column.
 pytestmark = pytest.mark.filterwarnings(
-    "error::plainnet.support.errors.PlainnetWarning", "ignore:.*all but equals the target"
+    "error::plainnet.support.errors.PlainnetWarning", "ignore:.*(all but equals the target|hardly varies)"
 )
 
 
@@ -111,7 +112,8 @@ def test_rows_of_no_weight_change_nothing(recipe, rng):
 
 
 @pytest.mark.parametrize("encoding", ["zscore", "piecewise"])
-def test_scales_and_bins_are_those_of_repeated_rows(encoding, rng):
+def test_scales_and_bins_are_those_of_repeated_rows(encoding, rng, monkeypatch):
+    monkeypatch.setattr(blur, "FEWEST_ROWS_TO_NAME", 0)  # a value of one row is rounded, whatever its weight
     X = np.where(rng.random((2000, 2)) < 0.1, np.nan, rng.normal(size=(2000, 2)))
     y, counts = np.nan_to_num(X[:, 0]), np.where(X[:, 0] > 0, 5, 1)
     weighted, repeated = (

@@ -19,6 +19,7 @@ from plainnet.columns.inputs import conform_table
 from plainnet.encoders.categories import fit_levels, with_rare_hashed
 from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.murmur import murmur
+from plainnet.encoders.numbers import NumberEncoder
 from plainnet.encoders.series import SeriesEncoder
 from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.encoders.text import fit_text
@@ -256,3 +257,69 @@ def test_no_array_holds_a_number_or_a_code_of_one_row(tmp_path):
     lowest, highest = record.columns.lowest[1], record.columns.highest[1]
     assert lowest < X["balance"].min() and X["balance"].max() < highest
     assert not np.isin(X["balance"].to_numpy().astype(np.float32), record.distributions.cuts[1]).any()
+
+
+def test_no_median_or_edge_of_a_bin_is_one_rows_value():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"balance": rng.normal(5000, 900, 61), "rooms": np.arange(61) % 5 + 0.137})
+    y = rng.normal(50_000, 9_000, 61)
+    for weights in (None, rng.uniform(1, 3, 61)):
+        model = plainnet.MLPRegressor(loss="absolute_error", **SMALL).fit(X, y, sample_weight=weights)._model
+        scaler = model.leader.plan.of_type(NumberEncoder)[0].scaler
+        balances, rooms = scaler.scale(X.to_numpy().T, len(X)).T
+        assert len(scaler.knots[0]) > 3 and not np.isin(balances, scaler.knots[0]).any()
+        assert np.isin(scaler.knots[1], rooms).all()
+        assert scaler.center[0] not in X["balance"] and model.target.center[0] not in y
+        assert scaler.center[0] == pytest.approx(X["balance"].median(), abs=200)
+
+
+def test_a_rare_time_or_float_matches_in_another_spelling():
+    spellings = {
+        "2024-03-04 00:00:00": "2024-03-04",
+        "2024-03-05": "2024-03-05T00:00:00.000",
+        "2024-03-06 17:06:00.000000": "2024-03-06T17:06:00",
+        "1e-05": "0.00001",
+        "1.234": "1.2340",
+    }
+    stored = hashed_levels(list(spellings)).concealed
+    assert "2024" not in repr(stored)
+    assert list(map(stored.code, spellings.values())) == list(map(stored.code, spellings))
+    assert sorted(map(stored.code, spellings)) == [1, 2, 3, 4, 5]
+
+
+def with_lone_cities(seed):
+    """The first three rows each have a city of their own, and the first's sorts before all others."""
+    rng = np.random.default_rng(seed)
+    cities = ["Aarau", "Tarvisio", "Utsjoki", *rng.choice(["Oslo", "Rome"], 57)]
+    X = pl.DataFrame({"age": rng.uniform(20, 60, 60), "team": ["a", "b"] * 30, "city": cities})
+    return X, 30_000 + 500 * X["age"].to_numpy() + rng.normal(0, 4000, 60)
+
+
+@pytest.mark.parametrize(
+    ("settings", "way"),
+    [
+        ({}, "whole"),
+        ({}, "weighted"),
+        ({}, "chunks"),
+        ({"fit_intercept": False}, "whole"),
+        ({"loss": "gamma"}, "whole"),
+    ],
+)
+def test_a_level_of_one_row_gives_only_a_rough_target(settings, way, tmp_path):
+    def fitted(X, y, **more):
+        model = plainnet.LinearRegression(**settings, **more)
+        if way == "chunks":
+            return model.partial_fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
+        return model.fit(X, y, sample_weight=np.linspace(2.5, 0.5, 60) if way == "weighted" else None)
+
+    misses = []
+    for seed in range(3):
+        X, y = with_lone_cities(seed)
+        model, exact = fitted(X, y), fitted(X, y, standard_errors="classical")
+        model.save(tmp_path / "m.plainnet")
+        predicted = plainnet.load(tmp_path / "m.plainnet").predict(X)
+        np.testing.assert_array_equal(predicted, model.predict(X))
+        np.testing.assert_allclose(exact.predict(X[:3]), y[:3], rtol=1e-6)
+        np.testing.assert_allclose(predicted[3:], exact.predict(X[3:]), rtol=1e-9)
+        misses.append(np.abs(predicted[:3] - y[:3]))
+    assert np.mean(misses, axis=0).min() > 20 and np.max(misses) < 4000 / 4

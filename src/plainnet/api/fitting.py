@@ -10,11 +10,11 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.files import load_dataset, load_for_scoring, should_stream
+from plainnet.datasets.missing_codes import require_no_missing_codes
 from plainnet.datasets.reader import Expected
 from plainnet.datasets.resampling import check_given_split, split_off_test
 from plainnet.datasets.scan import open_scan
 from plainnet.datasets.scanned import scan_dataset, scan_for_scoring
-from plainnet.datasets.target_checks import require_no_missing_codes
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, Streaming
@@ -130,7 +130,7 @@ def fit_and_score(
     parameters: Parameters, split: Split, runtime: Runtime, checkpoint: Checkpoint
 ) -> Fitted | None:
     """In a team, only the first process has a result. The others help it to score only a stream."""
-    require_no_missing_codes(getattr(parameters, "loss", None), split.train, split.test)
+    require_no_missing_codes(split.train, split.test)
     start = time.perf_counter()
     scored = kept = fit_by(parameters, lambda: (split.train, None), runtime, checkpoint).model
     if everything := split.everything:
@@ -158,8 +158,9 @@ def score_file(
         data = scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected)
     else:
         data = load_for_scoring(path, reading, expected)
-    require_no_missing_codes(getattr(estimator, "loss", None), None, data, estimator.model_.usual_range)
-    return _score(estimator.model_, data, getattr(estimator, "n_jobs", None))
+    scoring = _score(estimator.model_, data, getattr(estimator, "n_jobs", None))
+    require_no_missing_codes(None, data, estimator.model_.usual_range)  # last, so that a stream is read once
+    return scoring
 
 
 def _score(

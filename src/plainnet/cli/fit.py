@@ -159,7 +159,10 @@ def _joining_ranks(launch: Launch, settings: dict[str, Any]) -> Iterator[Callabl
 
 
 def _show_as_json(fitted: "Fitted", rows: int) -> None:
+    from plainnet.training.advice import tell_of_positive_class
+
     target, scoring = fitted.scored.target, fitted.scoring
+    tell_of_positive_class(target)
     scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
     show_json({"task": target.kind, "rows": rows, **scores, "seconds": fitted.seconds} | decision(target))
 

@@ -30,6 +30,7 @@ TRUTH_WORDS = {
 _MOST_LEVELS_WITH_TRUTHS = 4  # such as Yes, No and No internet service
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)t?(?:00:00:00|(\d\d:\d\d:\d\d))(?:\.0+)?")
 _SAME_FLOAT = re.compile(r"-?[1-9]\d{0,2}\.\d{3}0|-?\d(\.\d+)?e[+-]\d+|-?0\.0000\d+")
+_TIME_OR_FLOAT = re.compile(r"\d{4}-\d\d-\d\d(\d\d:\d\d:\d\d)?|-?\d+(\.\d+|(\.\d+)?e[+-]\d+)")
 # Every cell that `tidy` or `level` could change: others are never looked at one by one.
 _MAY_CHANGE = r"^[^!-~]|[^!-~]$|[^ -~]|^-?[0-9]+[.,]0+$|^0[0-9]|(?i:^(true|false)$)"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
@@ -65,6 +66,11 @@ def loose_spelling(level: str) -> str:
     if moment := _MOMENT.fullmatch(spelling):
         return moment[1] + (moment[2] or "")
     return repr(float(spelling)) if _SAME_FLOAT.fullmatch(spelling) else spelling
+
+
+def is_time_or_float(spelling: str) -> bool:
+    """Whether a loose spelling is one that programs write in several ways."""
+    return _TIME_OR_FLOAT.fullmatch(spelling) is not None
 
 
 def by_loose_spelling(levels: Sequence[str]) -> dict[str, str]:

@@ -22,9 +22,10 @@ from plainnet.columns.unreadable import Unreadable, report_unreadable
 from plainnet.io.frames import CONVERTED_ZONE, Frame, Given, naming_column, plain_value
 from plainnet.io.notation import CLOCK_UNITS, PLAIN, Notation
 from plainnet.io.noted_frame import Original
-from plainnet.support.errors import InputError, require, warn
+from plainnet.support.errors import InputError, require
 
 FEW_ROWS = 32  # that Python reads in less time than Polars takes to start
+_CELLS_FOR_PERCENTS = 2_000
 
 # The types of series whose cells lose nothing when they become Python values.
 _SIMPLE_TYPES = (pl.String, pl.Float64, pl.Int64, pl.Boolean)
@@ -45,6 +46,8 @@ def conform_columns(
             if column.rereads and (text := frame.as_in_file(position)) is not None:
                 cells, column = text, _in_files_convention(column, declared, frame.originals[name])
                 declared = declared if declared.shares else PLAIN
+            if _could_be_given_shares(column) and not declared.unit:
+                _require_percent_signs(formats.file.first_rows(name) if formats.file else cells, column)
             values.append(_conform(cells, column, declared, formats))
     return values
 
@@ -80,6 +83,8 @@ def conform_dicts(rows: Sequence[Mapping[Any, Any]], schema: Schema) -> Table | 
             read, own = CELL_READERS[column.type], cells[column.type]
             for row in rows:
                 own.append(read(row[column.name], column))
+            if column.unit and _could_be_given_shares(column):
+                _require_percent_signs([row[column.name] for row in rows], column)
     except (KeyError, TypeError, Unreadable, InputError):  # a column of images has no reader here
         return None
     numbers, dates, count = cells["number"], cells["date"], len(rows)
@@ -111,7 +116,6 @@ def _conform(cells: Given, column: Column, declared: Notation, formats: Formats)
     if unreadable := reading.unreadable(column):
         report_unreadable(unreadable, len(cells))
     if column.type == "number":
-        _question_shares(cells, reading.values, column, declared)
         return _in_training_unit(reading.values, column, declared)
     return reading.values
 
@@ -149,17 +153,26 @@ def _in_training_unit(values: Given, column: Column, declared: Notation) -> Give
     return _like(values, (floats * 100).round(12) if declared.shares else floats / 100)
 
 
-def _question_shares(cells: Given, values: Given, column: Column, declared: Notation) -> None:
-    """Warn of the text 0.25 where training had 25%."""
-    if column.unit != "%" or column.shares or declared.unit:
+def _require_percent_signs(cells: Given, column: Column) -> None:
+    """Refuse text such as 0.25 where training had 25%, if no cell has the sign or is over 1."""
+    texts = [cell for cell in cells[:_CELLS_FOR_PERCENTS] if isinstance(cell, str)]
+    if any(map(_has_percent_sign, texts)):
         return
-    if isinstance(cells, list) or cells.dtype != pl.String:
-        return
-    if 0 < np.nanmax(np.abs(_floats(values)), initial=0) <= 1 and not cells.str.contains("[%％]").any():
-        warn(
-            f"Column {column.name!r} had percent signs in training, and now has none: 0.25 is read as 0.25%. "
-            "If it means 25%, write it so."
-        )
+    sizes = np.abs(_floats(read_one_by_one(texts, column).values))
+    require(
+        (sizes > 1).any() or not ((sizes > 0) & (sizes < 1)).any(),
+        f"Column {column.name!r} had percent signs in training, and now has none, so 0.25 could mean 25% or "
+        "0.25%. Write its cells with the sign.",
+    )
+
+
+def _could_be_given_shares(column: Column) -> bool:
+    """Whether training had percents as text, and some over 1%, so that 0.25 would be an unusual one."""
+    return column.unit == "%" and not column.shares and column.extent in ("whole", "any")
+
+
+def _has_percent_sign(cell: str) -> bool:
+    return "%" in cell or "％" in cell
 
 
 def _like(values: Given, floats: np.ndarray) -> Given:

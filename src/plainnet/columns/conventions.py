@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from plainnet.columns.column_readers import read_series
 from plainnet.columns.date_inference import learn_dates
 from plainnet.columns.dates import DAY_FIRST, MONTH_FIRST, convention_of, may_have_order, order_evidence
 from plainnet.columns.days import fields_of
@@ -20,7 +19,7 @@ from plainnet.columns.units import MULTIPLES, is_currency
 from plainnet.io.cells import without_gaps
 from plainnet.io.frames import Frame, naming_column
 from plainnet.io.notation import PLAIN, DecimalMark
-from plainnet.support.errors import InputError, notice, require, warn
+from plainnet.support.errors import InputError, notice, warn
 from plainnet.support.wording import option
 
 _FIRST_ROWS = 2_000
@@ -140,26 +139,10 @@ class WholeFile:
         if column.type != "number":
             return column
         column = replace(column, decimal=formats.decimal or column.decimal)
-        if column.unit == "%" and not column.shares and column.extent in ("whole", "any"):
-            self._require_percents(name, column)
-        return column if column.unit or column.extent else self._with_own_unit(name, column)
-
-    def _require_percents(self, name: str, column: Column) -> None:
-        """Refuse a file's 0.25 where training had 25%, unless the file declares what it is."""
-        cells = self.first_rows(name)
-        if cells.dtype != pl.String or self._first_chunks[0].notations.get(name, PLAIN).unit:
-            return
-        sizes = pl.Series(read_series(cells, column).values).abs()
-        require(
-            cells.str.contains("[%％]").any()
-            or (sizes > 1).any()
-            or not sizes.is_between(0, 1, "none").any(),
-            f"Column {name!r} had percent signs in training, and now has none, so 0.25 could mean 25% or "
-            "0.25%. Write its cells with the sign.",
-        )
+        return self._with_own_unit(name, column) if column.may_have_lost_its_unit else column
 
     def _with_own_unit(self, name: str, column: Column) -> Column:
-        """A model with no record of its numbers may be from `read_table`'s, which once lost their unit."""
+        """The column with the unit that the file's first rows show."""
         cells = self.first_rows(name)
         unit = learn_unit(without_gaps(cells).drop_nulls(), PLAIN).unit if cells.dtype == pl.String else ""
         if not unit or unit in (*MULTIPLES, "%", "‰") or is_currency(unit):

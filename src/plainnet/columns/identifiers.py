@@ -5,12 +5,15 @@ import polars as pl
 from plainnet.columns.photos import require_no_lost_photos
 from plainnet.columns.schema import Column
 from plainnet.io.cells import filled_count, sample_of
-from plainnet.io.names import looks_like_id, looks_personal, names_an_individual
+from plainnet.io.names import looks_like_id, looks_personal, names_a_deal, names_an_individual
+
+EMPTY = "is empty"
 
 _FEWEST_CELLS = 5
 _FEWEST_WITH_NO_OTHER_SIGN = 50  # cells; among fewer, an ordinary category may happen not to repeat
 _HALF, _NEARLY_ALL, _ALL_BUT_A_FEW = 0.5, 0.9, 0.95  # distinct values over filled cells
-_LEAST_PERSONAL_NUMBER = 1_000_000
+_LEAST_PERSONAL_NUMBER, _LEAST_LONG_ID = 1_000_000, 10_000
+_MOST_SERIAL_STEP = 2  # between the median pair of neighbouring numbers
 _LOOKED_AT = 200  # cells
 _MOST_WORDS = 12  # on average, in an address or a name
 
@@ -41,7 +44,7 @@ def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
     if values.dtype.is_float():
         values = values.fill_nan(None)
     if filled_count(values) == 0:
-        return "is empty"
+        return EMPTY
     if column.type in ("category", "text"):
         require_no_lost_photos(column.name, sample_of(values.drop_nulls()))
     if column.type in ("date", "image") or filled_count(values) < _FEWEST_CELLS:
@@ -57,22 +60,16 @@ def reason_to_ignore(column: Column, values: pl.Series) -> str | None:
 
 
 def may_name_rows(column: Column) -> bool:
-    """Whether a column of this name and type is taken for an identifier when its cells look like one's."""
+    """Whether a column of this type is taken for an identifier when its name or its cells are like one's."""
     if column.type == "number":
-        name = column.name
-        return looks_like_id(name) or looks_personal(name) or names_an_individual(name)
+        return column.extent == "whole"
     return column.type in ("category", "text")
 
 
 def what_it_names(name: str, values: pl.Series) -> str | None:
     """What kind of identifier the column's name or its cells show it to be, such as "an id". Or None."""
     if values.dtype != pl.String:
-        if not (looks_like_id(name) or looks_personal(name)) or not are_whole(values):
-            return None
-        if looks_like_id(name):
-            return "an id"
-        is_long = (values.abs() >= _LEAST_PERSONAL_NUMBER).sum() > len(values.drop_nulls()) / 2
-        return "personal details" if is_long else None  # unlike a count of visits, under `mobile`
+        return _what_numbers_name(name, values)
     if looks_like_id(name):
         return "an id"
     sample = sample_of(values.drop_nulls(), _LOOKED_AT)
@@ -82,6 +79,29 @@ def what_it_names(name: str, values: pl.Series) -> str | None:
         if 2 * sample.str.contains(form).sum() > len(sample):
             return what
     return "personal details" if looks_personal(name) else None
+
+
+def _what_numbers_name(name: str, values: pl.Series) -> str | None:
+    """The numbers must suit the name, unlike a count of visits under `mobile`, or amounts under `loan`."""
+    has_such_a_name = looks_like_id(name) or looks_personal(name) or names_an_individual(name)
+    if not (has_such_a_name and are_whole(values)):
+        return None
+    if looks_like_id(name):
+        return "an id"
+    if looks_personal(name):
+        return "personal details" if _mostly_reach(values, _LEAST_PERSONAL_NUMBER) else None
+    is_long = not names_a_deal(name) and _mostly_reach(values, _LEAST_LONG_ID) and not (values < 0).any()
+    return "an id" if is_long or are_serial(values) else None
+
+
+def _mostly_reach(values: pl.Series, least: int) -> bool:
+    return (values.abs() >= least).sum() > len(values.drop_nulls()) / 2
+
+
+def are_serial(values: pl.Series) -> bool:
+    """Whether these whole numbers were counted off, with few left out."""
+    steps = values.drop_nulls().unique().sort().diff().drop_nulls()
+    return 2 * (steps <= _MOST_SERIAL_STEP).sum() > len(steps)
 
 
 def are_whole(values: pl.Series) -> bool:

@@ -18,7 +18,7 @@ from plainnet.columns.conforming import FEW_ROWS, conform_columns, conform_dicts
 from plainnet.columns.conventions import NO_FORMATS, Formats
 from plainnet.columns.date_inference import could_be_times
 from plainnet.columns.forked import as_python_values, is_forked, require_polars
-from plainnet.columns.identifiers import reason_to_ignore
+from plainnet.columns.identifiers import EMPTY, reason_to_ignore
 from plainnet.columns.inference import Wanted, infer_columns
 from plainnet.columns.photos import (
     FILE,
@@ -45,9 +45,9 @@ from plainnet.io.frames import (
 from plainnet.io.limits import MAX_ARRAY_COLUMNS, check_columns
 from plainnet.io.names import find_name, match_names
 from plainnet.io.notation import FEW
-from plainnet.support.errors import notice, require, warn
+from plainnet.support.errors import require, warn
 from plainnet.support.extras import is_sparse
-from plainnet.support.wording import listed
+from plainnet.support.wording import either, listed
 
 ColumnTypes = Mapping[Any, str]  # by name or position
 
@@ -171,9 +171,17 @@ def type_frame(
     typed = infer_columns(cells, types, formats, declared)
     for name, (column, values) in typed.items():
         if frame.named and types.get(name) in (None, "time") and (reason := reason_to_ignore(column, values)):
-            notice(f"Column {name!r} {reason}, so it is ignored.")
+            _tell_of_ignoring(column, reason)
             typed[name] = Column(name, "ignored"), values
     return typed
+
+
+def _tell_of_ignoring(column: Column, reason: str) -> None:
+    name, kind = column.name, column.type
+    flag = {"number": "--numeric", "category": "--categorical"}.get(kind, "--text")
+    keeping = either(f'column_types={{"{name}": "{kind}"}}', f"{flag} {name}")
+    advice = "" if reason == EMPTY else f" If it is a feature, pass {keeping}."
+    warn(f"Column {name!r} {reason}, so it is ignored.{advice}")
 
 
 def _as_written(frame: Frame, position: int) -> pl.Series:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, get_args
 
 from plainnet.io.images.tones import Tones
-from plainnet.io.notation import Notation
+from plainnet.io.notation import FEW, Notation
 from plainnet.support.errors import ensure, require
 
 ColumnType = Literal["number", "category", "date", "text", "image", "ignored"]
@@ -52,6 +52,11 @@ class Column(Notation):
     def labels(self) -> frozenset[str]:
         """In lower case."""
         return frozenset(label.casefold() for _, label in self.value_labels)
+
+    @property
+    def may_have_lost_its_unit(self) -> bool:
+        """True only in a model that was saved with no `tolerance`, when `read_table` kept no units."""
+        return not (self.unit or self.extent) and self.tolerance != FEW
 
     @cached_property
     def label_of_code(self) -> dict[str, str]:

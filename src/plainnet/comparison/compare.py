@@ -14,8 +14,8 @@ from plainnet.comparison.ranking import Outcome, metric_names, rank
 from plainnet.datasets.arguments import require_same_order
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
+from plainnet.datasets.missing_codes import require_no_missing_codes
 from plainnet.datasets.resampling import check_given_split, cross_validation_folds, testing_fold
-from plainnet.datasets.target_checks import require_no_missing_codes
 from plainnet.model.target import Target, class_target, with_threshold
 from plainnet.rivals.base import read_one_target
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
@@ -161,7 +161,7 @@ def set_up(
     require_same_order(X, y=y)
     require_same_order(X_test, y_test=y_test)
     data = read_one_target(X, y, task, column_types, **arguments)
-    require_no_missing_codes(None, data)
+    require_no_missing_codes(data)
     target = fit_target(data, options=TargetOptions(pos_label=pos_label))
     kind = "classification" if data.classification else "regression"
     advise_on(data, NO_OPTIONS)
@@ -175,7 +175,7 @@ def set_up(
         weight = arguments.get("sample_weight")
         weight = weight if isinstance(weight, str) and weight in getattr(X_test, "columns", ()) else None
         test = read_one_target(X_test, y_test, kind, None, data.table.schema, sample_weight=weight)
-        require_no_missing_codes(None, data, test)
+        require_no_missing_codes(data, test)
         given.append(Given(X_test, y_test, test))
         splits = [Fold(np.arange(data.rows), data.rows + np.arange(test.rows))]
         data = _with_test_rows(data, _numbered(test, target), target)

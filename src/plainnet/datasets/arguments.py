@@ -1,6 +1,6 @@
 """The arguments of Python's `fit`, checked and matched row for row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,6 @@ from plainnet.columns.forked import require_polars
 from plainnet.columns.inputs import ColumnTypes, conform_table, infer_table, resolve_types
 from plainnet.columns.schema import Schema
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.found_groups import with_found_groups
 from plainnet.datasets.keys import SplitKeys
 from plainnet.datasets.reader import (
     assemble,
@@ -24,21 +23,22 @@ from plainnet.datasets.reader import (
     settled_types,
     with_own_weights,
     with_some_weight,
+    without_leaks,
 )
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_dataset
 from plainnet.datasets.tags import Tags, column_or_lists
-from plainnet.datasets.target_checks import require_target_apart
 from plainnet.datasets.targets import from_values
 from plainnet.io.frames import Frame, as_frame, as_series, from_vector
-from plainnet.io.names import find_name
+from plainnet.io.names import find_name, plain
 from plainnet.io.noted_frame import NotedFrame
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled, SplitBy
 from plainnet.support.errors import InputError, require
 from plainnet.support.extras import is_sparse
 
 _NO_STREAM = "This needs all the rows at once, so it cannot take scan_table's stream. Use read_table."
+_FEW_LABELS = 0.04  # of the rows: less than any usual test split takes
 
 
 def read_dataset(
@@ -80,11 +80,13 @@ def read_dataset(
     if isinstance(X, NotedFrame) and sample_weight is None and schema is None:
         roles = with_own_weights(roles, _named_frame(X, "X"), resolve_types(column_types, X.columns))
     require_same_order(X, y=y, sample_weight=sample_weight, groups=groups)
+    column_types, target_types = split_off_target_types(X, y, column_types)
     X, y, column_types, frame = _take_named_columns(X, y, column_types, roles)
     features = as_frame(X) if schema is None and not is_sparse(X) else None
     X = X if features is None else features  # so that it is converted once
+    types = {} if features is None else resolve_types(column_types, features.names)
     if features is not None and settled.features:
-        column_types = settled_types(roles, features.names) | resolve_types(column_types, features.names)
+        column_types = settled_types(roles, features.names) | types
     table = (
         infer_table(X, column_types, time=time_by) if schema is None else conform_table(X, schema, model_name)
     )
@@ -98,11 +100,28 @@ def read_dataset(
     if group_values is not None:
         data = replace(data, keys=_read_groups(group_values, table.length).take(targets.usable))
     if features is not None and features.named:
-        types = resolve_types(column_types, features.names)
-        require_target_apart(data, types)
-        if settled.finds_groups:
-            data = with_found_groups(data, features, types)
-    return with_some_weight(data)
+        data = without_leaks(data, features, types, settled)
+    return with_some_weight(replace(data, target_is_typed=bool(target_types)))
+
+
+def split_off_target_types(X: Any, y: Any, column_types: Any) -> tuple[ColumnTypes | None, ColumnTypes]:
+    """The types that are given to X's features, and those that are given to the target.
+
+    A target that is no column of X goes by its own name, or else by "y".
+    """
+    if not (column_types and isinstance(column_types, Mapping)):
+        return column_types, {}
+    if isinstance(y, str) or _names_columns(X, y):
+        names = set(map(plain, target_columns(y)))
+    else:
+        frame = None if is_sparse(X) else as_frame(X)
+        given = ["y", *getattr(y, "columns", [getattr(y, "name", "y")])]
+        names = {plain(str(name)) for name in given} - set(map(plain, frame.names if frame else ()))
+    of_target = {
+        key: kind for key, kind in column_types.items() if isinstance(key, str) and plain(key) in names
+    }
+    of_features = {key: kind for key, kind in column_types.items() if key not in of_target}
+    return of_features, {key: kind for key, kind in of_target.items() if kind in ("number", "category")}
 
 
 def _roles(sample_weight: Any, groups: Any, time_by: str | None, tag_separator: str | None) -> Roles:
@@ -172,16 +191,27 @@ def require_same_order(X: Any, **others: Any) -> None:
     """Refuse a pandas argument that has X's index in another order: its rows can be matched in two ways."""
     for name, other in others.items():
         indexed = hasattr(X, "iloc") and hasattr(other, "iloc") and len(other) == len(X)
-        if indexed and not other.index.equals(X.index) and _have_same_labels(X.index, other.index):
+        if indexed and _is_reordered(X.index, other.index):
             raise InputError(
                 f"X and {name} have the same index in different orders. If their rows are in step already, "
                 f"as when X was made afresh from an array, pass {name}.to_numpy(). To match them by index, "
-                f"pass {name}.loc[X.index]."
+                f"keep the rows that both have, and pass {name}.loc[X.index]."
             )
 
 
-def _have_same_labels(first: Any, second: Any) -> bool:
-    return first.nlevels == second.nlevels and bool(first.isin(second).all() and second.isin(first).all())
+def _is_reordered(first: Any, second: Any) -> bool:
+    """Whether two pandas indexes of one length have much the same labels, in different orders."""
+    if first.nlevels != second.nlevels or first.equals(second):
+        return False
+    shared, in_second = first[first.isin(second)], second[second.isin(first)]
+    if len(shared) == len(in_second) == len(first):
+        return True
+    if shared.unique().equals(in_second.unique()):  # as when one is shifted against the other
+        return False
+    # An index that merely counts its rows shares most labels with any shuffled part of the same table.
+    if any(np.array_equal(index, np.arange(len(index))) for index in (first, second)):
+        return len(first) - len(shared) <= max(1, _FEW_LABELS * len(first))
+    return 2 * len(shared) > len(first)
 
 
 def target_columns(y: Any) -> list[str]:

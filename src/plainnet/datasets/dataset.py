@@ -13,6 +13,7 @@ from plainnet.columns.table import Table
 from plainnet.datasets.census import Census
 from plainnet.datasets.keys import SplitKeys
 from plainnet.datasets.tags import Tags
+from plainnet.datasets.target_ends import TargetEnds, ends_of
 from plainnet.support.errors import InputError, require
 
 Converted = TypeVar("Converted")
@@ -33,6 +34,10 @@ class Stream(Protocol):
     @property
     def census(self) -> Census:
         """The first use reads every row."""
+
+    @property
+    def target_ends(self) -> TargetEnds:
+        """Those of all the input's rows, whichever are kept. If none has been read yet, all are now."""
 
     @property
     def sample(self) -> "Dataset":
@@ -60,6 +65,7 @@ class Dataset:
     weight_name: str | None = None  # the column that the weights came from
     origins: np.ndarray | None = None  # (rows,): each one's position among the rows that were read, from 0
     ids: pl.Series | None = None  # the column that the user chose to name the rows, or the images' files
+    target_is_typed: bool = False  # by the user, who so says that none of its values is a code for "missing"
 
     def chunks(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
         """`convert`'s result for each chunk of the rows, in order. A team of processes shares that work."""
@@ -96,6 +102,13 @@ class Dataset:
         y = self.y.reshape(len(weights), -1).astype(np.float64)
         sums, known = weights @ np.nan_to_num(y), weights @ ~np.isnan(y)
         return Census(len(y), {}, sums, known, np.fmin.reduce(y), np.fmax.reduce(y))
+
+    @cached_property
+    def target_ends(self) -> TargetEnds:
+        """The lowest and highest amounts in y."""
+        if self.classification:
+            return ()
+        return self.stream.target_ends if self.stream else ends_of(self.y)
 
     @property
     def name(self) -> str:

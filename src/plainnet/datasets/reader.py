@@ -4,7 +4,7 @@ Python's arguments, a file's cells and a stream's chunks differ only in how thei
 decoded. All end in `assemble`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,11 +21,13 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.found_groups import with_found_groups
 from plainnet.datasets.keys import SplitKeys, found_keys, keys_by
 from plainnet.datasets.reading import Cells
+from plainnet.datasets.target_copies import require_target_apart
+from plainnet.datasets.target_ends import TargetEnds, added_ends
 from plainnet.datasets.targets import TargetCells, TargetReader, Targets, from_cells, target_cells
 from plainnet.io.frames import Frame
 from plainnet.io.names import find_name
 from plainnet.io.notation import PLAIN, ROW_WEIGHTS
-from plainnet.io.options import NO_ROLES, ColumnChoices, Roles
+from plainnet.io.options import NO_ROLES, ColumnChoices, Roles, Settled
 from plainnet.support.errors import InputError, notice, require, warn
 from plainnet.support.wording import counted, listed, option
 
@@ -126,10 +128,16 @@ def read_training_cells(
     require(len(answers.usable), f"No row has a usable target {listed(names)}.")
     time = roles.by.name if roles.by and roles.by.kind == "time" else None
     features = cells.frame.without(names)
-    types = settled_types(roles, features.names) | types
-    table = infer_table(features, types, cells.formats, time)
+    table = infer_table(features, settled_types(roles, features.names) | types, cells.formats, time)
     data = checked_classes(with_some_weight(assemble(table, answers, cells, roles)), task)
-    return with_found_groups(data, features, types) if roles.settled.finds_groups else data
+    data = replace(data, target_is_typed=any(name in chosen for name in names))
+    return without_leaks(data, features, types, roles.settled)
+
+
+def without_leaks(data: Dataset, frame: Frame, types: Mapping[str, ColumnType], settled: Settled) -> Dataset:
+    """The training rows with no column that looks the target up. The rest is as for `with_found_groups`."""
+    require_target_apart(data, {*types, *dict(settled.features)})
+    return with_found_groups(data, frame, types, settled)
 
 
 def settled_types(roles: Roles, columns: Sequence[str]) -> dict[str, ColumnType]:
@@ -194,6 +202,7 @@ class Counts:
     usable: int = 0
     new_class_rows: int = 0
     new_classes: tuple[str, ...] = ()
+    target_ends: TargetEnds = ()
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(
@@ -202,6 +211,7 @@ class Counts:
             self.usable + other.usable,
             self.new_class_rows + other.new_class_rows,
             tuple(dict.fromkeys(self.new_classes + other.new_classes)),
+            added_ends(self.target_ends, other.target_ends),
         )
 
 
@@ -250,7 +260,8 @@ class Reader:
             weight = None
         data = assemble(table, targets, cells, Roles(weight, id_column=self.expected.id_column))
         new_classes = tuple(self._targets.new_classes) if targets.new_class_rows else ()
-        return data, Counts(data.name, table.length, len(targets.y), targets.new_class_rows, new_classes)
+        usable, new_rows = len(targets.y), targets.new_class_rows
+        return data, Counts(data.name, table.length, usable, new_rows, new_classes, data.target_ends)
 
     def report(self, counts: Counts, what: str = "row") -> None:
         """Tell of the rows that were skipped, and of classes that training did not have."""

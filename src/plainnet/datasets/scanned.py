@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from plainnet.datasets.reader import Counts, Expected, Reader, read_training_cel
 from plainnet.datasets.reading import chunk_cells
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.survey import Survey, survey
+from plainnet.datasets.target_ends import TargetEnds
 from plainnet.datasets.targets import amount_column, target_cells
 from plainnet.io.names import find_name
 from plainnet.io.options import ColumnChoices, Roles
@@ -35,7 +36,7 @@ class Source:
     what: str = "row"  # the word for its rows, in messages
     seed: int = 0  # of its sample
     file: WholeFile | None = None  # if the scan is a later file, which may have other conventions
-    reported: bool = False  # whether the user has been told of the cells and rows that cannot be used
+    counts: Counts | None = None  # of all its rows, once they have been read and the user has been told
 
     def read(
         self, chunk: pl.DataFrame, row_numbers: np.ndarray
@@ -51,11 +52,11 @@ class Source:
 
     def report(self, counts: Counts, unreadable: UnreadableTally) -> None:
         """Only the first pass over the rows says anything."""
-        if not self.reported:
+        if self.counts is None:
             unreadable.report(counts.rows)
             require(counts.rows, f"There is no {self.what} to use.")
             self.reader.report(counts, self.what)
-        self.reported = True
+            self.counts = counts
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,12 @@ class ScannedRows:
         return reduce(
             add, self.chunks(lambda chunk: replace(chunk.census, levels=levels_by_column(chunk.table)))
         )
+
+    @property
+    def target_ends(self) -> TargetEnds:
+        if self.source.counts is None:
+            _ = self.census  # a pass that training needs anyway
+        return cast(Counts, self.source.counts).target_ends
 
     @cached_property
     def sample(self) -> Dataset:

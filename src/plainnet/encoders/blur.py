@@ -6,9 +6,12 @@ crossings overlap, and their differences are single rows.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from plainnet.columns.hashing import hash_column, mixed, uniform
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
 from plainnet.encoders.outcomes import Outcomes
 
 STEP = 0.25  # of a deviation: a target is rounded to a multiple of it
@@ -83,3 +86,18 @@ def rounded_quantiles(values: np.ndarray) -> np.ndarray:
         multiples[0], multiples[-1] = np.floor(exact[0]), np.ceil(exact[-1])
         rounded = multiples * steps
     return np.where(np.isfinite(rounded), rounded, values)
+
+
+def rounded_if_rare(points: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Increasing `points`, of which those that are rare among the `ordered` values are rounded."""
+    return np.where(are_rare(points, ordered), rounded_quantiles(points), points)
+
+
+def rounded_within(value: float, spread: float) -> float:
+    """The value, rounded at the second digit of its column's spread."""
+    return round(float(value), 1 - math.floor(math.log10(spread))) if 0 < spread < np.inf else value
+
+
+def are_rare(points: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """A mask of the points that too few of the `ordered` values equal for them to be stored."""
+    return np.searchsorted(ordered, points, "right") - np.searchsorted(ordered, points) < FEWEST_ROWS_TO_NAME

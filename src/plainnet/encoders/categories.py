@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from plainnet.columns.categories import TRUTH_WORDS, by_loose_spelling, count_levels, loose_spelling
+from plainnet.columns.categories import (
+    TRUTH_WORDS,
+    by_loose_spelling,
+    count_levels,
+    is_time_or_float,
+    loose_spelling,
+)
 from plainnet.columns.categories import level as level_of
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Strings, Table
@@ -33,12 +41,15 @@ class Levels:
     levels: tuple[str, ...]
     has_gaps: bool
     rare: tuple[tuple[str, str], ...] = ()  # those of the levels that few rows held, each with its hash
+    # Rare times and floats that were not written in their loose spelling, each with a hash of that.
+    respelled: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         ensure(len(set(self.levels)) == len(self.levels), "A category's levels must differ.")
-        known = set(self.levels)
+        known, rare = set(self.levels), dict(self.rare)
         ensure(
-            all(level in known and HASH.fullmatch(digits) for level, digits in self.rare),
+            all(level in known and HASH.fullmatch(digits) for level, digits in self.rare)
+            and all(level in rare and HASH.fullmatch(digits) for level, digits in self.respelled),
             "A category's rare levels are inconsistent.",
         )
 
@@ -59,6 +70,7 @@ class Levels:
             self,
             levels=tuple(self._stand_ins.get(level, level) for level in self.levels),
             rare=tuple((self._stand_ins[level], digits) for level, digits in self.rare),
+            respelled=tuple((self._stand_ins[level], digits) for level, digits in self.respelled),
         )
 
     @property
@@ -100,7 +112,18 @@ class Levels:
         code = self._code_of.get(level)
         if code is not None or not level:
             return code or 0
-        return self.by_exact_hash.code(level) or self.loose_code(level) or self.by_loose_hash.code(level)
+        code = self.by_exact_hash.code(level) or self.loose_code(level) or self.by_loose_hash.code(level)
+        return code or self._respelled_code(level)
+
+    def _respelled_code(self, level: str) -> int:
+        """The code of a rare time or float that training wrote in another way, or else 0."""
+        if not (self.rare and is_time_or_float(spelling := loose_spelling(level))):
+            return 0
+        return self._by_respelled_hash.code(spelling) or self.by_loose_hash.code(spelling)
+
+    @cached_property
+    def _by_respelled_hash(self) -> HashedCodes:
+        return HashedCodes({digits: self._code_of[level] for level, digits in self.respelled}, exact=False)
 
     def loose_code(self, spelling: str) -> int:
         """The code of the one readable level that is like this but for case and spacing, or else 0."""
@@ -138,8 +161,20 @@ def with_rare_hashed(levels: Levels, counts: pl.DataFrame) -> Levels:
     if not rare:
         return levels
     readable, earlier = set(levels.readable).difference(rare), [digits for _, digits in levels.rare]
-    hashed = zip(rare, short_hashes(rare, list(readable), earlier), strict=True)
-    return replace(levels, rare=(*levels.rare, *sorted(hashed, key=lambda pair: pair[1])))
+    hashes = short_hashes(rare, list(readable), earlier)
+    hashed = sorted(zip(rare, hashes, strict=True), key=itemgetter(1))
+    return replace(levels, rare=(*levels.rare, *hashed), respelled=_with_respelled(levels, hashed))
+
+
+def _with_respelled(levels: Levels, hashed: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    """`levels.respelled`, with any of the newly `hashed` levels that need it."""
+    loose = {level: loose_spelling(level) for level, digits in hashed if digits[0] != EXACT}
+    spellings = {level: spelling for level, spelling in loose.items() if is_time_or_float(spelling)}
+    counts = Counter(spellings.values())  # one that two levels share names neither
+    others = [level for level, spelling in spellings.items() if spelling != level and counts[spelling] == 1]
+    earlier = [digits for _, digits in levels.respelled]
+    hashes = short_hashes([spellings[level] for level in others], (), earlier)
+    return (*levels.respelled, *zip(others, hashes, strict=True))
 
 
 def _rare_last(levels: Levels) -> Levels:

@@ -10,7 +10,7 @@ import scipy
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, NumericEncoding, Sample
-from plainnet.encoders.blur import rounded_quantiles
+from plainnet.encoders.blur import are_rare, rounded_if_rare, rounded_quantiles, rounded_within
 from plainnet.encoders.outliers import warn_of_odd_columns
 from plainnet.encoders.rows import check_knots
 from plainnet.support.errors import require
@@ -160,13 +160,18 @@ def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler
         else:
             rows = in_proportion(weights, min(_QUANTILE_SAMPLE, 20 * length))
         for index, column in enumerate(columns):
-            center[index], spread[index], values = _robust_statistics(column, rows)
+            values = _sampled_values(column, rows)
+            # Weights repeat rows in the sample, which must not make their values seem common.
+            held = values if weights is None else _sampled_values(column, np.unique(rows))
+            center[index], spread[index] = _robust_statistics(values, held if sample.private else None)
             fill[index] = center[index]
             if encodings.rank_crowded and _is_squeezed(values, center[index], spread[index]):
                 ranks[index] = _normal_scores(values, rounded=sample.private)
-                center[index], spread[index], values = 0, 1, np.interp(values, *ranks[index])
+                center[index], spread[index] = 0, 1
+                values, held = np.interp(values, *ranks[index]), np.interp(held, *ranks[index])
             if encoding == "piecewise" and len(values):
-                quantiles[index] = _knot_values(values, encodings.bins)
+                edges = _knot_values(values, encodings.bins)
+                quantiles[index] = np.unique(rounded_if_rare(edges, held)) if sample.private else edges
     factor = np.divide(1, spread, out=np.zeros(count), where=spread > 1e-300)
     knots = {}
     for index, values in quantiles.items():
@@ -231,16 +236,25 @@ def _normal_scores(values: np.ndarray, rounded: bool) -> np.ndarray:
     return np.array([points, scipy.special.ndtri(middles[kept] / len(values))])
 
 
-def _robust_statistics(column: np.ndarray, sample: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """The median, the spread, and the sampled values in order."""
+def _sampled_values(column: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Those of the sampled rows, in order and with no gaps."""
     values = np.sort(column[sample]).astype(np.float64)
     values = values[: np.searchsorted(values, np.nan)]
     if len(sample) < len(column) and (not len(values) or values[0] == values[-1]):
-        values = np.sort(column[~np.isnan(column)]).astype(np.float64)  # too rare for the sample to show
+        return np.sort(column[~np.isnan(column)]).astype(np.float64)  # too rare for the sample to show
+    return values
+
+
+def _robust_statistics(values: np.ndarray, held: np.ndarray | None) -> tuple[float, float]:
+    """The median and the spread of ordered values. Neither shows a value that is rare among those `held`."""
     if not len(values):
-        return 0.0, 0.0, values
-    lower, median, upper = values[np.round(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)]
-    return median, upper - lower or (values[-1] - values[0]) / 2, values
+        return 0.0, 0.0
+    points = values[np.round(np.linspace(0, 1, 5) * (len(values) - 1)).astype(int)]
+    if held is not None:
+        spread = points[3] - points[1] or points[4] - points[0] or abs(points[2])
+        points = np.where(are_rare(points, held), [rounded_within(point, spread) for point in points], points)
+    lowest, lower, median, upper, highest = points
+    return median, upper - lower or (highest - lowest) / 2
 
 
 def _knot_values(values: np.ndarray, bins: int) -> np.ndarray:

@@ -25,10 +25,11 @@ from plainnet.datasets.arguments import (
     with_ids,
 )
 from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.missing_codes import require_no_code_among_amounts, require_no_missing_codes
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_for_scoring
 from plainnet.datasets.tags import Tags
-from plainnet.datasets.target_checks import require_no_code_among_amounts, require_no_missing_codes
+from plainnet.datasets.target_ends import ends_of
 from plainnet.datasets.targets import declared_classes, read_y
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.novelty import warn_of_late_levels
@@ -141,7 +142,7 @@ class Estimator(BaseEstimator, Parameters):
             validation = None
             if X_val is not None:
                 validation = self._read_like(data.table.schema, X_val, y_val, tags=data.tags)
-            require_no_missing_codes(getattr(self, "loss", None), data, validation)
+            _require_no_codes(data, validation, earlier)
             return data, validation
 
         fitted = self._fit(read)
@@ -174,7 +175,7 @@ class Estimator(BaseEstimator, Parameters):
             if earlier
             else replace(self._read_training(X, y, sample_weight), keys=None)  # nothing is held out
         )
-        require_no_missing_codes(getattr(self, "loss", None), data)
+        _require_no_codes(data, None, earlier)
         if data.classes is not None:
             classes = declared_classes(data.y, classes, earlier and earlier.target.classes)
         if earlier and not earlier.record.linear:
@@ -235,7 +236,9 @@ class Estimator(BaseEstimator, Parameters):
 
     def _score_scan(self, X: TableScan, y: Any, roles: Roles) -> Scoring:
         data = scan_for_scoring(X, expected_by(self._model, target_columns(y), roles))
-        return score_dataset(self.model_, data, self._forward)
+        scoring = score_dataset(self.model_, data, self._forward)
+        require_no_missing_codes(None, data, self._model.usual_range)
+        return scoring
 
     def _score(self, metric: str, usual: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         if not isinstance(X, TableScan):
@@ -243,12 +246,12 @@ class Estimator(BaseEstimator, Parameters):
             if target.width == 1 and not isinstance(sample_weight, str):
                 X, y = split_off_target(X, y)[:2] if isinstance(y, str) else (X, y)
                 require_same_order(X, y=y, sample_weight=sample_weight)
-                if target.is_regression and getattr(self, "loss", None) is None:
-                    amounts = read_y(y, classification=False)[0].reshape(-1, 1)
-                    require_no_code_among_amounts("y", amounts, self._model.usual_range)
+                if target.is_regression:
+                    ends = ends_of(read_y(y, classification=False)[0])
+                    require_no_code_among_amounts("y", ends, self._model.usual_range)
                 return usual(X, y, sample_weight)
             data = self._read_like(self._model.schema, X, y, sample_weight, target.tags)
-            require_no_missing_codes(getattr(self, "loss", None), None, data, self._model.usual_range)
+            require_no_missing_codes(None, data, self._model.usual_range)
             if not np.isnan(target.truth(data.y)).any() and not target.tags:
                 return usual(data.table, data.y, data.weights)
             value = score_dataset(self.model_, data, self._forward).metrics[metric]
@@ -442,3 +445,11 @@ class Classifier(ClassifierMixin, Estimator):
         if target.is_binary:
             return logs[:, 1] - logs[:, 0] - (cut if target.positive_class else -cut)
         return logit(np.exp(logs).clip(max=np.nextafter(1, 0))) - cut
+
+
+def _require_no_codes(data: Dataset, validation: Dataset | None, earlier: Ensemble | None) -> None:
+    """A model that goes on training already has its classes, and knows which amounts are usual."""
+    if earlier is None:
+        require_no_missing_codes(data, validation)
+    elif not data.classification:
+        require_no_missing_codes(data, validation, earlier.usual_range)

@@ -12,7 +12,10 @@ from plainnet.support.wording import listed
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _ID_NAMES = re.compile(
     r"#|no\.?|nr\.?|key|index|idx|row(num|no|number)?|(sl?|serial)\.?no\.?|(unnamed:?|indexlevel)\d+"
+    r"|serial|.*nummer|(kunden|konto|personal|auftrags|rechnungs|mitglieds)-?nr\.?"
 )
+_ID_WORDS = ("uid", "uuid", "guid", "identifier", "mrn", "npi", "vin", "imei", "isbn", "barcode")
+_STARTS_AS_ID = re.compile(r"id(?!le|ea|eo|io|ol|ah|entit)[a-z]{3,}")  # as IDpol and idcliente do
 _WORDS_ENDING_IN_ID = re.compile(
     r".*(aid|oid|uid|acid|valid)|bid|grid|humid|hybrid|kid|lipid|mid|rapid|solid|covid"
 )
@@ -23,13 +26,18 @@ _PEOPLE = (
     "applicant|borrower|client|cust|customer|donor|driver|emp|employee|member|participant|passenger|patient"
     "|person|player|respondent|speaker|student|subscriber|user|visitor"
 )
+_DEALS = "claim|invoice|loan|order|transaction"  # whose column may as well hold their amounts
 _INDIVIDUALS = (
-    f"{_PEOPLE}|account|acct|case|claim|company|device|encounter|household|invoice|loan|order|policy|record"
-    "|session|subject|transaction|visit"
+    f"{_PEOPLE}|{_DEALS}|account|acct|case|company|device|encounter|household|policy|record|session|subject"
+    "|visit"
 )
 _NUMBER_WORDS = "no|nr|nbr|num|number|key|ref|reference|code"
-_NUMBERED = re.compile(rf"({_INDIVIDUALS}|serial|ticket|receipt|booking|tracking|card)({_NUMBER_WORDS})")
-_INDIVIDUAL = re.compile(rf"(id)?({_INDIVIDUALS})(id|uuid|name|{_NUMBER_WORDS})?")
+_NUMBERED = re.compile(
+    rf".*({_INDIVIDUALS}|serial|ticket|receipt|booking|tracking|card|chart|contract|hospital|licen[cs]e|nhs"
+    rf"|reference|registration|security)({_NUMBER_WORDS})"
+)
+_INDIVIDUAL = re.compile(rf"(id)?({_INDIVIDUALS})(id|uuid|name|{_NUMBER_WORDS})?|mrn")
+_PRODUCT = re.compile(rf"(product|item|article|sku)(id|name|{_NUMBER_WORDS})?")
 _KIND = re.compile(
     r"(.* )?(type|kind|category|class|grade|level|band|tier|status|title|job|role|position|occupation|plan"
     r"|tariff|department|dept|country|state|region|zip|zipcode|postcode|postal|diagnosis|diag|icd\d*"
@@ -99,7 +107,9 @@ def find_name(wanted: str, available: Sequence[str], role: str = "column") -> st
 
 def looks_like_id(name: str) -> bool:
     words = _words(name)
-    if _ID_NAMES.fullmatch(plain(name)) or words[0] == "id" or words[-1] in ("uid", "uuid", "guid"):
+    if _ID_NAMES.fullmatch(plain(name)) or words[0] == "id" or words[-1] in _ID_WORDS:
+        return True
+    if len(words) == 1 and _STARTS_AS_ID.fullmatch(words[0]):
         return True
     if _NUMBERED.fullmatch("".join(words)):  # as in order_no
         return True
@@ -114,6 +124,16 @@ def looks_personal(name: str) -> bool:
 def names_an_individual(name: str) -> bool:
     """Whether the column says whose row it is, as `patient` and `customer_id` do."""
     return bool(_INDIVIDUAL.fullmatch("".join(_words(name))))
+
+
+def names_a_deal(name: str) -> bool:
+    """Whether the column may hold either the numbers of such things or their amounts, as `loan` may."""
+    return bool(re.fullmatch(_DEALS, plain(name)))
+
+
+def names_a_product(name: str) -> bool:
+    """Whether the column says what was sold, as `product_id` does."""
+    return bool(_PRODUCT.fullmatch("".join(_words(name))))
 
 
 def names_a_kind(name: str) -> bool:

@@ -59,6 +59,7 @@ class Settled:
 
     features: tuple[tuple[str, str], ...] = ()  # (name, type) of those that might be taken for ids
     finds_groups: bool = True
+    drops_ids: bool = True  # that repeat, where the user has chosen the split
 
 
 NOTHING_SETTLED = Settled()

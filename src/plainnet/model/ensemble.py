@@ -16,7 +16,7 @@ from plainnet.model.layers import Weights
 from plainnet.model.network import Network, perceptron
 from plainnet.model.objectives import Quantiles, SquaredError
 from plainnet.model.record import TrainingRecord
-from plainnet.model.target import Target
+from plainnet.model.target import RegressionTarget, Target
 from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.wording import either, option
 
@@ -163,7 +163,12 @@ class Ensemble:
 
     @property
     def usual_range(self) -> tuple[float, float] | None:
-        """The lowest and highest that its predictions usually are, if training kept their summary."""
+        """The lowest and highest that its predictions usually are, if training kept their summary.
+
+        If the user typed the target, any value is usual.
+        """
+        if isinstance(self.target, RegressionTarget) and self.target.is_typed:
+            return -np.inf, np.inf
         if (summary := self.record.predictions) is None:
             return None
         margins = _USUAL_DEVIATIONS * summary.deviations

@@ -144,6 +144,7 @@ class RegressionTarget(Target):
     scale: np.ndarray | None = None
     exposure: str = ""
     error: Literal["rmse", "mae", "deviance"] = "rmse"  # the objective's own, if the user chose it
+    is_typed: bool = False  # by the user, who so said that none of its values is a code for "missing"
 
     def __post_init__(self) -> None:
         scaling = [part.shape for part in (self.center, self.scale) if part is not None]

@@ -85,6 +85,7 @@ class Columns(Parameters):
         TARGET,
         unchecked("dict"),
         'Column name or position to "number", "category", "date", "text", "image" or "ignored".',
+        more='A type for the target (by its name, or "y") says that no value of it is a code for "missing".',
     )
 
 

@@ -16,7 +16,7 @@ from plainnet.columns.pixels import image_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.columns.table import Table
 from plainnet.columns.targets import guess_task
-from plainnet.datasets.arguments import read_dataset, split_off_target
+from plainnet.datasets.arguments import read_dataset, split_off_target, split_off_target_types
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.resampling import member_folds
 from plainnet.datasets.tags import find_tags
@@ -45,6 +45,7 @@ def read_one_target(
     tasks = ("auto", "classification", "regression")
     require(task in tasks, f"task must be one of {', '.join(tasks)}; got {task!r}.")
     require(y is not None, "y is missing: pass the values to predict.")
+    column_types, target_types = split_off_target_types(X, y, column_types)
     if isinstance(y, str):
         X, y, column_types = split_off_target(X, y, column_types)
     require(schema is not None or find_tags(y) is None, _NO_TAGS)
@@ -53,9 +54,10 @@ def read_one_target(
     if len(shape) == 2:
         y = np.asarray(y)[:, 0]
     classification = (guess_task(y) if task == "auto" else task) == "classification"
-    return read_dataset(
+    data = read_dataset(
         X, y, classification, column_types=column_types, schema=schema, model_name=name, **arguments
     )
+    return replace(data, target_is_typed=bool(target_types))
 
 
 def _stopping_split(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:

@@ -59,7 +59,7 @@ class Checkpoint:
         """What a fit that has begun here made of its columns, so that its rows are read as they were then."""
         stored = self._stored()
         if not isinstance(stored, Stages):
-            return Settled(finds_groups=stored is None)
+            return Settled(finds_groups=stored is None, drops_ids=stored is None)
         features = tuple(
             (column.name, column.type) for column in stored.layout.plan.schema.used if may_name_rows(column)
         )

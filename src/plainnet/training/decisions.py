@@ -7,6 +7,7 @@ from plainnet.model.ensemble import Ensemble
 from plainnet.model.intervals import Intervals, fit_intervals
 from plainnet.model.record import PredictionSummary
 from plainnet.parameters.checks import Goal
+from plainnet.support.wording import on_command_line
 from plainnet.training.advice import tell_of_positive_class
 from plainnet.training.combiner import Combiner
 from plainnet.training.task import Task
@@ -22,7 +23,8 @@ class Decisions:
     @classmethod
     def fit(cls, task: Task, combiner: Combiner, goal: Goal | None) -> "Decisions":
         target, predicted = task.target, combiner.predicted(task.target)
-        tell_of_positive_class(target)
+        if not on_command_line():  # which says so beside its scores
+            tell_of_positive_class(target)
         truth, weights = combiner.held_out[0].answers(target, task.class_weights)
         point_predictions = predicted[:, : len(target.labels) or target.width]
         summary = PredictionSummary.of(point_predictions) if len(predicted) else None

@@ -15,6 +15,7 @@ from plainnet.training.features import Features
 from plainnet.training.profile import with_summaries
 from plainnet.training.runs import Runs
 from plainnet.training.runtime import Runtime
+from plainnet.training.thresholds import require_rows_for_goal
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,13 @@ def fit(
     folds = stored.folds if stored else choices.folds(data, recipe, validation)
     layout = stored.layout if stored else None
     features = Features.fit(data, task, folds, recipe.preparation, recipe.seed, validation, layout)
+    if goal := choices.target.goal:
+        require_rows_for_goal(task.target, goal, features)
     files = checkpoint.run_files(task, recipe, folds, features.layout)
     runs = Runs.fit(recipe, task, features, runtime, files)
     combiner = Combiner.fit(task.target, recipe, runs)
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
-    decisions = Decisions.fit(task, combiner, choices.target.goal)
+    decisions = Decisions.fit(task, combiner, goal)
     model = decisions.applied_to(combiner.model(task.target, recipe, runs))
 
     choices.advise_after(data, recipe, features, runs)

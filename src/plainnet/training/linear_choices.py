@@ -86,7 +86,8 @@ def train_linear_on(
         job = spec.job(task, Features.of_examples(plan, as_examples(plan, task, data)))
         job.history.update(training_figures(earlier.model.record.history))
     if task.target.is_regression:
-        return Fit(*update_least_squares(job, spec, before))
+        model, factored = update_least_squares(job, spec, before)
+        return Fit(spec.without_exact_rows(model, job, has_all_rows=earlier is None), factored)
     return Fit(*update_classifier(job, 0.5 / strength if strength else np.inf, before))
 
 

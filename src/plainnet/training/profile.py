@@ -15,7 +15,7 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
-from plainnet.encoders.blur import rounded_quantiles
+from plainnet.encoders.blur import rounded_if_rare
 from plainnet.encoders.categories import CategoryEncoder, Levels
 from plainnet.encoders.photos import thumbnails
 from plainnet.model.ensemble import Ensemble, Forward
@@ -91,8 +91,7 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
         return values
     ordered = np.sort(values)
     marks = np.unique(ordered[np.linspace(0, len(values) - 1, CUTS).round().astype(int)])
-    holders = np.searchsorted(ordered, marks, "right") - np.searchsorted(ordered, marks)
-    return np.sort(np.where(holders < FEWEST_ROWS_TO_NAME, rounded_quantiles(marks), marks))
+    return np.sort(rounded_if_rare(marks, ordered))
 
 
 def _cuts(values: np.ndarray, kind: str) -> np.ndarray:

@@ -7,10 +7,13 @@ from typing import Any, cast
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
+from plainnet.encoders.blur import rounded_within
 from plainnet.io.names import find_name
 from plainnet.model.objectives import (
     LOSSES,
+    AbsoluteError,
     Gamma,
+    Huber,
     Objective,
     Poisson,
     Quantiles,
@@ -108,7 +111,12 @@ def _regression_target(data: Dataset, names: tuple[str, ...], options: TargetOpt
     objective = _objective(options, prod(data.y.shape[1:]))
     exposure = _exposure(data, options.exposure)
     target = RegressionTarget(
-        objective, names, data.y.ndim == 1, exposure=exposure, error=cast(Any, objective.error)
+        objective,
+        names,
+        data.y.ndim == 1,
+        exposure=exposure,
+        error=cast(Any, objective.error),
+        is_typed=data.target_is_typed,
     )
     if target.error == "deviance":
         objective.check(data.census.lowest)
@@ -192,6 +200,19 @@ def on_a_log_scale(target: Target, data: Dataset, validation: Dataset | None = N
         f"poorly. Train on its logarithm, or with {option('loss', 'gamma')}."
     )
     return None
+
+
+def with_medians_rounded(target: Target) -> Target:
+    """A standardised target whose centre and scale show no row's value, as a median would."""
+    target = cast(RegressionTarget, target)
+    is_by_medians = isinstance(target.objective, AbsoluteError | Huber) or (
+        isinstance(target.objective, Gamma) and target.error == "rmse"  # as from `on_a_log_scale`
+    )
+    if not is_by_medians or target.center is None or target.scale is None:
+        return target
+    center = list(map(rounded_within, target.center, target.scale))
+    scale = list(map(rounded_within, target.scale, target.scale))
+    return replace(target, center=np.array(center), scale=np.array(scale))
 
 
 def _weighted_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,13 @@ from plainnet.datasets.units import pieces_per_weight
 from plainnet.model.target import Target
 from plainnet.support.errors import InputError, require
 from plainnet.support.wording import listed, option
-from plainnet.training.targets import TargetOptions, fit_target, on_a_log_scale, scaled_by_weights
+from plainnet.training.targets import (
+    TargetOptions,
+    fit_target,
+    on_a_log_scale,
+    scaled_by_weights,
+    with_medians_rounded,
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ class Task:
         target = task.target
         if standardise and target.is_regression and options.loss is None:
             target = on_a_log_scale(target, data, validation) or scaled_by_weights(target, data)
+        if standardise and target.is_regression:
+            target = with_medians_rounded(target)
         return replace(task, target=target, class_weights=weigh_classes(options.class_weight, target, data))
 
     def observations(self, data: Dataset) -> Dataset:

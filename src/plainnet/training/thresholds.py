@@ -7,13 +7,32 @@ import numpy as np
 
 from plainnet.model.target import Target
 from plainnet.parameters.checks import Goal
-from plainnet.support.errors import require, warn
+from plainnet.support.errors import InputError, warn
 from plainnet.support.wording import listed, option
+from plainnet.training.features import Features
 
 _FEW_POSITIVES = 20
 _USUAL_THRESHOLD = 0.5
 # Held-out rows with one of several labels, and without. To catch fewer, a goal would flag nearly every row.
 _FEWEST_FOR_A_LABEL = 5
+
+
+def require_rows_for_goal(target: Target, goal: Goal, features: Features) -> None:
+    """Refuse, before any training, a goal that the held-out rows could not judge."""
+    held_out_targets = set[float]()
+    for index in range(len(features.shards)):
+        shard = features.read(index)
+        examples = shard.validation or shard.examples
+        rows = np.concatenate([fold.validation for fold in shard.folds])
+        rows = rows if examples.weights is None else rows[examples.weights[rows] > 0]
+        held_out_targets.update(np.unique(examples.targets[rows, 0]).tolist())
+        if len(held_out_targets) >= (2 if target.is_binary else 1):
+            return
+    name = target.output_names[target.positive_class if target.is_binary else 0]
+    raise InputError(
+        f"{option('threshold', str(goal))} is met on held-out rows, and those must include some with "
+        f"{name!r} and some without. Use more rows, or give a number."
+    )
 
 
 def meeting_goal(
@@ -35,11 +54,6 @@ def meeting_goal(
         else:
             thresholds.append(_USUAL_THRESHOLD)
             unjudged.append(name)
-    require(
-        len(truth) and not (unjudged and target.is_binary),
-        f"{wanted} is met on held-out rows, and those must include some with {names[0]!r} and some without. "
-        "Use more rows, or give a number.",
-    )
     if unjudged:
         warn(
             f"{wanted} cannot be judged for {listed(unjudged)}: that takes {fewest} held-out rows with a "

@@ -20,6 +20,7 @@ from plainnet.training.linear.assumptions import WeightKind
 from plainnet.training.linear.inference import cluster_keys
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.least_squares import RESOLUTION, factorise
+from plainnet.training.linear.lone_levels import with_lone_levels_rounded
 from plainnet.training.linear.regression import Factored, can_factor, fit_regression
 from plainnet.training.linear.solvers import (
     Penalty,
@@ -92,6 +93,7 @@ class LinearSpec(Candidate):
             theta, has_errors = self._solve(job, penalty, is_small, start)
             method = Method.choose(job, theta, self.standard_errors, self.weights) if has_errors else None
             model = with_statistics(job, theta, penalty, method)
+        model = self.without_exact_rows(model, job)
 
         theta, parts = model.coefficients[int(not job.intercept) :], []
         if self.predicts_held_out:
@@ -101,6 +103,12 @@ class LinearSpec(Candidate):
         return LinearRun(
             self, model.members, averaged(parts, objective), Progress([]), state=factored, model=model
         )
+
+    def without_exact_rows(self, model: Ensemble, job: Job, has_all_rows: bool = True) -> Ensemble:
+        """The model as it is kept. Whoever asks for classical errors gets the textbook's very digits."""
+        if self.standard_errors == "classical":
+            return model
+        return with_lone_levels_rounded(model, job, has_all_rows)
 
     def _check(self, job: Job, is_least_squares: bool) -> None:
         require(
