@@ -18,7 +18,7 @@ from plainnet.model.objectives import Quantiles, SquaredError
 from plainnet.model.prototypes import Prototypes
 from plainnet.model.record import TrainingRecord
 from plainnet.model.reliability import Reliability
-from plainnet.model.target import Target
+from plainnet.model.target import RegressionTarget, Target
 from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.wording import either, option
 
@@ -169,7 +169,12 @@ class Ensemble:
 
     @property
     def usual_range(self) -> tuple[float, float] | None:
-        """The lowest and highest that its predictions usually are, if training kept their summary."""
+        """The lowest and highest that its predictions usually are, if training kept their summary.
+
+        If the user typed the target, any value is usual.
+        """
+        if isinstance(self.target, RegressionTarget) and self.target.is_typed:
+            return -np.inf, np.inf
         if (summary := self.record.predictions) is None:
             return None
         margins = _USUAL_DEVIATIONS * summary.deviations

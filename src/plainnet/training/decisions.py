@@ -8,6 +8,7 @@ from plainnet.model.intervals import Intervals, fit_intervals
 from plainnet.model.record import PredictionSummary
 from plainnet.model.reliability import Reliability, fit_reliability
 from plainnet.parameters.checks import Goal
+from plainnet.support.wording import on_command_line
 from plainnet.training.advice import tell_of_positive_class
 from plainnet.training.combiner import Combiner
 from plainnet.training.recipe import Holdout
@@ -25,7 +26,8 @@ class Decisions:
     @classmethod
     def fit(cls, task: Task, combiner: Combiner, goal: Goal | None, holdout: Holdout) -> "Decisions":
         target, predicted = task.target, combiner.predicted(task.target)
-        tell_of_positive_class(target)
+        if not on_command_line():  # which says so beside its scores
+            tell_of_positive_class(target)
         truth, weights = combiner.held_out[0].answers(target, task.class_weights)
         point_predictions = predicted[:, : len(target.labels) or target.width]
         summary = PredictionSummary.of(point_predictions) if len(predicted) else None

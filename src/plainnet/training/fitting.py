@@ -14,6 +14,7 @@ from plainnet.training.decisions import Decisions
 from plainnet.training.features import Features
 from plainnet.training.runs import Runs
 from plainnet.training.runtime import Runtime
+from plainnet.training.thresholds import require_rows_for_goal
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,13 @@ def fit(
     folds = stored.folds if stored else choices.folds(data, recipe, validation)
     layout = stored.layout if stored else None
     features = Features.fit(data, task, folds, recipe.preparation, recipe.seed, validation, layout)
+    if goal := choices.target.goal:
+        require_rows_for_goal(task.target, goal, features)
     files = checkpoint.run_files(task, recipe, folds, features.layout)
     runs = Runs.fit(recipe, task, features, runtime, files)
     combiner = Combiner.fit(task.target, recipe, runs)
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
-    decisions = Decisions.fit(task, combiner, choices.target.goal, recipe.holdout)
+    decisions = Decisions.fit(task, combiner, goal, recipe.holdout)
     model = decisions.applied_to(combiner.model(task.target, recipe, runs))
     if recipe.additive:
         model = as_one_sum(model, data, task, fused_forward(runtime.threads))
