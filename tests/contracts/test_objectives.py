@@ -17,6 +17,7 @@ from plainnet.model.objectives import (
     BinaryCrossEntropy,
     Gamma,
     Huber,
+    LogQuantiles,
     Objective,
     Poisson,
     Quantiles,
@@ -33,6 +34,14 @@ LEVELS = (0.2, 0.9)
 def pinball(y, predicted):
     each = [metrics.mean_pinball_loss(y, predicted[:, at], alpha=level) for at, level in enumerate(LEVELS, 1)]
     return metrics.mean_squared_error(y, predicted[:, 0]) + np.mean(each)
+
+
+def log_pinball(y, predicted):
+    logs = np.log(predicted)
+    each = [
+        metrics.mean_pinball_loss(np.log(y), logs[:, at], alpha=level) for at, level in enumerate(LEVELS, 1)
+    ]
+    return metrics.mean_gamma_deviance(y, predicted[:, 0]) + np.mean(each)
 
 
 # For each kind: an objective, its targets, and scikit-learn's mean loss from the targets and the predictions.
@@ -70,6 +79,7 @@ CASES = {
         RNG.choice(4, (ROWS, 1), p=[0.1, 0.2, 0.3, 0.4]),
         metrics.log_loss,
     ),
+    "log_quantiles": (LogQuantiles(LEVELS), RNG.lognormal(size=(ROWS, 1)), log_pinball),
 }
 
 

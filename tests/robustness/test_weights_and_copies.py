@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.model_selection import KFold, PredefinedSplit
 
-from plainnet import LinearRegression, MLPClassifier, MLPRegressor, compare, load
+from plainnet import BlendRegressor, LinearRegression, MLPClassifier, MLPRegressor, compare, load
 from plainnet.datasets import resampling
 from plainnet.datasets.arguments import read_dataset
 from plainnet.datasets.resampling import cross_validation_folds, member_folds, splitter_folds
@@ -187,10 +187,23 @@ def test_a_target_over_orders_of_magnitude_is_right_at_every_size(rng, tmp_path)
     np.testing.assert_allclose(model.explain(X[:5]).sum_horizontal(), model.predict(X[:5]), rtol=1e-4)
 
 
-def test_where_a_log_scale_cannot_be_used_the_cause_is_named(rng):
+@pytest.mark.parametrize("kind", [MLPRegressor, BlendRegressor])
+def test_quantiles_over_orders_of_magnitude_are_right_at_every_size(kind, rng, tmp_path):
     X, y = wide_target(rng)
-    with pytest.warns(UserWarning, match="orders of magnitude"):
-        quick(epochs=1, quantiles=[0.5]).fit(X, y)
+    kind(effort="quick", quantiles=[0.1, 0.9], n_jobs=1, random_state=0).fit(X[:2000], y[:2000]).save(
+        tmp_path / "m"
+    )
+    model, X, y = load(tmp_path / "m"), X[2000:], y[2000:]
+    (low, high), small = model.predict_quantiles(X).T, y < np.quantile(y, 0.25)
+    for rows in (small, ~small):
+        assert np.mean((low <= y)[rows] & (y <= high)[rows]) == pytest.approx(0.8, abs=0.15)
+        assert 1 < np.median((high / low)[rows]) < 1.7  # the noise gives 1.29
+        assert np.median(np.abs(model.predict(X) / y - 1)[rows]) < 0.15
+    model.to_onnx(tmp_path / "graph", interval=0.9)  # which checks it against `predict`
+
+
+def test_no_log_scale_is_used_beside_a_validation_target_of_zero(rng):
+    X, y = wide_target(rng)
     assert np.isfinite(quick(epochs=1).fit(X, y, X_val=X[:30], y_val=0 * y[:30]).predict(X)).all()
 
 
@@ -203,13 +216,24 @@ def test_outliers_in_the_target_are_named(model, count, value, rng):
         model.fit(X, y)
 
 
-def test_an_outlier_is_named_where_nothing_clips_it(rng):
+def test_an_outlier_is_named_if_the_user_asks_for_z_scores(rng):
     X = rng.random((300, 3))
     X[0, 1] = 1e9
     with pytest.warns(UserWarning, match="scale of 'x1'"):
         quick(epochs=1, recipe="textbook").fit(X, X[:, 0])
-    with pytest.warns(UserWarning, match="sparse columns .?1"):
-        quick(epochs=1).fit(csr_array(X), X[:, 0])
+
+
+@pytest.mark.parametrize("outliers", [[1e9], [-500.0] * 5, [1e30, 1e4, 1e6]])
+def test_outliers_do_not_hide_the_rest_of_a_sparse_column(outliers, rng, tmp_path):
+    X = rng.random((1500, 6)) * (rng.random((1500, 6)) < 0.5)
+    y = X[:, 1].copy()
+    X[: len(outliers), 1] = outliers
+    MLPRegressor(effort="quick", n_jobs=1, random_state=0).fit(csr_array(X[:1000]), y[:1000]).save(
+        tmp_path / "m"
+    )
+    model = load(tmp_path / "m")
+    assert model.score(csr_array(X[1000:]), y[1000:]) > 0.8
+    model.to_onnx(tmp_path / "graph")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,8 @@
 """Warnings for a few odd values that set a scale, where nothing clips them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import scipy
 
 from plainnet.support.errors import warn
 from plainnet.support.wording import listed, option
@@ -13,7 +10,6 @@ from plainnet.support.wording import listed, option
 _FEWEST_VALUES = 20
 _JUMP = 10  # odd values are this many times as far from the median as any other
 _COLUMN_JUMP = 100  # a network copes with less in an input
-_SPARSE_JUMP = 1000  # a sparse column's largest entry, over the mean of its others
 
 
 def odd_values(values: np.ndarray, jump: float = _JUMP) -> np.ndarray:
@@ -33,21 +29,11 @@ def odd_values(values: np.ndarray, jump: float = _JUMP) -> np.ndarray:
 
 
 def warn_of_odd_columns(names: Sequence[str], columns: Iterable[np.ndarray]) -> None:
+    """For z-scores, which only a user who asks for them gets."""
     if odd := [
         name for name, values in zip(names, columns, strict=True) if len(odd_values(values, _COLUMN_JUMP))
     ]:
         warn(
             f"Outliers set the scale of {listed(odd)}, so the other values get almost equal z-scores. Make "
             f"them gaps, or use {option('numeric_encoding', 'robust')}."
-        )
-
-
-def warn_of_odd_entries(matrix: scipy.sparse.csr_array, largest: np.ndarray) -> None:
-    counts = np.bincount(matrix.indices, minlength=len(largest))
-    others = np.bincount(matrix.indices, np.abs(matrix.data), len(largest)) - largest
-    odd = np.flatnonzero((counts >= _FEWEST_VALUES) & (largest * (counts - 1) > _SPARSE_JUMP * others))
-    if len(odd := odd[largest[odd] > _SPARSE_JUMP]):
-        warn(
-            f"An outlier sets the scale of the sparse columns {listed(odd.tolist())}, so their other entries "
-            "count for almost nothing. Clip them, or take logarithms."
         )

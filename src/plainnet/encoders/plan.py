@@ -36,6 +36,10 @@ class Plan:
     def of_type(self, kind: type[Wanted]) -> list[Wanted]:
         return [encoder for encoder in self.encoders if isinstance(encoder, kind)]
 
+    def with_encoder(self, old: Encoder, new: Encoder) -> "Plan":
+        """The plan with one of its encoders replaced."""
+        return replace(self, encoders=tuple(new if encoder is old else encoder for encoder in self.encoders))
+
     @cached_property
     def _writing(self) -> dict[str, list[Encoder]]:
         """The encoders of each part, leaving out those that have no feature."""

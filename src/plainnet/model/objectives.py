@@ -324,17 +324,45 @@ class Quantiles(Objective):
         loss = "(ŷ₀ − y)² + mean of (ŷ − y)(1[ŷ > y] − q) over the quantiles q"
         return loss, f"2(ŷ₀ − y), then (1[ŷ > y] − q) / {len(self.levels)}"
 
+    def linked(self, y: np.ndarray) -> np.ndarray:
+        """The targets on the scale of the outputs."""
+        return y
+
     def losses(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self.point.losses(z[:, :1], y) + ((z[:, 1:] - y) * self._slopes(z, y)).sum(axis=1)
+        return self.point.losses(z[:, :1], y) + ((z[:, 1:] - self.linked(y)) * self._slopes(z, y)).sum(axis=1)
 
     def gradient(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.hstack([self.point.gradient(z[:, :1], y), self._slopes(z, y)])
 
     def _slopes(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return ((z[:, 1:] > y) - np.array(self.levels)) / len(self.levels)
+        return ((z[:, 1:] > self.linked(y)) - np.array(self.levels)) / len(self.levels)
 
     def constant_guess(self, y: np.ndarray, weights: np.ndarray | None, prior: float = 0.5) -> np.ndarray:
-        return np.concatenate([self.point.constant_guess(y, weights), np.quantile(y, self.levels)])
+        return np.append(self.point.constant_guess(y, weights), np.quantile(self.linked(y), self.levels))
+
+
+class LogQuantiles(Quantiles):
+    """For a target over orders of magnitude: the gamma deviance, and the pinball loss of its logarithm.
+
+    A quantile of the logarithm is the logarithm of that quantile, so the link serves every output.
+    """
+
+    kind, link = "log_quantiles", "exp"
+
+    @property
+    def point(self) -> Objective:
+        return Gamma()
+
+    @property
+    def formulas(self) -> tuple[str, str]:
+        loss = "2(y / ŷ₀ − 1 − log(y / ŷ₀)) + mean of log(ŷ / y)(1[ŷ > y] − q) over the quantiles q"
+        return loss, f"2(1 − y / ŷ₀), then (1[ŷ > y] − q) / {len(self.levels)}"
+
+    def linked(self, y: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+    def check(self, y: np.ndarray) -> None:
+        self.point.check(y)
 
 
 class BinaryCrossEntropy(Separate):

@@ -35,6 +35,7 @@ from plainnet.datasets.units import Units
 from plainnet.encoders.base import Encodings
 from plainnet.encoders.plan import Plan, fit_columns, with_derived
 from plainnet.encoders.rows import Examples
+from plainnet.encoders.sparse import SparseEncoder
 from plainnet.io.frames import simplified
 from plainnet.model.container import StoredDocument
 from plainnet.model.record import with_tuples
@@ -311,6 +312,8 @@ class Begun:
             plan, rows = fit_columns(
                 replace(sample, weights=None), replace(encodings, level_statistics=False)
             )
+        for sparse in plan.of_type(SparseEncoder):  # which had no log scale
+            plan = plan.with_encoder(sparse, replace(sparse, logs=None))
         outcomes = TrainingOutcomes(data, task, folds, plan, rows.codes, self._seed)
         plan = with_derived(
             plan, replace(sample, outcomes=outcomes, code_columns=plan.code_columns), encodings

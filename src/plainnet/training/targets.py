@@ -11,6 +11,7 @@ from plainnet.io.names import find_name
 from plainnet.model.objectives import (
     LOSSES,
     Gamma,
+    LogQuantiles,
     Objective,
     Poisson,
     Quantiles,
@@ -29,7 +30,7 @@ from plainnet.model.target import (
     with_usual_positive,
 )
 from plainnet.parameters.checks import Goal
-from plainnet.support.errors import require, warn
+from plainnet.support.errors import require
 from plainnet.support.wording import listed, option
 
 MAX_CLASSES = 10_000
@@ -170,7 +171,8 @@ def on_a_log_scale(target: Target, data: Dataset, validation: Dataset | None = N
     """The target under the gamma deviance, if it is positive and spans orders of magnitude. Otherwise None.
 
     Squared error would there attend only to the few largest values. The gamma deviance also makes a network
-    predict the mean, but it weighs relative errors. This is for when the user has named no loss.
+    predict the mean, but it weighs relative errors. Any quantiles are those of the logarithm. This is for
+    when the user has named no loss.
     """
     y = target.truth(data.y)
     if target.exposure or np.isnan(y).any() or len(y) < FEWEST_TO_JUDGE_A_SHAPE:
@@ -183,15 +185,9 @@ def on_a_log_scale(target: Target, data: Dataset, validation: Dataset | None = N
     deviation = _weighted_moments(y, data.weights)[1]
     if not ((high >= _WIDE_RANGE * low) & (deviation >= _HEAVY_TAIL * (upper - lower))).all():
         return None
-    if isinstance(target.objective, SquaredError):
-        return replace(
-            cast(RegressionTarget, target), objective=Gamma(target.width), center=0 * median, scale=median
-        )
-    warn(  # quantiles have a loss of their own
-        f"The target {data.name!r} spans orders of magnitude, so its small values will be predicted "
-        f"poorly. Train on its logarithm, or with {option('loss', 'gamma')}."
-    )
-    return None
+    usual = target.objective
+    objective = LogQuantiles(usual.levels) if isinstance(usual, Quantiles) else Gamma(target.width)
+    return replace(cast(RegressionTarget, target), objective=objective, center=0 * median, scale=median)
 
 
 def _weighted_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

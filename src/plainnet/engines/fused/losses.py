@@ -34,10 +34,13 @@ LOSSES = (
     objectives.Poisson,
     objectives.Gamma,
     objectives.Tweedie,
+    objectives.LogQuantiles,
     objectives.BinaryCrossEntropy,
     objectives.SoftmaxCrossEntropy,
 )
-SQUARED_ERROR, QUANTILES, ABSOLUTE_ERROR, HUBER, POISSON, GAMMA, TWEEDIE, BINARY, SOFTMAX = range(len(LOSSES))
+SQUARED_ERROR, QUANTILES, ABSOLUTE_ERROR, HUBER, POISSON, GAMMA, TWEEDIE, LOG_QUANTILES, BINARY, SOFTMAX = (
+    range(len(LOSSES))
+)
 
 
 @inlined
@@ -54,7 +57,7 @@ def _amount(kind: int, z: float, y: float, constants: Doubles) -> tuple[float, f
     mean = math.exp(1.0 * z)
     if kind == POISSON:
         return 2.0 * ((y * (math.log(y) - z) if y > 0 else 0.0) - y + mean), 2.0 * (mean - y), mean
-    if kind == GAMMA:
+    if kind == GAMMA or kind == LOG_QUANTILES:
         ratio = y / mean
         return 2.0 * (ratio - 1.0 - math.log(ratio)), 2.0 * (1.0 - ratio), mean
     one, two = 1.0 - constants[0], 2.0 - constants[0]
@@ -166,8 +169,9 @@ def score(
         if kind < BINARY:
             constants, units = doubles(work.loss_constants), doubles(chunk.target_units)
             loss, metric = _amounts(kind, z, y, deltas, target_width, share, constants, units)
-            if kind == QUANTILES:
-                loss += _pinball(shift(z, 1), y[0], shift(deltas, 1), outputs - 1, share, constants)
+            if kind == QUANTILES or kind == LOG_QUANTILES:
+                linked = y[0] if kind == QUANTILES else math.log(y[0])
+                loss += _pinball(shift(z, 1), linked, shift(deltas, 1), outputs - 1, share, constants)
         elif kind == BINARY:
             loss, metric = _binary_cross_entropy(z, y, deltas, outputs, share)
         else:

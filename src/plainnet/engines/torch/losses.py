@@ -11,6 +11,7 @@ from plainnet.model.objectives import (
     BinaryCrossEntropy,
     Gamma,
     Huber,
+    LogQuantiles,
     Objective,
     Poisson,
     Quantiles,
@@ -39,7 +40,7 @@ def _(objective: Separate, z: Tensor, y: Tensor, smoothing: float) -> Tensor:
 
 @losses.register
 def _(objective: Quantiles, z: Tensor, y: Tensor, smoothing: float) -> Tensor:
-    excess = z[:, 1:] - y
+    excess = z[:, 1:] - (y.log() if isinstance(objective, LogQuantiles) else y)
     pinball = excess * ((excess > 0).to(z.dtype) - z.new_tensor(objective.levels))
     return losses(objective.point, z[:, :1], y, smoothing) + pinball.mean(1)
 

@@ -281,9 +281,15 @@ def _(encoder: SparseEncoder, rows: GraphRows) -> list[Bag]:
     indices = graph.input("indices", np.int64, ["n", "k"], "Each row's columns, padded with 0.")
     values = graph.input("values", np.float64, ["n", "k"], "Their values, padded with 0.")
     values = graph.op("Where", _finite(graph, values), values, 0.0)
+    op, scaled = graph.op, values
     if encoder.factors is not None:
-        values = graph.op("Mul", values, graph.op("Gather", encoder.factors.astype(np.float64), indices))
-    return [Bag(encoder.count, 0, indices, graph.cast(values, rows.precision))]
+        scaled = op("Mul", values, op("Gather", encoder.factors.astype(np.float64), indices))
+    if logs := encoder.logs:
+        knees = op("Gather", logs.knees, indices)
+        sizes = op("Log", op("Add", op("Div", op("Abs", values), knees), 1.0))
+        logged = op("Mul", op("Mul", op("Sign", values), sizes), op("Gather", logs.factors, indices))
+        scaled = op("Where", op("Greater", knees, 0.0), logged, scaled)
+    return [Bag(encoder.count, 0, indices, graph.cast(scaled, rows.precision))]
 
 
 def _codes(encoder: CategoryEncoder, rows: GraphRows) -> list[Value]:

@@ -57,9 +57,11 @@ class Boosting:
             now = time.monotonic()
             own_deadline = deadline and now + (deadline - now) / (len(tasks) - number)
             stopping = _Stopping(self.patience, _MOST_LEAVES / len(tasks), own_deadline)
-            grown = self._boost(
-                task_parameters | {"seed": seed}, _datasets(matrices, sides, column), stopping
-            )
+            datasets = _datasets(matrices, sides, column)
+            if isinstance(self.objective, objectives.Quantiles) and number:  # the first task is the mean
+                for dataset in datasets:
+                    dataset.set_label(self.objective.linked(np.asarray(dataset.label)))
+            grown = self._boost(task_parameters | {"seed": seed}, datasets, stopping)
             trees_a_round = task_parameters.get("num_class", 1)
             trees += [(number + index % trees_a_round, tree) for index, tree in enumerate(grown)]
             rounds = max(rounds, len(grown) // trees_a_round)
