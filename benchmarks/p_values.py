@@ -5,6 +5,8 @@ import warnings
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
+from scipy.special import softmax
 from scipy.stats import gamma, nbinom, norm, poisson
 
 from benchmarks.common import print_table, verdict
@@ -28,7 +30,7 @@ FAMILIES = {
 WEIGHTS = ("none", "survey", "whole", "counts")
 
 
-def noise_table(rng, family, weights, rows=ROWS, clusters=0, uneven=False, treated=0.5):
+def noise_table(rng, family, weights, rows=ROWS, clusters=0, uneven=False, treated=0.5, treated_spread=1):
     """Two numbers and a yes or no, with no bearing on `y`. Any clusters share half its variance."""
     site = rng.integers(clusters or 1, size=rows)
     table = pl.DataFrame({"a": rng.normal(size=rows), "b": rng.normal(size=rows), "site": site})
@@ -38,6 +40,7 @@ def noise_table(rng, family, weights, rows=ROWS, clusters=0, uneven=False, treat
     if uneven:
         noise *= np.exp(table["a"].to_numpy() / 2)
     is_treated = site < treated * clusters if clusters else rng.random(rows) < treated
+    noise *= np.where(is_treated, treated_spread, 1)
     table = table.with_columns(treated=is_treated.astype(float), y=FAMILIES[family][1](rng, noise))
     if weights == "counts":  # a tally of coarser rows
         coarse = table.with_columns(
@@ -48,6 +51,42 @@ def noise_table(rng, family, weights, rows=ROWS, clusters=0, uneven=False, treat
     return table.with_columns(weight=drawn.get(weights, np.ones(rows)))
 
 
+def copied_table(rng, family, weights, copies=4, coarse=False):
+    """Each row up to so many times. If `coarse`, the numbers are only signs, so rows also agree by chance."""
+    table = noise_table(rng, family, weights, ROWS // 2)
+    table = table.with_columns(pl.col("a", "b").sign()) if coarse else table
+    return table[np.repeat(np.arange(len(table)), rng.integers(1, copies + 1, len(table)))]
+
+
+def customers_table(rng, family, weights, customers=80, id_is="a number"):
+    """`a` and the yes or no are a customer's, and `b` a row's. No groups are named.
+
+    Their id is "a number" among the features, "dropped" or "absent".
+    """
+    table = noise_table(rng, family, weights, clusters=customers)
+    table = table.with_columns(a=rng.normal(size=customers)[table["site"].to_numpy()])
+    table = table.with_columns(site=0, customer_id=rng.permutation(customers)[table["site"].to_numpy()])
+    if id_is == "dropped":  # then `a` is coarse, and cannot stand in for it
+        table = table.with_columns(pl.col("a").sign(), pl.col("customer_id").cast(pl.String))
+    return table.drop("customer_id") if id_is == "absent" else table
+
+
+def batches_table(rng, family, weights, batches=60, trials=50, spread=0.7):
+    """A row for each class in each batch, with its count. The batches' logits have this `spread`."""
+    classes = 3 if family == "softmax" else 2
+    table = noise_table(rng, family, "none", batches).with_columns(treated=np.arange(batches) % 2 * 1.0)
+    chances = softmax(rng.normal(0, spread / np.sqrt(2), (batches, classes)), axis=1)
+    counts = rng.multinomial(rng.integers(trials // 2, 3 * trials // 2, batches), chances)
+    return pl.concat([table.with_columns(y=label, weight=counts[:, label]) for label in range(classes)])
+
+
+def series_table(rng, family, weights, memory=0.8):
+    """A row a day. The noise and `a` keep this share of the day before's, and the yes or no does not."""
+    table = noise_table(rng, family, weights)
+    a, noise = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(2, ROWS)))
+    return table.with_columns(a=a, y=FAMILIES[family][1](rng, noise), day=np.arange(ROWS))
+
+
 def p_values(table, family, weights, errors):
     """The p of a number, of the yes or no, and of the joint test. NaN stands for null."""
     parameters = FAMILIES[family][0] | {"standard_errors": errors}
@@ -55,17 +94,18 @@ def p_values(table, family, weights, errors):
         parameters["class_weight"] = "balanced"
     model = (LogisticRegression if "C" in parameters else LinearRegression)(**parameters)
     groups = table["site"] if table["site"].n_unique() > 1 else None
-    summary = model.fit(
-        table.select("a", "b", "treated"), table["y"], table["weight"], groups=groups
-    ).summary()
+    if table.schema.get("customer_id") == pl.String:
+        model.set_params(column_types={"customer_id": "ignored"})
+    features = table.select("a", "b", "treated", pl.col("^(customer_id|day)$"))
+    summary = model.fit(features, table["y"], table["weight"], groups=groups).summary()
     found = summary.coefficients["p"].to_numpy()
     return found[1], found[3], summary.test_p
 
 
-def rates(fits, family, weights="none", errors="auto", seed=0, **design):
+def rates(fits, family, weights="none", errors="auto", seed=0, draw=noise_table, **design):
     """For each of `p_values`: the share of those printed that are under the level, and the share printed."""
     rng = np.random.default_rng(seed)
-    tables = (noise_table(rng, family, weights, **design) for _ in range(fits))
+    tables = (draw(rng, family, weights, **design) for _ in range(fits))
     found = np.array([p_values(table, family, weights, errors) for table in tables])
     printed = np.count_nonzero(~np.isnan(found), axis=0)
     return (found < LEVEL).sum(axis=0) / printed.clip(1), printed / fits
@@ -92,6 +132,43 @@ def cases():
         yield "5 clusters", {"family": family, "clusters": 5}
         yield "12 clusters", {"family": family, "clusters": 12}
         yield "2 of 30 clusters say yes", {"family": family, "clusters": 30, "treated": 0.06}
+    yield from hidden_faults()
+
+
+def hidden_faults():
+    """As `cases`, for rows that break an assumption which nobody has declared."""
+    for family in ("logistic", "softmax"):
+        tally = {"family": family, "weights": "counts", "draw": batches_table}
+        yield "60 batches, overdispersed", tally
+        yield "30 batches, slightly overdispersed", tally | {"batches": 30, "spread": 0.2}
+        yield "16 batches, overdispersed", tally | {"batches": 16, "spread": 0.3}
+        yield "60 batches, not overdispersed", tally | {"spread": 0}
+    for family in ("least squares", "Poisson", "logistic"):
+        yield "copied rows", {"family": family, "draw": copied_table}
+        for id_is in ("a number", "dropped", "absent"):
+            yield (
+                f"80 customers, whose id is {id_is}",
+                {"family": family, "draw": customers_table, "id_is": id_is},
+            )
+    for memory in (0, 0.3, 0.9):
+        yield (
+            f"a series with a memory of {memory}",
+            {"family": "least squares", "draw": series_table, "memory": memory},
+        )
+    yield "copied rows, coarse", {"family": "least squares", "draw": copied_table, "coarse": True}
+    for share in (0.025, 0.05, 0.1):
+        for spread in (0.5, 1.3, 2):
+            group = {"family": "least squares", "treated": share, "treated_spread": spread}
+            yield f"{share:.1%} say yes, with {spread} times the spread", group
+    yield (
+        "a quarter of 60 say yes, with 1.7 times the spread",
+        group
+        | {
+            "rows": 60,
+            "treated": 0.25,
+            "treated_spread": 1.7,
+        },
+    )
 
 
 def result_row(fits, seed, description, case):

@@ -143,6 +143,103 @@ def test_partial_fit_withholds_classical_errors_that_do_not_suit_and_keeps_inter
     assert not untested(LinearRegression().partial_fit(X, NOISE))
 
 
+def clustered_errors(X, y, groups):
+    return sm.OLS(y, sm.add_constant(X)).fit(cov_type="cluster", cov_kwds={"groups": groups}).bse
+
+
+@pytest.mark.parametrize("inputs", [X[:200], np.sign(X[:200])], ids=["detailed", "coarse"])
+def test_copies_of_a_row_are_one_cluster(inputs):
+    original = np.repeat(np.arange(200), 1 + np.arange(200) % 3)
+    rows, y = inputs[original], NOISE[original]
+    model = LinearRegression().fit(rows, y)
+    np.testing.assert_allclose(errors_of(model), clustered_errors(rows, y, original), rtol=1e-6)
+    assert "one cluster" in str(model.summary())
+    assert untested(LinearRegression().partial_fit(rows, y)) == ["intercept", "x0", "x1"]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("sign", ["a feature", "a dropped id", "a measurement"])
+def test_the_rows_of_one_individual_are_one_cluster_if_they_are_alike(sign, streamed, tmp_path):
+    person = np.arange(ROWS) % 100
+    name, values = {
+        "a feature": ("customer_id", person),
+        "a dropped id": ("customer_id", [f"C{number}" for number in person]),
+        "a measurement": ("income", X[person, 1]),
+    }[sign]
+    model = LinearRegression(column_types={name: "ignored"} if sign == "a dropped id" else None)
+    rows = pl.DataFrame({"x": X[:, 0], name: values})
+    features = (rows.drop(name) if sign == "a dropped id" else rows).to_numpy()
+
+    def fitted(y):
+        (table := rows.with_columns(y=y)).write_csv(tmp_path / "d.csv")
+        return model.fit(scan_table(tmp_path / "d.csv", chunk_rows=150) if streamed else table, "y")
+
+    alike = NOISE + NOISE[::-1][person]
+    np.testing.assert_allclose(errors_of(fitted(alike)), clustered_errors(features, alike, person), rtol=1e-6)
+    assert f"Rows with the same {name!r}" in str(model.summary())
+    classical = sm.OLS(NOISE, sm.add_constant(features)).fit().bse
+    np.testing.assert_allclose(errors_of(fitted(NOISE)), classical, rtol=1e-6)
+
+
+def test_rows_that_agree_by_chance_are_no_copies():
+    rows, y = np.sign(X), (10 * NOISE).round() + 200 * np.sign(X[:, 0]) + 3 * np.sign(X).prod(axis=1)
+    assert "cluster" not in str(LinearRegression().fit(rows, y).summary())
+    assert "cluster" not in str(LogisticRegression().fit((3 * X).round(), X.prod(axis=1) > 0).summary())
+
+
+@pytest.mark.parametrize("batches", [16, 200])
+def test_an_overdispersed_tally_has_the_errors_of_its_batches(batches):
+    successes = np.random.default_rng(0).binomial(80, stats.norm.cdf(NOISE[:batches] / 2))
+    counts, dose = np.array([successes, 80 - successes]), X[:batches, :1]
+    model = LogisticRegression(np.inf).fit(np.tile(dose, (2, 1)), np.repeat([1, 0], batches), counts.ravel())
+    quasi = sm.GLM(successes / 80, sm.add_constant(dose), sm.families.Binomial()).fit(scale="X2")
+    np.testing.assert_allclose(errors_of(model), quasi.bse, rtol=0.1)
+    assert model.summary().test_p == pytest.approx(model.summary().coefficients["p"][1], rel=0.05)
+
+
+def test_residuals_that_persist_over_time_cost_only_the_slow_features_their_tests():
+    days = np.datetime64("2020-01-01") + np.arange(ROWS)
+    rows = pl.DataFrame({"quick": X[:, 0], "slow": X[:, 1].cumsum(), "day": days})
+    assert not untested(LinearRegression().fit(rows, NOISE))
+    model = LinearRegression().fit(rows, NOISE.cumsum())
+    assert untested(model) == ["intercept", "slow", "day (days)"] and "close in time" in str(model.summary())
+
+
+def test_a_small_group_gets_robust_errors_though_it_shows_no_other_spread():
+    rows, y = np.column_stack([X[:, 0], np.arange(ROWS) < 12]), NOISE.copy()
+    y[:12] /= y[:12].std()
+    model = LinearRegression().fit(rows, y)
+    assert "too small to show" in str(model.summary())
+    np.testing.assert_allclose(
+        errors_of(model), errors_of(LinearRegression(standard_errors="robust").fit(rows, y))
+    )
+    assert untested(LinearRegression().partial_fit(rows[:300], y[:300]).partial_fit(rows[300:], y[300:])) == [
+        "x1"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "y", "groups", "reason"),
+    [
+        (LogisticRegression(), X * [1, 0.01], YES, None, "some slope has no test"),
+        (LinearRegression(alpha=1), X * [1, 0.01], NOISE, None, "some slope has no test"),
+        (LinearRegression(), RNG.normal(size=(ROWS, 16)), NOISE, SITE, "the clusters that decide them"),
+        (LogisticRegression(np.inf), RNG.normal(size=(100, 14)), np.arange(100) < 30, None, "the events, or"),
+    ],
+)
+def test_a_null_joint_test_has_its_own_reason(model, rows, y, groups, reason):
+    summary = model.fit(rows, y, groups=groups).summary()
+    (note,) = [line for line in str(summary).splitlines() if "no test that every slope" in line]
+    assert np.isnan(summary.test_p) and reason in note
+
+
+def test_softmaxs_robust_joint_test_is_walds():
+    oracle = sm.MNLogit(COUNTS % 3, sm.add_constant(X)).fit(disp=0, cov_type="HC0")
+    slopes = np.eye(6)[[1, 2, 4, 5]]
+    summary = LogisticRegression(standard_errors="robust").fit(X, COUNTS % 3).summary()
+    assert summary.test_statistic == pytest.approx(oracle.wald_test(slopes, scalar=True).statistic, rel=0.05)
+
+
 def test_ratios_are_of_the_positive_class():
     y = np.where(X[:, 0] + NOISE > 1, "fraud", "legit")
     model = LogisticRegression(np.inf, pos_label="fraud").fit(X, y)

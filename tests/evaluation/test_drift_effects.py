@@ -11,7 +11,7 @@ from command_line import plainnet  # noqa: F401
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor, scan_table
 
-pytestmark = pytest.mark.filterwarnings("ignore:The mean", "ignore:.*likely leak")
+pytestmark = pytest.mark.filterwarnings("ignore:The (mean|predictions|probabilities)", "ignore:.*likely leak")
 
 DAY = np.datetime64("2020-01-01")
 
@@ -106,6 +106,38 @@ def test_the_gate_fails_when_only_the_predictions_have_moved(plainnet):  # noqa:
         assert result.code == len(flagged)
         assert json.loads(result.out)["columns"] == model.drift(new).to_dicts()
         assert ("No drift" in Path("r.html").read_text("utf-8")) != bool(flagged)
+
+
+def correlated(rng, correlation, count=1500):
+    """Each column is standard normal, whatever the correlation."""
+    a, other = rng.normal(size=(2, count))
+    return pl.DataFrame({"a": a, "b": correlation * a + np.sqrt(1 - correlation**2) * other})
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LinearRegression(), LogisticRegression(), MLPRegressor(effort="quick", random_state=0, n_jobs=1)],
+)
+def test_the_gate_fails_when_the_predictions_narrow_or_widen(model, plainnet):  # noqa: F811
+    rng = np.random.default_rng(0)
+    past = correlated(rng, -0.5)
+    y = past.sum_horizontal().to_numpy() + rng.normal(size=len(past))
+    model.fit(past, y > 0 if isinstance(model, LogisticRegression) else y).save("m")
+    assert not any(drifted(model, correlated(rng, -0.5, count)) for count in (2, 10, 100, 5000))
+    for correlation, word in ((-1, "vary less"), (-0.9, "vary less"), (0.9, "vary more")):
+        new = correlated(rng, correlation)
+        assert word in drifted(model, new)["(predictions)"]
+    new.write_csv("new.csv")
+    assert drifted(model, scan_table("new.csv", chunk_rows=400)) == drifted(model, new)
+    assert plainnet("drift", "m", "new.csv", "--fail-on-drift").code == 1
+
+
+def test_a_spread_that_a_few_rows_make_or_that_overfitting_explains_is_no_change():
+    rng = np.random.default_rng(0)
+    model = LinearRegression().fit(x := rng.lognormal(0, 2, (2000, 1)), x[:, 0] + rng.normal(size=2000))
+    assert not any(drifted(model, rng.lognormal(0, 2, (count, 1))) for count in [30, 300, 3000] * 3)
+    model.fit(rng.normal(size=(200, 110)), rng.normal(size=200))
+    assert not drifted(model, rng.normal(size=(3000, 110)))
 
 
 def test_the_training_rows_pass_though_only_the_latest_were_held_out():

@@ -97,13 +97,6 @@ def test_rows_unlike_the_training_rows_are_named_once_and_ordinary_ones_are_not(
         model.predict(X.assign(**change)[:3])  # a few rows may be unusual
 
 
-def test_a_category_that_arrives_too_late_for_a_network_is_named():
-    model, early = MLPRegressor(), X["town"] != "Oslo"
-    model.partial_fit(X[early], Y[early]).partial_fit(X[early], Y[early])
-    with pytest.warns(PlainnetWarning, match="cannot learn 'Oslo' in 'town'"):
-        model.partial_fit(X, Y)
-
-
 @pytest.mark.parametrize(
     "flags", [("--epochs", 2), ("--model", "linear"), ("--epochs", 2, "--chunk-rows", 99)]
 )

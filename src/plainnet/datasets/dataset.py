@@ -60,6 +60,7 @@ class Dataset:
     weight_name: str | None = None  # the column that the weights came from
     origins: np.ndarray | None = None  # (rows,): each one's position among the rows that were read, from 0
     ids: pl.Series | None = None  # the column that the user chose to name the rows, or the images' files
+    unused_ids: tuple[pl.Series, ...] = ()  # the columns that are no features, and are named as ids are
 
     def chunks(self, convert: Callable[["Dataset"], Converted]) -> Iterator[Converted]:
         """`convert`'s result for each chunk of the rows, in order. A team of processes shares that work."""
@@ -158,6 +159,7 @@ class Dataset:
             keys=self.keys and self.keys.take(rows),
             origins=None if self.origins is None else self.origins[rows],
             ids=None if self.ids is None else self.ids.gather(rows),
+            unused_ids=tuple(ids.gather(rows) for ids in self.unused_ids),
             stream=None,
         )
         if "input_hashes" in vars(self):  # they cost as much as reading the rows, so they are handed on
@@ -181,4 +183,12 @@ class Dataset:
                 [np.ones(part.rows) if part.weights is None else part.weights for part in (self, other)]
             )
         table, y = self.table.followed_by(other.table), np.concatenate([self.y, other.y])
-        return replace(self, table=table, y=y, weights=weights, keys=keys, origins=None, ids=None)
+        other_ids = {ids.name: ids for ids in other.unused_ids}
+        unused_ids = tuple(
+            pl.concat([ids.cast(pl.String), other_ids[ids.name].cast(pl.String)])
+            for ids in self.unused_ids
+            if ids.name in other_ids
+        )
+        return replace(
+            self, table=table, y=y, weights=weights, keys=keys, origins=None, ids=None, unused_ids=unused_ids
+        )

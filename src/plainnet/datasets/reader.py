@@ -4,7 +4,8 @@ Python's arguments, a file's cells and a stream's chunks differ only in how thei
 decoded. All end in `assemble`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,8 +23,8 @@ from plainnet.datasets.found_groups import with_found_groups
 from plainnet.datasets.keys import SplitKeys, found_keys, keys_by
 from plainnet.datasets.reading import Cells
 from plainnet.datasets.targets import TargetCells, TargetReader, Targets, from_cells, target_cells
-from plainnet.io.frames import Frame
-from plainnet.io.names import find_name
+from plainnet.io.frames import CellTypeError, Frame
+from plainnet.io.names import find_name, is_id_of_individuals
 from plainnet.io.notation import PLAIN, ROW_WEIGHTS
 from plainnet.io.options import NO_ROLES, ColumnChoices, Roles
 from plainnet.support.errors import InputError, notice, require, warn
@@ -41,6 +42,7 @@ def assemble(table: Table, targets: Targets, cells: Cells | None, roles: Roles =
     data = Dataset(kept, targets.y, targets.classification, targets.names, tags=targets.tags, origins=usable)
     if cells is None:
         return data
+    data = replace(data, unused_ids=tuple(_unused_ids(cells.frame, table.schema, usable)))
     if roles.id_column is not None:
         data = replace(data, ids=read_ids(cells.frame, roles.id_column, usable))
     if roles.by:
@@ -50,6 +52,15 @@ def assemble(table: Table, targets: Targets, cells: Cells | None, roles: Roles =
         weights = infer_column(name, given, "number", formats)[1].cast(pl.Float64).to_numpy()[usable]
         data = replace(data, weights=checked_weights(weights, f"The weights in {name!r}"), weight_name=name)
     return data
+
+
+def _unused_ids(frame: Frame, schema: Schema, rows: np.ndarray) -> Iterator[pl.Series]:
+    for column in schema.columns:
+        if column.type == "ignored" and is_id_of_individuals(column.name) and column.name in frame.names:
+            with suppress(CellTypeError):
+                ids = read_ids(frame, column.name, rows)
+                if ids.dtype != pl.Object:
+                    yield ids
 
 
 def checked_weights(given: Any, name: str) -> np.ndarray:

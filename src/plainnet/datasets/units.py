@@ -128,6 +128,17 @@ def pieces_per_weight(data: Dataset) -> float | None:
     return min(1.0, room / float(data.weights.sum()))
 
 
+def inputs_repeat_beyond_chance(data: Dataset) -> bool:
+    """Whether some rows have equal features, though those are detailed enough to tell individuals apart."""
+    inputs = data.input_hashes
+    distinct = _count_distinct(inputs)
+    if not _FEWEST_DISTINCT <= distinct < len(inputs) or len(data.table.schema.used) == 1:
+        return False
+    near = _count_near(data.table, inputs)
+    near_is_usual = near / data.sampled_share > _MOST_NEAR_SHARE * distinct
+    return not near_is_usual and len(inputs) - distinct >= _REPEATS_PER_NEAR * near
+
+
 def _repeats_are_copies(data: Dataset, inputs: np.ndarray, cells: np.ndarray) -> bool:
     """Whether equal rows are better kept together than taken as separate observations.
 

@@ -142,6 +142,19 @@ def with_rare_hashed(levels: Levels, counts: pl.DataFrame) -> Levels:
     return replace(levels, rare=(*levels.rare, *sorted(hashed, key=lambda pair: pair[1])))
 
 
+def followed_by_new(levels: Levels, counts: pl.DataFrame) -> Levels:
+    """Concealed levels, and then those in `counts` that they lack. Only a gap's code moves."""
+    met = fit_levels(counts, 1)
+    new = [name for name in met.levels if not levels.knows(name)][: MAX_LEVELS - len(levels.levels)]
+    if not new:
+        return replace(levels, has_gaps=True) if met.has_gaps and not levels.has_gaps else levels
+    grown = Levels((*levels.levels, *new), levels.has_gaps or met.has_gaps, levels.rare)
+    hidden = _rare_last(with_rare_hashed(grown, counts.filter(pl.col("level").is_in(new))))
+    earlier = levels.concealed.levels
+    added = set(hidden.levels).difference(earlier)
+    return replace(hidden, levels=(*earlier, *(name for name in hidden.levels if name in added)))
+
+
 def _rare_last(levels: Levels) -> Levels:
     """Concealed, and with the rare levels in their hashes' order: the alphabet's would hint at each."""
     hidden = levels.concealed

@@ -9,7 +9,7 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
-from plainnet.encoders.numbers import NumberEncoder, fit_scaler
+from plainnet.encoders.numbers import Columns, NumberEncoder, fit_scaler
 
 DatePart = Literal["days", "time of year", "weekday", "hour"]
 
@@ -60,8 +60,8 @@ class DateEncoder(NumberEncoder):
             )
             yield encoder, encoder.encode(table)
 
-    def encode(self, source: Table) -> np.ndarray:
-        return self.scaler.scale(date_columns(source.dates, self.parts), source.length)
+    def unscaled(self, table: Table) -> Columns:
+        return date_columns(table.dates, self.parts)
 
     def features(self) -> list[Feature]:
         pairs = zip(self.columns, self.parts, strict=True)

@@ -17,21 +17,8 @@ class GapEncoder(Encoder):
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        table, flagged = sample.table, []
-        for names, values in (
-            (table.schema.names("number"), table.numbers),
-            (table.schema.names("date"), table.dates),
-        ):
-            # A sum shows a gap without making an array of flags.
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums = (
-                    values.sum(axis=1) if isinstance(values, np.ndarray) else [each.sum() for each in values]
-                )
-            flagged += [
-                names[at]
-                for at in np.flatnonzero(np.isnan(sums)).tolist()
-                if 0 < np.isnan(values[at]).sum() < table.length
-            ]
+        table = sample.table
+        flagged = [name for name, gaps in count_gaps(table).items() if gaps < table.length]
         if flagged:
             yield (encoder := cls(tuple(flagged))), encoder.encode(table)
 
@@ -43,3 +30,17 @@ class GapEncoder(Encoder):
 
     def describe(self, column: str) -> str:
         return "gaps are flagged"
+
+
+def count_gaps(table: Table) -> dict[str, int]:
+    """How many gaps each number, and then each date, has. Those with none are left out."""
+    counts = {}
+    for names, values in (
+        (table.schema.names("number"), table.numbers),
+        (table.schema.names("date"), table.dates),
+    ):
+        # A sum shows a gap without making an array of flags.
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = values.sum(axis=1) if isinstance(values, np.ndarray) else [cells.sum() for cells in values]
+        counts |= {names[at]: int(np.isnan(values[at]).sum()) for at in np.flatnonzero(np.isnan(sums))}
+    return {name: gaps for name, gaps in counts.items() if gaps}

@@ -1,7 +1,7 @@
 """Numbers: gaps filled, values scaled, and knots placed for the piecewise-linear embedding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,19 @@ class Scaler:
             ).T
         return scaled
 
+    def with_scales_from(self, columns: Columns) -> "Scaler":
+        """With a scale for each column that has had one value so far, if these rows show others."""
+        center, factor = self.center.copy(), self.factor.copy()
+        for at in np.flatnonzero(self.factor == 0):
+            values = np.asarray(columns[at], np.float64)
+            others = values[np.abs(values - center[at]) > 1e-14 * abs(center[at]) + 1e-300]
+            if len(others):
+                # The earlier value stays within reach, and no outlier sets the scale.
+                center[at] = (center[at] + np.median(others)) / 2
+                distances = np.abs(np.append(others, self.center[at]) - center[at])
+                factor[at] = 1 / np.median(distances[distances > 0])
+        return replace(self, center=center, factor=factor)
+
 
 @dataclass(frozen=True)
 class NumberEncoder(Encoder):
@@ -101,7 +114,11 @@ class NumberEncoder(Encoder):
             yield encoder, encoder.encode(table)
 
     def encode(self, source: Table) -> np.ndarray:
-        return self.scaler.scale(_chosen(source, self.columns), source.length)
+        return self.scaler.scale(self.unscaled(source), source.length)
+
+    def unscaled(self, table: Table) -> Columns:
+        """Its features as they are before scaling."""
+        return _chosen(table, self.columns)
 
     @property
     def width(self) -> int:

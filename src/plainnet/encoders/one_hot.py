@@ -139,7 +139,9 @@ class OneHotEncoder(CategoryEncoder):
 
         A reference stays the reference. `averages` are left for the next fit to set.
         """
-        levels = tuple(map(_with_new_levels, self.levels, map(count_levels, table.categories)))
+        levels = tuple(
+            map(_with_new_levels, self.levels, map(count_levels, table.categories), self.first_codes)
+        )
         grown, places, start = replace(self, levels=levels, averages=()), [], 0
         for old, new, first, width in zip(self.levels, levels, self.first_codes, grown.widths, strict=True):
             code_of = {name: code for code, name in enumerate(new.levels, 1)}
@@ -168,13 +170,13 @@ def _in_declared_order(levels: Levels, column: Column) -> Levels:
     return replace(levels, levels=tuple(sorted(levels.levels, key=lambda name: ranks.get(name, np.inf))))
 
 
-def _with_new_levels(levels: Levels, counts: pl.DataFrame) -> Levels:
+def _with_new_levels(levels: Levels, counts: pl.DataFrame, first_code: int) -> Levels:
     """Those in `counts`, from `count_levels`, are sorted in behind the first, or follow a declared order."""
-    if not levels.levels:  # a gap is the reference, and can only be the last code
+    if not levels.levels and first_code == 2:  # a gap is the reference, and can only be the last code
         return levels
     met = fit_levels(counts, 1)
     new = [name for name in met.levels if not levels.knows(name)][: MAX_LEVELS - len(levels.levels)]
-    first, *others = levels.levels
+    first, others = levels.levels[:1], list(levels.levels[1:])
     others = sorted(others + new) if others == sorted(others) else others + new
-    grown = replace(levels, levels=(first, *others), has_gaps=levels.has_gaps or met.has_gaps)
+    grown = replace(levels, levels=(*first, *others), has_gaps=levels.has_gaps or met.has_gaps)
     return with_rare_hashed(grown, counts.filter(pl.col("level").is_in(new)))

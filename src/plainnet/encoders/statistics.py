@@ -4,15 +4,15 @@ An embedding cannot learn much about a level that has only a few rows, and nothi
 numbers are shared by all levels, so the network learns once how far to trust them.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
-from plainnet.encoders.ledgers import Ledgers, crossing_keys
+from plainnet.encoders.ledgers import KEY_BASE, Ledgers, crossing_keys
 from plainnet.encoders.outcomes import TrainingFeatures
 from plainnet.encoders.rows import Rows
 from plainnet.support.errors import ensure
@@ -60,6 +60,13 @@ class StatisticsEncoder(Encoder):
     def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
         assert sample.outcomes
         return Ledgers(sample.outcomes, self.crossings, by_member, self.blurred).training_features
+
+    def recoded(self, new_codes: Sequence[np.ndarray]) -> "StatisticsEncoder":
+        """The same statistics, once each column's code c has become `new_codes[column][c]`, in order."""
+        crossings, *codes = np.unravel_index(self.keys, (len(self.crossings), KEY_BASE, KEY_BASE))
+        starts, lookup = np.cumsum([0, *map(len, new_codes)]), np.concatenate(new_codes)
+        first, second = (lookup[starts[self.crossings[crossings, side]] + codes[side]] for side in (0, 1))
+        return replace(self, keys=(crossings.astype(np.int64) * KEY_BASE + first) * KEY_BASE + second)
 
     def features(self) -> list[Feature]:
         kinds = ["count", *(f"target {index}" for index in range(1, self.center.shape[1]))]

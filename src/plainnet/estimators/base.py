@@ -31,7 +31,6 @@ from plainnet.datasets.tags import Tags
 from plainnet.datasets.target_checks import require_no_code_among_amounts, require_no_missing_codes
 from plainnet.datasets.targets import declared_classes, read_y
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.novelty import warn_of_late_levels
 from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled
 from plainnet.model.ensemble import Ensemble, Forward
@@ -157,8 +156,8 @@ class Estimator(BaseEstimator, Parameters):
 
         `LinearRegression` becomes the exact fit to all the rows so far, whatever its solver. The others make
         one pass at a constant rate, and keep the optimiser's state. The first call fixes the settings, the
-        classes, the columns' scales, the vocabulary and a network's categories, so give it a large and varied
-        chunk.
+        classes, the columns' scales and the vocabulary, so give it a large and varied chunk. A level or a gap
+        that first comes later is learnt from then on.
 
         Parameters
         ----------
@@ -177,8 +176,6 @@ class Estimator(BaseEstimator, Parameters):
         require_no_missing_codes(getattr(self, "loss", None), data)
         if data.classes is not None:
             classes = declared_classes(data.y, classes, earlier and earlier.target.classes)
-        if earlier and not earlier.record.linear:
-            warn_of_late_levels(earlier, data.table)
         with self._encoding(keep=True):
             fitted = self._partial_fit(data, classes)
         self.model_, self._state = fitted.model, fitted.state

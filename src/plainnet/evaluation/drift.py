@@ -17,7 +17,8 @@ from scipy import stats
 
 from plainnet.columns.table import Table
 from plainnet.encoders.numbers import NumberEncoder
-from plainnet.evaluation.drift_effects import PROBED_ROWS, ColumnEffects, Move, cuts_of, moved_predictions
+from plainnet.evaluation.drift_effects import PROBED_ROWS, ColumnEffects, cuts_of
+from plainnet.evaluation.drift_predictions import Move, RunningPredictions, changed_spread, moved_predictions
 from plainnet.model.encoder_files import open_encoders
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import Distributions, PredictionSummary
@@ -75,7 +76,7 @@ class Seen:
 class Drift:
     columns: pl.DataFrame  # a row for each
     rows: int
-    predictions: str | None  # how they have moved, if they have
+    predictions: str | None  # how their mean or their spread has changed, if either has
     seen: dict[str, Seen]
 
     @property
@@ -136,7 +137,8 @@ def find_drift(model: Ensemble, tables: Iterable[Table], forward: Forward) -> Dr
         "drifted", "score", descending=True, maintain_order=True
     )
     by_name = {name: own for (name, _), own in zip(columns, seen, strict=True)}
-    return Drift(frame, rows, move.sentence if move else None, by_name)
+    sentences = [move.sentence if move else None, changed_spread(model, predicted, _FALSE_ALARM / 10)]
+    return Drift(frame, rows, " ".join(filter(None, sentences)) or None, by_name)
 
 
 def _read(
@@ -145,8 +147,7 @@ def _read(
     """One pass. A few rows of each chunk are predicted, and count for the whole chunk."""
     columns, trained, levels = measured_columns(model.schema), model.record.distributions, levels_of(model)
     seen, rows, sample = [Seen(np.zeros(CELLS, np.int64)) for _ in columns], 0, _EvenSample()
-    sums: Any = 0.0
-    predicted_rows = covered = 0
+    predictions = RunningPredictions()
     for table in filter(len, tables):
         rows += table.length
         sample.add(table)
@@ -172,16 +173,10 @@ def _read(
                 )
                 own.examples = tuple(dict.fromkeys(new))[:3]
         with suppress(InputError):  # rows that cannot be predicted, as for want of an exposure, show above
-            predicted = model.predict(scattered(table, _PREDICTED_ROWS), forward)
-            sums += table.length * np.array([predicted.mean(axis=0), np.square(predicted).mean(axis=0)])
-            predicted_rows, covered = predicted_rows + len(predicted), covered + table.length
+            predictions.add(model.predict(scattered(table, _PREDICTED_ROWS), forward), table.length)
     if sample.table is None:
         raise InputError("There are no rows to compare.")
-    if not covered:
-        return seen, rows, sample.table, None
-    means, squares = sums / covered
-    deviations = np.sqrt((squares - means**2).clip(0))
-    return seen, rows, sample.table, PredictionSummary(predicted_rows, means, deviations)
+    return seen, rows, sample.table, predictions.summary()
 
 
 class _EvenSample:

@@ -1,82 +1,19 @@
-"""What a change in the rows does to the model: to its predictions as a whole, and through each column."""
+"""What a change in one column does to the model's predictions."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from plainnet.columns.table import Table
 from plainnet.encoders.dates import SECONDS_A_DAY
 from plainnet.evaluation.mixing import ByPlan, Sources, neutral_rows
 from plainnet.model.ensemble import Ensemble, Forward
-from plainnet.model.record import Distributions, PredictionSummary
+from plainnet.model.record import Distributions
 from plainnet.support.errors import InputError
-from plainnet.support.wording import listed, number
 from plainnet.training.profile import CELLS, levels_of
 
 PROBED_ROWS = 200
-
-_LEAST_MOVE = 0.2  # of the mean prediction, in deviations
-
-
-@dataclass(frozen=True)
-class Move:
-    """Of the mean prediction, in the output where it is clearest."""
-
-    output: int
-    distance: float  # from the mean in training, with its sign
-    sentence: str
-
-
-def moved_predictions(model: Ensemble, now: PredictionSummary | None, false_alarm: float) -> Move | None:
-    """The move of the mean prediction, if it is large enough to matter and too large for chance.
-
-    Held-out predictions come from other members, and perhaps only from the latest rows. Those of the training
-    rows are too confident. Unchanged rows may be like either, so a move must pass both.
-    """
-    record, target = model.record, model.target
-    if now is None or now.rows < 2 or record.predictions is None:
-        return None
-    summaries = list(filter(None, [record.predictions, record.training_predictions]))
-    # How many standard errors chance reaches, in any of the outputs.
-    errors = stats.t.isf(false_alarm / 2 / len(now.means), now.rows - 1)
-    lows, highs = [], []
-    for before in summaries:
-        standard_error = np.maximum(before.deviations, now.deviations) * np.sqrt(
-            1 / now.rows + 1 / before.rows
-        )
-        margins = errors * standard_error, _LEAST_MOVE * before.deviations, _least_margin(model, before)
-        margin = np.max(margins, axis=0)
-        lows.append(before.means - margin)
-        highs.append(before.means + margin)
-    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
-    excess = np.maximum(low - now.means, now.means - high) / (high - low)
-    at = target.positive_class if target.is_binary else int(excess.argmax())
-    if not excess[at] > 0:
-        return None
-    usual = summaries[-1].means[at]
-    what = "prediction for" if target.is_regression else "probability of"
-    sentence = (
-        f"The mean {what} {listed([target.output_names[at]])} is {number(now.means[at], 3)}, "
-        f"against {number(usual, 3)} in training."
-    )
-    return Move(at, now.means[at] - usual, sentence)
-
-
-def _least_margin(model: Ensemble, before: PredictionSummary) -> np.ndarray:
-    """(outputs,): how far the mean may lie from the summary's, even if every row has the same prediction."""
-    target, record = model.target, model.record
-    if target.is_regression:
-        spread = before.deviations if target.scale is None else target.scale
-    else:
-        spread = np.sqrt((before.means * (1 - before.means)).clip(min=0))
-    rounding = 1e-4 * spread + 1e-9 * np.abs(before.means) + 1e-300
-    if record.linear or record.training_predictions:
-        return rounding
-    # Members that learnt from other rows differ from the finished model by the error of the target's mean.
-    return rounding + 3 * spread / np.sqrt(before.rows)
 
 
 class ColumnEffects:

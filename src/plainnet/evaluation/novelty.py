@@ -1,6 +1,5 @@
 """Telling when new rows are unlike the training rows, so that their predictions mean little."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -62,14 +61,3 @@ def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
 def _far_share(values: np.ndarray, lowest: float, highest: float, ranges: float) -> float:
     margin = ranges * (float(highest) - float(lowest))  # a constant column has no effect, so is never far
     return float(((values < lowest - margin) | (values > highest + margin)).mean()) if margin > 0 else 0.0
-
-
-def warn_of_late_levels(model: Ensemble, table: Table) -> None:
-    """`partial_fit` cannot add a level to a network. A few rare ones are to be expected."""
-    for name, new in _new_levels(model, table := scattered(table, _CHECKED_ROWS)):
-        if common := [level for level, count in Counter(new).items() if count >= max(5, 0.02 * table.length)]:
-            warn(
-                f"The model cannot learn {listed(common)} in {name!r}: the first "
-                "chunk fixes the categories, and "
-                "did not have that. Start with a larger or shuffled chunk."
-            )

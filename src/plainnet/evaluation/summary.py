@@ -17,6 +17,11 @@ from plainnet.support.wording import either, listed, option
 
 _COVERAGE = 0.95
 _MOST_LINES = 300
+_KINDS_OF_ERROR = {
+    "robust": "robust (HC3)",
+    "cluster": "clustered",
+    "quasi": "scaled by the dispersion (quasi-binomial)",
+}
 _RATIOS = ("ratio", "ratio_low", "ratio_high")
 
 
@@ -221,12 +226,9 @@ def _notes(model: Ensemble, statistics: LinearStatistics) -> tuple[str, ...]:
             "coefficients, and a fit that converged."
         )
     if errors is not None and statistics.standard_errors != "classical":
-        notes.append(
-            "Standard errors are "
-            f"{'clustered' if statistics.standard_errors == 'cluster' else 'robust (HC3)'}."
-        )
+        notes.append(f"Standard errors are {_KINDS_OF_ERROR[statistics.standard_errors]}.")
     if statistics.remarks is not None:
-        notes += [_worded(remark, model.target) for remark in statistics.remarks]
+        notes += [_worded(remark, model.target, statistics) for remark in statistics.remarks]
     elif errors is not None:
         notes.append(
             "The release that saved this model did not check its tests. Fit it again to have that done."
@@ -242,29 +244,49 @@ def _notes(model: Ensemble, statistics: LinearStatistics) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _worded(remark: Remark, target: Target) -> str:
+def _worded(remark: Remark, target: Target, statistics: LinearStatistics) -> str:
     no_penalty = option("alpha", 0) if target.is_regression else either('C=float("inf")', "--C inf")
     classical = option("standard_errors", "classical")
+    column = listed([_printable(statistics.cluster_column)])
+    independent = "clusters" if statistics.standard_errors == "cluster" else "rows"
+    no_joint_test = "There is no test that every slope is 0"
     return {
         "class weights": "Classical ones would take the class weights for more rows.",
         "weights": "The weights are not the counts of a tally, so each row is one observation.",
         "counts": "The weights are read as counts of observations.",
         "groups": "Rows of one group may be alike, so only the groups are taken as independent.",
+        "copies": "Many rows are copies of others, so each set of copies is one cluster.",
+        "repeated value": f"Rows with the same {column} do not vary independently, so they are one cluster.",
+        "equal inputs": "Observations with the same features do not vary independently, so they are one "
+        "cluster. Copied rows cause that, and so does a tally whose rates vary more than chance allows.",
+        "over time": "Rows that are close in time have alike residuals, so a coefficient whose feature "
+        "changes slowly has no test. If periods such as years are independent, name them in "
+        f"{either('groups', '--group-by')}.",
+        "dispersed tally": "The tally's rates vary more, or less, than the model and chance explain.",
+        "small group": "Some group of rows is too small to show that its spread is like the others'.",
+        "small group in one pass": "The coefficient of a small group has no test, and so there is none of "
+        f"every slope. It needs robust errors, and partial_fit sees each row once. Use fit, or {classical}.",
         "dispersion": "The counts vary more, or less, than Poisson's do.",
         "uneven spread": "The residuals' spread differs from row to row.",
         "unchecked": "There are too many coefficients to check the residuals' spread.",
         "corrected": "Tests that rest on few rows or clusters are corrected for that.",
         "collinear": "A dash marks a coefficient that collinear columns leave undetermined.",
-        "penalty": f"A coefficient that the penalty shrinks by much has no test; {no_penalty} turns it off.",
+        "penalty": "A coefficient that the penalty shrinks by much has no test. For its p-value, fit with "
+        f"no penalty: {no_penalty}.",
         "few rows": "A coefficient that only a few rows decide has no test: they cannot show its error.",
         "few clusters": "A coefficient that only a few clusters decide has no test: they cannot show "
         f"its error. If rows are independent within a group, use {option('standard_errors', 'robust')}.",
         "few events": "A coefficient that rests on only a few events, or rows of a class, has no test.",
-        "too large": "There are no standard errors: the rows and coefficients are too many for valid ones.",
+        "too large": "There are no standard errors: the rows and coefficients are too many for valid ones. "
+        "Drop any text and any category of very many levels, or fit a sample of the rows.",
+        "no optimum": "There are no standard errors, since the fit reached no optimum. That happens if "
+        "some columns predict the target perfectly.",
+        "descent": "There are no standard errors: partial_fit only approaches the optimum. Use fit.",
         "one pass": "There are no standard errors: these rows need other than classical ones, and "
         f"partial_fit sees each only once. Use fit, or {classical}.",
-        "no joint test": "There is no test that every slope is 0. It needs a test of each slope, and enough "
-        "rows or clusters for them all. For softmax, it needs classical errors.",
+        "untested slope": f"{no_joint_test}, since some slope has no test of its own.",
+        "too few for the slopes": f"{no_joint_test}: the {independent} that decide them are too few.",
+        "few events for the slopes": f"{no_joint_test}: the events, or rows of a class, are too few.",
     }[remark]
 
 

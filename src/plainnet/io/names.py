@@ -116,6 +116,11 @@ def names_an_individual(name: str) -> bool:
     return bool(_INDIVIDUAL.fullmatch("".join(_words(name))))
 
 
+def is_id_of_individuals(name: str) -> bool:
+    """Whether the name is that of an id, and not of a category that is written as one."""
+    return (looks_like_id(name) or names_an_individual(name)) and not names_a_kind(name)
+
+
 def names_a_kind(name: str) -> bool:
     """Whether the column is an ordinary category, even if it is written as ids, as `job_title_id` is."""
     return bool(_KIND.fullmatch(" ".join(_words(name))))

@@ -102,11 +102,12 @@ class Ensemble:
             shapes = {values.shape for values in vars(summaries).values()}
             ensure(shapes == {(len(self.schema.used),)}, "The columns' summaries do not match them.")
         distributions = self.record.distributions
-        predictions = filter(None, [self.record.predictions, self.record.training_predictions])
+        predictions = list(filter(None, [self.record.predictions, self.record.training_predictions]))
         outputs = (len(self.target.labels) or self.target.width,)
         ensure(
             (distributions is None or len(distributions.cuts) == max(1, len(self.schema.used)))
-            and all(each.means.shape == each.deviations.shape == outputs for each in predictions),
+            and all(each.means.shape == each.deviations.shape == outputs for each in predictions)
+            and all(each.kurtoses is None or each.kurtoses.shape == outputs for each in predictions),
             "The training rows' summary does not match the model.",
         )
         if linear := self.record.linear:

@@ -12,7 +12,9 @@ History = dict[str, list[float]]
 Remark = Literal[
     "class weights", "weights", "counts", "groups", "dispersion", "uneven spread", "unchecked", "corrected",
     "collinear", "penalty", "few rows", "few clusters", "few events", "too large", "one pass",
-    "no joint test",
+    "small group", "small group in one pass", "copies", "repeated value", "equal inputs",
+    "untested slope", "too few for the slopes", "few events for the slopes", "dispersed tally",
+    "no optimum", "descent", "over time",
 ]  # fmt: skip
 
 
@@ -43,9 +45,10 @@ class LinearStatistics:
     goodness: GoodnessOfFit | None = None
     inflation: np.ndarray | None = None  # (features,): the variance inflation factors
     l1_ratio: float = 0.0
-    standard_errors: str = "classical"  # the kind that was used, so never "auto"
+    standard_errors: str = "classical"  # the kind that was used, so never "auto"; or "quasi"
     error_freedom: np.ndarray | None = None  # of each t, shaped like `errors`, if not `goodness.freedom`
     remarks: tuple[Remark, ...] | None = None  # None in a file whose tests were never checked
+    cluster_column: str = ""  # the one that clusters the errors, if the user named no groups
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,17 @@ class PredictionSummary:
     rows: int
     means: np.ndarray  # for each target, class or label
     deviations: np.ndarray
+    kurtoses: np.ndarray | None = None  # 3 if normal, and far more if a few rows make most of the deviation
 
     @classmethod
     def of(cls, predicted: np.ndarray) -> "PredictionSummary":
-        with np.errstate(over="ignore"):
-            return cls(len(predicted), predicted.mean(axis=0), predicted.std(axis=0))
+        """Of (rows, outputs) predictions."""
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            means = predicted.mean(axis=0)
+            deviations = predicted.std(axis=0)
+            kurtoses = np.mean(((predicted - means) / deviations) ** 4, axis=0)
+        # Whole numbers are precise enough, and tell nothing of a single row.
+        return cls(len(predicted), means, deviations, np.ceil(np.nan_to_num(kurtoses, nan=1.0)))
 
 
 @dataclass(frozen=True)

@@ -348,8 +348,8 @@ class Linear(Columns):
         LINEAR,
         one_of(words.StandardErrors),
         "For the table of coefficients. Robust ones are HC3, and clusters are the rows' groups.",
-        more='"auto" is clustered if there are groups, classical where its assumptions hold, and otherwise '
-        "robust.",
+        more='"auto" is clustered if there are groups or rows that are not independent, classical where its '
+        "assumptions hold, and otherwise robust.",
         default="auto",
         flag="NAME",
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainnet.columns.hashing import hash_column
 from plainnet.datasets.dataset import Dataset
 from plainnet.encoders.outcomes import TrainingFeatures
 from plainnet.encoders.plan import Plan
@@ -57,11 +56,10 @@ class ShardEncoder:
             outcomes = self.outcomes.sample if is_sample else self.outcomes.of(data, columns.codes)
             versions = {kind: features(outcomes) for kind, features in self.training_features.items()}
         rows = self.plan.derive(columns, {kind: arrays[0] for kind, arrays in versions.items()})
-        is_grouped = data.keys is not None and data.keys.by.kind == "group"
         return Shard(
             as_examples(self.plan, self.outcomes.task, data, rows),
             self.outcomes.folds.positions(data),
-            hash_column(data.keys.values) if data.keys and is_grouped else None,
+            self.outcomes.task.clusters(data),
             member_numbers=self._member_numbers(rows, versions),
         )
 

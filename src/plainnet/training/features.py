@@ -113,10 +113,12 @@ class Features:
         return cls(layout, shards, folds, data.rows, given, _count_texts(shards, plan) if as_new else None)
 
     @classmethod
-    def of_examples(cls, plan: Plan, examples: Examples, members: int = 1) -> "Features":
-        """Rows that are encoded already, on all of which every member trains."""
+    def of_examples(
+        cls, plan: Plan, examples: Examples, members: int = 1, groups: np.ndarray | None = None
+    ) -> "Features":
+        """Rows that are encoded already, on all of which every member trains. `groups` are as in `Shard`."""
         length = examples.rows.length
-        return cls(Layout(plan, 1), [Shard(examples, np.zeros(length))], AllRows(members), length)
+        return cls(Layout(plan, 1), [Shard(examples, np.zeros(length), groups)], AllRows(members), length)
 
     def without(self, kinds: Sequence[str]) -> "Features":
         """The same rows, less the features from these kinds of encoder."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows
-from plainnet.encoders.numbers import NumberEncoder
+from plainnet.encoders.growth import GrownPlan
 from plainnet.encoders.plan import Plan, fit_columns
 from plainnet.encoders.pretrained import choose_encoders
 from plainnet.engines.fused.predictor import fused_forward
@@ -18,14 +18,14 @@ from plainnet.model.layers import Weights
 from plainnet.model.network import Network
 from plainnet.model.record import History, TrainingRecord
 from plainnet.model.target import RegressionTarget, Target
-from plainnet.support.errors import require, warn
+from plainnet.support.errors import require
 from plainnet.support.seeds import draw_seed
-from plainnet.support.wording import listed
 from plainnet.training.advice import advise_on
 from plainnet.training.encoding import as_examples, in_units_of
 from plainnet.training.features import Features, sample_of
 from plainnet.training.fitting import Fit
 from plainnet.training.network_choices import NetworkChoices
+from plainnet.training.networks.growth import Widening
 from plainnet.training.networks.spec import NetworkSpec, member_seeds
 from plainnet.training.profile import with_summaries
 from plainnet.training.progress import MemberProgress, Progress, training_figures
@@ -93,7 +93,9 @@ def train_on(
     total_rows, seed = before.rows + data.rows, draw_seed(None) if choices.seed is None else choices.seed
 
     members, states, records = list[Member](), list[list[MemberState]](), list[TrainingRecord]()
-    for group, optimisers in zip(groups, before.members, strict=True):
+    grown = {plan: GrownPlan.of(plan, data.table) for plan in dict.fromkeys(group.plan for group in groups)}
+    for earlier_group, earlier_optimisers in zip(groups, before.members, strict=True):
+        group, optimisers = _widened(earlier_group, earlier_optimisers, grown[earlier_group.plan], target)
         # Weights average 1 over all the calls, so that one chunk can count for more than another.
         examples = replace(as_examples(group.plan, task, data), weights=weights)
         examples = in_units_of(total_weight / total_rows, examples)
@@ -129,7 +131,6 @@ def _first_group(data: Dataset, task: Task, choices: NetworkChoices) -> _Group:
     spec = cast(NetworkSpec, recipe.first)
     plan = fit_columns(sample_of(data, task, AllRows(1), seed=0), recipe.preparation.encodings)[0]
     plan = plan.without(spec.unread)[0]
-    _warn_of_constant_columns(plan)
     return _Group(plan, spec.network(plan, task.target), recipe.settings_of(spec), [])
 
 
@@ -157,6 +158,18 @@ def _groups_of(model: Ensemble) -> list[_Group]:
         _Group(group.plan, group.network, flat(NetworkSpec()) | settings, group.weights, group.shares.item(0))
         for group, settings in zip(model.groups, used, strict=True)
     ]
+
+
+def _widened(
+    group: _Group, optimisers: list[MemberState], grown: GrownPlan, target: Target
+) -> tuple[_Group, list[MemberState]]:
+    """The group and its optimisers' states, with room for whatever its plan has grown by."""
+    if grown.plan is group.plan:
+        return group, optimisers
+    widening = Widening(grown, NetworkSpec.from_record(group.settings).network(grown.plan, target))
+    weights = list(map(widening.weights, group.weights))
+    group = replace(group, plan=grown.plan, network=widening.network, weights=weights)
+    return group, list(map(widening.state, optimisers))
 
 
 def _at_a_constant_rate(settings: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -211,13 +224,3 @@ def _with_usable_scale(target: Target) -> Target:
         cast(RegressionTarget, target),
         scale=np.where(target.scale > 1e-14 * size + 1e-299, target.scale, size.clip(1)),
     )
-
-
-def _warn_of_constant_columns(plan: Plan) -> None:
-    for encoder in plan.of_type(NumberEncoder):
-        constant = np.flatnonzero(encoder.scaler.factor == 0)
-        if type(encoder) is NumberEncoder and (unused := [encoder.columns[at] for at in constant]):
-            warn(
-                f"The model will never use {listed(unused)}: the first chunk fixes each column's scale, and "
-                "shows no variation there. If they vary later, start with a larger or shuffled chunk."
-            )

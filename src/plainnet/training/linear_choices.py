@@ -7,20 +7,22 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows, Folds
+from plainnet.datasets.groupings import Grouping, declared_groupings, possible_groupings
 from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.datasets.units import Units
 from plainnet.encoders.base import CategoricalEncoding, Encodings
+from plainnet.encoders.growth import GrownPlan
+from plainnet.encoders.plan import fit_columns
 from plainnet.parameters.words import TextEncoding
 from plainnet.support.errors import require
 from plainnet.training.advice import advise_on
 from plainnet.training.choices import Choices
 from plainnet.training.encoding import as_examples
-from plainnet.training.features import Features, Preparation
+from plainnet.training.features import Features, Preparation, sample_of
 from plainnet.training.fitting import Fit
 from plainnet.training.linear.assumptions import kind_of_weights
 from plainnet.training.linear.incremental import Earlier, update_classifier, update_least_squares
 from plainnet.training.linear.least_squares import FLOAT32_RESOLUTION, RESOLUTION
-from plainnet.training.linear.levels import with_late_levels
 from plainnet.training.linear.spec import LinearSpec
 from plainnet.training.progress import training_figures
 from plainnet.training.recipe import Recipe
@@ -34,6 +36,16 @@ class LinearChoices(Choices):
     spec: LinearSpec
     text_encoding: TextEncoding = "tfidf"
     pretrained: tuple[tuple[str, str], ...] = ()  # as in `Encodings`
+
+    def task(self, data: Dataset, validation: Dataset | None) -> Task:
+        return replace(Task.of(data, self.target), groupings=self.groupings(data))
+
+    def groupings(self, data: Dataset) -> tuple[Grouping, ...]:
+        """Those by which the standard errors may be clustered."""
+        declared = declared_groupings(data)
+        if declared or self.spec.standard_errors != "auto":
+            return declared
+        return possible_groupings(data, is_tally=kind_of_weights(data) == "counts")
 
     def recipe(self, data: Dataset, task: Task, validation: Dataset | None) -> Recipe:
         # A float32 column that is the sum of two others is so only to 7 digits.
@@ -74,16 +86,21 @@ def train_linear_on(
         task = Task(
             earlier.model.target, weigh_classes(choices.target.class_weight, earlier.model.target, data)
         )
+    if task.target.is_regression:  # a classifier that learns by chunks has no standard errors
+        task = replace(task, groupings=choices.groupings(data))
     recipe = choices.recipe(data, task, None)
     spec, strength = cast(LinearSpec, recipe.first), cast(float, choices.spec.strength)
-    before = None
     if earlier is None:
-        job = spec.job(task, Features.fit(data, task, AllRows(1), recipe.preparation, recipe.seed))
+        plan = fit_columns(sample_of(data, task, AllRows(1), recipe.seed), recipe.preparation.encodings)[0]
     else:
-        plan, growth = with_late_levels(earlier.model.leader.plan, data.table)
-        before = Earlier(earlier.model, earlier.state, growth)
+        plan = earlier.model.leader.plan
+    grown = GrownPlan.of(plan, data.table)  # also in the first chunk, where a column may have only gaps
+    before = earlier and Earlier(earlier.model, earlier.state, grown.features)
+    if before:
         spec = replace(spec, intercept=before.statistics.fit_intercept)
-        job = spec.job(task, Features.of_examples(plan, as_examples(plan, task, data)))
+    examples = as_examples(grown.plan, task, data)
+    job = spec.job(task, Features.of_examples(grown.plan, examples, groups=task.clusters(data)))
+    if earlier:
         job.history.update(training_figures(earlier.model.record.history))
     if task.target.is_regression:
         return Fit(*update_least_squares(job, spec, before))

@@ -17,7 +17,7 @@ class Shard:
 
     examples: Examples
     positions: np.ndarray  # as `Folds.positions` gives them
-    groups: np.ndarray | None = None  # uint64: a hash of each row's group
+    groups: np.ndarray | None = None  # as `Task.clusters` gives them
     made_up: np.ndarray | None = None  # bool: the row is an altered copy of another, only to train on
     # (rows, members, features): each member's own version of the last numbers, which come from targets.
     member_numbers: np.ndarray | None = None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.groupings import Grouping
 from plainnet.datasets.reader import checked_weights
 from plainnet.datasets.units import pieces_per_weight
 from plainnet.model.target import Target
@@ -21,6 +22,7 @@ class Task:
     class_weights: np.ndarray | None = None  # (classes,), which multiply the rows' own weights
     drops_weightless: bool = False  # rows of no weight are left out
     pieces_per_weight: float | None = None  # a table of counts is cut into pieces: see `datasets.units`
+    groupings: tuple[Grouping, ...] = ()  # by which a linear model's standard errors may be clustered
 
     @classmethod
     def of(
@@ -61,6 +63,11 @@ class Task:
         pieces = np.maximum(np.round(data.weights * self.pieces_per_weight), 1).astype(np.int64)
         cut = replace(data, weights=data.weights / pieces).take(np.repeat(np.arange(data.rows), pieces))
         return replace(cut, origins=None)  # each piece is a row of its own
+
+    def clusters(self, rows: Dataset) -> np.ndarray | None:
+        """(rows, groupings) uint64: each row's cluster by each of the groupings, if there are any."""
+        keys = [grouping.keys(rows) for grouping in self.groupings]
+        return np.column_stack(keys) if keys else None
 
     def weighted(self, rows: Dataset) -> Dataset:
         """The rows in memory, with the class weights multiplied into their own."""

@@ -1,6 +1,6 @@
 """Whether classical standard errors suit the rows, and so what `standard_errors="auto"` stands for."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.units import Units
 from plainnet.model.objectives import Poisson
 from plainnet.model.record import Remark
+from plainnet.training.linear.inference import effective_observations
 from plainnet.training.linear.information import FULL_LEVERAGE, Information, affordable_rows
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.problem import Design
@@ -17,7 +18,11 @@ from plainnet.training.linear.problem import Design
 WeightKind = Literal["none", "counts", "other"]
 
 FALSE_ALARMS = 0.02  # the chance that a check doubts rows which do meet its assumption
-_HARMLESS = 1.15  # a variance that is wrong by this factor makes a test at 5% reject 3.6% or 6.8%
+HARMLESS = 1.15  # a variance that is wrong by this factor makes a test at 5% reject 3.6% or 6.8%
+# The check of a group's spread is vague under about 50 rows, and then acts on weaker evidence. Under about
+# 20 it is as good as blind. The two limits are on its standard error.
+_VAGUE, _BLIND, _READINESS = 0.18, 0.3, 5
+_MINORITY = 0.45  # of the rows. A coefficient that rests on more has few others to differ from
 _CHECKED_ROWS = 10_000
 _PIECE_CELLS, _FEWEST_PIECE_ROWS = 50_000, 256
 
@@ -49,14 +54,32 @@ def broken_assumption(
     if not (most_rows := min(_CHECKED_ROWS, affordable_rows(job.design, objective.outputs))):
         return "unchecked"
     information = Information(_sample(job.design, most_rows / job.moments.rows), objective, theta, 0.0)
-    rounding = 1e-24 * information.scaling.weight * np.square(job.moments.extremes).max(axis=0)
-    if not isinstance(objective, Poisson) and (information.pearson <= rounding).all():
+    if information.is_exact(job.moments.extremes):
         return None
     if isinstance(objective, Poisson) and _is_dispersed(information, false_alarms):
         return "dispersion"
-    outputs = range(objective.outputs)
-    uneven = any(_is_uneven(information, output, false_alarms / len(outputs)) for output in outputs)
-    return "uneven spread" if uneven else None
+    checks = [_check_spread(information, output) for output in range(objective.outputs)]
+    if any(check.is_uneven(false_alarms / len(checks)) for check in checks):
+        return "uneven spread"
+    return "small group" if any(check.has_small_group for check in checks) else None
+
+
+@dataclass(frozen=True)
+class _SpreadCheck:
+    """Koenker's test, against each row's part in a coefficient's variance. The arrays are (coefficients,)."""
+
+    chances: np.ndarray  # of so uneven a spread; 1 if it is too slight to matter
+    # For the coefficient of a minority of the rows: the test's standard error under normal noise. Else 0.
+    vagueness: np.ndarray
+
+    def is_uneven(self, false_alarms: float) -> bool:
+        limits = np.where(self.vagueness > _VAGUE, _READINESS, 1 / max(len(self.chances), 1)) * false_alarms
+        return bool((self.chances < limits).any())
+
+    @property
+    def has_small_group(self) -> bool:
+        """Whether some group is so small that it would often pass, though its spread were harmful."""
+        return bool((self.vagueness > _BLIND).any())
 
 
 def _sample(design: Design, share: float) -> Design:
@@ -74,16 +97,14 @@ def _sample(design: Design, share: float) -> Design:
 def _is_dispersed(information: Information, false_alarms: float) -> bool:
     """Whether counts vary more or less than Poisson's do, by Pearson's statistic."""
     freedom = information.residual_freedom
-    return _differ_from_one(information.pearson / freedom, 2 / freedom, false_alarms)
+    return bool((_chances_of(information.pearson / freedom, 2 / freedom) < false_alarms / len(freedom)).any())
 
 
-def _is_uneven(information: Information, output: int, false_alarms: float) -> bool:
-    """Whether the rows that decide some coefficient are noisier, or quieter, than the rest.
-
-    It is Koenker's test, against each row's part in that coefficient's variance.
-    """
+def _check_spread(information: Information, output: int) -> _SpreadCheck:
+    """Whether the rows that decide each coefficient are noisier, or quieter, than the rest."""
     count, noise_sum, noise_squares = 0.0, 0.0, 0.0
     part_sums, part_squares, products = np.zeros((3, information.columns))
+    marks_a_group = np.arange(information.columns) >= information.scaling.intercept  # it takes two values
     for rows in information:
         leverages = information.leverages(rows)[:, output, output]
         counts = rows.counts[:, output] * (leverages < FULL_LEVERAGE)
@@ -97,17 +118,20 @@ def _is_uneven(information: Information, output: int, false_alarms: float) -> bo
         part_sums += counts @ parts
         part_squares += counts @ np.square(parts)
         products += (counts * noise) @ parts
+        marks_a_group &= ((rows.X.min(axis=0) == rows.X) | (rows.X.max(axis=0) == rows.X)).all(axis=0)
     if not noise_sum or not (used := part_sums > 0).any():
-        return False
+        return _SpreadCheck(np.empty(0), np.empty(0))
     ratios = products[used] / part_sums[used] / (noise_sum / count)  # of the robust variance to the classical
     noise_variance = max(count * noise_squares / noise_sum**2 - 1, 2.0)  # at least that of normal noise
     variances = noise_variance * (part_squares[used] / np.square(part_sums[used]) - 1 / count)
-    return _differ_from_one(ratios, variances, false_alarms)
+    sizes = effective_observations(information).reshape(information.outputs, -1)[output, used].clip(1)
+    is_minority = marks_a_group[used] & (sizes < _MINORITY * count)
+    vagueness = np.sqrt(2 * np.where(is_minority, 1 / sizes - 1 / count, 0))
+    return _SpreadCheck(_chances_of(ratios, variances), vagueness)
 
 
-def _differ_from_one(ratios: np.ndarray, variances: np.ndarray, false_alarms: float) -> bool:
-    """Whether any is further from 1 than is harmless, and than a χ² of that mean and variance would be."""
+def _chances_of(ratios: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """That a χ² of mean 1 and this variance is as far from 1 as each ratio. It is 1 for a harmless ratio."""
     shapes = 1 / variances.clip(min=1e-12)
     below = gammainc(shapes, shapes * ratios)
-    unlikely = 2 * np.minimum(below, 1 - below) < false_alarms / len(ratios)
-    return bool((unlikely & ((ratios > _HARMLESS) | (ratios < 1 / _HARMLESS))).any())
+    return np.where((ratios > HARMLESS) | (ratios < 1 / HARMLESS), 2 * np.minimum(below, 1 - below), 1.0)

@@ -7,15 +7,16 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import entr
 
+from plainnet.encoders.growth import Growth
 from plainnet.engines.interface import ADAM_EPSILON
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.record import LinearStatistics
+from plainnet.model.record import LinearStatistics, Remark
 from plainnet.support.errors import require
 from plainnet.training.linear.assumptions import broken_assumption
+from plainnet.training.linear.dependence import dependent_grouping, follows_time
 from plainnet.training.linear.factor import Factor
 from plainnet.training.linear.job import Job
-from plainnet.training.linear.least_squares import solve_factor
-from plainnet.training.linear.levels import Growth
+from plainnet.training.linear.least_squares import Solution, solve_factor
 from plainnet.training.linear.problem import Problem, mean_within_range
 from plainnet.training.linear.regression import MOST_FACTORED_COLUMNS, Factored, regression_model
 from plainnet.training.linear.spec import LinearSpec
@@ -23,6 +24,7 @@ from plainnet.training.networks.feeds import shuffled
 
 _BATCH, _RATE, _BETA1, _BETA2 = 64, 0.01, 0.9, 0.999
 _FALSE_ALARMS_A_CHUNK = 1e-4  # there may be many chunks, and one alarm lasts
+_SMALL_GROUP, _SMALL_SHARE = 20, 0.1  # a group with fewer rows, and a lower share, needs robust errors
 _RAREST = 0.01  # a sparse column is scaled as if at least this share of the rows had it
 
 
@@ -62,18 +64,43 @@ def update_least_squares(job: Job, spec: LinearSpec, earlier: Earlier | None) ->
     suits_classical = spec.standard_errors == "classical" or (
         (factored is None or factored.suits_classical)
         and spec.weights == "none"
-        and not broken_assumption(job, solution.theta, "none", _FALSE_ALARMS_A_CHUNK)
+        and dependent_grouping(job, solution.theta, _FALSE_ALARMS_A_CHUNK) is None
+        and follows_time(job, solution.theta, _FALSE_ALARMS_A_CHUNK) is None
+        # A group that is small in this chunk need not be so in all the rows.
+        and broken_assumption(job, solution.theta, "none", _FALSE_ALARMS_A_CHUNK) in (None, "small group")
     )
     job.moments = factored.moments.merged(job.moments) if factored else job.moments
     job.record(solution.theta)
     model = regression_model(
         job, solution.theta, alpha, solution, solution.residual_squares, solution.total_squares
     )
-    return model if suits_classical else _without_tests(model), Factored(factor, job.moments, suits_classical)
+    if not suits_classical:
+        model = _without_tests(model, None, "one pass")
+    elif spec.standard_errors == "auto" and (small := _small_groups(job, solution)).any():
+        errors = cast(LinearStatistics, model.record.linear).errors
+        if errors is not None:
+            model = _without_tests(model, np.where(small[:, None], np.nan, errors), "small group in one pass")
+    return model, Factored(factor, job.moments, suits_classical)
+
+
+def _small_groups(job: Job, solution: Solution) -> np.ndarray:
+    """(1 + features,) bool: a feature of 0 and 1 that compares a few of the many rows so far with others."""
+    factor, first, rows, means = (
+        solution.factor,
+        int(job.intercept),
+        job.moments.rows,
+        job.moments.feature_means,
+    )
+    with np.errstate(over="ignore"):
+        squares = np.square(factor.triangle[first:, first : factor.columns]).sum(axis=0)  # about any mean
+        is_flag = np.isclose(squares, rows * means * (1 - first * means), rtol=1e-9, atol=0)
+    # The difference of two means has an error of √(1 / m + 1 / n), in which the smaller group prevails.
+    is_small = solution.unit_errors()[first:] > min(_SMALL_GROUP, _SMALL_SHARE * rows) ** -0.5
+    return np.append(False, is_flag & is_small)
 
 
 def _grown_factor(factored: Factored, growth: Growth) -> Factored:
-    """With a column of zeros for each new level, which no earlier row had."""
+    """With a column of zeros for each new level or flag of gaps, which no earlier row had."""
     factor, moments = factored.factor, factored.moments
     first, targets = int(factor.intercept), len(factor.shift) - factor.columns
     factor = replace(
@@ -87,11 +114,13 @@ def _grown_factor(factored: Factored, growth: Growth) -> Factored:
     )
 
 
-def _without_tests(model: Ensemble) -> Ensemble:
+def _without_tests(model: Ensemble, errors: np.ndarray | None, reason: Remark) -> Ensemble:
+    """The model with no joint test, and with only these standard errors."""
     statistics = cast(LinearStatistics, model.record.linear)
     goodness = statistics.goodness
     goodness = goodness and replace(goodness, test=np.full(len(goodness.test), np.nan))
-    statistics = replace(statistics, errors=None, goodness=goodness, remarks=("one pass",))
+    remarks = () if errors is None else statistics.remarks or ()
+    statistics = replace(statistics, errors=errors, goodness=goodness, remarks=(*remarks, reason))
     return replace(model, record=replace(model.record, linear=statistics))
 
 
@@ -144,7 +173,7 @@ def update_classifier(job: Job, C: float, earlier: Earlier | None) -> tuple[Ense
         job.moments = replace(
             own, rows=earlier.statistics.rows, weight=descent.weight, feature_means=means
         ).merged(own)
-    model = job.model(theta, 1 / C, _mcfadden_r2(job, own.target_means))
+    model = job.model(theta, 1 / C, _mcfadden_r2(job, own.target_means), remarks=("descent",))
     return model, replace(descent, state=state, weight=weight, steps=steps)
 
 
@@ -169,7 +198,7 @@ def _start_descent(problem: Problem, outputs: int) -> Descent:
 
 
 def _continued_descent(job: Job, earlier: Earlier) -> Descent:
-    """The earlier one, with room for new levels. A model from a file gives only its coefficients."""
+    """The earlier one, with room for new features. A model from a file gives only its coefficients."""
     problem, growth, descent = job.design.first, earlier.growth, earlier.state
     if descent and not len(growth.new):
         return cast(Descent, descent)
@@ -178,7 +207,7 @@ def _continued_descent(job: Job, earlier: Earlier) -> Descent:
     # A new level starts at the average level, as which it was predicted so far.
     columns = np.array([feature.column for feature in job.plan.features("numbers", "pixels", "sparse")])
     average_parts = growth.of(earlier.statistics.feature_means)[:, None] * theta[1:]
-    for column in set(columns[growth.new]):
+    for column in set(columns[growth.new]).intersection(job.plan.schema.names("category")):
         theta[new[columns[growth.new] == column]] = average_parts[columns == column].sum(axis=0)
     if not descent:
         fresh.state[0] = theta * fresh.scales[:, None]

@@ -34,6 +34,11 @@ def classical_covariance(information: Information) -> Covariance:
     return Covariance(matrix, np.ones(len(matrix)), freedom.repeat(columns))
 
 
+def quasi_covariance(covariance: Covariance, dispersion: float, freedom: float) -> Covariance:
+    """As quasi-likelihood has it: times a `dispersion` that was estimated with these degrees of `freedom`."""
+    return Covariance(dispersion * covariance.matrix, covariance.bias, np.full(len(covariance.bias), freedom))
+
+
 def robust_covariance(information: Information) -> Covariance:
     """HC3: the sandwich H⁻¹·Σssᵀ·H⁻¹, where s is the score of an observation that the fit had left out."""
     inverse, outputs = information.inverse.matrix, information.outputs
@@ -56,19 +61,15 @@ def robust_covariance(information: Information) -> Covariance:
     return Covariance(inverse @ meat @ inverse, _ratio(expected, total).ravel(), freedom.ravel())
 
 
-def clustered_covariance(information: Information, clusters: np.ndarray) -> Covariance:
-    """The sandwich of the `clusters`' scores, with the usual correction for few clusters and few rows."""
+def clustered_covariance(information: Information, grouping: int, clusters: np.ndarray) -> Covariance:
+    """The sandwich of the scores of a grouping's `clusters`, corrected for few clusters and few rows."""
     outputs, columns, count = information.outputs, information.columns, len(clusters)
     scores = np.zeros((count, outputs * columns))
     # For each cluster: its rows' noise added up, and added up in squares; their curvature, and X times that.
     summed, squared, bent_columns = np.zeros((3, outputs, count, columns))
     bends = np.zeros((outputs, count))
     for rows in information:
-        assert rows.groups is not None
-        present, places = np.unique(np.searchsorted(clusters, rows.groups), return_inverse=True)
-        members = csr_array(
-            (np.ones(len(places)), (places, np.arange(len(places)))), (len(present), len(places))
-        )
+        present, members = cluster_members(rows, grouping, clusters)
         scores[present] += members @ _scores(rows.X, rows.slopes)
         for output in range(outputs):
             noise, own = _noise(information, rows, output), rows.bends[:, output, output]
@@ -104,13 +105,24 @@ def effective_observations(information: Information) -> np.ndarray:
     return _effective_count(total, squares).ravel()
 
 
-def cluster_keys(design: Design) -> np.ndarray:
-    """The groups that have any weight, in order. There are none if the rows have no groups."""
+def cluster_keys(design: Design, grouping: int = 0) -> np.ndarray:
+    """A grouping's clusters that have any weight, in order. There are none if the rows have no groupings."""
     keys = np.empty(0, np.uint64)
     for problem in design:
         if problem.groups is not None:
-            keys = np.union1d(keys, problem.groups[problem.weights > 0])
+            keys = np.union1d(keys, problem.groups[problem.weights > 0, grouping])
     return keys
+
+
+def cluster_members(rows: FittedRows, grouping: int, clusters: np.ndarray) -> tuple[np.ndarray, csr_array]:
+    """The places among `clusters` of these rows' own, and the (places, rows) matrix that adds up each one's.
+
+    A key above all the clusters' has the place after the last.
+    """
+    assert rows.groups is not None
+    present, places = np.unique(np.searchsorted(clusters, rows.groups[:, grouping]), return_inverse=True)
+    count = len(places)
+    return present, csr_array((np.ones(count), (places, np.arange(count))), (len(present), count))
 
 
 def _noise(information: Information, rows: FittedRows, output: int) -> np.ndarray:

@@ -119,6 +119,11 @@ class Information:
         """(outputs,)."""
         return (self.observations - self.ranks).clip(1)
 
+    def is_exact(self, extremes: np.ndarray) -> bool:
+        """Whether the residuals are only the rounding of targets that have these (2, targets) extremes."""
+        rounding = 1e-24 * self.scaling.weight * np.square(extremes).max(axis=0)
+        return has_dispersion(self.objective) and bool((self.pearson <= rounding).all())
+
     @cached_property
     def _cells(self) -> np.ndarray:
         """The inverse as (outputs, outputs, columns, columns)."""

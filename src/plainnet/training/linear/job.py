@@ -30,7 +30,7 @@ class Job:
         """
         target, self.class_weights, self.is_tally = task.target, task.class_weights, is_tally
         self.plan, self.target, self.intercept, self.resolution = encoded.plan, target, intercept, resolution
-        self.history = History()
+        self.groupings, self.history = task.groupings, History()
         inputs = self.plan.inputs
         features = inputs.numbers + inputs.pixels + inputs.sparse
         require(

@@ -34,7 +34,7 @@ class Problem:
     intercept: bool = True
     exposure: np.ndarray | None = None  # (rows, 1); the targets and weights have taken it in already
     folds: Sequence[Fold] = ()  # for cross-validation
-    groups: np.ndarray | None = None  # (rows,): a hash of each row's group
+    groups: np.ndarray | None = None  # (rows, groupings): a hash of each row's cluster
     counts: np.ndarray | None = None  # (rows,): the observations that each row stands for, in a tally
 
     @property

@@ -107,7 +107,7 @@ def regression_model(
     if alpha and (shrunk := _shrunk(job, solution, errors, deviations)).any():
         errors[shrunk] = np.nan
         test[shrunk[int(job.intercept) :].any(axis=0)] = np.nan
-        remarks += ["penalty", "no joint test"] if np.isnan(test).any() else ["penalty"]
+        remarks += ["penalty", "untested slope"] if np.isnan(test).any() else ["penalty"]
     likelihood = normal_log_likelihood(rows, squares, job.moments.log_weights)
     goodness = GoodnessOfFit(
         rows * ones, rank * ones, likelihood, test, (rank - job.intercept) * ones, freedom * ones

@@ -150,7 +150,7 @@ class LinearSpec(Candidate):
             return model, factored
         theta = model.coefficients[int(not job.intercept) :]
         method = Method.choose(job, theta, self.standard_errors, self.weights)
-        if method.kind == "classical" and not job.is_tally:
+        if method.kind == "classical" and method.follows_time is None and not job.is_tally:
             return model, factored
         intervals = model.normal_intervals if self.standard_errors == "auto" else None
         model = replace(with_statistics(job, theta, penalty, method), normal_intervals=intervals)

@@ -1,15 +1,18 @@
 """A linear model from its coefficients: with standard errors, tests and the goodness of its fit."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+from scipy.special import fdtrc
 
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.objectives import Huber, Poisson, SquaredError
+from plainnet.model.objectives import AbsoluteError, Huber, Poisson, SquaredError
 from plainnet.model.record import GoodnessOfFit, Remark
 from plainnet.parameters.words import StandardErrors
 from plainnet.training.linear import goodness, inference, validity
 from plainnet.training.linear.assumptions import WeightKind, broken_assumption
+from plainnet.training.linear.dependence import cluster_dispersions, dependent_grouping, follows_time
 from plainnet.training.linear.information import Information, affordable_rows, has_dispersion
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.solvers import Penalty
@@ -17,15 +20,19 @@ from plainnet.training.linear.validity import Tests
 
 # With a smaller variance in the count of events behind a coefficient, its estimate is far from normal.
 _FEWEST_EVENTS = 2.5
+_MOST_CLUSTER_SUMS = 20_000_000  # which bounds the memory of clusters that the user did not ask for
+_MANY_INPUTS = 40  # in a tally. With fewer, clustering would leave many of its coefficients with no test
 
 
 @dataclass(frozen=True)
 class Method:
     """How the standard errors are found."""
 
-    kind: StandardErrors  # never "auto"
+    kind: Literal["classical", "robust", "cluster", "quasi"]
     remarks: tuple[Remark, ...] = ()  # why
     is_checked: bool = True  # False if the user vouches for the classical assumptions
+    grouping: int = 0  # for clustered or quasi-binomial errors: which of the job's
+    follows_time: np.ndarray | None = None  # as the function of that name gives it
 
     @classmethod
     def choose(cls, job: Job, theta: np.ndarray, asked: StandardErrors, weights: WeightKind) -> "Method":
@@ -35,12 +42,29 @@ class Method:
         counts: tuple[Remark, ...] = ("counts",) if weights == "counts" else ()
         if asked != "auto":
             return cls(asked, counts)
-        if job.design.first.groups is not None and len(inference.cluster_keys(job.design)) < job.moments.rows:
-            return cls("cluster", ("groups", *counts))
+        return replace(cls._suiting(job, theta, weights, counts), follows_time=follows_time(job, theta))
+
+    @classmethod
+    def _suiting(
+        cls, job: Job, theta: np.ndarray, weights: WeightKind, counts: tuple[Remark, ...]
+    ) -> "Method":
+        if (grouping := dependent_grouping(job, theta)) is not None:
+            if _is_small_tally(job, grouping):
+                return cls("quasi", ("dispersed tally", *counts), grouping=grouping)
+            return cls("cluster", (job.groupings[grouping].kind, *counts), grouping=grouping)
         if isinstance(job.target.objective, Huber):
             return cls("robust", counts)
         broken = broken_assumption(job, theta, weights)
         return cls("robust", (broken, *counts)) if broken else cls("classical", counts)
+
+
+def _is_small_tally(job: Job, grouping: int) -> bool:
+    """Whether the rows count the classes of a few inputs, by which this grouping clusters them."""
+    counts_classes = job.is_tally and not job.target.is_regression and job.class_weights is None
+    is_by_inputs = job.groupings[grouping].kind == "equal inputs"
+    return (
+        counts_classes and is_by_inputs and len(inference.cluster_keys(job.design, grouping)) < _MANY_INPUTS
+    )
 
 
 def with_statistics(job: Job, theta: np.ndarray, penalty: Penalty, method: Method | None) -> Ensemble:
@@ -48,7 +72,7 @@ def with_statistics(job: Job, theta: np.ndarray, penalty: Penalty, method: Metho
     target, design, objective, padded = job.target, job.design, job.target.objective, job.padded(theta)
     sums = goodness.add_up_losses(design, objective, padded, _null_model(job))
     information, ranks = None, np.count_nonzero(theta, axis=0).astype(float)
-    if method and job.moments.rows <= affordable_rows(design, objective.outputs):
+    if method and _is_affordable(job, method):
         information = Information(design, objective, theta, penalty.ridge)
         ranks = information.ranks
         if target.is_multiclass and penalty.ridge:  # only the penalty settles a slope's sum over the classes
@@ -67,20 +91,27 @@ def with_statistics(job: Job, theta: np.ndarray, penalty: Penalty, method: Metho
     strength = penalty.strength * (1 if target.is_regression else 2)
     r2 = _explained(sums.loss, sums.null_loss, target.is_regression)
     freedom = int((sums.rows - ranks).min()) if target.is_regression else None
+    remarks: tuple[Remark, ...]
     if not method or not information:
-        remarks = ("too large",) if method else ()
+        never_has_errors = penalty.lasso or isinstance(objective, AbsoluteError)
+        remarks = ("too large",) if method else () if never_has_errors else ("no optimum",)
         return job.model(
             theta, strength, r2, None, freedom, goodness=fit, l1_ratio=penalty.l1_ratio, remarks=remarks
         )
 
-    covariance, usual_freedom = _covariance(information, method.kind)
+    covariance, usual_freedom = _covariance(information, method)
     tests = _tests(job, information, method, covariance, usual_freedom)
     fit = replace(fit, freedom=usual_freedom[: len(ranks)])
+    lack: Remark  # what the joint test lacks, if it is null though each slope has a test
     if method.kind == "classical" and not has_dispersion(objective):
         fit = _with_likelihood_ratio(job, fit, sums, tests, information, method)
-    elif not target.is_multiclass:
-        fit = _with_wald_test(fit, tests, information, covariance, method)
-    is_untested = np.isnan(fit.test) & (slopes > 0)
+        lack = "few events for the slopes"
+    else:
+        fit, lack = _with_wald_test(fit, tests, information, covariance, method), "too few for the slopes"
+    remarks = (*method.remarks, *tests.remarks)
+    if (np.isnan(fit.test) & (slopes > 0)).any():
+        has_untested_slope = _slopes_of(tests.withheld, information).any()
+        remarks += ("untested slope" if has_untested_slope else lack,)
     return job.model(
         theta,
         strength,
@@ -92,21 +123,39 @@ def with_statistics(job: Job, theta: np.ndarray, penalty: Penalty, method: Metho
         l1_ratio=penalty.l1_ratio,
         standard_errors=method.kind,
         error_freedom=job.padded(tests.freedom.reshape(objective.outputs, -1).T),
-        remarks=(*method.remarks, *tests.remarks, *(["no joint test"] if is_untested.any() else [])),
+        remarks=remarks,
+        cluster_column=job.groupings[method.grouping].column if "repeated value" in remarks else "",
     )
 
 
-def _covariance(information: Information, kind: StandardErrors) -> tuple[inference.Covariance, np.ndarray]:
+def _is_affordable(job: Job, method: Method) -> bool:
+    design, outputs = job.design, job.target.objective.outputs
+    if job.moments.rows > affordable_rows(design, outputs):
+        return False
+    if method.kind != "cluster" or job.groupings[method.grouping].kind == "groups":
+        return True
+    clusters = len(inference.cluster_keys(design, method.grouping))
+    return clusters * outputs * (design.first.width + 1) <= _MOST_CLUSTER_SUMS
+
+
+def _covariance(information: Information, method: Method) -> tuple[inference.Covariance, np.ndarray]:
     """The estimate, and the (outputs,) degrees of freedom that the usual tests with it have."""
     is_least_squares = isinstance(information.objective, SquaredError)
     freedom = information.residual_freedom if is_least_squares else np.full(information.outputs, np.inf)
-    if kind == "classical":
+    if method.kind == "classical":
         return inference.classical_covariance(information), freedom
-    if kind == "robust":
+    if method.kind == "robust":
         return inference.robust_covariance(information), freedom
-    clusters = inference.cluster_keys(information.design)
+    clusters = inference.cluster_keys(information.design, method.grouping)
+    if method.kind == "quasi":
+        dispersions = cluster_dispersions(information, {method.grouping: clusters})[method.grouping]
+        ratio, variance = np.mean([(part.ratio, part.variance) for part in dispersions] or [(1, 2)], axis=0)
+        freedom = np.full(information.outputs, 2 / variance)  # that of a χ² which is as uncertain
+        return inference.quasi_covariance(
+            inference.classical_covariance(information), ratio, freedom[0]
+        ), freedom
     freedom = np.minimum(freedom, max(len(clusters) - 1, 1))
-    return inference.clustered_covariance(information, clusters), freedom
+    return inference.clustered_covariance(information, method.grouping, clusters), freedom
 
 
 def _tests(
@@ -125,10 +174,11 @@ def _tests(
         tests = tests.without(validity.shrunk_coefficients(information, errors), "penalty")
     if not method.is_checked:
         return tests
+    if method.follows_time is not None:
+        tests = tests.without(method.follows_time, "over time")
     if method.kind != "classical":
-        is_clustered = method.kind == "cluster"
-        too_few = validity.rests_on_too_few(covariance, is_clustered)
-        tests = tests.without(too_few, "few clusters" if is_clustered else "few rows")
+        too_few = validity.rests_on_too_few(covariance, is_clustered=method.kind == "cluster")
+        tests = tests.without(too_few, "few rows" if method.kind == "robust" else "few clusters")
     if not has_dispersion(information.objective):
         rates = _event_variances(job, information).repeat(information.columns)
         events = inference.effective_observations(information) * rates
@@ -181,18 +231,26 @@ def _with_wald_test(
     covariance: inference.Covariance,
     method: Method,
 ) -> GoodnessOfFit:
-    """With Wald's χ² that every slope is 0, for each output that has a valid test of each of its slopes."""
+    """With Wald's χ² that every slope is 0, for each target that has a valid test of each of its slopes."""
     places = _slopes_of(np.arange(len(tests.errors)), information)
-    theta, (wald, p) = information.scaled.T.ravel(), np.full((2, information.outputs), np.nan)
+    contrasts = np.eye(places.shape[1])
+    if len(fit.test) < information.outputs:  # softmax has one test, of each class's slopes less the last's
+        classes = np.eye(information.outputs)
+        places, contrasts = places.reshape(1, -1), np.kron(classes[:-1] - classes[-1], contrasts)
+    theta, (wald, p) = information.scaled.T.ravel(), np.full((2, len(places)), np.nan)
     for output, own in enumerate(places):
         if fit.test_freedom[output] < 1 or tests.withheld[own].any():
             continue
-        precision = np.linalg.pinv(covariance.matrix[np.ix_(own, own)], hermitian=True)
-        wald[output] = theta[own] @ precision @ theta[own]
+        slopes, count = contrasts @ theta[own], fit.test_freedom[output]
+        spread = contrasts @ covariance.matrix[np.ix_(own, own)] @ contrasts.T
+        wald[output] = slopes @ np.linalg.pinv(spread, hermitian=True) @ slopes
+        if method.kind == "quasi":  # only one factor of the covariance is estimated, so this is F
+            p[output] = fdtrc(count, fit.freedom[output], wald[output] / count)
+            continue
         varying = own[covariance.bias[own] > 0]
         p[output] = validity.wald_p(
             wald[output],
-            fit.test_freedom[output],
+            count,
             fit.freedom[output],
             covariance.bias[varying],
             covariance.freedom[varying],

@@ -1,0 +1,158 @@
+"""Ways in which rows may fail to be independent: they share a group, an id, a value, a period or every cell.
+
+A standard error that takes such rows for separate observations is too small. The rules here only propose.
+Unless one is certain, the residuals decide whether its rows are alike.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from plainnet.columns.categories import read_levels
+from plainnet.columns.hashing import hash_column
+from plainnet.columns.schema import Column
+from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.units import Units, inputs_repeat_beyond_chance
+from plainnet.io.names import is_id_of_individuals
+
+_LOOKED_AT = 20_000  # rows
+_MOST_COLUMNS, _MOST_TIMES = 8, 2
+_FEWEST_PERIODS, _USUAL_PERIODS, _ROWS_A_PERIOD = 6, 80, 5
+_TIME_NAMES = re.compile("t|time|timestamp|date|period|year|quarter|month|week|day", re.IGNORECASE)
+_FEWEST_VALUES = 20  # of a measurement that is to identify rows
+_FINE = 5  # such a measurement's usual gap between two values is this many times its smallest
+_RECURRING = 0.5  # the share of its values that recur. Of a rounded amount, only the round ones do
+_FEW_REPEATS = 0.02  # a share of the rows that is too small to matter
+_FEWEST_COPIES = 10
+_COMMON = 20  # a value that occurs this many times as often as the median one is a usual value, such as 0
+_MOST_CHANCE_TIES, _MOST_EQUAL_INPUTS = 0.05, 0.8
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The rule that tells any row's cluster: its value in a `column`, or else its unit."""
+
+    kind: Literal["groups", "copies", "repeated value", "equal inputs", "periods"]
+    units: Units
+    column: str = ""
+    starts: tuple[float, ...] = ()  # of the periods but the first, if the column is a time
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether its rows are alike whatever their residuals show."""
+        return self.kind in ("groups", "copies")
+
+    def keys(self, data: Dataset) -> np.ndarray:
+        """(rows,) uint64: equal for the rows of one cluster, in any chunk. A gap is a cluster of one."""
+        if not self.column:
+            return self.units.keys(data)
+        if self.kind == "periods":  # the gaps follow the last
+            return np.searchsorted([*self.starts, np.inf], data.table.column(self.column), "right").astype(
+                np.uint64
+            )
+        if self.column in data.table.schema.names("number"):
+            numbers = data.table.column(self.column)
+            return np.where(np.isnan(numbers), self.units.keys(data), hash_column(numbers))
+        cells = next(ids for ids in data.unused_ids if ids.name == self.column)
+        levels = read_levels(cells, Column(self.column, "category"))
+        return np.where(levels.is_null().to_numpy(), self.units.keys(data), hash_column(levels))
+
+
+def declared_groupings(data: Dataset) -> tuple[Grouping, ...]:
+    """The rows' groups, if they have any."""
+    units = Units.declared(data)
+    return (Grouping("groups", units),) if units.by == "group" else ()
+
+
+def possible_groupings(data: Dataset, is_tally: bool) -> tuple[Grouping, ...]:
+    """Those that the rows in memory suggest. In a tally, each input has a row for each of its outcomes."""
+    some = data
+    if data.table.length > _LOOKED_AT:
+        some = data.take(np.random.default_rng(0).choice(data.table.length, _LOOKED_AT, replace=False))
+    # A row's repeat is itself among those that are looked at only by this share.
+    share = data.sampled_share * some.table.length / data.table.length
+    groupings = []
+    if _may_have_equal_inputs(some, share):
+        if is_tally or inputs_repeat_beyond_chance(data):
+            groupings.append(Grouping("equal inputs", Units("inputs")))
+        elif copies := _copies_by_target(data):
+            groupings.append(Grouping("copies", copies))
+    groupings += islice(_by_columns(some, share), _MOST_COLUMNS)
+    # Rules that put the same rows together are one, as for each column that describes a customer.
+    by_partition: dict[bytes, Grouping] = {}
+    for grouping in groupings:
+        _, first_rows, clusters = np.unique(grouping.keys(some), return_index=True, return_inverse=True)
+        by_partition.setdefault(first_rows[clusters].tobytes(), grouping)
+    return (*by_partition.values(), *islice(_by_times(some, data.rows), _MOST_TIMES))
+
+
+def _by_times(some: Dataset, all_rows: int) -> Iterator[Grouping]:
+    """Each date, or number that is named as a time, cut into periods that have about equally many rows."""
+    schema = some.table.schema
+    count = int(max(np.sqrt(all_rows), min(all_rows / _ROWS_A_PERIOD, _USUAL_PERIODS)))
+    for name in [*schema.names("date"), *filter(_TIME_NAMES.fullmatch, schema.names("number"))]:
+        times = np.sort(some.table.column(name))
+        times = times[~np.isnan(times)]
+        starts = np.unique(times[:: max(1, len(times) // count)])[1:]
+        if len(starts) + 1 >= _FEWEST_PERIODS:
+            yield Grouping("periods", Units(), name, tuple(starts.tolist()))
+
+
+def _by_columns(rows: Dataset, share: float) -> Iterator[Grouping]:
+    """Ids that repeat, and then measurements that do, as a customer's income does in each of her orders.
+
+    An id that is a category is left out: its own coefficients take up whatever its rows share.
+    """
+    length, numbers = rows.table.length, rows.table.schema.names("number")
+    for name in [*filter(is_id_of_individuals, numbers), *(ids.name for ids in rows.unused_ids)]:
+        grouping = Grouping("repeated value", Units(), name)
+        if 1 < len(np.unique(grouping.keys(rows))) <= (1 - _FEW_REPEATS * share) * length:
+            yield grouping
+    for name in numbers:
+        cells = rows.table.column(name)
+        values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        if is_id_of_individuals(name) or not _are_fine(values):
+            continue
+        recur = np.mean(counts > 1) >= _RECURRING * share
+        if recur and counts.max() <= _COMMON * np.median(counts):
+            yield Grouping("repeated value", Units(), name)
+
+
+def _are_fine(values: np.ndarray) -> bool:
+    """Whether these sorted, distinct numbers use so few of those between them that ties are no chance."""
+    if len(values) < _FEWEST_VALUES:
+        return False
+    with np.errstate(over="ignore"):
+        gaps = np.diff(values)
+    return bool(np.median(gaps) / _FINE >= gaps.min())
+
+
+def _may_have_equal_inputs(rows: Dataset, share: float) -> bool:
+    """False if one number tells nearly all the rows apart, which spares hashing them."""
+    most = (1 - _FEW_REPEATS * share) * rows.table.length
+    return all(len(np.unique(cells)) <= most for cells in rows.table.numbers)
+
+
+def _copies_by_target(data: Dataset) -> Units | None:
+    """Copies among coarse inputs show by a fine target, whose values recur only with the same inputs."""
+    if data.classification:
+        return None
+    first_target = data.y.reshape(len(data.y), -1)[:, 0]
+    if not _are_fine(np.unique(first_target[~np.isnan(first_target)])):
+        return None
+    rows = pl.DataFrame({"target": data.target_hashes, "inputs": data.input_hashes})
+    recurring = rows.group_by("target").agg(pl.len(), pl.col("inputs").n_unique()).filter(pl.col("len") > 1)
+    by_chance = recurring.filter(pl.col("inputs") > 1)["target"].to_numpy()
+    if (
+        len(recurring) < _FEWEST_COPIES
+        or len(by_chance) > _MOST_CHANCE_TIES * len(recurring)
+        or rows["inputs"].unique_counts().to_numpy().max() > _MOST_EQUAL_INPUTS * len(rows)
+    ):
+        return None
+    cells = data.input_hashes + data.target_hashes
+    return Units("cells", np.unique(cells[np.isin(data.target_hashes, by_chance)]))
