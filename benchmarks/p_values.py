@@ -71,10 +71,14 @@ def customers_table(rng, family, weights, customers=80, id_is="a number"):
     return table.drop("customer_id") if id_is == "absent" else table
 
 
-def batches_table(rng, family, weights, batches=60, trials=50, spread=0.7):
-    """A row for each class in each batch, with its count. The batches' logits have this `spread`."""
+def batches_table(rng, family, weights, batches=60, trials=50, spread=0.7, coarse=False):
+    """A row for each class in each batch, with its count. The batches' logits have this `spread`.
+
+    If `coarse`, the numbers are only signs, so that several batches have the same features.
+    """
     classes = 3 if family == "softmax" else 2
     table = noise_table(rng, family, "none", batches).with_columns(treated=np.arange(batches) % 2 * 1.0)
+    table = table.with_columns(pl.col("a", "b").sign()) if coarse else table
     chances = softmax(rng.normal(0, spread / np.sqrt(2), (batches, classes)), axis=1)
     counts = rng.multinomial(rng.integers(trials // 2, 3 * trials // 2, batches), chances)
     return pl.concat([table.with_columns(y=label, weight=counts[:, label]) for label in range(classes)])
@@ -160,15 +164,11 @@ def hidden_faults():
         for spread in (0.5, 1.3, 2):
             group = {"family": "least squares", "treated": share, "treated_spread": spread}
             yield f"{share:.1%} say yes, with {spread} times the spread", group
-    yield (
-        "a quarter of 60 say yes, with 1.7 times the spread",
-        group
-        | {
-            "rows": 60,
-            "treated": 0.25,
-            "treated_spread": 1.7,
-        },
-    )
+    group = {"family": "least squares", "rows": 60, "treated": 0.25, "treated_spread": 1.7}
+    yield "a quarter of 60 say yes, with 1.7 times the spread", group
+    for family in ("logistic", "softmax"):
+        tally = {"family": family, "weights": "counts", "draw": batches_table, "coarse": True}
+        yield "60 batches with 8 sets of features", tally
 
 
 def result_row(fits, seed, description, case):

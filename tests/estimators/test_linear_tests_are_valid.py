@@ -187,11 +187,13 @@ def test_rows_that_agree_by_chance_are_no_copies():
     assert "cluster" not in str(LogisticRegression().fit((3 * X).round(), X.prod(axis=1) > 0).summary())
 
 
-@pytest.mark.parametrize("batches", [16, 200])
-def test_an_overdispersed_tally_has_the_errors_of_its_batches(batches):
+@pytest.mark.parametrize("layout", ["C", "F"], ids=["class by class", "batch by batch"])
+@pytest.mark.parametrize(("batches", "digits"), [(16, 9), (200, 9), (200, 0)])
+def test_an_overdispersed_tally_has_the_errors_of_its_batches(batches, digits, layout):
     successes = np.random.default_rng(0).binomial(80, stats.norm.cdf(NOISE[:batches] / 2))
-    counts, dose = np.array([successes, 80 - successes]), X[:batches, :1]
-    model = LogisticRegression(np.inf).fit(np.tile(dose, (2, 1)), np.repeat([1, 0], batches), counts.ravel())
+    counts, dose = np.array([successes, 80 - successes]), X[:batches, 0].round(digits)
+    doses, y, weights = (table.ravel(layout) for table in np.broadcast_arrays(dose, [[1], [0]], counts))
+    model = LogisticRegression(np.inf).fit(doses[:, None], y, weights)
     quasi = sm.GLM(successes / 80, sm.add_constant(dose), sm.families.Binomial()).fit(scale="X2")
     np.testing.assert_allclose(errors_of(model), quasi.bse, rtol=0.1)
     assert model.summary().test_p == pytest.approx(model.summary().coefficients["p"][1], rel=0.05)

@@ -6,7 +6,7 @@ Unless one is certain, the residuals decide whether its rows are alike.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
@@ -20,6 +20,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.units import Units, inputs_repeat_beyond_chance
 from plainnet.io.names import is_id_of_individuals
 
+_MOST_NUMBERS = 1_000  # with more, only classical errors are worked out
 _LOOKED_AT = 20_000  # rows
 _MOST_COLUMNS, _MOST_TIMES = 8, 2
 _FEWEST_PERIODS, _USUAL_PERIODS, _ROWS_A_PERIOD = 6, 80, 5
@@ -35,32 +36,40 @@ _MOST_CHANCE_TIES, _MOST_EQUAL_INPUTS = 0.05, 0.8
 
 @dataclass(frozen=True)
 class Grouping:
-    """The rule that tells any row's cluster: its value in a `column`, or else its unit."""
+    """The rule that tells any row's cluster. Each kind reads only the fields that name it."""
 
-    kind: Literal["groups", "copies", "repeated value", "equal inputs", "periods"]
-    units: Units
-    column: str = ""
-    starts: tuple[float, ...] = ()  # of the periods but the first, if the column is a time
+    kind: Literal["groups", "copies", "equal inputs", "repeated value", "batches", "periods"]
+    units: Units = field(default_factory=Units)  # for the first three
+    column: str = ""  # of a repeated value, or of the time
+    starts: tuple[float, ...] = ()  # of each of the periods but the first
+    layout: tuple[int, int] = (1, 1)  # of batches: row r is in number r // layout[0] % layout[1]
 
     @property
     def is_certain(self) -> bool:
-        """Whether its rows are alike whatever their residuals show."""
-        return self.kind in ("groups", "copies")
+        """Whether its rows belong together whatever their residuals show."""
+        return self.kind in ("groups", "copies", "batches")
 
     def keys(self, data: Dataset) -> np.ndarray:
-        """(rows,) uint64: equal for the rows of one cluster, in any chunk. A gap is a cluster of one."""
-        if not self.column:
-            return self.units.keys(data)
+        """(rows,) uint64: equal for the rows of one cluster, in any chunk."""
+        if self.kind == "repeated value":
+            return self._value_keys(data)
+        if self.kind == "batches":
+            return (data.row_ids // self.layout[0] % self.layout[1]).astype(np.uint64)
         if self.kind == "periods":  # the gaps follow the last
-            return np.searchsorted([*self.starts, np.inf], data.table.column(self.column), "right").astype(
-                np.uint64
-            )
+            periods = np.searchsorted([*self.starts, np.inf], data.table.column(self.column), "right")
+            return periods.astype(np.uint64)
+        return self.units.keys(data)
+
+    def _value_keys(self, data: Dataset) -> np.ndarray:
+        """A row with a gap is a cluster of one."""
         if self.column in data.table.schema.names("number"):
-            numbers = data.table.column(self.column)
-            return np.where(np.isnan(numbers), self.units.keys(data), hash_column(numbers))
-        cells = next(ids for ids in data.unused_ids if ids.name == self.column)
-        levels = read_levels(cells, Column(self.column, "category"))
-        return np.where(levels.is_null().to_numpy(), self.units.keys(data), hash_column(levels))
+            values = data.table.column(self.column)
+            gaps = np.isnan(values)
+        else:
+            cells = next(ids for ids in data.unused_ids if ids.name == self.column)
+            values = read_levels(cells, Column(self.column, "category"))
+            gaps = values.is_null().to_numpy()
+        return np.where(gaps, data.row_ids.astype(np.uint64), hash_column(values))
 
 
 def declared_groupings(data: Dataset) -> tuple[Grouping, ...]:
@@ -71,6 +80,8 @@ def declared_groupings(data: Dataset) -> tuple[Grouping, ...]:
 
 def possible_groupings(data: Dataset, is_tally: bool) -> tuple[Grouping, ...]:
     """Those that the rows in memory suggest. In a tally, each input has a row for each of its outcomes."""
+    if len(data.table.numbers) > _MOST_NUMBERS:
+        return ()
     some = data
     if data.table.length > _LOOKED_AT:
         some = data.take(np.random.default_rng(0).choice(data.table.length, _LOOKED_AT, replace=False))
@@ -78,7 +89,9 @@ def possible_groupings(data: Dataset, is_tally: bool) -> tuple[Grouping, ...]:
     share = data.sampled_share * some.table.length / data.table.length
     groupings = []
     if _may_have_equal_inputs(some, share):
-        if is_tally or inputs_repeat_beyond_chance(data):
+        if not is_tally and (batches := _by_batches(data)):
+            groupings.append(batches)
+        elif is_tally or inputs_repeat_beyond_chance(data):
             groupings.append(Grouping("equal inputs", Units("inputs")))
         elif copies := _copies_by_target(data):
             groupings.append(Grouping("copies", copies))
@@ -100,7 +113,7 @@ def _by_times(some: Dataset, all_rows: int) -> Iterator[Grouping]:
         times = times[~np.isnan(times)]
         starts = np.unique(times[:: max(1, len(times) // count)])[1:]
         if len(starts) + 1 >= _FEWEST_PERIODS:
-            yield Grouping("periods", Units(), name, tuple(starts.tolist()))
+            yield Grouping("periods", column=name, starts=tuple(starts.tolist()))
 
 
 def _by_columns(rows: Dataset, share: float) -> Iterator[Grouping]:
@@ -110,7 +123,7 @@ def _by_columns(rows: Dataset, share: float) -> Iterator[Grouping]:
     """
     length, numbers = rows.table.length, rows.table.schema.names("number")
     for name in [*filter(is_id_of_individuals, numbers), *(ids.name for ids in rows.unused_ids)]:
-        grouping = Grouping("repeated value", Units(), name)
+        grouping = Grouping("repeated value", column=name)
         if 1 < len(np.unique(grouping.keys(rows))) <= (1 - _FEW_REPEATS * share) * length:
             yield grouping
     for name in numbers:
@@ -120,7 +133,7 @@ def _by_columns(rows: Dataset, share: float) -> Iterator[Grouping]:
             continue
         recur = np.mean(counts > 1) >= _RECURRING * share
         if recur and counts.max() <= _COMMON * np.median(counts):
-            yield Grouping("repeated value", Units(), name)
+            yield Grouping("repeated value", column=name)
 
 
 def _are_fine(values: np.ndarray) -> bool:
@@ -136,6 +149,26 @@ def _may_have_equal_inputs(rows: Dataset, share: float) -> bool:
     """False if one number tells nearly all the rows apart, which spares hashing them."""
     most = (1 - _FEW_REPEATS * share) * rows.table.length
     return all(len(np.unique(cells)) <= most for cells in rows.table.numbers)
+
+
+def _by_batches(data: Dataset) -> Grouping | None:
+    """A weighted row for each class in each batch, where several batches have the same inputs.
+
+    A batch's rows either follow each other, or have the same place in each class's part of the table.
+    """
+    if data.weights is None or data.classes is None or data.rows % len(data.classes):
+        return None
+    classes, batches = len(data.classes), data.rows // len(data.classes)
+    for layout in ((classes, batches), (1, batches)):
+        grouping = Grouping("batches", layout=layout)
+        rows = pl.DataFrame(
+            {"key": grouping.keys(data), "inputs": data.input_hashes, "class": data.class_numbers}
+        )
+        distinct = rows["key"].n_unique()
+        shares_inputs = rows.n_unique(["key", "inputs"]) == distinct <= len(rows) - _FEWEST_COPIES
+        if shares_inputs and rows.n_unique(["key", "class"]) == len(rows):
+            return grouping
+    return None
 
 
 def _copies_by_target(data: Dataset) -> Units | None:

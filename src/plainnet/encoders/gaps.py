@@ -34,7 +34,7 @@ class GapEncoder(Encoder):
 
 def count_gaps(table: Table) -> dict[str, int]:
     """How many gaps each number, and then each date, has. Those with none are left out."""
-    counts = {}
+    counts = dict[str, int]()
     for names, values in (
         (table.schema.names("number"), table.numbers),
         (table.schema.names("date"), table.dates),
@@ -42,5 +42,7 @@ def count_gaps(table: Table) -> dict[str, int]:
         # A sum shows a gap without making an array of flags.
         with np.errstate(over="ignore", invalid="ignore"):
             sums = values.sum(axis=1) if isinstance(values, np.ndarray) else [cells.sum() for cells in values]
-        counts |= {names[at]: int(np.isnan(values[at]).sum()) for at in np.flatnonzero(np.isnan(sums))}
+        counts |= {
+            names[at]: int(np.isnan(values[at]).sum()) for at in np.flatnonzero(np.isnan(sums)).tolist()
+        }
     return {name: gaps for name, gaps in counts.items() if gaps}

@@ -85,7 +85,7 @@ class Scaler:
     def with_scales_from(self, columns: Columns) -> "Scaler":
         """With a scale for each column that has had one value so far, if these rows show others."""
         center, factor = self.center.copy(), self.factor.copy()
-        for at in np.flatnonzero(self.factor == 0):
+        for at in np.flatnonzero(self.factor == 0).tolist():
             values = np.asarray(columns[at], np.float64)
             others = values[np.abs(values - center[at]) > 1e-14 * abs(center[at]) + 1e-300]
             if len(others):

@@ -78,9 +78,10 @@ class SparseEncoder(Encoder):
         return [Feature(name, name) for name in position_names(self.count)]
 
     def suits(self, schema: Schema) -> bool:
-        by_column = [self.factors] if self.factors is not None or self.logs else []
-        by_column += [self.logs.knees, self.logs.factors] if self.logs else []
-        return schema.width == self.count and all(np.shape(part) == (self.count,) for part in by_column)
+        if self.factors is None:
+            return schema.width == self.count and not self.logs
+        by_column = [self.factors, self.logs.knees, self.logs.factors] if self.logs else [self.factors]
+        return schema.width == self.count and all(part.shape == (self.count,) for part in by_column)
 
     def describe(self, column: str) -> str:
         return counted(self.count, "column")

@@ -262,6 +262,7 @@ def _worded(remark: Remark, target: Target, statistics: LinearStatistics) -> str
         "over time": "Rows that are close in time have alike residuals, so a coefficient whose feature "
         "changes slowly has no test. If periods such as years are independent, name them in "
         f"{either('groups', '--group-by')}.",
+        "batches": "The rows count the classes of batches, so each batch is one cluster.",
         "dispersed tally": "The tally's rates vary more, or less, than the model and chance explain.",
         "small group": "Some group of rows is too small to show that its spread is like the others'.",
         "small group in one pass": "The coefficient of a small group has no test, and so there is none of "

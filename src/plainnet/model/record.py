@@ -14,7 +14,7 @@ Remark = Literal[
     "collinear", "penalty", "few rows", "few clusters", "few events", "too large", "one pass",
     "small group", "small group in one pass", "copies", "repeated value", "equal inputs",
     "untested slope", "too few for the slopes", "few events for the slopes", "dispersed tally",
-    "no optimum", "descent", "over time",
+    "no optimum", "descent", "over time", "batches",
 ]  # fmt: skip
 
 

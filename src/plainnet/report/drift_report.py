@@ -42,7 +42,7 @@ def write_drift(model: Ensemble, drift: Drift, command: str, path: PathLike) -> 
             stacked=True,
             width="whole",
         )
-        for title, frame in (("Columns that have drifted", drifted), ("Columns that have not", others))
+        for title, frame in (("Columns that have drifted", drifted), ("Unchanged columns", others))
         if len(frame)
     ]
     pictures = [

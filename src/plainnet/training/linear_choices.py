@@ -95,7 +95,7 @@ def train_linear_on(
     else:
         plan = earlier.model.leader.plan
     grown = GrownPlan.of(plan, data.table)  # also in the first chunk, where a column may have only gaps
-    before = earlier and Earlier(earlier.model, earlier.state, grown.features)
+    before = Earlier(earlier.model, earlier.state, grown.features) if earlier else None
     if before:
         spec = replace(spec, intercept=before.statistics.fit_intercept)
     examples = as_examples(grown.plan, task, data)

@@ -1,7 +1,7 @@
 """A linear model from its coefficients: with standard errors, tests and the goodness of its fit."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from scipy.special import fdtrc
@@ -42,20 +42,20 @@ class Method:
         counts: tuple[Remark, ...] = ("counts",) if weights == "counts" else ()
         if asked != "auto":
             return cls(asked, counts)
-        return replace(cls._suiting(job, theta, weights, counts), follows_time=follows_time(job, theta))
+        method = cls._suiting(job, theta, weights)
+        return replace(method, remarks=(*method.remarks, *counts), follows_time=follows_time(job, theta))
 
     @classmethod
-    def _suiting(
-        cls, job: Job, theta: np.ndarray, weights: WeightKind, counts: tuple[Remark, ...]
-    ) -> "Method":
+    def _suiting(cls, job: Job, theta: np.ndarray, weights: WeightKind) -> "Method":
+        """The kind that the rows bear out."""
         if (grouping := dependent_grouping(job, theta)) is not None:
             if _is_small_tally(job, grouping):
-                return cls("quasi", ("dispersed tally", *counts), grouping=grouping)
-            return cls("cluster", (job.groupings[grouping].kind, *counts), grouping=grouping)
+                return cls("quasi", ("dispersed tally",), grouping=grouping)
+            return cls("cluster", (cast(Remark, job.groupings[grouping].kind),), grouping=grouping)
         if isinstance(job.target.objective, Huber):
-            return cls("robust", counts)
+            return cls("robust")
         broken = broken_assumption(job, theta, weights)
-        return cls("robust", (broken, *counts)) if broken else cls("classical", counts)
+        return cls("robust", (broken,)) if broken else cls("classical")
 
 
 def _is_small_tally(job: Job, grouping: int) -> bool:
@@ -151,9 +151,8 @@ def _covariance(information: Information, method: Method) -> tuple[inference.Cov
         dispersions = cluster_dispersions(information, {method.grouping: clusters})[method.grouping]
         ratio, variance = np.mean([(part.ratio, part.variance) for part in dispersions] or [(1, 2)], axis=0)
         freedom = np.full(information.outputs, 2 / variance)  # that of a χ² which is as uncertain
-        return inference.quasi_covariance(
-            inference.classical_covariance(information), ratio, freedom[0]
-        ), freedom
+        classical = inference.classical_covariance(information)
+        return inference.quasi_covariance(classical, ratio, freedom[0]), freedom
     freedom = np.minimum(freedom, max(len(clusters) - 1, 1))
     return inference.clustered_covariance(information, method.grouping, clusters), freedom
 
