@@ -143,7 +143,7 @@ def with_rare_hashed(levels: Levels, counts: pl.DataFrame) -> Levels:
 
 
 def followed_by_new(levels: Levels, counts: pl.DataFrame) -> Levels:
-    """Concealed levels, and then those in `counts` that they lack. Only a gap's code moves."""
+    """The levels, and then those in `counts` that they lack, with rare ones concealed. Only a gap moves."""
     met = fit_levels(counts, 1)
     new = [name for name in met.levels if not levels.knows(name)][: MAX_LEVELS - len(levels.levels)]
     if not new:

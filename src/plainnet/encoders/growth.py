@@ -108,7 +108,7 @@ def _with_embedded_levels(plan: Plan, table: Table) -> tuple[Plan, tuple[Growth,
     if not embedded:
         return plan, tuple(growths)
     (encoder,) = embedded  # whose codes come first
-    # The statistics of a series are filed under its codes, and a new series has its own stand-in there.
+    # A series' key is made of its codes, in a base that cannot grow. A new one counts as any other series.
     of_series = (derived for derived in plan.stages[1] if not isinstance(derived, StatisticsEncoder))
     fixed, levels = {name for derived in of_series for name in derived.columns}, list(encoder.levels)
     for at, (name, old) in enumerate(zip(encoder.columns, encoder.levels, strict=True)):

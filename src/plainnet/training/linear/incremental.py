@@ -84,13 +84,9 @@ def update_least_squares(job: Job, spec: LinearSpec, earlier: Earlier | None) ->
 
 
 def _small_groups(job: Job, solution: Solution) -> np.ndarray:
-    """(1 + features,) bool: a feature of 0 and 1 that compares a few of the many rows so far with others."""
-    factor, first, rows, means = (
-        solution.factor,
-        int(job.intercept),
-        job.moments.rows,
-        job.moments.feature_means,
-    )
+    """(1 + features,) bool: the feature is 0 or 1, and compares a few of the rows so far with many."""
+    factor, first = solution.factor, int(job.intercept)
+    rows, means = job.moments.rows, job.moments.feature_means
     with np.errstate(over="ignore"):
         squares = np.square(factor.triangle[first:, first : factor.columns]).sum(axis=0)  # about any mean
         is_flag = np.isclose(squares, rows * means * (1 - first * means), rtol=1e-9, atol=0)
