@@ -265,8 +265,8 @@ def _worded(remark: Remark, target: Target, statistics: LinearStatistics) -> str
         "batches": "The rows count the classes of batches, so each batch is one cluster.",
         "dispersed tally": "The tally's rates vary more, or less, than the model and chance explain.",
         "small group": "Some group of rows is too small to show that its spread is like the others'.",
-        "small group in one pass": "The coefficient of a small group has no test, and so there is none of "
-        f"every slope. It needs robust errors, and partial_fit sees each row once. Use fit, or {classical}.",
+        "small group in one pass": "There is no test of a small group's coefficient, nor of all the slopes: "
+        f"those need robust errors, and partial_fit sees each row once. Use fit, or {classical}.",
         "dispersion": "The counts vary more, or less, than Poisson's do.",
         "uneven spread": "The residuals' spread differs from row to row.",
         "unchecked": "There are too many coefficients to check the residuals' spread.",
