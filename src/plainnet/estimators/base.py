@@ -32,7 +32,6 @@ from plainnet.datasets.tags import Tags
 from plainnet.datasets.target_ends import ends_of
 from plainnet.datasets.targets import declared_classes, read_y
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.novelty import warn_of_late_levels
 from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled
 from plainnet.model.embedding import embed
@@ -166,8 +165,8 @@ class Estimator(BaseEstimator, Parameters):
 
         `LinearRegression` becomes the exact fit to all the rows so far, whatever its solver. The others make
         one pass at a constant rate, and keep the optimiser's state. The first call fixes the settings, the
-        classes, the columns' scales, the vocabulary and a network's categories, so give it a large and varied
-        chunk.
+        classes, the columns' scales and the vocabulary, so give it a large and varied chunk. A level or a gap
+        that first comes later is learnt from then on.
 
         Parameters
         ----------
@@ -186,8 +185,6 @@ class Estimator(BaseEstimator, Parameters):
         _require_no_codes(data, None, earlier)
         if data.classes is not None:
             classes = declared_classes(data.y, classes, earlier and earlier.target.classes)
-        if earlier and not earlier.record.linear:
-            warn_of_late_levels(earlier, data.table)
         with self._encoding(keep=True):
             fitted = self._partial_fit(data, classes)
         self.model_, self._state = fitted.model, fitted.state

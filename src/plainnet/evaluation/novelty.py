@@ -4,7 +4,6 @@
 """
 
 import string
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -155,14 +154,3 @@ def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
             "These rows are unlike the training rows, so their predictions may be poor: "
             f"{'; '.join(faults[:5])}{more}."
         )
-
-
-def warn_of_late_levels(model: Ensemble, table: Table) -> None:
-    """`partial_fit` cannot add a level to a network. A few rare ones are to be expected."""
-    for name, new in _new_levels(model, table := scattered(table, _CHECKED_ROWS)):
-        if common := [level for level, count in Counter(new).items() if count >= max(5, 0.02 * table.length)]:
-            warn(
-                f"The model cannot learn {listed(common)} in {name!r}: the first "
-                "chunk fixes the categories, and "
-                "did not have that. Start with a larger or shuffled chunk."
-            )
