@@ -8,6 +8,7 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows
+from plainnet.encoders.bands import BandEncoder
 from plainnet.encoders.growth import GrownPlan
 from plainnet.encoders.plan import Plan, fit_columns
 from plainnet.encoders.pretrained import choose_encoders
@@ -18,8 +19,9 @@ from plainnet.model.layers import Weights
 from plainnet.model.network import Network
 from plainnet.model.record import History, TrainingRecord
 from plainnet.model.target import RegressionTarget, Target
-from plainnet.support.errors import require
+from plainnet.support.errors import require, warn
 from plainnet.support.seeds import draw_seed
+from plainnet.support.wording import listed
 from plainnet.training.advice import advise_on
 from plainnet.training.clusters import with_prototypes
 from plainnet.training.encoding import as_examples, in_units_of
@@ -134,7 +136,20 @@ def _first_group(data: Dataset, task: Task, choices: NetworkChoices) -> _Group:
     spec = cast(NetworkSpec, recipe.first)
     plan = fit_columns(sample_of(data, task, AllRows(1), seed=0), recipe.preparation.encodings)[0]
     plan = plan.without(spec.unread)[0]
+    _warn_of_uncut_columns(plan)
     return _Group(plan, spec.network(plan, task.target), recipe.settings_of(spec), [])
+
+
+def _warn_of_uncut_columns(plan: Plan) -> None:
+    """An additive model's bands are the lines of its card, so they do not change once it has begun."""
+    uncut = [
+        bands.name for encoder in plan.of_type(BandEncoder) for bands in encoder.bands if not len(bands.cuts)
+    ]
+    if uncut:
+        warn(
+            f"An additive model takes its bands from the first chunk, in which {listed(uncut)} hardly varies. "
+            "If it varies later, start with a larger or shuffled chunk."
+        )
 
 
 def _first_recipe(data: Dataset, target: Target, choices: NetworkChoices) -> Recipe:
