@@ -147,8 +147,8 @@ def _warn_of_uncut_columns(plan: Plan) -> None:
     ]
     if uncut:
         warn(
-            f"An additive model takes its bands from the first chunk, in which {listed(uncut)} hardly varies. "
-            "If it varies later, start with a larger or shuffled chunk."
+            f"An additive model takes its bands from the first chunk, in which {listed(uncut)} hardly "
+            "varies. If it varies later, start with a larger or shuffled chunk."
         )
 
 
