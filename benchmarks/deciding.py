@@ -143,7 +143,7 @@ def unfamiliar_tickets(new_model):
             [roc_auc_score(is_new, score) for score in (decided["unfamiliar"], -decided["confidence"])]
         )
     ours, top = means = np.mean(aucs, axis=0)
-    rows = [(name, *(f"{auc:.3f}" for auc in row)) for name, row in (*enumerate(aucs), ("mean", means))]
+    rows = [(name, *(f"{auc:.3f}" for auc in row)) for name, row in (*enumerate(aucs, 1), ("mean", means))]
     print_table(("draw", "AUC of unfamiliar", "of the top probability"), rows)
     print(
         f"A mean of {LEAST_AUC}, and above the top probability's: {verdict(ours >= LEAST_AUC and ours > top)}"

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -256,6 +257,15 @@ def test_a_texts_reasons_are_its_words_and_unknown_words_are_unfamiliar(model):
     assert model.predict_set(TEXTS, 0.8).shape == (60, 3)
 
 
+def test_words_and_cells_are_ranked_together():
+    paid = np.arange(60) % 2
+    tickets = pl.DataFrame({"paid": paid, "message": TEXTS})
+    model = LogisticRegression(C=10, column_types={"message": "text"})
+    model.fit(tickets, (TOPICS == "money") & (paid == 1))
+    reasons = model.decide({"paid": 1, "message": "my refund"}, reasons=2).row(0)[3:]
+    assert set(reasons) == {"paid is 1", "message has “refund”"}
+
+
 @pytest.mark.parametrize("model", [MLPClassifier(**QUICK), LogisticRegression()], ids=["mlp", "linear"])
 def test_images_have_all_but_reasons(model):
     rng, tops = np.random.default_rng(0), np.arange(200) % 2
@@ -316,6 +326,17 @@ def test_a_model_without_the_summaries_says_what_needs_a_new_fit(models, tmp_pat
             assert model.decide(NEW[:3], reasons=1).null_count().row(0)[:3] == (0, 0, 3)
     with pytest.raises(InputError, match="class_weight"):
         Predictor(tmp_path / "older").decide(NEW, costs={})
+
+
+@pytest.mark.parametrize("name", ["policies-MLPClassifier", "policies-BlendClassifier"])
+def test_so_does_an_earlier_releases_file(name):
+    model = Predictor(Path(__file__).parents[1] / "storage" / "saved" / "2" / f"{name}.plainnet")
+    row = {"age": 30, "years": 1.25, "region": "n"}
+    with pytest.raises(InputError, match="needs a new fit"):
+        model.predict_set(row)
+    with pytest.warns(PlainnetWarning, match="needs a new fit"):
+        assert model.decide(row, reasons=1)["prediction"].to_list() == model.predict(row).tolist()
+    assert len(model.embed(row)) == 1
 
 
 def test_the_command_line_and_the_server_give_pythons_answers(models, saved, plainnet):  # noqa: F811

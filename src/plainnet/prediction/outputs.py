@@ -75,7 +75,8 @@ def _check_share(name: str, share: Any, model: Ensemble) -> None:
     require(
         getattr(model.reliability, name),
         f"{option(name)} is met by a summary of held-out rows, and this model has none. It needs a new fit: "
-        f"with this release, not by partial_fit, and with at least {FEWEST_ROWS} rows{held_out}.",
+        f"with this release, not by partial_fit or warm_start, and with at least {FEWEST_ROWS} "
+        f"rows{held_out}.",
     )
 
 
@@ -86,7 +87,7 @@ def _check_costs(costs: Any, model: Ensemble, class_weight: Any) -> None:
     require(
         class_weight is None or model.reliability.class_factors is not None,
         f"{name} needs true probabilities, and this model has no record of how {option('class_weight')} "
-        "moved them. It needs a new fit: with this release, and not by partial_fit.",
+        "moved them. It needs a new fit: with this release, and not by partial_fit or warm_start.",
     )
 
 
