@@ -103,6 +103,22 @@ def later_rows():
     )
 
 
+def later_series():
+    """Each set's last dates, from those before, with the quick effort."""
+    rows = []
+    for name, horizon in (("orange_juice", 8), ("nn5_daily", 56), ("car_parts", 12)):
+        frame = pd.read_csv(SHARED_DATA / "series" / f"{name}.csv.gz", parse_dates=["date"])
+        frame = frame.dropna(subset="value")
+        y, late = frame.pop("value"), frame["date"] >= np.sort(frame["date"].unique())[-horizon]
+        model = MLPRegressor(time_by="date", effort="quick", random_state=0).fit(frame[~late], y[~late])
+        predicted, truth = model.predict(frame[late]), y[late].to_numpy()
+        lower, upper = np.transpose(model.predict_interval(frame[late], coverage=0.8))
+        error, bias = np.abs(predicted - truth).mean(), predicted.sum() / truth.sum() - 1
+        covered = np.mean((lower <= truth) & (truth <= upper))
+        rows.append((name, f"{error:,.4g}", f"{bias:+.0%}", f"{covered:.0%}"))
+    print_table(("set", "mean absolute error", "total", "in the 80% interval"), rows)
+
+
 # Each one's package, its label there, and how it is built.
 MODELS = {
     "CatBoost": ("catboost", "default", table_data.catboost),
@@ -193,6 +209,7 @@ def main():
             )
     if "later" in arguments.only:
         later_rows()
+        later_series()
     if "search" in arguments.only:
         print_comparison(["best", "CatBoost, searched"], SEARCHED_TABLES, [1])
     if "neural" in arguments.only:

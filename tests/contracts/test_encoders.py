@@ -16,6 +16,7 @@ from plainnet.columns.inputs import conform_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.plan import Plan
+from plainnet.encoders.series.earlier import EarlierSeriesEncoder
 from plainnet.export.onnx.check import feeds
 from plainnet.support.errors import InputError, InvariantError
 
@@ -39,6 +40,7 @@ CASES = {
         pl.DataFrame({"shop": ROW % 3, "day": np.datetime64("2020-01-04") + ROW // 3 * 7}),
         {"time_by": "day"},
     ),
+    "no series": (pl.DataFrame({"day": np.datetime64("2020-01-04") + ROW // 3 * 7}), {"time_by": "day"}),
     "images": ((ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8), {}),
     "sparse": (csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0), {}),
 }
@@ -53,7 +55,8 @@ def fitted(name, engine="fused"):
     ).fit(X, Y)
 
 
-@pytest.fixture(params=Encoder.variants())
+# No new fit has the kinds of earlier releases, which the saved models and checkpoints hold instead.
+@pytest.fixture(params=[kind for kind in Encoder.variants() if kind not in EarlierSeriesEncoder.variants()])
 def case(request, in_float32):
     for name, (X, _) in CASES.items():
         plan = fitted(name).model_.leader.plan

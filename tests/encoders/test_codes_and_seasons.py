@@ -12,7 +12,8 @@ from plainnet.datasets.resampling import member_folds
 from plainnet.encoders.base import Encodings
 from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.seasons import SeasonEncoder
-from plainnet.encoders.series import SeriesEncoder
+from plainnet.encoders.series.encoders import SeriesEncoder
+from plainnet.encoders.series.past import HAS_PAST, SHOWN
 from plainnet.training.features import Features, Preparation
 from plainnet.training.targets import fit_target
 from plainnet.training.task import Task
@@ -20,9 +21,14 @@ from plainnet.training.task import Task
 QUICK = {"effort": "quick", "random_state": 0}
 
 
+def encoded(data, folds, series=None):
+    encodings = Encodings("robust", "embedding", level_statistics=True, series=series)
+    preparation = Preparation(encodings, member_features=True)
+    return Features.fit(data, Task(fit_target(data)), folds, preparation, 0).read(0).examples.rows
+
+
 def encoded_numbers(data, folds):
-    preparation = Preparation(Encodings("robust", "embedding", level_statistics=True), member_features=True)
-    return Features.fit(data, Task(fit_target(data)), folds, preparation, 0).read(0).examples.rows.numbers
+    return encoded(data, folds).numbers
 
 
 def coded(model):
@@ -105,9 +111,11 @@ def test_later_rows_are_predicted_better_than_by_the_year_before(dates, period, 
 def test_a_training_rows_series_features_come_from_earlier_rows_alone():
     X, y = sales(np.datetime64("2020-01-03") + 7 * np.arange(80), 52)
 
-    def features(y):
-        return encoded_numbers(read_dataset(X, y, False, time_by="day"), AllRows(1))[:, -4:]
+    def forecasts(y):
+        """Before the methods are blended, by a few shares that all the rows set."""
+        rows = encoded(read_dataset(X, y, False, time_by="day"), AllRows(1), ("shop", "item"))
+        return rows.offset + np.sinh(rows.numbers[:, HAS_PAST - len(SHOWN) : HAS_PAST]) * rows.spread
 
-    changed = np.append(y[:2400], y[2400:][::-1])  # the same mean and deviation
-    np.testing.assert_allclose(features(changed)[:2440], features(y)[:2440], atol=1e-5)
-    assert np.abs(features(changed) - features(y))[2440:].max() > 0.1
+    changed = np.append(y[:2400], y[2400:] * 1.2)
+    np.testing.assert_allclose(forecasts(changed)[2080:2440], forecasts(y)[2080:2440], rtol=1e-4)
+    assert np.abs(forecasts(changed) / forecasts(y) - 1)[2440:].max() > 0.1

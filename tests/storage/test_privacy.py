@@ -16,14 +16,20 @@ from starlette.testclient import TestClient
 import plainnet
 from plainnet.columns.categories import count_levels
 from plainnet.columns.inputs import conform_table
+from plainnet.datasets.arguments import read_dataset
+from plainnet.datasets.folds import AllRows
+from plainnet.encoders.base import Encodings
 from plainnet.encoders.categories import fit_levels, with_rare_hashed
 from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.murmur import murmur
-from plainnet.encoders.series import SeriesEncoder
+from plainnet.encoders.series.table import SeriesTable
 from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.encoders.text import fit_text
 from plainnet.export.onnx.text import terms_of
+from plainnet.model.target import RegressionTarget
 from plainnet.serve import create_app
+from plainnet.training.features import Features, Preparation
+from plainnet.training.task import Task
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainnet.support.errors.PlainnetWarning")
 
@@ -230,10 +236,21 @@ def test_a_series_keeps_only_rough_targets():
     days = [datetime.date(2022, 1, 3) + datetime.timedelta(weeks=week) for week in range(60)]
     X = pl.DataFrame({"shop": np.repeat(["a", "b", "c"], 60), "day": days * 3})
     y = np.random.default_rng(0).normal(100, 10, len(X))
-    model = plainnet.MLPRegressor(time_by="day", **SMALL).fit(X, y)._model
-    year_before = model.leader.plan.of_type(SeriesEncoder)[0].values[..., 1].ravel()
-    distances = np.abs(year_before[:, None] - (y - y.mean()) / y.std()).min(axis=0)
-    assert np.median(distances) > 0.01 and distances.max() < 0.3
+    y *= np.repeat([1, 3, 9], 60)
+    # A shop with one row, whose stored level would be that row's target.
+    X = pl.concat([X, pl.DataFrame({"shop": "d", "day": days[40]})])
+
+    def baselines(lone_target):
+        """The stored baselines and spreads."""
+        data = read_dataset(X, np.append(y, lone_target), False, time_by="day")
+        task = Task(RegressionTarget(center=np.zeros(1), scale=np.full(1, 300.0)))
+        encodings = Encodings("robust", "embedding", level_statistics=True, series=("shop",))
+        plan = Features.fit(data, task, AllRows(1), Preparation(encodings), 0).plan
+        return np.concatenate([table.values for table in plan.of_type(SeriesTable)][1:], axis=-1)
+
+    # Targets that differ a little give the very same tables, so no arithmetic on those tells them apart.
+    np.testing.assert_array_equal(baselines(123.4), baselines(123.6))
+    assert (baselines(123.4) != baselines(150.0)).any()
 
 
 def test_no_array_holds_a_number_or_a_code_of_one_row(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,7 @@ NumericEncoding = Literal["piecewise", "robust", "zscore", "raw"]
 # Under "dummy_as_intercept" there is none, so the first category keeps every level.
 CategoricalEncoding = Literal["embedding", "onehot", "dummy", "dummy_as_intercept"]
 PixelEncoding = Literal["unit", "standard_sqrt"]
+Learnt = TypeVar("Learnt")
 
 MAX_TERMS = 100_000
 FEWEST_ROWS_TO_NAME = 3  # a level, term or code that fewer training rows hold is stored only as a short hash
@@ -48,6 +49,7 @@ class Encodings:
     ordinal: tuple[str, ...] = ()  # numbers that are never also read as codes
     pretrained: tuple[tuple[str, str], ...] = ()  # columns, and the models that give them features
     unaccented: bool = False  # a term with accents also counts as the same term without them
+    series: tuple[str, ...] | None = None  # the columns that name the series, if their past is followed
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,21 @@ class Sample:
     seed: int = 0
     times: np.ndarray | None = None  # as in `Dataset`
     time_column: str = ""
-    additive: bool = False  # the model's outputs are the targets themselves, so an offset can be added
+    link: str = ""  # the objective's, which says whether and how a baseline can be added to the outputs
+    zeros: np.ndarray | float = 0.0  # (outputs,): what `targets` has for a number that is 0
     exposure: str = ""  # the column that multiplies the prediction, and is no feature
     private: bool = True  # rare values are hashed and targets blurred. Only the oldest checkpoints do without
     # Only for a derived encoder: the rows' codes and targets, and the name and levels of each column of
     # codes.
     outcomes: OutcomeSource | None = None
     code_columns: Sequence[tuple[str, int]] = ()
+    _learnt: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def once(self, name: str, learn: Callable[[], Learnt]) -> Learnt:
+        """What `learn` gives, for something costly that several encoders need of this sample."""
+        if name not in self._learnt:
+            self._learnt[name] = learn()
+        return self._learnt[name]  # type: ignore[no-any-return]
 
 
 class Feature(NamedTuple):

@@ -14,6 +14,7 @@ from plainnet.encoders.outcomes import Outcomes
 STEP = 0.25  # of a deviation: a target is rounded to a multiple of it
 _SWAPPED = 0.03  # of the rows, where rounding hides nothing
 _FIRST_PERIODS = 26
+_STEADY_AMOUNTS = 0.125  # the deviation of its logs that is assumed of a series that has not varied
 
 
 class Blur:
@@ -69,6 +70,32 @@ def blurred_periods(sums: np.ndarray) -> np.ndarray:
     # Powers of two, since the step shows in the result, and two periods' exact deviation is half their gap.
     steps = STEP * 2 ** np.round(np.log2(np.where(deviations > 1e-9, deviations, 1)))
     return np.concatenate([np.round(means / steps) * steps * weights, weights], axis=-1)
+
+
+def blurred_means(means: np.ndarray, targets: np.ndarray, amounts: bool) -> np.ndarray:
+    """One target's (periods, series) means, with NaN for a gap, rounded as in `blurred_periods`.
+
+    `targets` is a sample of the rows' own. Amounts are rounded on a log scale, so that the step follows a
+    series as it grows or shrinks. Where the targets are too far apart for that to hide them, as counts and
+    classes are, a few periods take the value of the one before.
+    """
+    if amounts:
+        is_rounded = means > 0
+        scaled = np.log(np.where(is_rounded, means, 1)) / _STEADY_AMOUNTS
+    else:
+        is_rounded = ~np.isnan(means)
+        center, deviation = targets.mean(), targets.std() or 1.0
+        scaled = np.where(is_rounded, means - center, 0) / deviation
+    rounded = blurred_periods(np.stack([scaled, is_rounded], axis=-1))[..., 0]
+    rounded = np.exp(rounded * _STEADY_AMOUNTS) if amounts else rounded * deviation + center
+    blurred = np.where(is_rounded, rounded, np.maximum(means, 0))
+
+    smallest_gap = np.diff(np.unique(targets)).min(initial=np.inf)
+    is_plain = np.nan_to_num(np.abs(blurred - means)).max(axis=0) < smallest_gap / 2  # (series,)
+    secret = int(hash_column(targets).sum())  # nobody without the targets can repeat the draws
+    is_swapped = (np.random.default_rng(secret).random(means.shape) < _SWAPPED) & is_plain
+    before = np.concatenate([blurred[:1], blurred[:-1]])
+    return np.where(is_swapped & ~np.isnan(before + blurred), before, blurred)
 
 
 def rounded_quantiles(values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import scipy
 from plainnet.support.errors import ensure
 
 PARTS = ("numbers", "codes", "pixels", "sparse")  # those that a network may read
-ALL_PARTS = (*PARTS, "exposure", "offset")
+ALL_PARTS = (*PARTS, "exposure", "offset", "spread", "season")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Rows:
     )
     exposure: np.ndarray | None = None  # (length, 1) float64: what the prediction is multiplied by
     offset: np.ndarray | None = None  # (length, targets) float32: what is added to a network's outputs
+    spread: np.ndarray | None = None  # (length, targets) float32: the usual error of that offset alone
+    season: np.ndarray | None = None  # (length, 1) int32: the season in which those two are looked up
 
     @property
     def parts(self) -> dict[str, Any]:

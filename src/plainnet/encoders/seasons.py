@@ -5,7 +5,7 @@ A series is the rows that share the few columns, such as shop and product, that 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -80,7 +80,7 @@ class SeasonEncoder(Encoder):
         )
 
     @classmethod
-    def of(cls, sample: Sample) -> "SeasonEncoder | None":
+    def of(cls, sample: Sample) -> Self | None:
         """None unless the rows are in the order of dates that span over a year."""
         if sample.times is None or sample.time_column not in sample.table.schema.names("date"):
             return None
@@ -111,5 +111,9 @@ class SeasonEncoder(Encoder):
     def features(self) -> list[Feature]:
         return [Feature(self.columns[0], f"{self.columns[0]} (season)")]
 
+    @property
+    def unit(self) -> str:
+        return "week" if self.days == 7 else "month"
+
     def describe(self, column: str) -> str:
-        return f"its {'week' if self.days == 7 else 'month'} of the year, as a category"
+        return f"its {self.unit} of the year, as a category"

@@ -13,6 +13,7 @@ from plainnet.encoders.rows import PARTS
 from plainnet.engines.torch.batches import tensor
 from plainnet.engines.torch.layers import TorchNetwork
 from plainnet.engines.torch.losses import predict
+from plainnet.model.baselines import counts_in_spreads
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.errors import require
 from plainnet.training.networks.spec import NetworkSpec
@@ -57,20 +58,27 @@ class Model(nn.Module):
         return tensors
 
     def forward(self, *parts: Tensor | None, **named_parts: Tensor | None) -> Tensor:
-        """Takes `numbers`, `codes`, `pixels` and `sparse`, and any `exposure` or `offset` by name."""
+        """Takes `numbers`, `codes`, `pixels` and `sparse`, and any other part of `encode` by name."""
         target, given = self._target, dict(zip(PARTS, parts, strict=False)) | named_parts
         pairs = zip(self.members, self._member_plans, strict=True)
-        z = torch.stack([member(*(given.get(_name(part, plan)) for part in PARTS)) for member, plan in pairs])
-        offsets = (given.get(_name("offset", plan)) for plan in self._member_plans)
-        z = torch.stack(
-            [own if offset is None else own + offset for own, offset in zip(z, offsets, strict=True)]
-        )
+        z = torch.stack([self._last_layer(member, plan, given) for member, plan in pairs])
         z = torch.cat([-z, z], -1) if target.is_binary else z[..., : target.outputs]
-        values = (predict(target.objective, z) * self.shares[:, None, None]).sum(0) * self.scale + self.center
+        values = predict(target.objective, z) * self.scale + self.center
+        if target.floor is not None:
+            values = torch.maximum(values, values.new_tensor(target.floor))
+        values = (values * self.shares[:, None, None]).sum(0)
         if target.exposure:
             require(given.get("exposure") is not None, "This model needs `exposure`, as `encode` gives it.")
             values = values * cast(Tensor, given["exposure"])
         return values[:, 0] if target.is_regression and target.is_vector else values
+
+    def _last_layer(self, member: nn.Module, plan: int, given: dict[str, Tensor | None]) -> Tensor:
+        """As `from_baseline`."""
+        z = member(*(given.get(_name(part, plan)) for part in PARTS))
+        offset, spread = given.get(_name("offset", plan)), given.get(_name("spread", plan))
+        if spread is not None and counts_in_spreads(self._target.objective):
+            z = z * spread
+        return cast(Tensor, z if offset is None else z + offset)
 
 
 def _name(part: str, plan: int) -> str:

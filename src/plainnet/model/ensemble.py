@@ -11,6 +11,7 @@ from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import PARTS, Rows
+from plainnet.model.baselines import Baseline, from_baseline
 from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network, perceptron
@@ -190,7 +191,8 @@ class Ensemble:
         self.check_coverage(coverage)
         predicted = self._mean(encoded := self.encode(table), forward)
         if self.intervals:
-            return self.intervals.around(predicted, coverage)
+            baseline = Baseline.of_rows(self.target, encoded[self.leader.plan])
+            return self.intervals.around(predicted, coverage, baseline)
         member, normal = self.mean_error_member, cast(NormalIntervals, self.normal_intervals)
         return normal.around(
             predicted, member.network.forward(member.weights, encoded[member.plan]), coverage
@@ -231,8 +233,8 @@ class Ensemble:
     def _mean_of_block(self, encoded: Mapping[Plan, Rows], forward: Forward) -> np.ndarray:
         parts = []
         for group in self.groups:
-            own = forward(group, rows := encoded[group.plan])
-            parts.append(own if rows.offset is None else own + rows.offset)
+            rows = encoded[group.plan]
+            parts.append(from_baseline(forward(group, rows), rows, self.target.objective))
         outputs = np.concatenate(parts)  # decoded together, since one row's time is all in NumPy's calls
         require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
         total = (self.target.decode(outputs) * self._shares).sum(axis=0)

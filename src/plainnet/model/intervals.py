@@ -7,9 +7,10 @@ import numpy as np
 import scipy
 
 from plainnet.encoders.numbers import in_proportion
+from plainnet.model.baselines import Baseline
 from plainnet.support.errors import ensure
 
-_FEWEST_ROWS = 20
+FEWEST_ROWS = 20
 _ROWS_A_BAND, _MOST_BANDS = 300, 12
 _SCORES = 2001
 _SCORE_STEP = 1 / 32  # of the usual error
@@ -20,13 +21,14 @@ class Intervals:
     """Normalised conformal intervals: a held-out error is scored in units of the spread expected for its row.
 
     The spread is read off the gap between the outer quantiles if the model has them, and otherwise off the
-    prediction itself, since errors so often grow with it.
+    prediction itself, since errors so often grow with it. Where the rows have a `Baseline`, all of this is
+    relative to it, so each series gets intervals of its own size.
     """
 
     guides: np.ndarray  # (bands,) increasing
     spreads: np.ndarray  # (bands,) the mean absolute error at each guide
     scores: np.ndarray  # increasing: evenly spaced quantiles of (target - prediction) / spread
-    lowest: float | None = None  # that the loss allows
+    lowest: float | None = None  # that the loss or the target's floor allows
     whole: bool = False  # the targets are counts, so the bounds are widened to whole numbers
 
     def __post_init__(self) -> None:
@@ -37,6 +39,12 @@ class Intervals:
             and self.scores.size,
             "The intervals' calibration is inconsistent.",
         )
+
+    @classmethod
+    def of_normal_errors(cls) -> "Intervals":
+        """For errors that are normal, and whose mean size is the spread of the row's `Baseline`."""
+        scores = scipy.special.ndtri(np.arange(1, _SCORES + 1) / (_SCORES + 1)) * np.sqrt(np.pi / 2)
+        return cls(np.zeros(1), np.ones(1), scores)
 
     @cached_property
     def bands(self) -> tuple[np.ndarray, np.ndarray]:
@@ -50,10 +58,15 @@ class Intervals:
         chances = np.arange(1, len(self.scores) + 1) / (len(self.scores) + 1)
         return np.interp([(1 - coverage) / 2, (1 + coverage) / 2], chances, self.scores)
 
-    def around(self, predictions: np.ndarray, coverage: float) -> np.ndarray:
+    def around(
+        self, predictions: np.ndarray, coverage: float, baseline: Baseline | None = None
+    ) -> np.ndarray:
         """(rows, 2), from (rows, 1 + quantiles) predictions."""
-        spreads = np.interp(_guide(predictions), *self.bands)
-        bounds = predictions[:, :1] + spreads[:, None] * self.multiples(coverage)
+        guide = _guide(baseline.relative(predictions) if baseline else predictions)
+        spreads = np.interp(guide, *self.bands)[:, None]
+        if baseline:  # held-out rows had a past, and say nothing of how wrong a new series may be
+            spreads = np.where(baseline.is_new, 1, spreads) * baseline.spreads
+        bounds = predictions[:, :1] + spreads * self.multiples(coverage)
         if self.whole:
             bounds = np.column_stack([np.floor(bounds[:, 0]), np.ceil(bounds[:, 1])])
         return bounds if self.lowest is None else np.maximum(bounds, self.lowest)
@@ -94,11 +107,18 @@ def _rounded_outwards(scores: np.ndarray) -> np.ndarray:
 
 
 def fit_intervals(
-    predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray, lowest: float | None = None
+    predictions: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    lowest: float | None = None,
+    baseline: Baseline | None = None,
 ) -> Intervals | None:
     """From held-out (rows, 1 + quantiles) predictions, and (rows,) targets and positive weights."""
-    if len(targets) < _FEWEST_ROWS:
+    if len(targets) < FEWEST_ROWS:
         return None
+    whole = lowest is not None and np.allclose(targets, targets.round(), rtol=1e-6, atol=0)
+    if baseline:
+        predictions, targets = baseline.relative(predictions), baseline.relative(targets[:, None])[:, 0]
     if np.ptp(weights):
         order = np.argsort(targets - predictions[:, 0])
         rows = order[in_proportion(weights[order], len(weights))]
@@ -113,5 +133,4 @@ def fit_intervals(
         places = np.arange(1, _SCORES + 1) / (_SCORES + 1) * (len(scores) - 1)
         scores = np.interp(places, np.arange(len(scores)), scores)
     scores = _rounded_outwards(scores)
-    whole = lowest is not None and np.allclose(targets, targets.round(), rtol=1e-6, atol=0)
     return Intervals(guides, spreads, scores, lowest, bool(whole))

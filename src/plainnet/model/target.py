@@ -43,6 +43,7 @@ class Target(Variant):
     labels: tuple[Label, ...] = ()  # in order; for several labels a row, their columns
     center: np.ndarray | None = None  # (width,) float64: the network learns (y − center) / scale
     scale: np.ndarray | None = None
+    floor: np.ndarray | None = None  # (width,) float64: the least that is predicted, which may be -inf
     is_vector: bool = False  # y was 1-D, so predictions are
     exposure: str = ""  # the column that multiplies the prediction
     tags: Tags | None = None  # if the labels came as a list of tags for each row
@@ -111,7 +112,9 @@ class Target(Variant):
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         """A last layer (..., outputs) in the user's units, or as a probability for each class or label."""
         values = self.objective.predict(outputs.astype(np.float64, copy=False))
-        return values if self.center is None else values * self.scale + self.center
+        if self.center is not None:
+            values = values * self.scale + self.center
+        return values if self.floor is None else np.maximum(values, self.floor)
 
     def point_predictions(self, predicted: np.ndarray) -> np.ndarray:
         """What `predict` returns, shaped and typed as y was."""
@@ -144,6 +147,7 @@ class RegressionTarget(Target):
     scale: np.ndarray | None = None
     exposure: str = ""
     error: Literal["rmse", "mae", "deviance"] = "rmse"  # the objective's own, if the user chose it
+    floor: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         scaling = [part.shape for part in (self.center, self.scale) if part is not None]
@@ -152,7 +156,8 @@ class RegressionTarget(Target):
             and (self.width == 1 or not self.is_vector)
             and len(self.names) in (0, self.width)
             and self.error in ("rmse", self.objective.error)
-            and scaling in ([], [(self.width,)] * 2),
+            and scaling in ([], [(self.width,)] * 2)
+            and (self.floor is None or self.floor.shape == (self.width,)),
             "The target's description is inconsistent.",
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 from scipy.optimize import minimize
@@ -12,6 +13,7 @@ from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.objectives import Quantiles
 from plainnet.model.record import CandidateRecord
 from plainnet.model.target import SMALLEST_PROBABILITY, Target
+from plainnet.training.baselines import fit_trust, trusted_plan, trusted_rows
 from plainnet.training.calibration import confidence_for, fit_confidence
 from plainnet.training.candidate import Run
 from plainnet.training.held_out import HeldOut
@@ -22,6 +24,7 @@ PRIOR_STRENGTH = 9.0  # in log likelihood, shared by the candidates: how hard th
 LEAST_WEIGHT = 0.05  # a candidate with less would only slow prediction
 
 _MOST_ROWS = 30_000
+_CLEARLY_BETTER = 0.95  # a control's error must be under this share of the others'
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Combiner:
     weights: np.ndarray
     confidences: tuple[float, ...]  # the factor on its logits: 1 / temperature
     held_out: tuple[HeldOut, ...]  # its outputs times that, for the rows that every run held out
+    trust: float = 1.0  # the one factor on all the runs' corrections to their baselines, if they have any
 
     @classmethod
     def fit(cls, target: Target, recipe: Recipe, runs: Runs) -> "Combiner":
@@ -43,17 +47,20 @@ class Combiner:
                 confidence = fit_confidence(target.objective, rows.outputs, rows.targets, rows.weights)[0]
             confidences.append(confidence)
             held_out.append(replace(rows, outputs=rows.outputs * confidence))
-        if len(held_out) == 1:
-            weights = np.ones(1)
-        elif recipe.keeps_best_only:
-            weights = np.eye(len(held_out))[np.argmin([_error(target, rows) or 0.0 for rows in held_out])]
-        else:
-            weights = weigh(target, held_out)
-        return cls(weights, tuple(confidences), tuple(held_out))
+        is_control = np.array([recipe.is_control(run.candidate) for run in runs.finished])
+        weights = _weights(target, held_out, ~is_control, recipe.keeps_best_only)
+        outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
+        trust = fit_trust(target, replace(held_out[weights.argmax()], outputs=outputs))
+        held_out = [trusted_rows(rows, trust) for rows in held_out]
+        if is_control.any():
+            control = _weights(target, held_out, is_control, recipe.keeps_best_only)
+            if is_control.all() or _is_clearly_better(target, held_out, control, weights):
+                weights = control
+        return cls(weights, tuple(confidences), tuple(held_out), trust)
 
     def predicted(self, target: Target) -> np.ndarray:
         """The combined model's predictions for the held-out rows."""
-        return np.tensordot(self.weights, [rows.predicted(target) for rows in self.held_out], 1)
+        return _combined(target, self.held_out, self.weights)
 
     def model(self, target: Target, recipe: Recipe, runs: Runs) -> Ensemble:
         """The weighted members of the runs, with a record of every candidate."""
@@ -63,12 +70,14 @@ class Combiner:
             weight = float(self.weights[number])
             members += self._tempered_members(number, run, recipe) if weight else []
             settings = recipe.settings_of(run.candidate) | quantiles | {"members": len(run.members)}
-            error = _error(target, self.held_out[number])
+            error = _error(target, self.held_out[number], self.held_out[number].predicted(target))
             records.append(CandidateRecord(run.candidate.name, error, weight, run.seconds, settings))
         records += [
             CandidateRecord(candidate.name, None, 0.0, 0.0, recipe.settings_of(candidate))
             for candidate in runs.diverged
         ]
+        plans = {plan: trusted_plan(plan, self.trust) for plan in {member.plan for member in members}}
+        members = [replace(member, plan=plans[member.plan]) for member in members]
         # The model's history is that of the main run with the most weight.
         main = [number for number, run in enumerate(runs.finished) if not run.candidate.auxiliary]
         shown = max(main, key=lambda number: self.weights[number])
@@ -83,6 +92,44 @@ class Combiner:
             replace(member, weights=member.network.scaled(member.weights, factor), share=share)
             for member in run.members
         ]
+
+
+def _weights(target: Target, held_out: Sequence[HeldOut], among: np.ndarray, best_only: bool) -> np.ndarray:
+    """A weight for each run, which is 0 unless `among` marks it."""
+    weights, chosen = among.astype(np.float64), list(compress(held_out, among))
+    if len(chosen) > 1 and best_only:
+        errors = [_error(target, rows, rows.predicted(target)) or 0.0 for rows in chosen]
+        weights[among] = np.eye(len(chosen))[np.argmin(errors)]
+    elif len(chosen) > 1:
+        weights[among] = weigh(target, chosen)
+    return weights
+
+
+def _is_clearly_better(
+    target: Target, held_out: Sequence[HeldOut], control: np.ndarray, tried: np.ndarray
+) -> bool:
+    """Whether the runs do better under the weights `control` than under the weights `tried`.
+
+    A small series adds little to the overall error, however wrong it is. So where the rows have baselines,
+    the control must also be better with each error counted in its row's spreads.
+    """
+    rows = held_out[tried.argmax()]
+    predictions = [_combined(target, held_out, weights) for weights in (control, tried)]
+    control_error, tried_error = (_error(target, rows, predicted) or 0.0 for predicted in predictions)
+    if control_error >= _CLEARLY_BETTER * tried_error:
+        return False
+    if not (baseline := rows.baseline(target)):
+        return True
+    truth, weights = rows.answers(target)
+    control_squares, tried_squares = (
+        np.nansum(weights[:, None] * np.square((predicted[:, : target.width] - truth) / baseline.spreads))
+        for predicted in predictions
+    )
+    return bool(control_squares < tried_squares)
+
+
+def _combined(target: Target, held_out: Sequence[HeldOut], weights: np.ndarray) -> np.ndarray:
+    return np.tensordot(weights, [rows.predicted(target) for rows in held_out], 1)
 
 
 def weigh(target: Target, held_out: Sequence[HeldOut], prior: float = PRIOR_STRENGTH) -> np.ndarray:
@@ -116,11 +163,11 @@ def _mean_log_loss(target: Target, held_out: Sequence[HeldOut]) -> Callable[[np.
     return lambda shares: -np.average(np.log(chances @ shares).sum(axis=1), weights=weights)
 
 
-def _error(target: Target, held_out: HeldOut) -> float | None:
-    """The target's `error` on these rows, if there are any."""
+def _error(target: Target, held_out: HeldOut, predicted: np.ndarray) -> float | None:
+    """The target's `error` of predictions for these rows, if there are any."""
     if not len(held_out.row_ids):
         return None
     (truth, weights), width = held_out.answers(target), len(target.labels) or target.width
     with np.errstate(over="ignore"):
-        losses = target.row_losses(truth, held_out.predicted(target)[:, :width])
+        losses = target.row_losses(truth, predicted[:, :width])
     return float(target.error_from(np.average(losses, weights=weights)))

@@ -3,14 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+import numpy as np
+
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.intervals import Intervals, fit_intervals
+from plainnet.model.intervals import FEWEST_ROWS, Intervals, fit_intervals
 from plainnet.model.record import PredictionSummary
+from plainnet.model.target import Target
 from plainnet.parameters.checks import Goal
 from plainnet.training.advice import tell_of_positive_class
 from plainnet.training.combiner import Combiner
+from plainnet.training.held_out import HeldOut
 from plainnet.training.task import Task
 from plainnet.training.thresholds import meeting_goal
+
+_DORMANT = 0.25  # of its row's spread: a prediction under this is as good as 0
 
 
 @dataclass(frozen=True)
@@ -23,14 +29,14 @@ class Decisions:
     def fit(cls, task: Task, combiner: Combiner, goal: Goal | None) -> "Decisions":
         target, predicted = task.target, combiner.predicted(task.target)
         tell_of_positive_class(target)
-        truth, weights = combiner.held_out[0].answers(target, task.class_weights)
         point_predictions = predicted[:, : len(target.labels) or target.width]
         summary = PredictionSummary.of(point_predictions) if len(predicted) else None
         if goal:
+            truth, weights = combiner.held_out[0].answers(target, task.class_weights)
             return cls(meeting_goal(target, goal, truth, predicted, weights).thresholds, predictions=summary)
         if target.is_regression and target.width == 1:
-            lowest = target.objective.lowest if target.error == "deviance" else None
-            return cls(intervals=fit_intervals(predicted, truth[:, 0], weights, lowest), predictions=summary)
+            chosen = combiner.held_out[combiner.weights.argmax()]
+            return cls(intervals=_intervals(target, chosen, predicted), predictions=summary)
         return cls(predictions=summary)
 
     def applied_to(self, model: Ensemble) -> Ensemble:
@@ -39,3 +45,18 @@ class Decisions:
         )
         record = replace(model.record, predictions=self.predictions)
         return replace(model, target=target, intervals=self.intervals, record=record)
+
+
+def _intervals(target: Target, held_out: HeldOut, predicted: np.ndarray) -> Intervals | None:
+    """From the model's predictions for these rows."""
+    baseline, has_floor = held_out.baseline(target), target.floor is not None
+    if baseline and has_floor and len(predicted) >= FEWEST_ROWS:
+        # Out of season, a series is 0 with no error at all, which says nothing of its errors in season.
+        in_season = predicted[:, 0] > _DORMANT * baseline.spreads[:, 0]
+        held_out, predicted = held_out.take(in_season), predicted[in_season]
+        if len(predicted) < FEWEST_ROWS:
+            return replace(Intervals.of_normal_errors(), lowest=0.0)
+    truth, weights = held_out.answers(target)
+    lowest = target.objective.lowest if target.error == "deviance" else None
+    intervals = fit_intervals(predicted, truth[:, 0], weights, lowest, held_out.baseline(target))
+    return replace(intervals, lowest=0.0) if intervals and has_floor else intervals

@@ -26,7 +26,11 @@ def as_examples(plan: Plan, task: Task, data: Dataset, rows: Rows | None = None)
         emphasis = encoder.emphasis(rows.parts["numbers"][:, columns])
         if emphasis is not None:
             weights = emphasis if weights is None else emphasis * weights
-    return Examples(rows, targets if rows.offset is None else targets - rows.offset, weights, target.scale)
+    if rows.spread is not None:  # an outlier's is infinite: no candidate learns from it, or is judged on it
+        is_usual = np.isfinite(rows.spread).all(axis=1)
+        rows = replace(rows, spread=np.where(is_usual[:, None], rows.spread, 1))
+        weights = is_usual * (1.0 if weights is None else weights)
+    return Examples(rows, targets, weights, target.scale)
 
 
 def mean_weight(examples: Examples) -> float:
@@ -97,7 +101,7 @@ def with_unaccented_copies(shard: Shard, plan: Plan, data: Dataset) -> Shard:
     made_up = np.arange(len(both.positions)) >= length
     weights = np.ones(len(made_up), np.float32) if both.examples.weights is None else both.examples.weights
     weights[made_up] *= _COPY_WEIGHT
-    rows = rows.followed_by(replace(copies, offset=originals.offset))
+    rows = rows.followed_by(replace(copies, offset=originals.offset, spread=originals.spread))
     return replace(both, examples=replace(both.examples, rows=rows, weights=weights), made_up=made_up)
 
 

@@ -14,7 +14,9 @@ from plainnet.encoders.outcomes import TrainingFeatures
 from plainnet.encoders.plan import Plan, fit_columns, with_derived
 from plainnet.encoders.rows import Examples, Rows
 from plainnet.encoders.text import TextEncoder
+from plainnet.model.objectives import Objective
 from plainnet.model.target import Target
+from plainnet.training.baselines import relative_examples
 from plainnet.training.encoding import (
     ShardEncoder,
     as_examples,
@@ -51,6 +53,16 @@ class Layout:
     plan: Plan
     shards: int
 
+    def plan_without(self, kinds: tuple[str, ...]) -> Plan:
+        """The same object for the same kinds, so that a model stores and runs it once for all its members."""
+        if kinds not in self._plans:
+            self._plans[kinds] = self.plan.without(kinds)[0]
+        return self._plans[kinds]
+
+    @cached_property
+    def _plans(self) -> dict[tuple[str, ...], Plan]:
+        return {(): self.plan}
+
 
 @dataclass(frozen=True)
 class Features:
@@ -60,6 +72,7 @@ class Features:
     shards: Sequence[Shard] | Spool
     folds: Folds
     rows: int
+    objective: Objective
     validation: Examples | None = None  # the user's own rows, which judge the members that hold none out
     texts_with_term: np.ndarray | None = None  # (sparse columns,), if held-out texts are to be judged as new
     unread: tuple[str, ...] = ()  # the kinds of encoder whose features are left out
@@ -110,13 +123,15 @@ class Features:
             given = as_examples(plan, task, validation)
             given = in_units_of(mean_weight(given), given)
         as_new = preparation.texts_as_new and plan.of_type(TextEncoder) and plan.inputs.sparse
-        return cls(layout, shards, folds, data.rows, given, _count_texts(shards, plan) if as_new else None)
+        texts_with_term = _count_texts(shards, plan) if as_new else None
+        return cls(layout, shards, folds, data.rows, task.target.objective, given, texts_with_term)
 
     @classmethod
-    def of_examples(cls, plan: Plan, examples: Examples, members: int = 1) -> "Features":
+    def of_examples(cls, plan: Plan, task: Task, examples: Examples, members: int = 1) -> "Features":
         """Rows that are encoded already, on all of which every member trains."""
         length = examples.rows.length
-        return cls(Layout(plan, 1), [Shard(examples, np.zeros(length))], AllRows(members), length)
+        shards = [Shard(examples, np.zeros(length))]
+        return cls(Layout(plan, 1), shards, AllRows(members), length, task.target.objective)
 
     def without(self, kinds: Sequence[str]) -> "Features":
         """The same rows, less the features from these kinds of encoder."""
@@ -132,7 +147,7 @@ class Features:
 
     @cached_property
     def plan(self) -> Plan:
-        return self.layout.plan.without(self.unread)[0] if self.unread else self.layout.plan
+        return self.layout.plan_without(self.unread)
 
     @property
     def members(self) -> int:
@@ -176,12 +191,24 @@ class Features:
             shard = replace(shard, validation=as_new)
         if self.member is not None:
             shard = replace(shard, folds=[shard.folds[self.member]])
-        if not self.unread:
-            return shard
+        return self._relative(self._narrowed(shard) if self.unread else shard)
+
+    def _narrowed(self, shard: FoldedShard) -> FoldedShard:
         narrowed = self.layout.plan.without(self.unread)[1]
         examples = replace(shard.examples, rows=narrowed(shard.examples.rows))
         validation = shard.validation and replace(shard.validation, rows=narrowed(shard.validation.rows))
         return replace(shard, examples=examples, validation=validation)
+
+    def _relative(self, shard: FoldedShard) -> FoldedShard:
+        """With its examples relative to their baselines, if the plan has any."""
+        if shard.examples.rows.offset is None:
+            return shard
+        return replace(
+            shard,
+            examples=relative_examples(shard.examples, self.objective),
+            validation=shard.validation and relative_examples(shard.validation, self.objective),
+            absolute=(shard.validation_examples, self.objective),
+        )
 
     def _with_folds(self, shard: Shard) -> FoldedShard:
         if shard.member_numbers is not None and not isinstance(self.folds, AllRows):
@@ -206,7 +233,8 @@ def sample_of(data: Dataset, task: Task, folds: Folds, seed: int) -> Sample:
         seed,
         data.times,
         data.keys.by.name if data.keys else "",
-        target.objective.link == "identity",
+        target.objective.link,
+        0.0 if target.center is None else -target.center / target.scale,
         target.exposure,
     )
 

@@ -35,6 +35,7 @@ from plainnet.datasets.units import Units
 from plainnet.encoders.base import Encodings
 from plainnet.encoders.plan import Plan, fit_columns, with_derived
 from plainnet.encoders.rows import Examples
+from plainnet.encoders.series.earlier import earlier_encoders
 from plainnet.io.frames import simplified
 from plainnet.model.container import StoredDocument
 from plainnet.model.record import with_tuples
@@ -229,7 +230,7 @@ class Begun:
 
     def _task(self, data: Dataset, choices: NetworkChoices, validation: Dataset | None) -> Task:
         if self._revision > 1 and not data.stream:
-            return choices.task(data, validation)
+            return choices.task(_without_times(data), validation)
         target = fit_target(replace(data, stream=None), choices.recipe_name == "auto", choices.target)
         if self._revision > 1 and target.center is not None and choices.target.loss is None:
             target = scaled_by_weights(target, data)
@@ -252,7 +253,9 @@ class Begun:
             unaccented_copies=in_memory and settings.get("unaccented_copies", False),
             texts_as_new=only_judges,
         )
-        recipe = self._with_the_rest(begun, choices.recipe(data, task, validation), choices, data)
+        recipe = self._with_the_rest(
+            begun, choices.recipe(_without_times(data), task, validation), choices, data
+        )
         return replace(
             recipe,
             preparation=preparation,
@@ -312,10 +315,16 @@ class Begun:
                 replace(sample, weights=None), replace(encodings, level_statistics=False)
             )
         outcomes = TrainingOutcomes(data, task, folds, plan, rows.codes, self._seed)
-        plan = with_derived(
-            plan, replace(sample, outcomes=outcomes, code_columns=plan.code_columns), encodings
-        )
+        sample = replace(sample, outcomes=outcomes, code_columns=plan.code_columns)
+        plan = with_derived(plan, sample, encodings)
+        if self._revision > 1:
+            plan = replace(plan, encoders=(*plan.encoders, *earlier_encoders(sample, encodings)))
         return Layout(plan, _count_shards(data, plan, task) if data.stream else 1)
+
+
+def _without_times(data: Dataset) -> Dataset:
+    """Rows in time order had the task and the recipe of any table."""
+    return data if data.times is None else replace(data, keys=None)
 
 
 def _warn_of_parted_copies(data: Dataset) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainnet.model.baselines import Baseline
 from plainnet.model.objectives import Objective
 from plainnet.model.target import Target
 
@@ -16,6 +17,8 @@ class HeldOut:
     targets: np.ndarray  # as in `Examples`
     weights: np.ndarray
     exposure: np.ndarray | None = None  # (rows, 1)
+    offset: np.ndarray | None = None  # as in `Rows`. The outputs have taken these two in already
+    spread: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "HeldOut":
         return HeldOut(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
@@ -23,6 +26,9 @@ class HeldOut:
     def predicted(self, target: Target) -> np.ndarray:
         """As a model's own predictions, with any quantiles."""
         return target.decode(self.outputs) * (1 if self.exposure is None else self.exposure)
+
+    def baseline(self, target: Target) -> Baseline | None:
+        return Baseline.of(target, self.offset, self.spread, self.exposure)
 
     def answers(
         self, target: Target, class_weights: np.ndarray | None = None
@@ -39,14 +45,8 @@ def averaged(parts: Sequence[HeldOut], objective: Objective) -> HeldOut:
     if not parts:
         targets = np.empty((0, objective.target_width), np.float32)
         return HeldOut(np.arange(0), np.empty((0, objective.outputs)), targets, np.empty(0))
-    exposures = [part.exposure for part in parts if part.exposure is not None]
-    joined = HeldOut(
-        np.concatenate([part.row_ids for part in parts]),
-        np.concatenate([part.outputs for part in parts]),
-        np.concatenate([part.targets for part in parts]),
-        np.concatenate([part.weights for part in parts]),
-        np.concatenate(exposures) if exposures else None,
-    )
+    names = [name for name, values in vars(parts[0]).items() if values is not None]
+    joined = HeldOut(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
     row_ids, first_entries = np.unique(joined.row_ids, return_index=True)
     sums, counts = np.zeros((len(row_ids), objective.outputs)), np.zeros((len(row_ids), 1))
     for part in parts:

@@ -100,7 +100,7 @@ def train_on(
         history = training_figures(earlier.model.record.history) if earlier else {}
         epoch = len(history.get("train_loss", ())) + 1
         settings = group.settings | _at_a_constant_rate(group.settings, choices.settings) | {"epochs": epoch}
-        features = Features.of_examples(group.plan, examples, len(group.weights) or settings["members"])
+        features = Features.of_examples(group.plan, task, examples, len(group.weights) or settings["members"])
         states.append(
             _one_epoch(group, NetworkSpec.from_record(settings), features, optimisers, history, runtime, seed)
         )

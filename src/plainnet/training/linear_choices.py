@@ -83,7 +83,7 @@ def train_linear_on(
         plan, growth = with_late_levels(earlier.model.leader.plan, data.table)
         before = Earlier(earlier.model, earlier.state, growth)
         spec = replace(spec, intercept=before.statistics.fit_intercept)
-        job = spec.job(task, Features.of_examples(plan, as_examples(plan, task, data)))
+        job = spec.job(task, Features.of_examples(plan, task, as_examples(plan, task, data)))
         job.history.update(training_figures(earlier.model.record.history))
     if task.target.is_regression:
         return Fit(*update_least_squares(job, spec, before))

@@ -24,8 +24,10 @@ from plainnet.training.recipes.blend import blend_recipe
 from plainnet.training.recipes.judging import USUAL_HOLDOUT
 from plainnet.training.recipes.overrides import with_user_settings
 from plainnet.training.recipes.problem import Problem
+from plainnet.training.recipes.series import has_series, series_in, series_recipe
 from plainnet.training.runs import Runs, unexplained
 from plainnet.training.settings import changed
+from plainnet.training.targets import floored_at_zero
 from plainnet.training.task import Task
 
 _MUCH_UNEXPLAINED = 0.2  # of a constant guess's loss
@@ -46,9 +48,17 @@ class NetworkChoices(Choices):
         require(len(given) < 2, f"Give {' or '.join(given)}, not both: each sets the validation rows.")
         standardise = self.recipe_name == "auto"
         # A splitter may name rows by their numbers.
-        return Task.of(
-            data, self.target, standardise=standardise, keep_rows=self.cv is not None, validation=validation
+        task = Task.of(
+            data,
+            self.target,
+            standardise=standardise,
+            may_take_logs=not has_series(data),  # each of which gets a scale of its own
+            keep_rows=self.cv is not None,
+            validation=validation,
         )
+        if standardise and data.times is not None:  # later rows lie outside all that was trained on
+            return replace(task, target=floored_at_zero(task.target, data))
+        return task
 
     def recipe(self, data: Dataset, task: Task, validation: Dataset | None) -> Recipe:
         chooses_rows = self.cv is None and validation is None and data.times is None
@@ -66,6 +76,9 @@ class NetworkChoices(Choices):
             recipe = recipe.changed(validation_fraction=USUAL_HOLDOUT)
         if self.blend and problem.has_plain_columns:
             recipe = blend_recipe(recipe, problem, self.effort)
+        # The user's settings say whether series can be followed, and then apply to those candidates too.
+        series = series_in(data, task.target, with_user_settings(recipe, problem, self.settings))
+        recipe = recipe if series is None else series_recipe(recipe, series)
         recipe = with_user_settings(recipe, problem, self.settings)
         only_judges = bool(recipe.holdout.final_members)
         recipe = recipe.changed(member_features=not only_judges, texts_as_new=only_judges)

@@ -38,10 +38,16 @@ class Recipe:
     keeps_best_only: bool = False  # one candidate gets all the weight
     refits: bool = False  # the candidates that get weight are then trained afresh on every row
     seed: int = 0
+    # Kinds of encoder that held-out rows accept or reject outright: the weight goes either to the candidates
+    # that read them, or to the controls, which leave them unread.
+    on_trial: tuple[str, ...] = ()
 
     @property
     def first(self) -> Candidate:
         return self.candidates[0]
+
+    def is_control(self, candidate: Candidate) -> bool:
+        return any(kind in candidate.unread for kind in self.on_trial)
 
     def changed(self, **settings: Any) -> "Recipe":
         """With these settings, in every candidate or in what they share."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from plainnet.datasets.folds import Fold
 from plainnet.encoders.rows import ALL_PARTS, Examples, Rows
+from plainnet.model.baselines import from_baseline
+from plainnet.model.objectives import Objective
 from plainnet.training.held_out import HeldOut
 
 
@@ -56,6 +58,8 @@ class FoldedShard:
     validation: Examples | None = None  # what the folds' validation rows are rows of, if not of `examples`
     groups: np.ndarray | None = None  # as in `Shard`
     repeats: int = 1  # the examples are the same rows so many times over, once for each member
+    # If the examples are relative to baselines: the validation examples as they were, and their objective.
+    absolute: tuple[Examples, Objective] | None = None
 
     @property
     def validation_examples(self) -> Examples:
@@ -66,12 +70,14 @@ class FoldedShard:
 
         Earlier shards had `rows_before`.
         """
-        examples = self.validation_examples
+        examples = self.absolute[0] if self.absolute else self.validation_examples
         weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
-        exposure = None if examples.rows.exposure is None else examples.rows.exposure[rows]
+        parts = examples.rows.parts
+        beside = {name: parts[name][rows] for name in ("exposure", "offset", "spread") if name in parts}
+        if self.absolute:
+            outputs = from_baseline(outputs, Rows(len(rows), **beside), self.absolute[1])
         row_ids = rows_before + rows % (examples.rows.length // self.repeats)
-        offset = 0 if examples.rows.offset is None else examples.rows.offset[rows]
-        return HeldOut(row_ids, outputs + offset, examples.targets[rows] + offset, weights, exposure)
+        return HeldOut(row_ids, outputs, examples.targets[rows], weights, **beside)
 
 
 def once_for_each_member(shard: Shard, folds: Sequence[Fold]) -> FoldedShard:

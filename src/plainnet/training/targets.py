@@ -166,6 +166,13 @@ def scaled_by_weights(target: Target, data: Dataset) -> Target:
     return _standardised(cast(RegressionTarget, target), *_weighted_moments(y, data.weights))
 
 
+def floored_at_zero(target: Target, data: Dataset) -> Target:
+    """The target with a floor of 0 under each number that is never negative in the data."""
+    if not target.is_regression or not (never_negative := data.census.lowest >= 0).any():
+        return target
+    return replace(cast(RegressionTarget, target), floor=np.where(never_negative, 0.0, -np.inf))
+
+
 def on_a_log_scale(target: Target, data: Dataset, validation: Dataset | None = None) -> Target | None:
     """The target under the gamma deviance, if it is positive and spans orders of magnitude. Otherwise None.
 

@@ -29,13 +29,14 @@ class Task:
         options: TargetOptions,
         *,
         standardise: bool = False,
+        may_take_logs: bool = True,
         keep_rows: bool = True,
         validation: Dataset | None = None,
         classes: np.ndarray | None = None,
     ) -> "Task":
         """Work out the target and the class weights from the data and the user's options.
 
-        With `standardise`, a numeric target gets a scale that suits a network.
+        With `standardise`, a numeric target gets a scale that suits a network, which may be a log scale.
         Without `keep_rows`, rows of weight 0 are dropped. If the weights are counts, a heavy row may also
         become several lighter copies, so that it can be on both sides of a split.
         `classes` are as for `fit_target`.
@@ -49,7 +50,8 @@ class Task:
             data = task.observations(data)
         target = task.target
         if standardise and target.is_regression and options.loss is None:
-            target = on_a_log_scale(target, data, validation) or scaled_by_weights(target, data)
+            logged = on_a_log_scale(target, data, validation) if may_take_logs else None
+            target = logged or scaled_by_weights(target, data)
         return replace(task, target=target, class_weights=weigh_classes(options.class_weight, target, data))
 
     def observations(self, data: Dataset) -> Dataset:

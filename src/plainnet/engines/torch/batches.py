@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from plainnet.encoders.rows import Examples
+from plainnet.encoders.rows import PARTS, Examples
 from plainnet.engines.fused.noise import SPARSE_STREAM
 from plainnet.engines.interface import StepRule
 
@@ -83,7 +83,7 @@ class DeviceChunk:
         self._parts = {
             name: torch.from_numpy(np.require(part, None, ["C", "W"])).to(device)
             for name, part in parts.items()
-            if isinstance(part, np.ndarray) and name not in ("exposure", "offset")
+            if isinstance(part, np.ndarray) and name in (*PARTS, "targets", "weights")
         }
 
     def gather(self, rows: np.ndarray, share: slice, noise: Noise | None = None) -> dict[str, Any]:

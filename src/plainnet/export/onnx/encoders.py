@@ -24,7 +24,8 @@ from plainnet.encoders.one_hot import OneHotEncoder
 from plainnet.encoders.pixels import PixelEncoder
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.seasons import SeasonEncoder
-from plainnet.encoders.series import SeriesEncoder
+from plainnet.encoders.series.calendar import CycleEncoder
+from plainnet.encoders.series.table import SeriesTable
 from plainnet.encoders.sparse import SparseEncoder
 from plainnet.encoders.statistics import StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
@@ -203,13 +204,22 @@ def _(encoder: SeasonEncoder, rows: GraphRows) -> Value:
 
 
 @graph_of.register
-def _(encoder: SeriesEncoder, rows: GraphRows) -> Value:
-    op, codes = rows.graph.op, rows.graph.op("Gather", rows.parts["codes"], encoder.places, axis=1)
-    keys = op("ReduceSum", op("Mul", codes, np.append(encoder.factors, 0)), [1], keepdims=0)
-    first = op("Mul", rows.graph.position(keys, encoder.keys), encoder.values.shape[1])
-    return op(
-        "Gather", encoder.values.reshape(-1, encoder.width), op("Add", first, op("Gather", codes, -1, axis=1))
-    )
+def _(encoder: SeriesTable, rows: GraphRows) -> Value:
+    op, (part, column) = rows.graph.op, encoder.season_place
+    places = op("Gather", rows.parts[part], column, axis=1)
+    if len(encoder.factors):
+        codes = op("Gather", rows.parts["codes"], encoder.name_places, axis=1)
+        keys = op("ReduceSum", op("Mul", codes, encoder.factors), [1], keepdims=0)
+        places = op(
+            "Add", op("Mul", rows.graph.position(keys, encoder.keys), encoder.values.shape[1]), places
+        )
+    return op("Gather", encoder.values.reshape(-1, encoder.width), places)
+
+
+@make_up.register
+def _(encoder: CycleEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
+    for name, middle in encoder.typical().items():
+        columns[name] = middle + rng.uniform(-400, 400, EXAMPLE_ROWS) * SECONDS_A_DAY
 
 
 @graph_of.register

@@ -7,11 +7,13 @@ import numpy as np
 import onnx
 
 from plainnet.encoders.pretrained import PretrainedEncoder
+from plainnet.encoders.series.past import HAS_PAST
 from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.check import check_against_predict
 from plainnet.export.onnx.encoders import OUTPUTS, GraphRows, input_names
 from plainnet.export.onnx.layers import apply_function, last_layer
 from plainnet.io.names import distinct_names
+from plainnet.model.baselines import counts_in_spreads
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.intervals import Intervals
 from plainnet.model.target import Target
@@ -88,8 +90,12 @@ def _text_encoding(model: Ensemble) -> str:
 
 
 def _outputs(member: Member, rows: GraphRows) -> Value:
-    outputs, offset = last_layer(member, rows), rows.parts.get("offset")
-    return rows.graph.op("Add", outputs, rows.graph.cast(offset, np.float64)) if offset else outputs
+    """As `from_baseline`."""
+    graph, outputs = rows.graph, last_layer(member, rows)
+    offset, spread = rows.parts.get("offset"), rows.parts.get("spread")
+    if spread and counts_in_spreads(member.network.objective):
+        outputs = graph.op("Mul", outputs, graph.cast(spread, np.float64))
+    return graph.op("Add", outputs, graph.cast(offset, np.float64)) if offset else outputs
 
 
 def _decode(graph: Graph, outputs: Value, target: Target) -> Value:
@@ -99,7 +105,9 @@ def _decode(graph: Graph, outputs: Value, target: Target) -> Value:
     if link == "sigmoid":  # the operator would lose the digits of a small chance
         return op("Div", 1.0, op("Add", 1.0, op("Exp", op("Neg", outputs))))
     values = apply_function(graph, link, outputs)
-    return values if target.center is None else op("Add", op("Mul", values, target.scale), target.center)
+    if target.center is not None:
+        values = op("Add", op("Mul", values, target.scale), target.center)
+    return values if target.floor is None else op("Max", values, target.floor)
 
 
 def _finish(graph: Graph, decoded: Value, target: Target) -> None:
@@ -140,14 +148,34 @@ def _bounds(model: Ensemble, decoded: Value, coverage: float, rows: GraphRows) -
             op("Mul", op("Sqrt", op("Add", squares, normal.variance)), normal.multiples(coverage)),
         )
     intervals = cast(Intervals, model.intervals)
+    if baseline := _baseline(model.target, rows):
+        decoded = op("Div", op("Sub", decoded, baseline[0]), baseline[1])
+        guide = op("Gather", decoded, [0], axis=1)
     if len(model.quantiles) > 1:
         quantiles = op("Slice", decoded, [1], [1 + len(model.quantiles)], [1])
         guide = op("Sub", op("ReduceMax", quantiles, axes=[1]), op("ReduceMin", quantiles, axes=[1]))
     spreads = graph.interpolate(guide, *intervals.bands)
+    if baseline:
+        has_past = graph.cast(op("Gather", rows.parts["numbers"], [HAS_PAST], axis=1), np.float64)
+        spreads = op("Mul", op("Where", op("Greater", has_past, 0.0), spreads, 1.0), baseline[1])
     bounds = op("Add", point, op("Mul", spreads, intervals.multiples(coverage)))
     if intervals.whole:
         bounds = op("Mul", op("Floor", op("Mul", bounds, [1.0, -1.0])), [1.0, -1.0])
     return bounds if intervals.lowest is None else op("Max", bounds, float(intervals.lowest))
+
+
+def _baseline(target: Target, rows: GraphRows) -> tuple[Value, Value] | None:
+    """As `Baseline.of`: its values, and its spreads."""
+    if "spread" not in rows.parts:
+        return None
+    graph, op = rows.graph, rows.graph.op
+    values = _decode(graph, graph.cast(rows.parts["offset"], np.float64), target)
+    spreads = graph.cast(rows.parts["spread"], np.float64)
+    if target.scale is not None:
+        spreads = op("Mul", spreads, target.scale)
+    if exposure := rows.parts.get("exposure"):
+        values, spreads = op("Mul", values, exposure), op("Mul", spreads, exposure)
+    return values, op("Max", spreads, 1e-300)
 
 
 def _add_quantiles(graph: Graph, decoded: Value, quantiles: tuple[float, ...]) -> None:

@@ -1,11 +1,10 @@
-"""For predicting later dates: what each row's series did before.
+"""The series' features of earlier releases, which their models and checkpoints hold.
 
-`seasons.series_columns` finds the series.
+This is frozen: a checkpoint's training rows must get the features that they had. No new fit chooses it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,9 @@ import numpy as np
 from plainnet.encoders.base import Encoder, Encodings, Feature, Sample
 from plainnet.encoders.blur import blurred_periods
 from plainnet.encoders.outcomes import Outcomes, TrainingFeatures
-from plainnet.encoders.rows import Rows
-from plainnet.encoders.seasons import SeasonEncoder, series_columns
-from plainnet.support.errors import ensure
+from plainnet.encoders.seasons import SeasonEncoder
+from plainnet.encoders.series.table import SeriesIndex, SeriesTable, series_to_follow
 
-_MOST_CELLS, _MOST_OUTPUTS = 5_000_000, 4  # cells are series × periods
 _HALF_LIFE = 0.25  # years, of a series' level and growth
 _EARLIER_YEARS = 0.5  # the weight of a season's earlier years, against the year after each
 _HORIZON = 0.2  # of the time that training spans, and at most a year
@@ -26,129 +23,73 @@ _KINDS = ("level", "a year before", "growth")
 
 
 @dataclass(frozen=True, eq=False)
-class SeriesEncoder(Encoder):
-    """A series' recent level, its target in this season a year before, and its growth since then.
+class EarlierSeriesEncoder(SeriesTable):
+    """A series' recent level, its target in this season a year before, and its growth since then."""
 
-    Prediction has these as they stood when training ended, which may be long before. So a training row has
-    them as they stood some random time before its own.
-    """
+    kind, part, position = "series", "numbers", 91
+    summary = "with each series' level, growth and target a year before"
 
-    kind, reads, part, position, derived = "series", ("category", "number", "date"), "numbers", 91, True
-
-    columns: tuple[str, ...]  # those that name the series, then the date
-    places: np.ndarray  # (columns,) int64: theirs in `Rows.codes`
-    factors: np.ndarray  # (columns - 1,) int64: a series' key is the sum of its codes times these
-    keys: np.ndarray  # (series,) int64, increasing
-    values: np.ndarray  # (series + 1, seasons + 1, features) float32; the last series is any other
     first_year_weight: float = 1.0  # in training, of a row that has no year before
-    blurred: bool = False  # it is made from `blurred_periods`, as in any but an older model
-
-    def __post_init__(self) -> None:
-        ensure(
-            self.places.dtype == self.factors.dtype == self.keys.dtype == np.int64
-            and self.places.shape == (len(self.columns),) == (self.factors.size + 1,)
-            and self.values.dtype == np.float32
-            and self.values.ndim == 3
-            and self.keys.shape == (len(self.values) - 1,)
-            and self.keys.size,
-            "The series' statistics are inconsistent.",
-        )
+    blurred: bool = False  # it is made from `blurred_periods`, as in any but the oldest models
 
     @classmethod
     def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        season = SeasonEncoder.of(sample) if encodings.level_statistics else None
-        if not (season and sample.outcomes) or (names := series_columns(sample, encodings)) is None:
-            return
-        columns, coded = (*names, sample.time_column), [name for name, _ in sample.code_columns]
-        if (
-            not set(columns) <= set(coded)
-            or (rows := sample.outcomes.sample).targets.shape[1] > _MOST_OUTPUTS
-        ):
-            return
-        places = np.array([coded.index(name) for name in columns], np.int64)
-        levels = [sample.code_columns[place][1] for place in places[:-1]]
-        factors = np.cumprod([1, *levels], dtype=np.int64)[:-1]
-        keys = np.unique(rows.codes[:, places[:-1]] @ factors)
-        if len(keys) * (np.ptp(season.periods(rows.turns)) + 1) > _MOST_CELLS:
-            return
-        past = _Past(sample, places, factors, keys, sample.private)
-        # Later rows will have a year before. Rows without would teach the seasons a second time.
-        enough = sample.additive and past.at_training(rows)[:, -1].mean() >= _ENOUGH_WITH_A_YEAR
-        values = past.at_the_end()
-        yield (
-            cls(
-                columns, places, factors, keys, values, _FIRST_YEAR_WEIGHT if enough else 1.0, sample.private
-            ),
-            None,
-        )
-        if sample.additive:
-            forecasts = _forecast(values, past.line(rows))
-            yield ForecastEncoder(columns, places, factors, keys, forecasts, blurred=sample.private), None
-
-    def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
-        past = _Past(sample, self.places, self.factors, self.keys, self.blurred)
-        return lambda rows: past.at_training(rows)[None]
+        return iter(())
 
     @property
-    def width(self) -> int:
-        return self.values.shape[2]
+    def season_place(self) -> tuple[str, int]:
+        return "codes", int(self.places[-1])
+
+    def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
+        past = _Past(sample, self, self.blurred)
+        return lambda rows: past.at_training(rows)[None]
 
     def features(self) -> list[Feature]:
         names = [f"{kind} {at + 1}" for kind in _KINDS for at in range(self.width // len(_KINDS))]
         return [Feature(self.columns[-1], f"series ({name})") for name in (*names, "has a year before")]
-
-    def describe(self, column: str) -> str:
-        return (
-            "with each series' level, growth and target a year before"
-            if column == self.columns[-1]
-            else "names the series"
-        )
 
     def emphasis(self, encoded: np.ndarray) -> np.ndarray | None:
         return (
             None if self.first_year_weight == 1 else np.where(encoded[:, -1] > 0, 1, self.first_year_weight)
         )
 
-    def encode(self, source: Rows) -> np.ndarray:
-        codes = source.parts["codes"]
-        return self.values[_series_of(codes, self.places, self.factors, self.keys), codes[:, self.places[-1]]]
 
-
-class ForecastEncoder(SeriesEncoder):
-    """A line through the series' features, to which the network only adds.
-
-    A network that had to pass the level on itself would blur it, and would put the rest down to whichever
-    columns happened to mark the weeks.
-    """
+class EarlierForecastEncoder(EarlierSeriesEncoder):
+    """A line through the series' features, to which the network only adds."""
 
     kind, part, position = "forecast", "offset", 92
-
-    @classmethod
-    def fit(cls, sample: Sample, encodings: Encodings) -> Iterator[tuple[Encoder, Any]]:
-        return iter(())  # `SeriesEncoder` fits it
+    summary = "a forecast from those is the starting point"
 
     def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
         assert sample.outcomes
-        past = _Past(sample, self.places, self.factors, self.keys, self.blurred)
+        past = _Past(sample, self, self.blurred)
         line = past.line(sample.outcomes.sample)
         return lambda rows: _forecast(past.at_training(rows), line)[None]
 
     def features(self) -> list[Feature]:
         return [Feature(self.columns[-1], f"series (forecast {at + 1})") for at in range(self.width)]
 
-    def describe(self, column: str) -> str:
-        return (
-            "a forecast from those is the starting point"
-            if column == self.columns[-1]
-            else "names the series"
-        )
 
-
-def _series_of(codes: np.ndarray, places: np.ndarray, factors: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Each row's position in `keys`, or one past the last for a series that is not there."""
-    row_keys = codes[:, places[:-1]] @ factors
-    nearest = np.searchsorted(keys, row_keys).clip(max=len(keys) - 1)
-    return np.where(keys[nearest] == row_keys, nearest, len(keys))
+def earlier_encoders(sample: Sample, encodings: Encodings) -> list[Encoder]:
+    """Those that the oldest checkpoints were trained with, and do not store."""
+    assert sample.outcomes
+    if sample.times is None:
+        return []
+    rows = sample.outcomes.sample
+    if (names := series_to_follow(sample, encodings, rows.targets.shape[1])) is None:
+        return []
+    index = SeriesIndex.of(sample, names)
+    season_place = [name for name, _ in sample.code_columns].index(sample.time_column)
+    index = replace(index, places=np.append(index.places, season_place))
+    past = _Past(sample, index, blurred=False)
+    values = past.at_the_end()
+    if sample.link != "identity":
+        return [EarlierSeriesEncoder(**vars(index), values=values)]
+    weight = _FIRST_YEAR_WEIGHT if past.at_training(rows)[:, -1].mean() >= _ENOUGH_WITH_A_YEAR else 1.0
+    return [
+        EarlierSeriesEncoder(**vars(index), values=values, first_year_weight=weight),
+        EarlierForecastEncoder(**vars(index), values=_forecast(values, past.line(rows))),
+    ]
 
 
 class _Past:
@@ -157,17 +98,15 @@ class _Past:
     The arrays of sums have the standardised targets' weighted sums, and then their weight, as the last axis.
     """
 
-    def __init__(
-        self, sample: Sample, places: np.ndarray, factors: np.ndarray, keys: np.ndarray, blurred: bool
-    ) -> None:
+    def __init__(self, sample: Sample, index: SeriesIndex, blurred: bool) -> None:
         season = SeasonEncoder.of(sample)
         assert season and sample.outcomes
         self._season, self._seed = season, sample.seed
-        self._series_of = partial(_series_of, places=places, factors=factors, keys=keys)
+        self._series_of = index.series_of
         periods, y = season.periods(sample.outcomes.sample.turns), sample.outcomes.sample.targets.toarray()
         self._first_period, self._steps = int(periods.min()), int(np.ptp(periods)) + 1
 
-        sums = np.zeros((self._steps, len(keys) + 1, y.shape[1] + 1))
+        sums = np.zeros((self._steps, len(index.keys) + 1, y.shape[1] + 1))
         for rows in sample.outcomes.chunks:
             standard = (rows.targets.toarray() - y.mean(axis=0)) / np.maximum(y.std(axis=0), 1e-300)
             summands = np.column_stack([standard, np.ones(len(standard))]) * rows.weights[:, None]
@@ -197,7 +136,7 @@ class _Past:
             self._level_and_growth[step + 1] = _mean(recent)
 
     def at_the_end(self) -> np.ndarray:
-        """`SeriesEncoder.values`."""
+        """`SeriesTable.values`."""
         no_date = np.zeros((1, *self._by_season.shape[1:]))
         year_before = np.concatenate([no_date, _mean_and_flag(self._by_season)]).transpose(1, 0, 2)
         level, growth = self._level_and_growth[-1, :, :, None]
