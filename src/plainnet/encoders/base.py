@@ -78,7 +78,7 @@ class Sample:
         """What `learn` gives, for something costly that several encoders need of this sample."""
         if name not in self._learnt:
             self._learnt[name] = learn()
-        return self._learnt[name]  # type: ignore[no-any-return]
+        return self._learnt[name]
 
 
 class Feature(NamedTuple):

@@ -113,7 +113,7 @@ def _is_clearly_better(
     A small series adds little to the overall error, however wrong it is. So where the rows have baselines,
     the control must also be better with each error counted in its row's spreads.
     """
-    rows = held_out[tried.argmax()]
+    rows = held_out[int(tried.argmax())]
     predictions = [_combined(target, held_out, weights) for weights in (control, tried)]
     control_error, tried_error = (_error(target, rows, predicted) or 0.0 for predicted in predictions)
     if control_error >= _CLEARLY_BETTER * tried_error:

@@ -66,7 +66,7 @@ def simple_forecasts(history: np.ndarray, seasons: int, amounts: bool) -> Foreca
     forecasts = [levels[half_life].forecast(patterns[name], amounts) for name, half_life in METHODS]
     medians = _medians(current[-seasons:])
     values = np.stack([*forecasts, np.where(np.isnan(medians), forecasts[-1], medians)], axis=-1)
-    has_past = ~np.isnan(current).all(axis=0)
+    has_past = np.asarray(~np.isnan(current).all(axis=0))
     values[:, ~has_past] = values[:, has_past].mean(axis=1, keepdims=True) if has_past.any() else 0
     return Forecasts(values, has_past, has_year, ages % len(history))
 
