@@ -105,7 +105,7 @@ def train_linear_on(
     if before:
         spec = replace(spec, intercept=before.statistics.fit_intercept)
     examples = as_examples(grown.plan, task, data)
-    job = spec.job(task, Features.of_examples(grown.plan, examples, groups=task.clusters(data)))
+    job = spec.job(task, Features.of_examples(grown.plan, task, examples, groups=task.clusters(data)))
     if earlier:
         job.history.update(training_figures(earlier.model.record.history))
     if task.target.is_regression:
