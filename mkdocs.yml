@@ -31,6 +31,7 @@ nav:
       - Predict several things: several-targets.md
       - Keep a prediction monotonic: constraints.md
       - Get intervals and honest scores: decisions.md
+      - Judge a model: evaluating.md
       - Write up a regression: linear.md
       - Tell if another model is better: compare.md
       - Train on big files: scale.md

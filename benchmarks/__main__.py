@@ -8,7 +8,7 @@ import sys
 ALL = (
     "california", "startup", "large_table", "least_squares", "reading", "tables", "prediction", "intervals",
     "text", "fashion", "report", "rivals", "scale", "portfolio", "controls", "serving", "drift",
-    "pretrained", "adamw", "p_values",
+    "pretrained", "adamw", "p_values", "evaluation",
 )  # fmt: skip
 
 HELD_TO_AVX2 = {

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.common import FASHION, RESULTS, SHARED_DATA, machine, manifest, print_table, verdict
 from plainnet.comparison.compare import set_up
 from plainnet.comparison.models import Contest, run_model, suitable_models
-from plainnet.comparison.ranking import Outcome, metric_names, rank
+from plainnet.comparison.ranking import Outcome, rank
 from plainnet.datasets.files import load_dataset, load_for_scoring
 from plainnet.datasets.reader import Expected
 from plainnet.evaluation.metrics import score
@@ -24,6 +24,18 @@ from plainnet.io.options import ReadOptions
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER
 
 DATA_SETS = ("adult", "california", "sst2", "trec6", "fashion")
+SHOWN_METRICS = (
+    "rmse",
+    "mae",
+    "r2",
+    "log_loss",
+    "accuracy",
+    "auc",
+    "precision",
+    "recall",
+    "f1",
+    "average_precision",
+)
 PEER = "pytorch-tabnet"
 FLOORS = (  # data set, model, metric, at least
     ("adult", "tabtransformer", "auc", 0.90),
@@ -136,7 +148,8 @@ def measure(name: str, contest: Contest, options: argparse.Namespace) -> dict[st
 
 def show_ranking(name: str, contest: Contest, found: dict[str, tuple[Outcome, str]]) -> None:
     outcomes = {model: outcome for model, (outcome, _) in found.items() if model != PEER}
-    metrics = [metric for metric in metric_names(contest.target) if metric != "balanced_accuracy"]
+    comparison = rank(contest.given_target, contest.held_out, outcomes)
+    metrics = [metric for metric in comparison.metric_names if metric in SHOWN_METRICS]
     machines = list(dict.fromkeys(where for _, where in found.values()))
     print(
         f"### {name}: {len(contest.folds[0].training):,} rows to train on, {len(contest.truth):,} to score\n"
@@ -153,7 +166,7 @@ def show_ranking(name: str, contest: Contest, found: dict[str, tuple[Outcome, st
                 row["verdict"],
                 machines.index(found[row["name"]][1]) + 1,
             ]
-            for row in rank(contest.target, contest.truth, outcomes, contest.seed).iter_rows(named=True)
+            for row in comparison.ranking.iter_rows(named=True)
         ],
     )
     print(*(f"{number}. {where}" for number, where in enumerate(machines, 1)), "", sep="\n")

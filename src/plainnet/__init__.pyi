@@ -1,3 +1,5 @@
+from .api.evaluating import cross_validate as cross_validate
+from .api.evaluating import evaluate as evaluate
 from .comparison.compare import compare as compare
 from .datasets.reading import read_images as read_images
 from .datasets.reading import read_table as read_table

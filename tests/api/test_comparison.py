@@ -17,6 +17,7 @@ from plainnet.columns.inputs import infer_table
 from plainnet.comparison.compare import set_up
 from plainnet.comparison.models import suitable_models
 from plainnet.comparison.ranking import Outcome, rank
+from plainnet.datasets.arguments import read_dataset
 from plainnet.model.target import RegressionTarget
 from plainnet.support import extras
 from plainnet.support.errors import InputError, PlainnetWarning, notice, require, warn
@@ -31,7 +32,11 @@ def by_name(ranking):
     return {row["name"]: row for row in ranking.iter_rows(named=True)}
 
 
-def test_the_interval_is_scipys_paired_bootstrap():
+def zeros(rows):
+    return read_dataset(np.ones((rows, 1)), np.zeros(rows), classification=False)
+
+
+def test_the_interval_is_near_scipys_paired_bootstrap():
     rng = np.random.default_rng(1)
     shared = rng.exponential(size=400)
     losses = np.array([shared, shared + rng.exponential(0.2, size=400)])
@@ -41,7 +46,7 @@ def test_the_interval_is_scipys_paired_bootstrap():
 
     expected = bootstrap(tuple(losses), gap, paired=True, method="percentile", rng=rng).confidence_interval
     outcomes = {name: Outcome(np.sqrt(own)[:, None], 0, 0) for name, own in zip("ab", losses, strict=True)}
-    ranking = rank(RegressionTarget(), np.zeros((400, 1)), outcomes, 0)
+    ranking = rank(RegressionTarget(), zeros(400), outcomes)
     np.testing.assert_allclose(
         ranking.select("difference", "difference_low", "difference_high"),
         [[0, 0, 0], [gap(*losses, 0), *expected]],
@@ -52,10 +57,10 @@ def test_the_interval_is_scipys_paired_bootstrap():
 def test_noise_is_rarely_called_a_win_and_a_real_gap_is():
     rng = np.random.default_rng(2)
     verdicts = []
-    for seed in range(60):
+    for _ in range(60):
         spreads = {"one": 1, "its equal": 1, "poor": 2}
         outcomes = {name: Outcome(rng.normal(0, spread, (150, 1)), 0, 0) for name, spread in spreads.items()}
-        verdicts.append(rank(RegressionTarget(), np.zeros((150, 1)), outcomes, seed)["verdict"].to_list())
+        verdicts.append(rank(RegressionTarget(), zeros(150), outcomes)["verdict"].to_list())
     assert sum(second == "worse" for _, second, _ in verdicts) <= 8  # 3 expected
     assert {(first, third) for first, _, third in verdicts} == {("best", "worse")}
 

@@ -66,7 +66,7 @@ def classifier(plainnet):
 @pytest.mark.parametrize(
     ("table", "target", "task", "names", "error"),
     [
-        (houses(), "Sale Price", "regression", ["rmse", "mae", "r2"], "rmse"),
+        (houses(), "Sale Price", "regression", ["rmse", "mae", "r2", "bias", "coverage"], "rmse"),
         (
             sold(),
             "band",
@@ -80,6 +80,7 @@ def classifier(plainnet):
                 "recall",
                 "f1",
                 "average_precision",
+                *("gini", "ks", "false_positive_rate", "false_negative_rate", "flagged", "bias"),
             ],
             "log_loss",
         ),
@@ -93,7 +94,16 @@ def test_fit_finds_the_task_and_beats_the_constant_guess(plainnet, model, table,
         "fit", "data.parquet", "--target", target, "--model", model, "--json", "--out", "m"
     ).json
     assert (result.pop("positive", None) is not None) == (task == "binary")
-    assert list(result) == ["task", "rows", "metrics", "baseline", "seconds"]
+    assert set(result) == {
+        "task",
+        "rows",
+        "metrics",
+        "baseline",
+        "seconds",
+        "scores",
+        "segments",
+        "differences",
+    }
     assert (result["task"], result["rows"], list(result["metrics"])) == (task, 300, names)
     assert result["metrics"][error] < 0.8 * result["baseline"][error]
     assert plainnet("evaluate", "m", "data.parquet", "--json").json["task"] == task
@@ -320,7 +330,7 @@ def test_names_that_polars_would_take_for_patterns(plainnet):
 
 def test_demo_learns_and_leaves_nothing_behind(plainnet):
     result = plainnet("demo")
-    accuracy, constant = next(
+    accuracy, *_, constant = next(
         line.split()[1:] for line in result.out.splitlines() if line.startswith("accuracy")
     )
     assert float(accuracy) > 0.9 > float(constant)

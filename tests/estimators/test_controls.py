@@ -25,7 +25,7 @@ from plainnet import (
     scan_table,
 )
 from plainnet.columns.inputs import conform_table
-from plainnet.evaluation.metrics import Scorer
+from plainnet.evaluation.metrics import Answers, Scorer
 from plainnet.export.onnx.check import feeds
 from plainnet.model.target import class_target, with_threshold
 from plainnet.parameters.checks import Goal
@@ -211,7 +211,9 @@ def test_weighted_two_class_scores_are_scikit_learns(shards):
     chances, truth = 1 / (1 + np.exp(-A.round(1))), (LATE == "paid").astype(int)
     scorer = Scorer.of(with_threshold(class_target(("late", "paid"), "O"), 0.7, "late"))
     for rows in np.array_split(np.arange(ROWS), shards):
-        scorer.add(truth[rows], np.column_stack([chances, 1 - chances])[rows], YEARS[rows])
+        scorer.add(
+            Answers.of(scorer.target, truth, np.column_stack([chances, 1 - chances]), YEARS).take(rows)
+        )
     names = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
     expected = {
         name: getattr(metrics, f"{name}_score")(1 - truth, chances >= 0.7, sample_weight=YEARS)
@@ -223,6 +225,16 @@ def test_weighted_two_class_scores_are_scikit_learns(shards):
         "log_loss": metrics.log_loss,
     }
     expected |= {name: each(1 - truth, chances, sample_weight=YEARS) for name, each in ranking.items()}
+    false_positives, true_positives, _ = metrics.roc_curve(1 - truth, chances, sample_weight=YEARS)
+    outcomes = metrics.confusion_matrix(1 - truth, chances >= 0.7, sample_weight=YEARS, normalize="true")
+    expected |= {
+        "gini": 2 * expected["auc"] - 1,
+        "ks": np.abs(true_positives - false_positives).max(),
+        "false_positive_rate": outcomes[0, 1],
+        "false_negative_rate": outcomes[1, 0],
+        "flagged": np.average(chances >= 0.7, weights=YEARS),
+        "bias": np.average(chances - (1 - truth), weights=YEARS),
+    }
     assert scorer.scores() == pytest.approx(expected)
 
 

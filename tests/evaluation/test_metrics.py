@@ -51,6 +51,7 @@ def test_regression_scores_match_scikit_learn():
         "rmse": metrics.root_mean_squared_error,
         "mae": metrics.mean_absolute_error,
         "r2": metrics.r2_score,
+        "bias": lambda truth, predicted: np.mean(predicted - truth),
     }
     found = score(RegressionTarget(SquaredError(3), is_vector=False), truth, predicted)
     assert found == pytest.approx({name: oracle(truth, predicted) for name, oracle in oracles.items()})
@@ -70,5 +71,6 @@ def test_undefined_scores_are_none():
         "rmse": 2,
         "mae": 2,
         "r2": None,
+        "bias": 2,
     }
     assert score(class_target((0, 1)), np.array([1, 1]), np.array([[0.8, 0.2], [0.1, 0.9]]))["auc"] is None

@@ -85,7 +85,7 @@ def test_class_scores_are_those_of_scikit_learn_even_with_a_new_class():
     assert rows.outputs == ["a", "b", "c", "d"]
     np.testing.assert_allclose([found.precision, found.recall, found.f1, found.rows], expected)
     with pytest.raises(InputError, match="None of the labels"):
-        scored(model, X, np.zeros(300, int))
+        model.report(X, np.zeros(300, int))
 
 
 def test_baselines_learn_from_the_training_rows_or_else_cross_validate():

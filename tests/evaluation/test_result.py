@@ -24,7 +24,7 @@ def test_ready_frames_are_printed_with_users_text_as_text():
     lines = [line.split() for line in str(result).splitlines()]
     assert (lines[0], lines[-1]) == (["Three", "windows:"], ["A", "note."])
     assert ["mase", "0.8125", "0.7500", "to", "0.8750", "1.000"] in lines
-    assert ["<b>\\x1b[2J", "1,200", "naive", "1"] in lines
+    assert ["<b>\\x1b[2J", "naive", "1,200", "1"] in lines
     assert "&lt;b&gt;\\x1b[2J" in result._repr_html_()
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from plainnet.datasets.arguments import read_dataset
-from plainnet.evaluation.metrics import Scorer, score
+from plainnet.evaluation.metrics import Answers, Scorer, score
 from plainnet.training.targets import fit_target
 
 
@@ -23,8 +23,9 @@ def test_sorted_chunks_of_any_size(task, outputs):
         truth, predicted = (signal + noise).argmax(axis=1), softmax(signal, axis=1)
     running = Scorer.of(target := fit_target(read_dataset(signal, truth, task != "regression")))
     for rows in np.split(np.argsort(truth.reshape(2000, -1)[:, 0]), [1, 2, 700, 1999]):
-        running.add(truth[rows], predicted[rows])
+        running.add(Answers.of(target, truth[rows], predicted[rows]))
     expected = score(target, truth, predicted)
     found = running.scores()
-    assert found.pop("average_precision", 0) == pytest.approx(expected.pop("average_precision", 0), rel=1e-3)
+    for binned in ("average_precision", "ks", "gini"):
+        assert found.pop(binned, 0) == pytest.approx(expected.pop(binned, 0), rel=1e-3)
     assert found == pytest.approx(expected, rel=1e-5)

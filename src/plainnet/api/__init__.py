@@ -1,1 +1,1 @@
-"""Whole jobs: fit and score, evaluate, predict and compare."""
+"""Whole jobs: fit and score, evaluate, cross-validate and predict."""

@@ -1,22 +1,25 @@
-"""The jobs behind `fit` and `evaluate`: set rows aside, train on the rest, and score."""
+"""The job behind `plainnet fit`: set rows aside, train on the rest, and score."""
 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from plainnet.api.out_of_fold import fit_fold, folds_of, held_out_rows, out_of_fold
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.files import load_dataset, load_for_scoring, should_stream
+from plainnet.datasets.folds import Fold
 from plainnet.datasets.reader import Expected
 from plainnet.datasets.resampling import check_given_split, split_off_test
 from plainnet.datasets.scan import open_scan
 from plainnet.datasets.scanned import scan_dataset, scan_for_scoring
 from plainnet.datasets.target_checks import require_no_missing_codes
 from plainnet.engines.fused.predictor import fused_forward
-from plainnet.evaluation.scored import Scoring, constant_guess, expected_by, score_dataset
+from plainnet.evaluation.metrics import Scores, score
+from plainnet.evaluation.scored import constant_guess, guesses
+from plainnet.evaluation.trial import Trial, enter
 from plainnet.io.options import NO_ROLES, ColumnChoices, ReadOptions, Roles, Streaming
 from plainnet.model.ensemble import Ensemble
 from plainnet.parameters.declaring import Parameters, declared
@@ -25,8 +28,9 @@ from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
 from plainnet.support.errors import require
 from plainnet.support.team import current_team
+from plainnet.training.advice import already_advised
 from plainnet.training.checkpoints import Checkpoint
-from plainnet.training.requests import fit_by
+from plainnet.training.requests import fit_by, runtime_of
 from plainnet.training.runtime import Runtime
 
 
@@ -50,13 +54,14 @@ class Split:
     test: Dataset
     shown: Dataset  # the rows of the training file or, of a stream, the training rows
     everything: Dataset | None  # for a refit
+    folds: Sequence[Fold] = ()  # of `train`, if it is cross-validated. `test` is then all that they hold out
 
 
 @dataclass(frozen=True)
 class Fitted:
-    scored: Ensemble  # which never saw the test rows
-    scoring: Scoring
-    kept: Ensemble  # the same, or the one that was then trained on every row
+    trial: Trial  # of a model that never saw the test rows
+    baseline: Scores  # of the constant guess
+    kept: Ensemble | None  # that model, or one that was then trained on every row
     rows: int  # that `kept` was trained on
     seconds: float  # in training, a refit included
 
@@ -74,6 +79,13 @@ def open_split(
     data = _streamed(file, paths, seed) if streams else _loaded(file)
     train, held_out = split_off_test(data, checkpoint.testing_fold(data, test, seed))
     return Split(train, held_out, train if streams else data, data if refit else None)
+
+
+def open_folds(file: TrainingFile, count: int, seed: int) -> Split:
+    """All the rows, loaded, to be cross-validated."""
+    data = _loaded(file)
+    folds = folds_of(data, count, seed)
+    return Split(data, held_out_rows(data, folds), data, data, folds)
 
 
 def _loaded(file: TrainingFile) -> Dataset:
@@ -140,30 +152,23 @@ def fit_and_score(
     seconds, is_first = time.perf_counter() - start, current_team.get().rank == 0
     if not (is_first or split.test.stream):
         return None
-    guess = constant_guess(scored.target, split.train)
-    scoring = _score(scored, split.test, getattr(parameters, "n_jobs", None), guess, keep=True)
-    return Fitted(scored, scoring, kept, (everything or split.train).rows, seconds) if is_first else None
+    guess, n_jobs = constant_guess(scored.target, split.train), getattr(parameters, "n_jobs", None)
+    with encoding_job(n_jobs, keep=True):
+        entry, baseline = enter(scored, split.test, fused_forward(thread_count(n_jobs)), guess)
+    trial = Trial({parameters.estimator_name: entry}, split.test.sample, split.test.sample.groups)
+    return Fitted(trial, baseline, kept, (everything or split.train).rows, seconds) if is_first else None
 
 
-def score_file(
-    estimator: Any,
-    path: Path,
-    targets: Sequence[str],
-    reading: ReadOptions,
-    streaming: Streaming,
-    roles: Roles = NO_ROLES,
-) -> Scoring:
-    expected = expected_by(estimator.model_, targets, roles)
-    if should_stream(streaming, path):
-        data = scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected)
-    else:
-        data = load_for_scoring(path, reading, expected)
-    require_no_missing_codes(getattr(estimator, "loss", None), None, data, estimator.model_.usual_range)
-    return _score(estimator.model_, data, getattr(estimator, "n_jobs", None))
-
-
-def _score(
-    model: Ensemble, data: Dataset, n_jobs: int | None, guess: np.ndarray | None = None, keep: bool = False
-) -> Scoring:
-    with encoding_job(n_jobs, keep):
-        return score_dataset(model, data, fused_forward(thread_count(n_jobs)), guess)
+def fit_in_folds(parameters: Parameters, split: Split, keep: bool) -> Fitted:
+    """Cross-validate. If the model is to be kept, it is then trained on every row."""
+    data, start = split.train, time.perf_counter()
+    require_no_missing_codes(getattr(parameters, "loss", None), data)
+    trial = out_of_fold(parameters.estimator_name, partial(fit_fold, parameters, data), data, split.folds)
+    kept = None
+    if keep:
+        with already_advised():
+            kept = fit_by(parameters, lambda: (data, None), runtime_of(parameters), Checkpoint.at(None)).model
+    target, answers = trial.target, trial.first.answers
+    guessed = guesses(target, constant_guess(target, trial.data), trial.data.table)
+    baseline = score(target, answers.truth, guessed, answers.weights)
+    return Fitted(trial, baseline, kept, data.rows, time.perf_counter() - start)

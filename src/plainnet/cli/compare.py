@@ -1,6 +1,6 @@
 """`plainnet compare`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -16,19 +16,14 @@ from plainnet.cli.options import (
     split_flags,
     with_flags,
 )
-from plainnet.cli.output import figure, show, show_json, show_table
+from plainnet.cli.output import show_evaluation
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy
 from plainnet.support.errors import require
 
-if TYPE_CHECKING:
-    import polars as pl
-
 _MODELS = (
     "baseline, linear, mlp, blend, lightgbm, catboost, tabnet, tabtransformer, cnn, lstm, rnn, transformer"
 )
-_ONLY_IF_RANKING = ("precision", "recall", "f1", "average_precision")  # the table is wide enough
-_SHORT_HEADINGS = {"balanced_accuracy": "balanced"}
 
 
 @with_flags(by=split_flags, report=report_flag, choices=column_flags, reading=reading_flags)
@@ -82,7 +77,7 @@ def compare(
     names = None if models is None else named_models(models)
     labelled = load_dataset(data, [target], reading, choices, task, Roles(weight, by=by))
     held_out = test and load_for_scoring(test, reading, Expected.like(labelled))
-    ranking = comparison.compare(
+    result = comparison.compare(
         labelled,
         labelled.y,
         models=names,
@@ -97,54 +92,9 @@ def compare(
         device=device,
         random_state=seed,
     )
-    metrics = ranking.columns[1 : ranking.columns.index("seconds")]
-    if as_json:
-        show_json({"models": [_entry(row, metrics) for row in ranking.iter_rows(named=True)]})
-    else:
-        _show_ranking(
-            ranking, [name for name in metrics if name == metrics[0] or name not in _ONLY_IF_RANKING]
-        )
+    show_evaluation(result, as_json)
     if report:
         from plainnet.comparison.report import write_comparison
 
-        write_comparison(ranking, labelled.name, labelled.rows, report.command, report.path)
+        write_comparison(result, labelled.name, labelled.rows, report.command, report.path)
         report.announce()
-
-
-def _entry(row: dict[str, Any], metrics: list[str]) -> dict[str, Any]:
-    if row["error"] is not None:
-        return {"name": row["name"], "error": row["error"]}
-    rest = {key: value for key, value in row.items() if key not in ("name", "error", *metrics)}
-    return {"name": row["name"], "metrics": {name: row[name] for name in metrics}, **rest}
-
-
-def _show_ranking(ranking: "pl.DataFrame", metrics: list[str]) -> None:
-    rows, failures = [], []
-    for row in ranking.iter_rows(named=True):
-        if row["error"] is not None:
-            rows.append([row["name"], *[""] * (len(metrics) + 3), "no result"])
-            failures.append(f"{row['name']}: {row['error']}")
-            continue
-        gap, low, high = (_signed(row[key]) for key in ("difference", "difference_low", "difference_high"))
-        rows.append(
-            [
-                row["name"],
-                *(figure(row[name]) for name in metrics),
-                f"{row['seconds']:.2f}",
-                f"{row['predict_seconds']:.3f}",
-                "" if row["verdict"] == "best" else f"{gap} ({low} to {high})",
-                row["verdict"],
-            ]
-        )
-    headings = ["model", *(_SHORT_HEADINGS.get(name, name) for name in metrics), "fit s", "predict s"]
-    show_table([*headings, f"{metrics[0]} behind the best's", "verdict"], rows, right=range(1, len(headings)))
-    if len(rows) - len(failures) > 1:
-        show(
-            '\nIn brackets, a 95% paired bootstrap interval. "tied": these rows cannot tell it from the best.'
-        )
-    if failures:
-        show("\n" + "\n".join(failures))
-
-
-def _signed(value: float) -> str:
-    return ("+" if value >= 0 else "") + figure(value)

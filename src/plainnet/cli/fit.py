@@ -12,6 +12,7 @@ from typer import Option
 from plainnet.cli.columns import describe_columns, show_columns, show_image_shape
 from plainnet.cli.options import (
     AsJson,
+    By,
     Data,
     Seed,
     Task,
@@ -23,8 +24,8 @@ from plainnet.cli.options import (
     stream_flags,
     with_flags,
 )
-from plainnet.cli.output import decision, show, show_decision, show_json, show_scores, tell
-from plainnet.cli.reporting import Report, model_report_flags
+from plainnet.cli.output import decision, show, show_evaluation, show_label_thresholds, tell
+from plainnet.cli.reporting import Report, model_page, model_report_flags
 from plainnet.cli.settings import model_flags
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.errors import require
@@ -33,15 +34,17 @@ from plainnet.support.launch import Launch, current_launch
 from plainnet.support.wording import counted, listed
 
 if TYPE_CHECKING:
-    from plainnet.api.fitting import Fitted
+    from plainnet.api.fitting import Fitted, Split
     from plainnet.datasets.dataset import Dataset
+    from plainnet.evaluation.result import Evaluation
+    from plainnet.parameters.declaring import Parameters
     from plainnet.training.runtime import Runtime
 
 TEST_FRACTION = 0.2
 
 
 @with_flags(
-    by=split_flags,
+    split_by=split_flags,
     roles=role_flags,
     report=model_report_flags,
     choices=column_flags,
@@ -63,12 +66,21 @@ def fit(
         float | None,
         Option(metavar="SHARE", help=f"The share of rows to score on.  [default: {TEST_FRACTION}]"),
     ] = None,
+    folds: Annotated[
+        int | None,
+        Option(min=2, metavar="N", help="Cross-validate, and train the saved model on every row."),
+    ] = None,
+    predictions: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the predictions for the scored rows: with --folds, for all."),
+    ] = None,
+    by: By = None,
     refit: Annotated[
         bool, Option("--refit", help="After scoring, train the saved model on every row.")
     ] = False,
     seed: Seed = 0,
     as_json: AsJson = False,
-    by: SplitBy | None,
+    split_by: SplitBy | None,
     roles: Roles,
     report: Report | None,
     choices: ColumnChoices,
@@ -79,14 +91,30 @@ def fit(
     """Train a model, score it on held-out rows, and save it."""
     launch = current_launch()
     _check_flags(test, test_fraction, refit and out is None, model, launch)
+    if folds:
+        _check_folds(test, test_fraction, settings, launch)
+    if folds or predictions:
+        require(
+            not streaming.wanted,
+            "--folds and --predictions need all the rows at once, so they cannot stream.",
+        )
+        streaming = Streaming(wanted=False)
     if {"loss", "exposure"} & settings.keys():  # so that a few distinct counts are not taken for classes
         task = task or "regression"
     if "exposure" in settings:
         choices = (*choices, (settings["exposure"], "number"))
     if not launch.rank:
-        _check_outputs([data, test], out, report)
+        _check_outputs([data, test], out, predictions, report)
 
-    from plainnet.api.fitting import TrainingFile, fit_and_score, new_parameters, open_split
+    from plainnet.api.dividing import Source
+    from plainnet.api.fitting import (
+        TrainingFile,
+        fit_and_score,
+        fit_in_folds,
+        new_parameters,
+        open_folds,
+        open_split,
+    )
     from plainnet.training.checkpoints import Checkpoint
     from plainnet.training.requests import runtime_of, save_model
 
@@ -97,30 +125,39 @@ def fit(
         streaming,
         choices,
         task,
-        replace(roles, by=by, id_column=report.id_column if report else None),
+        replace(roles, by=split_by, id_column=report.id_column if report else None),
         "pretrained" in settings,
     )
     with _joining_ranks(launch, settings) as share_out:
         checkpoint = Checkpoint.at(None if model == "linear" else settings.get("checkpoint"))
-        split = open_split(file, test or test_fraction or TEST_FRACTION, seed, refit, checkpoint)
+        if folds:
+            split = open_folds(file, folds, seed)
+        else:
+            split = open_split(file, test or test_fraction or TEST_FRACTION, seed, refit, checkpoint)
         parameters = new_parameters(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
         if not as_json:
             show_data(split.shown)
         if report:
             report.check_class_names(split.train)
-        fitted = fit_and_score(parameters, split, share_out(runtime_of(parameters)), checkpoint)
+        segments = Source.in_file(split.test, test or data, reading).named_segments(by) if by else None
+        if folds:
+            fitted: Fitted | None = fit_in_folds(parameters, split, keep=out is not None)
+        else:
+            fitted = fit_and_score(parameters, split, share_out(runtime_of(parameters)), checkpoint)
     if fitted is None:
         return
-    if out is not None:
+    if out is not None and fitted.kept:
         save_model(out, parameters, fitted.kept)
-    if as_json:
-        _show_as_json(fitted, split.train.rows + (fitted.scoring.rows if test is None else 0))
-    else:
-        _show_result(fitted, parameters.estimator_name, split.train.rows)
-    _tell_of_saving(out, fitted, refit)
-    if report:  # on the model that never saw the held-out rows
-        remark = "The saved model was then trained afresh on every row." if refit else ""
-        report.on_model(fitted.scored, parameters._values(), fitted.scoring, split.train, remark)
+    fitted = replace(fitted, trial=replace(fitted.trial, by=segments))
+    evaluation = _evaluation(fitted, split, parameters, report, has_test_file=test is not None)
+    show_evaluation(evaluation, as_json)
+    if not as_json:
+        _show_model(fitted)
+    _tell_of_saving(out, fitted, split.everything is not None)
+    if predictions is not None:
+        _write_predictions(evaluation, predictions)
+    if report:
+        report.write(evaluation)
 
 
 def _check_flags(
@@ -138,7 +175,27 @@ def _check_flags(
     )
 
 
-def _check_outputs(inputs: list[Path | None], out: Path | None, report: Report | None) -> None:
+def _check_folds(
+    test: Path | None, test_fraction: float | None, settings: dict[str, Any], launch: Launch
+) -> None:
+    require(test is None and test_fraction is None, "Give only one of --folds, --test and --test-fraction.")
+    require("checkpoint" not in settings, "--checkpoint holds one fit, so it cannot be used with --folds.")
+    require(launch.size == 1, "Folds are not trained across ranks. Run --folds without torchrun.")
+
+
+def _check_outputs(
+    inputs: list[Path | None], out: Path | None, predictions: Path | None, report: Report | None
+) -> None:
+    if predictions is not None:
+        from plainnet.io.writing import check_table_name
+
+        check_output(predictions, inputs)
+        check_table_name(predictions)
+        others = [path.expanduser().resolve() for path in (out, report and report.path) if path]
+        require(
+            predictions.expanduser().resolve() not in others,
+            "--predictions names the same file as --out or --report. Give each its own.",
+        )
     if out is not None:
         check_output(out, inputs)
     if report:
@@ -158,24 +215,42 @@ def _joining_ranks(launch: Launch, settings: dict[str, Any]) -> Iterator[Callabl
         yield lambda runtime: across_ranks(runtime, ranks, "n_jobs" in settings)
 
 
-def _show_as_json(fitted: "Fitted", rows: int) -> None:
-    target, scoring = fitted.scored.target, fitted.scoring
-    scores = {"metrics": scoring.metrics, "baseline": scoring.baseline}
-    show_json({"task": target.kind, "rows": rows, **scores, "seconds": fitted.seconds} | decision(target))
-
-
-def _show_result(fitted: "Fitted", estimator_name: str, training_rows: int) -> None:
-    target, scoring = fitted.scored.target, fitted.scoring
-    show(
-        f"Trained on {training_rows:,} in {fitted.seconds:.1f} s ({target.kind}), "
-        f"and scored on {scoring.rows:,} others:\n"
+def _evaluation(
+    fitted: "Fitted", split: "Split", parameters: "Parameters", report: Report | None, has_test_file: bool
+) -> "Evaluation":
+    """Of the model that never saw the held-out rows, even if another is saved."""
+    trial, rows = fitted.trial, split.train.rows
+    took = f"in {fitted.seconds:.1f} s ({trial.target.kind})"
+    if split.folds:
+        heading = (
+            f"Trained in {len(split.folds)} folds {took}, and scored on {trial.rows:,} rows out of fold:"
+        )
+    else:
+        heading = f"Trained on {rows:,} {took}, and scored on {trial.rows:,} others:"
+        rows += 0 if has_test_file else trial.rows
+    remark = (
+        "The saved model was then trained afresh on every row." if split.everything and fitted.kept else ""
     )
-    show_scores({estimator_name: scoring.metrics, "constant guess": scoring.baseline})
-    show_decision(target)
+    page = model_page(report, trial, parameters._values(), None if split.folds else split.train, remark)
+    facts = {"rows": rows, "baseline": fitted.baseline, "seconds": fitted.seconds, **decision(trial.target)}
+    return trial.evaluation(page, heading, fitted.baseline, facts)
+
+
+def _show_model(fitted: "Fitted") -> None:
+    if fitted.kept is None:
+        return
+    show_label_thresholds(fitted.kept.target)
     if statistics := fitted.kept.record.linear:
         from plainnet.evaluation.summary import summarise
 
         show(f"\n{summarise(fitted.kept, statistics)}")
+
+
+def _write_predictions(evaluation: "Evaluation", path: Path) -> None:
+    from plainnet.io.writing import write_table
+
+    rows = write_table([evaluation.predictions.drop("model")], path)
+    tell(f"Wrote {counted(rows, 'prediction')} to {path}.")
 
 
 def _tell_of_saving(out: Path | None, fitted: "Fitted", refit: bool) -> None:

@@ -29,6 +29,13 @@ Task = Annotated[
 ]
 Test = Annotated[Path | None, Option(metavar="FILE", help="Score on this data, and train on all of DATA.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the split and the training.")]
+By = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COL",
+        help="Also score each segment of this column. COL=30,60 cuts it at those values. Repeatable.",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

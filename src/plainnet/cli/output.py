@@ -13,6 +13,7 @@ from plainnet.support.errors import PlainnetWarning, logger
 from plainnet.support.terminal import figure, inert, show_table
 
 if TYPE_CHECKING:
+    from plainnet.evaluation.result import Evaluation
     from plainnet.model.target import Target
 
 
@@ -28,11 +29,11 @@ def show_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
-def show_scores(scores: Mapping[str, Mapping[str, float | None]]) -> None:
-    """A row for each metric, and a column for each of `scores`."""
-    metrics = next(iter(scores.values()))
-    rows = [[name, *(figure(column[name]) for column in scores.values())] for name in metrics]
-    show_table(["metric", *scores], rows, right=range(1, len(scores) + 1))
+def show_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
+    if as_json:
+        show_json(evaluation.as_dict())
+    else:
+        show(str(evaluation))
 
 
 def decision(target: "Target") -> dict[str, Any]:
@@ -46,12 +47,15 @@ def decision(target: "Target") -> dict[str, Any]:
 
 
 def show_decision(target: "Target") -> None:
+    from plainnet.evaluation.printing import positive_class_note
+
     if target.is_binary:
-        name, threshold = target.output_names[target.positive_class], (*target.thresholds, 0.5)[0]
-        show(f"\nThe positive class is {name!r}, which is predicted from a probability of {threshold:.4g}.")
-        if target.positive_is_presumed and not target.thresholds:
-            show("The labels do not show which class is meant. To name the other, pass --positive.")
-    elif target.thresholds:
+        show(f"\n{positive_class_note(target, [target])}")
+    show_label_thresholds(target)
+
+
+def show_label_thresholds(target: "Target") -> None:
+    if target.is_multilabel and target.thresholds:
         show()
         show_table(
             ["label", "threshold"], zip(target.output_names, map(figure, target.thresholds), strict=True), [1]

@@ -14,8 +14,8 @@ from plainnet.support.files import check_output
 
 if TYPE_CHECKING:
     from plainnet.datasets.dataset import Dataset
-    from plainnet.evaluation.scored import Scoring
-    from plainnet.model.ensemble import Ensemble
+    from plainnet.evaluation.result import Evaluation, PageWriter
+    from plainnet.evaluation.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,27 @@ class Report:
         if self.class_names:
             named_outputs(fit_target(training), self.class_names)
 
-    def on_model(
-        self,
-        model: "Ensemble",
-        parameters: dict[str, Any],
-        scoring: "Scoring",
-        training: "Dataset | None" = None,
-        remark: str = "",
-    ) -> None:
-        from plainnet.report.model_report import Run, write_report
-
-        run = Run(parameters, self.command, training, remark, scoring.rows, self.class_names)
-        write_report(model, scoring.data.sample, run, self.path)
+    def write(self, evaluation: "Evaluation") -> None:
+        evaluation.report(self.path)
         self.announce()
 
     def announce(self) -> None:
         tell(f"Wrote the report {self.path}.")
+
+
+def model_page(
+    report: Report | None,
+    trial: "Trial",
+    parameters: dict[str, Any],
+    training: "Dataset | None" = None,
+    remark: str = "",
+) -> "PageWriter":
+    """The page of a command's evaluation. The last three arguments are as in `Run`."""
+    from plainnet.report.run import Run
+    from plainnet.report.writers import page_for
+
+    command, class_names = (report.command, report.class_names) if report else ("", None)
+    return page_for(trial, Run(parameters, command, training, remark, class_names))
 
 
 def report_flag(

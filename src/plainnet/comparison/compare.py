@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import polars as pl
 
-from plainnet.comparison.models import Contest, Given, named_models, run_model, suitable_models
-from plainnet.comparison.ranking import Outcome, metric_names, rank
+from plainnet.api.foreign import Given
+from plainnet.comparison.models import Contest, named_models, run_model, suitable_models
+from plainnet.comparison.ranking import Outcome, rank, ranking_metric
+from plainnet.comparison.result import Comparison
 from plainnet.datasets.arguments import require_same_order
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
@@ -33,7 +34,7 @@ def compare(
     y: Any,
     *,
     models: str | Sequence[str] | Mapping[str, Any] | None = None,
-    metric: str | None = None,
+    metric: Any = None,
     pos_label: Any = None,
     groups: Any = None,
     time_by: str | None = None,
@@ -48,7 +49,7 @@ def compare(
     transformer: str | PathLike[str] | None = None,
     device: str = "auto",
     random_state: int = 0,
-) -> pl.DataFrame:
+) -> Comparison:
     """Train several models on the same rows, and rank them on rows that none has seen.
 
     Parameters
@@ -60,8 +61,9 @@ def compare(
         By default "baseline", "linear", "mlp", "blend" and each rival that suits the data.
         The rivals are "lightgbm",
         "catboost", "tabnet", "tabtransformer", "cnn", "lstm", "rnn" and "transformer".
-    metric : str
-        The score to rank by, such as "mae", "auc" or "f1". By default RMSE or log loss.
+    metric : str, function or scorer
+        The score to rank by, such as "mae", "auc" or "f1". By default RMSE or log loss. Your own is a
+        function of `(y_true, y_pred)`, a scikit-learn scorer, or a scorer's name.
     pos_label : one of two classes
         The class that precision, recall and F1 are about. Unless the labels settle it, the rarer.
     groups : (rows,), or the name of a column of X
@@ -86,12 +88,13 @@ def compare(
     device : {"auto", "cpu", "cuda", "mps"}
         For the MLP and the neural rivals.
     random_state : int
-        Seeds the split, the models and the bootstrap.
+        Seeds the split and the models.
 
     Returns
     -------
-    polars.DataFrame
-        A row per model, best first: `name`, the metrics with the ranking one first, `seconds` to fit,
+    Evaluation
+        It also has `ranking`, a Polars frame, to which indexing and methods such as `select` apply. That has
+        a row per model, best first: `name`, the metrics with the ranking one first, `seconds` to fit,
         `predict_seconds`, the `difference` from the best with its 95% interval (`difference_low`,
         `difference_high`), a `verdict` ("best", "tied" or "worse"), an `error` if it could not run,
         and the number of `rows` scored.
@@ -118,7 +121,8 @@ def compare(
         time_by=time_by,
         sample_weight=sample_weight,
     )
-    metrics = metric_names(contest.target, metric)
+    target, held_out = cast(Target, contest.given_target), contest.held_out
+    ranked_by = ranking_metric(target, metric, held_out)
     contest = replace(contest, device=device, transformer=fspath(transformer or DEFAULT_TRANSFORMER))
     entrants = entrants or named_models(suitable_models(contest.data.table.schema))
     if transformer is not None:
@@ -129,9 +133,8 @@ def compare(
         limit = f", for at most {time_limit:g} s" if isinstance(model, str) and model in RIVALS else ""
         notice(f"Training {name} ({position} of {len(entrants)}{limit})...")
         outcomes[name] = run_model(model, contest, time_limit)
-    return rank(
-        contest.target, contest.truth, outcomes, contest.seed, metrics[0], contest.weights, contest.clusters
-    )
+    rows = contest.given[0].data.rows
+    return rank(target, held_out, outcomes, ranked_by, contest.clusters, contest.fold_numbers, rows)
 
 
 def set_up(
@@ -188,9 +191,7 @@ def set_up(
     ranked = class_target(range(data.y.max() + 1)) if data.classification else target
     if ranked.is_binary:
         ranked = with_threshold(ranked, None, target.positive_class)
-    return Contest(
-        data, splits, ranked, int(seed), "auto", DEFAULT_TRANSFORMER, groups, given, target.classes
-    )
+    return Contest(data, splits, ranked, int(seed), "auto", DEFAULT_TRANSFORMER, groups, given, target)
 
 
 def _numbered(rows: Dataset, target: Target) -> Dataset:

@@ -6,17 +6,14 @@ from dataclasses import astuple, dataclass, replace
 from importlib.util import find_spec
 from typing import Any, cast
 
-import narwhals
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
+from plainnet.api.foreign import Given, fit_afresh, predicted_by
 from plainnet.columns.schema import Schema
 from plainnet.comparison.ranking import Outcome
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
-from plainnet.datasets.keys import SplitKeys
 from plainnet.encoders.text import fit_text
 from plainnet.estimators.blend import BlendClassifier, BlendRegressor
 from plainnet.estimators.linear import LinearRegression, LogisticRegression
@@ -33,26 +30,6 @@ MODELS = (*OWN_MODELS, *RIVALS)
 
 
 @dataclass(frozen=True)
-class Given:
-    """Rows as the user passed them, for the user's own estimators, and as they were read."""
-
-    X: Any
-    y: Any
-    data: Dataset
-
-    def take(self, rows: np.ndarray, keys: SplitKeys | None) -> Any:
-        """X without its target, its weights and any column of the groups `keys`, for these rows of `data`."""
-        X, data = self.X, self.data
-        no_features = [*data.target_names] if isinstance(self.y, str) else []
-        no_features += [data.weight_name] if data.weight_name else []
-        if keys and keys.by.kind == "group" and keys.column:
-            no_features.append(keys.by.name)
-        if no_features:
-            X = narwhals.from_native(X, eager_only=True).drop(no_features, strict=False).to_native()
-        return _safe_indexing(X, data.row_ids[rows])
-
-
-@dataclass(frozen=True)
 class Contest:
     """What every model is given. The data's targets are numbers, or class numbers."""
 
@@ -64,15 +41,23 @@ class Contest:
     transformer: str
     groups: np.ndarray | None = None
     given: Sequence[Given] = ()  # the data, and any test data, whose rows follow
-    classes: np.ndarray | None = None  # the user's label for each class number
+    given_target: Target | None = None  # with the user's labels, and only those of the training rows
 
     @property
     def scored(self) -> np.ndarray:
         return np.concatenate([fold.validation for fold in self.folds])
 
     @property
-    def weights(self) -> np.ndarray | None:
-        return None if self.data.weights is None else self.data.weights[self.scored]
+    def held_out(self) -> Dataset:
+        """The scored rows, with the user's labels and row numbers."""
+        last = self.given[-1].data
+        return last.take(self.scored - (self.data.rows - last.rows))
+
+    @property
+    def fold_numbers(self) -> np.ndarray | None:
+        """For each scored row, if there are several folds."""
+        sizes = [len(fold.validation) for fold in self.folds]
+        return np.repeat(np.arange(len(sizes)), sizes) if len(sizes) > 1 else None
 
     @property
     def clusters(self) -> np.ndarray | None:
@@ -95,7 +80,7 @@ def named_models(models: str | Sequence[str] | Mapping[str, Any]) -> dict[str, A
             require(
                 not _would_lose_its_fit(model),
                 f"The model {name!r} is already fitted, and compare trains each model afresh. To score it as "
-                "it is, call its score(X, y), or wrap it in sklearn.frozen.FrozenEstimator and compare on "
+                "it is, use plainnet.evaluate, or wrap it in sklearn.frozen.FrozenEstimator and compare on "
                 "rows that it has not seen. To compare its settings, pass sklearn.base.clone(model).",
             )
         return {
@@ -159,36 +144,28 @@ def _attempt(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
 
 def _run_folds(name: Any, contest: Contest) -> Outcome:
     model = _new_model(name, contest) if isinstance(name, str) else name
-    classes = np.arange(len(contest.target.labels)) if isinstance(name, str) else contest.classes
+    target = contest.target if isinstance(name, str) else cast(Target, contest.given_target)
+    classes = target.classes if contest.data.classification else None
     predictions, fit_seconds, predict_seconds = [], 0.0, 0.0
     for fold in contest.folds:
         seen, rows = contest.data.take(fold.training), cast(Any, contest.data.table.take(fold.validation))
-        X: Any = seen  # our own models find its weights, groups and times there
-        y = seen.y
-        arguments: dict[str, Any] = {} if seen.weights is None else {"sample_weight": seen.weights}
+        X: Any = seen
+        y, weights = seen.y, seen.weights
         if not isinstance(name, str):
             first, last = contest.given[0], contest.given[-1]
             X, y = first.take(fold.training, first.data.keys), first.data.y[fold.training]
             rows = last.take(fold.validation - (contest.data.rows - last.data.rows), first.data.keys)
-            if arguments and isinstance(model, Pipeline):
-                arguments = {f"{model.steps[-1][0]}__sample_weight": seen.weights}
         elif name == "baseline":
             X = seen.table
         else:
-            arguments = {}
+            weights = None  # our own models find the weights, groups and times in X
         start = time.perf_counter()
         with already_advised():
-            fitted = clone(model, safe=False).fit(X, y, **arguments)
+            fitted = fit_afresh(model, X, y, weights)
         middle = time.perf_counter()
-        predicted = fitted.predict_proba(rows) if contest.data.classification else fitted.predict(rows)
+        predictions.append(predicted_by(fitted, rows, classes))
         fit_seconds += middle - start
         predict_seconds += time.perf_counter() - middle
-        if not np.isfinite(predicted).all():
-            raise InputError("its predictions are not finite")
-        if contest.data.classification:  # a class that is missing from the training rows gets no chance
-            predicted, known = np.zeros((len(fold.validation), len(contest.target.labels))), predicted
-            predicted[:, [np.asarray(classes).tolist().index(label) for label in fitted.classes_]] = known
-        predictions.append(np.reshape(predicted, (len(fold.validation), -1)))
     return Outcome(np.concatenate(predictions), fit_seconds, predict_seconds)
 
 

@@ -1,20 +1,24 @@
 """Held-out predictions to one ranked table, in which noise is not called a win."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.stats import bootstrap
 
-from plainnet.evaluation.metrics import ERROR_NAMES, Scorer, Scores, score
+from plainnet.comparison.result import Comparison
+from plainnet.datasets.dataset import Dataset
+from plainnet.evaluation.metrics import Answers, Scorer, direction
+from plainnet.evaluation.trial import Entry, Estimates, Trial, score_frame
+from plainnet.evaluation.user_metrics import UserMetric, user_metrics
 from plainnet.model.target import Target
 from plainnet.support.errors import require
+from plainnet.support.files import PathLike
 from plainnet.support.wording import option
 
-_RESAMPLES, _RESCORINGS = 2000, 400  # the second, for a metric that is no mean over rows
-_CELLS_PER_BLOCK = 1 << 22
+_FIGURES = ("seconds", "predict_seconds", "difference", "difference_low", "difference_high")
 
 
 @dataclass(frozen=True)
@@ -26,119 +30,94 @@ class Outcome:
     predict_seconds: float
 
 
-def rank(
-    target: Target,
-    truth: np.ndarray,
-    outcomes: Mapping[str, Outcome | str],
-    seed: int,
-    metric: str | None = None,
-    weights: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
-) -> pl.DataFrame:
-    """A row per model, by `metric` or the target's error. A string is why a model has no outcome."""
-    ran = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Outcome)}
-    scores = {name: score(target, truth, outcome.predictions, weights) for name, outcome in ran.items()}
-    metric = metric_names(target, metric)[0]
-    order = sorted(ran, key=lambda name: _badness(metric, scores[name]))
-    rows: list[dict[str, Any]] = []
-    if order:
+def ranking_metric(target: Target, metric: Any, held_out: Dataset) -> str | UserMetric:
+    """What `compare`'s `metric` asks for. By default, it is the target's error."""
+    if users := user_metrics(metric, target, held_out):
+        require(len(users) == 1, f"Models are ranked by one {option('metric')}.")
         require(
-            scores[order[0]][metric] is not None,
-            f"The held-out rows do not define the {metric}. Rank by another.",
+            users[0].direction,
+            f"Nothing shows whether a higher {users[0].name} is better. Say so with scikit-learn's "
+            "make_scorer and its greater_is_better.",
         )
-        gaps = _differences(
-            target, truth, [ran[name].predictions for name in order], metric, weights, groups, seed
-        )
-        for name, (gap, low, high) in zip(order, gaps.tolist(), strict=True):
-            rows.append(
-                {
-                    "name": name,
-                    **scores[name],
-                    "seconds": ran[name].fit_seconds,
-                    "predict_seconds": ran[name].predict_seconds,
-                    "difference": gap,
-                    "difference_low": low,
-                    "difference_high": high,
-                    "verdict": "best" if name == order[0] else "worse" if low > 0 else "tied",
-                    "rows": len(truth),
-                }
-            )
-    rows += [{"name": name, "error": why} for name, why in outcomes.items() if isinstance(why, str)]
-    figures = [
-        *metric_names(target, metric),
-        "seconds",
-        "predict_seconds",
-        "difference",
-        "difference_low",
-        "difference_high",
-    ]
-    schema = {
-        "name": pl.String,
-        **dict.fromkeys(figures, pl.Float64),
-        "verdict": pl.String,
-        "error": pl.String,
-        "rows": pl.Int64,
-    }
-    return pl.DataFrame(rows, schema=schema)
-
-
-def metric_names(target: Target, metric: str | None = None) -> list[str]:
-    """The one that ranks comes first."""
-    names, first = Scorer.of(target).names, metric or target.error
+        return users[0]
+    names = [name for name in Scorer.of(target).names if direction(name)]
     require(
-        first in names,
+        metric is None or metric in names,
         f"{option('metric')} must be one of {', '.join(names)} for this target, not {metric!r}.",
     )
-    return sorted(names, key=lambda name: name != first)
+    return metric or target.error
 
 
-def _badness(metric: str, scores: Scores) -> float:
-    """An undefined score, such as the precision of a model that never says yes, counts as 0."""
-    return (scores[metric] or 0.0) * (1 if metric in ERROR_NAMES else -1)
-
-
-def _differences(
+def rank(
     target: Target,
-    truth: np.ndarray,
-    predictions: list[np.ndarray],
-    metric: str,
-    weights: np.ndarray | None,
-    groups: np.ndarray | None,
-    seed: int,
-) -> np.ndarray:
-    """How far each model is behind the first, with a 95% percentile bootstrap interval: (models, 3).
+    held_out: Dataset,
+    outcomes: Mapping[str, Outcome | str],
+    metric: str | UserMetric | None = None,
+    groups: np.ndarray | None = None,
+    folds: np.ndarray | None = None,
+    rows: int = 0,
+) -> Comparison:
+    """The models in order of `metric`, or of the target's error. A string is why a model has no outcome.
 
-    Every model is scored on the same resampled rows, or whole groups, so what is hard for all cancels.
+    `groups` and `folds` have a number for each of the rows `held_out`. `rows` counts the training rows too.
     """
-    weights = np.ones(len(truth)) if weights is None else weights
-    units = np.arange(len(truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    drawn, totals = np.arange(units.max() + 1), np.bincount(units, weights)
-    losses = np.array([np.bincount(units, weights * target.row_losses(truth, each)) for each in predictions])
+    ran = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Outcome)}
+    users = [metric] if isinstance(metric, UserMetric) else []
+    by = metric.name if isinstance(metric, UserMetric) else metric or target.error
+    sign = users[0].direction if users else direction(by)
+    truth, outputs = target.truth(held_out.y), len(target.labels) or 1  # a new class has no probability
+    entries = {
+        name: Entry(Answers.of(target, truth, outcome.predictions[:, :outputs], held_out.weights))
+        for name, outcome in ran.items()
+    }
+    table, estimates, parts = [], Estimates(), dict[str, Any]()
+    if ran:
+        trial = Trial(entries, held_out, groups, user_metrics=users, folds=folds)
+        estimates = _in_order(trial.estimates(), by, sign)
+        best, *others = estimates
+        trial = replace(trial, entries={name: entries[name] for name in estimates})
+        differences = trial.differences(estimates, [(name, best) for name in others], tolerance=0)
+        parts = trial.parts() | {"differences": differences}
+        gaps = {row["model"]: row for row in differences.filter(metric=by).iter_rows(named=True)}
+        for name, by_metric in estimates.items():
+            scores = {key: estimate.value for key, estimate in by_metric.items()}
+            times = {"seconds": ran[name].fit_seconds, "predict_seconds": ran[name].predict_seconds}
+            table.append(
+                {"name": name, **scores, **times, **_standing(gaps.get(name), sign), "rows": len(truth)}
+            )
+    table += [{"name": name, "error": why} for name, why in outcomes.items() if isinstance(why, str)]
+    figures = dict.fromkeys([by, *Scorer.of(target).names, *_FIGURES], pl.Float64)
+    schema = {"name": pl.String, **figures, "verdict": pl.String, "error": pl.String, "rows": pl.Int64}
+    page = partial(_write_page, held_out.name, rows or held_out.rows)
+    return Comparison(pl.DataFrame(table, schema=schema), score_frame(estimates), page=page, **parts)
 
-    def error_gaps(drawn: np.ndarray, axis: int = -1) -> np.ndarray:
-        errors = target.error_from(
-            losses[:, drawn].sum(axis=axis) / totals[drawn].sum(axis=axis).clip(min=1e-300)
-        )
-        return errors - errors[0]
 
-    def score_gaps(drawn: np.ndarray) -> np.ndarray:
-        own = weights * np.bincount(drawn, minlength=len(totals))[units]
-        found = np.array(
-            [_badness(metric, score(target, truth, each, own)) if own.any() else 0 for each in predictions]
-        )
-        return found - found[0]
+def _in_order(estimates: Estimates, metric: str, sign: int) -> Estimates:
+    """The best model first. An undefined score, such as the precision of one that never says yes, is last."""
+    values = {model: by_metric[metric].value for model, by_metric in estimates.items()}
+    merits = {model: sign * value for model, value in values.items() if value is not None}
+    require(merits, f"The held-out rows do not define the {metric}. Rank by another.")
+    order = sorted(estimates, key=lambda model: -merits.get(model, -np.inf))
+    return {model: estimates[model] for model in order}
 
-    gaps, resamples = (error_gaps, _RESAMPLES) if metric == target.error else (score_gaps, _RESCORINGS)
-    if len(drawn) == 1:
-        return np.column_stack([gaps(drawn)] * 3)
-    batch = max(1, _CELLS_PER_BLOCK // losses.size)
-    if gaps is error_gaps:
-        ends = bootstrap(
-            (drawn,), gaps, n_resamples=resamples, batch=batch, method="percentile", rng=seed
-        ).confidence_interval
-    else:  # SciPy cannot map a statistic with several values over resamples
-        rng = np.random.default_rng(seed)
-        ends = np.quantile(
-            [gaps(rng.choice(drawn, len(drawn))) for _ in range(resamples)], [0.025, 0.975], axis=0
-        )
-    return np.column_stack([gaps(drawn), *ends])
+
+def _standing(gap: Mapping[str, Any] | None, sign: int) -> dict[str, Any]:
+    """How far a model is behind the best, from its row of the differences. The best has no such row."""
+    if gap is None:
+        return {"difference": 0.0, "difference_low": 0.0, "difference_high": 0.0, "verdict": "best"}
+    value, low, high = (
+        None if gap[key] is None else 0.0 - sign * gap[key] for key in ("value", "low", "high")
+    )
+    low, high = (high, low) if sign > 0 else (low, high)
+    return {
+        "difference": value,
+        "difference_low": low,
+        "difference_high": high,
+        "verdict": gap["verdict"] or "worse",
+    }
+
+
+def _write_page(target: str, rows: int, comparison: Any, path: PathLike | None) -> Any:
+    from plainnet.comparison.report import write_comparison  # which is slow to import
+
+    return write_comparison(comparison, target, rows, "plainnet.compare(X, y)", path)

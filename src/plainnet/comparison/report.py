@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainnet.report.page import Page, provenance, write_page
+from plainnet.comparison.result import Comparison
+from plainnet.report.evaluations import metric_name, segment_panels
+from plainnet.report.page import Page, Report, provenance, write_page
 from plainnet.report.panels import (
     MEANINGS,
     METRICS,
@@ -22,12 +24,19 @@ from plainnet.report.panels import (
 from plainnet.support.files import PathLike
 from plainnet.support.wording import counted, number
 
+# The table is wide enough without these.
+_ONLY_IF_RANKING = ("gini", "ks", "false_positive_rate", "false_negative_rate", "flagged", "bias")
 
-def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str, path: PathLike) -> None:
-    """`ranking` is as `compare` returns it."""
+
+def write_comparison(
+    comparison: Comparison, target: str, rows: int, command: str, path: PathLike | None
+) -> Report:
+    """`target` is its name, and `rows` counts the training rows too."""
+    ranking = comparison.ranking
     ran, failed = (ranking.filter(pl.col("error").is_null() == wanted) for wanted in (True, False))
-    metrics = [name for name in ranking.columns if name in METRICS]
-    by, names = METRICS[metrics[0]][:-2], ran["name"].to_list()
+    first, *others = comparison.metric_names
+    metrics = [first, *(name for name in others if name not in _ONLY_IF_RANKING)]
+    by, names = metric_name(first), ran["name"].to_list()
     summary = [f"{counted(len(ran), 'model')} of {len(ranking)} ran on {rows:,} rows."]
     headline: list[Panel] = []
     pictures: list[Panel] = []
@@ -45,8 +54,13 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
             ]
             for row in ran.iter_rows(named=True)
         ]
-        headings = ["model", "verdict", "behind the best (95% interval)", *(METRICS[key] for key in metrics)]
-        meaning = MEANINGS[metrics[0]].format(positive="the second class")
+        headings = [
+            "model",
+            "verdict",
+            "behind the best (95% interval)",
+            *(METRICS.get(key, key) for key in metrics),
+        ]
+        meaning = MEANINGS.get(first, "").format(positive="the second class")
         note = f"Ranked by {by}. {meaning} The interval covers the luck of the rows, not of training."
         headline.append(
             Grid(
@@ -60,12 +74,12 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
                 width="whole",
             )
         )
-        gaps = ran["difference"].to_numpy()
-        ranges = ran.select("difference_low", "difference_high").to_numpy()
+        gaps = ran["difference"].fill_null(0).to_numpy()
+        ranges = ran.select("difference_low", "difference_high").fill_null(0).to_numpy()
         pictures.append(
             Bars(
                 title=f"Behind the best, in {by}",
-                note="Whiskers are 95% paired bootstrap intervals. One that reaches zero is a tie.",
+                note="Whiskers are 95% paired intervals. One that reaches zero is a tie.",
                 bars=bars(names, gaps, [signed(gap) for gap in gaps], ranges),
                 width="whole",
             )
@@ -76,8 +90,12 @@ def write_comparison(ranking: pl.DataFrame, target: str, rows: int, command: str
     if len(failed):
         reasons = failed.select("name", "error").rows()
         headline.append(Grid(title="No result", headings=["model", "why"], rows=reasons, width="whole"))
-    sections = [Section("The differences", pictures), Section("The record", provenance(command))]
-    write_page(Page(f"Models for {quoted(target)}, compared", summary, headline, sections), path)
+    sections = [
+        Section("The differences", pictures),
+        Section("The best model's worst slices", segment_panels(comparison)),
+        Section("The record", provenance(command)),
+    ]
+    return write_page(Page(f"Models for {quoted(target)}, compared", summary, headline, sections), path)
 
 
 def _gap(row: Mapping[str, Any]) -> str:
@@ -97,7 +115,7 @@ def _verdict(ran: pl.DataFrame, by: str) -> str:
         return f"{sentence}, but these rows cannot tell it from {equals}. Of those, {fastest} fits fastest."
     if not others:
         return f"Only {best['name']} has a result, so nothing could be compared."
-    narrow = others[0]["difference_low"] < others[0]["difference"] / 3
+    narrow = (others[0]["difference_low"] or 0) < (others[0]["difference"] or 0) / 3
     return (
         f"{sentence}, ahead of {others[0]['name']} by {_gap(others[0])}."
         + " That is a narrow win: try another seed before relying on it." * narrow

@@ -32,7 +32,7 @@ from plainnet.datasets.target_checks import require_no_code_among_amounts, requi
 from plainnet.datasets.targets import declared_classes, read_y
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.novelty import warn_of_late_levels
-from plainnet.evaluation.scored import ClassNames, Scoring, expected_by, score_dataset
+from plainnet.evaluation.scored import ClassNames, expected_by, score_dataset
 from plainnet.io.options import NOTHING_SETTLED, Roles, Settled
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import History
@@ -48,6 +48,7 @@ from plainnet.training.requests import RowReader, checkpoint_of, fit_by, runtime
 
 if TYPE_CHECKING:
     from plainnet.report.page import Report
+    from plainnet.report.run import Run
 
 
 class Estimator(BaseEstimator, Parameters):
@@ -233,9 +234,8 @@ class Estimator(BaseEstimator, Parameters):
         with self._encoding():
             return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
 
-    def _score_scan(self, X: TableScan, y: Any, roles: Roles) -> Scoring:
-        data = scan_for_scoring(X, expected_by(self._model, target_columns(y), roles))
-        return score_dataset(self.model_, data, self._forward)
+    def _read_scan(self, X: TableScan, y: Any, roles: Roles) -> Dataset:
+        return scan_for_scoring(X, expected_by(self._model, target_columns(y), roles))
 
     def _score(self, metric: str, usual: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         if not isinstance(X, TableScan):
@@ -251,12 +251,12 @@ class Estimator(BaseEstimator, Parameters):
             require_no_missing_codes(getattr(self, "loss", None), None, data, self._model.usual_range)
             if not np.isnan(target.truth(data.y)).any() and not target.tags:
                 return usual(data.table, data.y, data.weights)
-            value = score_dataset(self.model_, data, self._forward).metrics[metric]
         else:
             require(
                 isinstance(sample_weight, str | None), "With a scan, sample_weight is the name of a column."
             )
-            value = self._score_scan(X, y, Roles(sample_weight)).metrics[metric]
+            data = self._read_scan(X, y, Roles(sample_weight))
+        value = score_dataset(self.model_, data, self._forward).metrics[metric]
         return np.nan if value is None else value
 
     def predict(self, X: Any) -> np.ndarray:
@@ -323,7 +323,7 @@ class Estimator(BaseEstimator, Parameters):
         Parameters
         ----------
         X, y : as for `fit`
-            Rows that it was not trained on. The page shows a few of them, and scores a sample of a scan.
+            Rows that it was not trained on. The page shows a few of them, and draws a sample of a scan.
         path : str or path, optional
             Where to write the page.
         class_names : sequence in the order of `classes_`, or dict of class to name, optional
@@ -331,30 +331,27 @@ class Estimator(BaseEstimator, Parameters):
         id_column : str, optional
             A column of X by which to name the worst rows. No other dropped column's cells are shown.
         """
-        from plainnet.report.model_report import Run, write_report
+        from plainnet.evaluation.trial import Trial, enter
+        from plainnet.report.writers import page_for
 
         if path is not None:
             check_output(path)
         if isinstance(X, TableScan):
-            scoring = self._score_scan(X, y, Roles(id_column=id_column))
-            data, scored_rows = scoring.data.sample, scoring.rows
+            data = self._read_scan(X, y, Roles(id_column=id_column))
         else:
-            data, scored_rows = self._read_like(self._model.schema, X, y, tags=self._model.target.tags), 0
+            data = self._read_like(self._model.schema, X, y, tags=self._model.target.tags)
             if id_column is not None:
                 data = with_ids(data, X, id_column)
+        trial = Trial({type(self).__name__: enter(self.model_, data, self._forward)[0]}, data.sample)
+        run = self._run("model.fit(X_train, y_train)\nmodel.report(X, y, path)")
+        return trial.evaluation(page_for(trial, replace(run, class_names=class_names))).report(path)
+
+    def _run(self, call: str) -> "Run":
+        """For a page. `call` is the Python that would make it again from an unfitted `model`."""
+        from plainnet.report.run import Run
+
         unabridged = BaseEstimator.__repr__(self, N_CHAR_MAX=10_000)
-        command = f"model = {unabridged}.fit(X_train, y_train)\nmodel.report(X, y, path)"
-        return write_report(
-            self.model_,
-            data,
-            Run(
-                self.get_params(deep=False),
-                command,
-                scored_rows=scored_rows,
-                class_names=class_names,
-            ),
-            path,
-        )
+        return Run(self.get_params(deep=False), f"model = {unabridged}\n{call}")
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """In a notebook, what was learnt follows scikit-learn's picture of the parameters."""

@@ -14,7 +14,7 @@ from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.encoders.pretrained import PretrainedEncoder
-from plainnet.evaluation.metrics import Scores, score
+from plainnet.evaluation.metrics import Scores
 from plainnet.evaluation.scored import Scored, constant_guess, guesses
 from plainnet.io.images.files import MAX_STORED_PIXELS
 from plainnet.model.objectives import Tweedie
@@ -46,7 +46,7 @@ def constant_model(scored: Scored, training: Dataset | None) -> Baseline:
     guess = guesses(target, constant_guess(target, training or _as_dataset(scored)), scored.table)
     what = "class shares" if not target.is_regression else "median" if target.error == "mae" else "mean"
     return Baseline(
-        score(target, scored.truth, guess, scored.weights),
+        scored.scores_of(guess),
         f"The constant guess is the {what} of {'the scored' if training is None else 'the training'} rows"
         + f", for each unit of {target.exposure}" * bool(target.exposure)
         + ".",
@@ -114,7 +114,7 @@ def linear_model(scored: Scored, training: Dataset | None) -> Baseline:
                 f"was cross-validated on the scored rows ({_FOLDS} folds), since a model does not keep its "
                 f"training rows. It learnt from {len(chosen):,} at a time, and might do better with more"
             )
-        scores = score(scored.target, scored.truth, predicted, scored.weights)
+        scores = scored.scores_of(predicted)
     except InputError as error:
         return Baseline(None, f"No linear model could be fitted: {error}")
     strength = choices.spec.strength or 1.0

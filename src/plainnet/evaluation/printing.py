@@ -1,18 +1,19 @@
 """An evaluation's frames as a few tables and sentences, for a terminal or a notebook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 import polars as pl
 
+from plainnet.model.target import Target
 from plainnet.support.terminal import figure, inert, table_text
-from plainnet.support.wording import number
+from plainnet.support.wording import either, number
 
 _MOST_SIDE_BY_SIDE = 3  # models
 _MOST_SEGMENTS = 30  # of one column
-_LONGEST_NAME = 60
+_LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -57,23 +58,53 @@ def difference_blocks(differences: pl.DataFrame) -> list[Block]:
     return blocks
 
 
-def segment_blocks(segments: pl.DataFrame, metrics: Sequence[str]) -> list[Block]:
-    """A table for each column, with a row for each segment and model."""
-    blocks: list[Block] = []
-    several_models = segments["model"].n_unique() > 1
-    for (column,), part in segments.group_by("column", maintain_order=True):
-        names = part["segment"].unique(maintain_order=True)
-        shown = part.filter(pl.col("segment").is_in(names[:_MOST_SEGMENTS].implode()))
-        rows = []
-        for (segment, model), lines in shown.group_by("segment", "model", maintain_order=True):
-            cells = {line["metric"]: _with_interval(line) for line in lines.iter_rows(named=True)}
-            labels = [_clipped(str(segment)), f"{lines['rows'][0]:,}", *([model] if several_models else [])]
-            rows.append([*labels, *(cells.get(metric, "") for metric in metrics)])
-        headings = [str(column), "rows", *(["model"] if several_models else []), *metrics]
-        blocks.append(TextTable(headings, rows, right=[1]))
-        if len(names) > _MOST_SEGMENTS:
-            blocks.append(f"Those are the first {_MOST_SEGMENTS} of its {len(names):,} segments.")
+def segment_blocks(segments: pl.DataFrame, metrics: Sequence[str], are_found: bool) -> list[Block]:
+    blocks: list[Block] = (
+        ["The error is reliably worst in these rows:"] if are_found and len(segments) else []
+    )
+    for table, count in segment_tables(segments, metrics, are_found, _with_interval, _MOST_SEGMENTS):
+        blocks.append(table)
+        if count > _MOST_SEGMENTS:
+            blocks.append(f"Those are the first {_MOST_SEGMENTS} of its {count:,} segments.")
     return blocks
+
+
+def segment_tables(
+    segments: pl.DataFrame,
+    metrics: Sequence[str],
+    are_found: bool,
+    spell: Callable[[Mapping[str, Any]], str],
+    most: int,
+) -> Iterator[tuple[TextTable, int]]:
+    """A table for each column, of its first `most` segments, and how many it has. Found slices share a table.
+
+    `spell` makes a cell from a row of `segments`.
+    """
+    if are_found:
+        segments = segments.with_columns(
+            column=pl.lit("slice"), segment=pl.format("{}: {}", "column", "segment")
+        )
+    keys = ["segment", "model"] if segments["model"].n_unique() > 1 else ["segment"]
+    for (column,), part in segments.group_by("column", maintain_order=True):
+        names, rows = part["segment"].unique(maintain_order=True), []
+        shown = part.filter(pl.col("segment").is_in(names[:most].implode()))
+        for labels, lines in shown.group_by(keys, maintain_order=True):
+            cells = {line["metric"]: spell(line) for line in lines.iter_rows(named=True)}
+            figures = [f"{lines['rows'][0]:,}", *(cells.get(metric, "") for metric in metrics)]
+            rows.append([*(_clipped(str(label)) for label in labels), *figures])
+        yield TextTable([_clipped(str(column)), *keys[1:], "rows", *metrics], rows, [len(keys)]), len(names)
+
+
+def positive_class_note(target: Target, fitted: Sequence[Target]) -> str:
+    """For two classes. `fitted` has the model's target or, since thresholds may differ, that of each fold."""
+    note = f"The positive class is {target.output_names[target.positive_class]!r}"
+    if thresholds := [(*fold.thresholds, 0.5)[0] for fold in fitted]:
+        ends = dict.fromkeys(f"{end:.4g}" for end in (min(thresholds), max(thresholds)))
+        note += f", which is predicted from a probability of {' to '.join(ends)}"
+    if fitted and target.positive_is_presumed and not target.thresholds:
+        naming = either("fit with pos_label", "pass --positive")
+        note += f".\nThe labels do not show which class is meant. To name the other, {naming}"
+    return f"{note}."
 
 
 def signed_figure(value: float | None) -> str:

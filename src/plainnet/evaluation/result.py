@@ -73,16 +73,19 @@ class Evaluation:
         heading: str = "",
         notes: Sequence[str] = (),
         leading: Sequence[str] = (),
+        found_segments: bool = False,
         facts: Mapping[str, Any] | None = None,
     ) -> None:
         """The first model in `scores` is the one that the evaluation is about.
 
         `heading` is printed above the tables, and `notes` below. `leading` names the few metrics that are
-        shown for each segment, by default the first three. `facts` are further keys for `as_dict`.
+        shown for each segment, by default the first three. `found_segments` says that those are the worst
+        slices, and not what the user asked for. `facts` are further keys for `as_dict`.
         """
         self.scores = _conformed(scores, SCORES)
         self.heading, self.notes, self.facts = heading, tuple(notes), dict(facts or {})
         self.leading = tuple(leading or self.scores["metric"].unique(maintain_order=True)[:_USUAL_LEADING])
+        self.found_segments = found_segments
         self._page, self._segments, self._differences = page, segments, differences
         self._predictions, self._importance, self._suspects = predictions, importance, suspects
 
@@ -109,7 +112,7 @@ class Evaluation:
     def metrics(self, model: str | None = None) -> dict[str, float | None]:
         """One model's scores by name, without their intervals. By default, the first model's."""
         names = self.scores["model"]
-        chosen = self.scores.filter(names == (names.first() if model is None else model))
+        chosen = self.scores.filter(names.eq_missing(names.first() if model is None else model))
         if model is not None and chosen.is_empty():
             raise KeyError(
                 f"There is no model {model!r} among {names.unique(maintain_order=True).to_list()}."
@@ -133,7 +136,7 @@ class Evaluation:
             self.heading,
             *score_blocks(self.scores),
             *difference_blocks(self.differences),
-            *segment_blocks(self.segments, self.leading),
+            *segment_blocks(self.segments, self.leading, self.found_segments),
             "\n".join(self.notes),
         ]
         return [block for block in blocks if block]

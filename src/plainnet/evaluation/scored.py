@@ -13,7 +13,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.reader import Expected
 from plainnet.datasets.targets import TargetReader
 from plainnet.encoders.exposure import read_exposure
-from plainnet.evaluation.metrics import Scorer, Scores, score
+from plainnet.evaluation.metrics import COVERAGE, Answers, Scorer, Scores, score
 from plainnet.evaluation.mixing import ByPlan, Sources
 from plainnet.io.options import NO_ROLES, Roles
 from plainnet.model.ensemble import Ensemble, Forward
@@ -30,25 +30,36 @@ class Scoring:
     rows: int
     metrics: Scores
     baseline: Scores  # of the constant guess; empty without one
-    data: Dataset  # that was scored
 
 
 def score_dataset(
     model: Ensemble, data: Dataset, forward: Forward, guess: np.ndarray | None = None
 ) -> Scoring:
     """Score every chunk. `guess`, from `constant_guess`, is scored beside the model's."""
-    ours, constant = Scorer.of(model.target), Scorer.of(model.target)
+    target = model.target
+    ours, constant = Scorer.of(target), Scorer.of(target)
 
     def predict(chunk: Dataset) -> tuple[Any, ...]:
-        guessed = None if guess is None else guesses(model.target, guess, chunk.table)
-        return model.target.truth(chunk.y), model.predict(chunk.table, forward), guessed, chunk.weights
+        predicted = model.predict(chunk.table, forward)
+        bounds = _bounds(model, chunk.table, predicted, forward)
+        guessed = None if guess is None else guesses(target, guess, chunk.table)
+        return target.truth(chunk.y), predicted, bounds, guessed, chunk.weights
 
-    for truth, predicted, guessed, weights in data.chunks(predict):
-        ours.add(truth, predicted, weights)
+    for truth, predicted, bounds, guessed, weights in data.chunks(predict):
+        ours.add(Answers.of(target, truth, predicted, weights, bounds))
         if guessed is not None:
-            constant.add(truth, guessed, weights)
+            constant.add(Answers.of(target, truth, guessed, weights))
     baseline = {} if guess is None else constant.scores()
-    return Scoring(ours.rows, ours.scores(), baseline, data)
+    return Scoring(ours.rows, ours.scores(), baseline)
+
+
+def _bounds(model: Ensemble, table: Table, predicted: np.ndarray, forward: Forward) -> np.ndarray | None:
+    """The rows' prediction intervals, if the model has any. Most follow from the predictions alone."""
+    if model.intervals and not model.quantiles:
+        return model.intervals.around(predicted, COVERAGE)
+    if model.intervals or model.normal_intervals:
+        return model.predict_interval(table, COVERAGE, forward)
+    return None
 
 
 def constant_guess(target: Target, data: Dataset) -> np.ndarray:
@@ -100,7 +111,16 @@ class Scored:
 
     @cached_property
     def scores(self) -> Scores:
-        return score(self.target, self.truth, self.predicted, self.weights)
+        return self.scores_of(self.predicted)
+
+    def scores_of(self, predicted: np.ndarray) -> Scores:
+        """Of other predictions for the same rows."""
+        return score(self.target, self.truth, predicted, self.weights)
+
+    @cached_property
+    def answers(self) -> Answers:
+        bounds = _bounds(self.model, self.table, self.predicted, self.forward)
+        return Answers.of(self.target, self.truth, self.predicted, self.weights, bounds)
 
     @cached_property
     def sources(self) -> Sources:
@@ -165,21 +185,28 @@ def named_outputs(target: Target, class_names: ClassNames | None) -> list[str]:
 
 
 def score_rows(
-    model: Ensemble, data: Dataset, forward: Forward, class_names: ClassNames | None = None
+    model: Ensemble,
+    data: Dataset,
+    forward: Forward,
+    class_names: ClassNames | None = None,
+    predicted: np.ndarray | None = None,
 ) -> Scored:
+    """The rows in memory with the model's predictions, which are made now unless they are given."""
     target, y = model.target, data.y
     truth, outputs = target.truth(y), named_outputs(target, class_names)
     if target.one_class_a_row:
-        known = len(outputs)
-        require(
-            truth.min() < known,
-            f"None of the labels, such as {listed(y.ravel()[:1].tolist())}, is one of the model's classes, "
-            f"{listed(target.labels)}.",
-        )
-        numbers, first_rows = np.unique(truth, return_index=True)
-        outputs += [str(label) for label in y.ravel()[first_rows[numbers >= known]].tolist()]
-    return Scored(
-        model, data.table, truth, model.predict(data.table, forward), outputs, forward, data.weights
+        outputs += map(str, dict.fromkeys(y.ravel()[truth >= len(outputs)].tolist()))
+    if predicted is None:
+        predicted = model.predict(data.table, forward)
+    return Scored(model, data.table, truth, predicted, outputs, forward, data.weights)
+
+
+def require_a_known_label(target: Target, truth: np.ndarray, y: np.ndarray) -> None:
+    """If none is known, the labels are written in another way, and every score would be meaningless."""
+    require(
+        not target.one_class_a_row or truth.min() < len(target.labels),
+        f"None of the labels, such as {listed(y.ravel()[:1].tolist())}, is one of the model's classes, "
+        f"{listed(target.labels)}.",
     )
 
 

@@ -8,6 +8,8 @@ from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.encoders.photos import thumbnails
+from plainnet.evaluation.metrics import Answers
+from plainnet.evaluation.rows import mistakes
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.report.page import image_uri
 from plainnet.report.panels import LONGEST_CELL, Gallery, Grid, Panel, clipped, percent, quoted, signed
@@ -18,12 +20,9 @@ _PAIRS, _A_LINE, _MOST_CLASSES, _MOST_COMPARED = 3, 4, 40, 200
 _SHOWN_SIDE, _COMPARED_SIDE = 64, 16
 
 
-def mistake_panels(scored: Scored, data: Dataset, columns: list[str]) -> list[Panel]:
+def mistake_panels(scored: Scored, answers: Answers, data: Dataset, columns: list[str]) -> list[Panel]:
     """`columns` are in order of importance, and the first few are shown."""
-    losses = scored.target.row_losses(scored.truth, scored.predicted)
-    worst = np.argsort(-losses, kind="stable")
-    if scored.target.one_class_a_row:
-        worst = worst[scored.target.decisions(scored.predicted)[worst] != scored.truth[worst]]
+    losses, worst = answers.losses, mistakes(answers)
     if not len(worst):
         return []
     counting = f"Rows are counted from {either('0, as positions in X', '1, below the header')}." * (

@@ -1,37 +1,27 @@
 """The report on one fitted model: the verdict in words, then pictures, then the record of the run."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
-from plainnet.datasets.dataset import Dataset
-from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.baselines import constant_model, linear_model
 from plainnet.evaluation.confidence import measure_confidence
 from plainnet.evaluation.diagnoses import checks_made, diagnose
-from plainnet.evaluation.importance import Importance, permutation_importance
 from plainnet.evaluation.metrics import Scores
 from plainnet.evaluation.periods import Periods, error_by_period
-from plainnet.evaluation.scored import ClassNames, Scored, class_scores, score_rows
+from plainnet.evaluation.result import Evaluation
+from plainnet.evaluation.scored import Scored, class_scores, require_a_known_label, score_rows
+from plainnet.evaluation.trial import CONSTANT_GUESS, Trial
 from plainnet.model.ensemble import Ensemble
 from plainnet.report.accuracy import accuracy_panels, period_panels
 from plainnet.report.coefficients import coefficient_panels
+from plainnet.report.evaluations import evaluation_sections, findings, score_panel
 from plainnet.report.mistakes import mistake_panels, typical_panels
 from plainnet.report.page import Page, Report, provenance, write_page
-from plainnet.report.panels import (
-    MEANINGS,
-    METRICS,
-    Grid,
-    Panel,
-    Section,
-    clipped,
-    percent,
-    quoted,
-    spelt_metric,
-)
+from plainnet.report.panels import Panel, Section, percent, quoted
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
+from plainnet.report.run import Run
 from plainnet.report.thresholds import threshold_panels, threshold_sentence
 from plainnet.report.training import (
     candidate_panels,
@@ -40,57 +30,44 @@ from plainnet.report.training import (
     settings_panel,
     training_panels,
 )
-from plainnet.support.devices import thread_count
 from plainnet.support.files import PathLike
 from plainnet.support.wording import counted, number
 
 
-@dataclass(frozen=True)
-class Run:
-    """What the fitted model does not itself know."""
-
-    parameters: Mapping[str, Any]
-    command: str
-    training: Dataset | None = None  # given only if the scored rows were held out from it
-    remark: str = ""
-    scored_rows: int = 0  # where the report is given only a sample of them
-    class_names: ClassNames | None = None
-
-
-def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike | None) -> Report:
-    scored = score_rows(
-        model, data, fused_forward(thread_count(run.parameters.get("n_jobs"))), run.class_names
-    )
-    schema = model.schema
+def write_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike | None) -> Report:
+    """The page on the trial's first model. Under cross-validation, one fold's model stands for all."""
+    data, answers = trial.data, trial.first.answers
+    require_a_known_label(trial.target, answers.truth, data.y)
+    fit = next(fit for fit in trial.first.fits if fit.target.labels == trial.target.labels)
+    model, schema = fit.model, fit.model.schema
+    scored = score_rows(model, data, fit.forward, run.class_names, answers.predicted)
     constant = constant_model(scored, run.training)
     linear = linear_model(scored, run.training) if not model.record.linear else None
     linear_scores = linear.scores if linear else None
-    importance = permutation_importance(scored)
-    columns = importance.names if importance else [column.name for column in schema.used]
+    importance = evaluation.importance.filter(model=next(iter(trial.entries)))
+    columns = importance["column"].to_list() or [column.name for column in schema.used]
     periods = error_by_period(scored, data, run.training, run.parameters.get("time_by"))
     assert constant.scores is not None
 
-    contenders = {
-        "this model": scored.scores,
-        "linear model": linear_scores,
-        "constant guess": constant.scores,
-    }
-    methods = [baseline.method for baseline in (linear, constant) if baseline]
-    reasons: list[Panel] = [importance_panel(scored, importance)] if importance else []
-    reasons += effect_panels(scored, columns if importance or len(columns) == 1 else [])
+    baselines = {"linear model": linear_scores} if linear_scores else {}
+    baselines[CONSTANT_GUESS] = constant.scores
+    methods = " ".join(baseline.method for baseline in (linear, constant) if baseline)
+    positive = scored.outputs[scored.target.positive_class] if scored.target.is_binary else ""
+    reasons: list[Panel] = [importance_panel(scored, importance)] if len(importance) else []
+    reasons += effect_panels(scored, columns if len(importance) or len(columns) == 1 else [])
     reads_pixels = schema.only_images and model.leader.plan.inputs.pixels
     reasons += [pixel_panel(scored)] if reads_pixels else word_panels(scored, columns)
     unseeded = not model.record.linear and not isinstance(run.parameters.get("random_state"), int)
     page = Page(
         title=f"Predicting {_subject(scored)}",
         summary=[
-            _introduction(scored, run),
-            _verdict(scored, constant.scores, linear_scores) + _leading_columns(importance),
+            _introduction(scored, trial, run),
+            _verdict(scored, evaluation.metrics(), constant.scores, linear_scores)
+            + _leading_columns(importance),
             *filter(None, [" ".join(_particulars(scored, periods))]),
+            *findings(evaluation),
         ],
-        headline=[
-            _score_table(scored, {name: each for name, each in contenders.items() if each}, " ".join(methods))
-        ],
+        headline=[score_panel(evaluation, trial, baselines, methods, positive)],
         diagnoses=diagnose(scored, constant.scores, linear_scores, periods),
         checks=checks_made(scored),
         sections=[
@@ -100,8 +77,9 @@ def write_report(model: Ensemble, data: Dataset, run: Run, path: PathLike | None
                 "How good it is",
                 [*period_panels(scored, periods), *typical_panels(scored), *accuracy_panels(scored)],
             ),
+            *evaluation_sections(evaluation),
             Section("What it relies on", reasons),
-            Section("Where it fails", mistake_panels(scored, data, columns)),
+            Section("Where it fails", mistake_panels(scored, answers, data, columns)),
             Section(
                 "How it was trained",
                 [*candidate_panels(model), *training_panels(model), *network_panels(model)],
@@ -131,7 +109,7 @@ def _subject(scored: Scored) -> str:
     return "a number" if target.is_regression else "a class"
 
 
-def _introduction(scored: Scored, run: Run) -> str:
+def _introduction(scored: Scored, trial: Trial, run: Run) -> str:
     schema, target = scored.model.schema, scored.target
     inputs = "an image" if schema.only_images else counted(len(schema.used) or schema.width, "column")
     if [column.type for column in schema.used] == ["text"]:
@@ -140,14 +118,19 @@ def _introduction(scored: Scored, run: Run) -> str:
     if scored.target.one_class_a_row:
         pair = " or ".join(map(quoted, scored.outputs[:2]))
         what += f" ({pair})" if target.is_binary else f" (one of {len(target.labels):,})"
-    rows = counted(scored.table.length, "row")
-    if run.training is None:
+    rows = counted(trial.rows, "row")
+    if trial.folds is not None:
+        scoring = (
+            f"It is cross-validated in {trial.folds.max() + 1} folds, and so scored on {rows} that it never "
+            "saw. Where this page looks inside the model, it shows that of one fold."
+        )
+    elif run.training is None:
         scoring = f"It is scored here on {rows}; if it was trained on those, the scores flatter it."
     else:
         trained_on = run.training.rows
         scoring = f"It was trained on {trained_on:,} rows, and is scored on {rows} that it never saw."
-    if run.scored_rows > scored.table.length:
-        scoring += f" Those are a sample of the {run.scored_rows:,} that were scored."
+    if trial.rows > scored.table.length:
+        scoring += f" All but its own scores are from a sample of {scored.table.length:,} of those."
     return f"{_kind(scored.model)} predicts {what} from {inputs}. {scoring} {run.remark}".strip()
 
 
@@ -172,18 +155,16 @@ def _kind(model: Ensemble) -> str:
     )
 
 
-def _verdict(scored: Scored, constant: Scores, linear: Scores | None) -> str:
+def _verdict(scored: Scored, scores: Scores, constant: Scores, linear: Scores | None) -> str:
     regression = scored.target.is_regression
     key, spell = ("mae", number) if regression else ("accuracy", percent)
     if scored.target.error == "deviance":  # the mean absolute error would favour a guess of 0 for rare counts
-        own = (
-            f"Its mean {scored.target.objective.kind} deviance is {number(scored.scores[key := 'deviance'])}"
-        )
+        own = f"Its mean {scored.target.objective.kind} deviance is {number(scores[key := 'deviance'])}"
     elif regression:
-        own = f"Its predictions are off by {number(scored.scores[key])} on average"
+        own = f"Its predictions are off by {number(scores[key])} on average"
     else:
         right = "every label right" if scored.target.is_multilabel else "the class right"
-        own = f"It gets {right} in {percent(scored.scores[key])} of rows"
+        own = f"It gets {right} in {percent(scores[key])} of rows"
     simple = f"{spell(linear[key])} for a linear model and " if linear else ""
     return f"{own}, against {simple}{spell(constant[key])} for a constant guess."
 
@@ -226,31 +207,11 @@ def _particulars(scored: Scored, periods: Periods | None) -> Iterator[str]:
         yield f"Guessing {label} would be off by {number(error)}."
 
 
-def _leading_columns(importance: Importance | None) -> str:
-    if importance is None:
+def _leading_columns(importance: pl.DataFrame) -> str:
+    """Up to three that matter in every shuffle, and at least a twentieth as much as the first."""
+    rise = pl.col("importance")
+    names = importance.head(3).filter(pl.col("low") > 0, rise > 0.05 * rise.first())["column"]
+    if names.is_empty():
         return ""
-    pairs = zip(importance.names[:3], importance.rises, strict=False)
-    floor = 0.05 * importance.rises[0].mean()
-    *others, last = [quoted(name) for name, rises in pairs if rises.min() > 0 and rises.mean() > floor] or [
-        ""
-    ]
-    return f" It relies most on {', '.join(others)}{' and ' * bool(others)}{last}." if last else ""
-
-
-def _score_table(scored: Scored, contenders: Mapping[str, Scores], note: str) -> Panel:
-    rows = [
-        [METRICS[key], *(spelt_metric(key, scores[key]) for scores in contenders.values())]
-        for key in contenders["this model"]
-    ]
-    positive = (
-        quoted(clipped(scored.outputs[scored.target.positive_class], 40)) if scored.target.is_binary else ""
-    )
-    hints = [MEANINGS[key].format(positive=positive) for key in contenders["this model"]]
-    note = (
-        "↑ is better higher, and ↓ lower. "
-        + "Scores are weighted; counts and plots are not. " * (scored.weights is not None)
-        + note
-    )
-    return Grid(
-        title="Scores", note=note, headings=["", *contenders], rows=rows, right=[1, 2, 3], hints=hints
-    )
+    *others, last = map(quoted, names)
+    return f" It relies most on {', '.join(others)} and {last}." if others else f" It relies most on {last}."

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 from markupsafe import Markup
 
+from plainnet.evaluation.metrics import COVERAGE
 from plainnet.support.wording import number
 
 METRICS = {
@@ -26,6 +27,13 @@ METRICS = {
     "recall": "recall ↑",
     "f1": "F1 ↑",
     "average_precision": "average precision ↑",
+    "gini": "Gini ↑",
+    "ks": "KS ↑",
+    "false_positive_rate": "false positive rate ↓",
+    "false_negative_rate": "false negative rate ↓",
+    "flagged": "share flagged",
+    "bias": "bias",
+    "coverage": "coverage",
 }
 
 MEANINGS = {
@@ -41,7 +49,18 @@ MEANINGS = {
     "recall": "Of the rows that are {positive}, the share that are found.",
     "f1": "Precision and recall in one figure.",
     "average_precision": "Precision, averaged over every threshold.",
+    "gini": "Twice the AUC, less 1. Guessing gives 0.",
+    "ks": "The widest gap, at any threshold, between the shares of the two classes that are flagged.",
+    "false_positive_rate": "Of the rows that are not {positive}, the share that are called so.",
+    "false_negative_rate": "Of the rows that are {positive}, the share that are missed.",
+    "flagged": "The share of all the rows that are called {positive}.",
+    "bias": "The mean prediction, less the true mean. 0 is best.",
+    "coverage": f"The share of true values that lie within their {COVERAGE:.0%} intervals.",
 }
+_PERCENTAGES = (
+    *("accuracy", "balanced_accuracy", "precision", "recall"),
+    *("false_positive_rate", "false_negative_rate", "flagged", "coverage"),
+)
 LONGEST_CELL = 300
 
 
@@ -147,10 +166,7 @@ def clipped(text: str, longest: int = LONGEST_CELL) -> str:
 
 
 def spelt_metric(key: str, value: float | None) -> str:
-    if key.endswith("accuracy") or key in ("precision", "recall"):
+    if key in _PERCENTAGES:
         return percent(value)
-    return (
-        number(value)
-        if value is None or key in ("rmse", "mae", "deviance") or abs(value) > 1000
-        else f"{value:z.4f}"
-    )
+    is_in_own_units = key in ("rmse", "mae", "deviance", "bias") or key not in METRICS
+    return number(value) if value is None or is_in_own_units or abs(value) > 1000 else f"{value:z.4f}"

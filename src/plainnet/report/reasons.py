@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib import colormaps
 
 from plainnet.encoders.pixels import PixelEncoder
 from plainnet.evaluation.effects import Effect, column_effect, strongest_words, word_effects
-from plainnet.evaluation.importance import SHUFFLES, Importance
+from plainnet.evaluation.importance import MOST_ROWS, SHUFFLES
 from plainnet.evaluation.metrics import ERROR_NAMES
 from plainnet.evaluation.scored import Scored
 from plainnet.report import charts
@@ -32,13 +33,14 @@ _WORDS_A_CLASS, _MOST_WORD_CLASSES = 10, 200
 _MOST_UNITS = 30
 
 
-def importance_panel(scored: Scored, importance: Importance) -> Panel:
-    names, rises = importance.names[:_MOST_BARS], importance.rises[:_MOST_BARS]
-    means, ranges = rises.mean(axis=1), np.column_stack([rises.min(axis=1), rises.max(axis=1)])
+def importance_panel(scored: Scored, importance: pl.DataFrame) -> Panel:
+    """`importance` has one model's rows of the evaluation's."""
+    shown = importance.head(_MOST_BARS)
+    names, means, ranges = shown["column"], shown["importance"].to_numpy(), shown["low", "high"].to_numpy()
     error = ERROR_NAMES[scored.target.error]
     return Bars(
         title="Importance of each column",
-        note=f"How much worse the {error} gets when one column is shuffled, on {importance.rows:,} rows. "
+        note=f"How much worse the {error} gets when one column is shuffled, on up to {MOST_ROWS:,} rows. "
         "It says how much a column matters, and not which way. "
         f"Whiskers span {SHUFFLES} shuffles. Columns that say the same thing share the credit.",
         bars=bars([clipped(name) for name in names], means, [number(mean, 3) for mean in means], ranges),

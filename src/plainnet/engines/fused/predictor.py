@@ -60,13 +60,13 @@ _COMPILED: WeakKeyDictionary[Group, CompiledNetworks | CompiledTrees] = WeakKeyD
 
 def fused_forward(threads: int = 1) -> Forward:
     """A `Forward` that runs the kernel. A linear model's float64 stays in NumPy."""
+    return partial(_forward, threads)  # no closure, so that what holds it can be pickled
 
-    def forward(group: Group, rows: Rows) -> np.ndarray:
-        if group.plan.precision != "float32":
-            return numpy_forward(group, rows)
-        if (compiled := _COMPILED.get(group)) is None:
-            kind = CompiledTrees if group.network.trees else CompiledNetworks
-            compiled = _COMPILED[group] = kind(group.network, group.weights)
-        return compiled.outputs(rows, threads)
 
-    return forward
+def _forward(threads: int, group: Group, rows: Rows) -> np.ndarray:
+    if group.plan.precision != "float32":
+        return numpy_forward(group, rows)
+    if (compiled := _COMPILED.get(group)) is None:
+        kind = CompiledTrees if group.network.trees else CompiledNetworks
+        compiled = _COMPILED[group] = kind(group.network, group.weights)
+    return compiled.outputs(rows, threads)
