@@ -164,7 +164,8 @@ def trial_on_file(
         else:
             datasets.append(load_for_scoring(path, reading, expected))
     source = Source.in_file(datasets[0], path, reading)
-    groups, segments = source.groups(roles.by.name) if roles.by else None, source.named_segments(by)
+    groups = source.groups(roles.by.name) if roles.by else None
+    segments = source.named_segments(by)  # before the scoring, so that a wrong name is refused at once
     return replace(_trial_of(models, datasets), groups=groups, by=segments)
 
 
@@ -222,8 +223,7 @@ def _trial_of(models: Mapping[str, Any], datasets: Sequence[Dataset], X: Any = N
         if isinstance(model, Ours):
             entries[name] = _enter(model, replace(model._model, target=target), data)
         else:
-            features = Given(X, y, data).take(np.arange(data.rows), None)
-            entries[name] = Entry(answers_of(model, features, target, data))
+            entries[name] = Entry(answers_of(model, Given(X, y, data).features_of(model), target, data))
         require_a_known_label(target, entries[name].answers.truth, rows.y)
     return Trial(entries, rows)
 
@@ -236,7 +236,7 @@ def _predicts(target: Target) -> tuple[Any, ...]:
 def _require_alike(names: Sequence[str], are_alike: bool) -> None:
     require(
         are_alike,
-        f"The models {listed(names)} do not predict the same thing, so they cannot be set against each other.",
+        f"The models {listed(names)} do not predict the same thing, so they cannot be compared.",
     )
 
 

@@ -35,6 +35,13 @@ class Given:
             X = narwhals.from_native(X, eager_only=True).drop(no_features, strict=False).to_native()
         return _safe_indexing(X, data.row_ids[rows])
 
+    def features_of(self, model: Any) -> Any:
+        """For every row of `data`: the columns that a fitted model names or, if it names none, as `take`."""
+        names = list(getattr(model, "feature_names_in_", ()))
+        if names and set(names) <= set(getattr(self.X, "columns", ())):
+            return _safe_indexing(self.X[names], self.data.row_ids)
+        return self.take(np.arange(self.data.rows), None)
+
 
 def fit_afresh(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
     """A fitted copy. A pipeline's last step gets the weights."""
@@ -59,9 +66,6 @@ def predicted_by(model: Any, X: Any, classes: np.ndarray | None) -> np.ndarray:
 
 def answers_of(model: Any, X: Any, target: Target, data: Dataset) -> Answers:
     """A fitted model's answers for `data`, whose rows are X's. Its own `predict` decides the classes."""
-    if hasattr(model, "feature_names_in_") and hasattr(X, "columns"):  # X may hold more, such as `by`
-        names = list(model.feature_names_in_)
-        X = X[names] if set(names) <= set(X.columns) else X
     weights = np.ones(data.rows) if data.weights is None else data.weights
     if target.is_regression:
         return Answers(target, target.truth(data.y), predicted_by(model, X, None), weights)
