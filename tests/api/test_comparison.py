@@ -65,6 +65,13 @@ def test_noise_is_rarely_called_a_win_and_a_real_gap_is():
     assert {(first, third) for first, _, third in verdicts} == {("best", "worse")}
 
 
+def test_one_huge_error_does_not_hide_that_a_model_is_worse():
+    errors = np.random.default_rng(3).normal(size=(2, 100, 1)) * [[[1]], [[2]]]
+    errors[1, 0] = 1000
+    outcomes = {name: Outcome(own, 0, 0) for name, own in zip("ab", errors, strict=True)}
+    assert rank(RegressionTarget(), zeros(100), outcomes)["verdict"].to_list() == ["best", "worse"]
+
+
 def test_scores_on_test_data_are_those_of_the_model_fitted_alone():
     ranking = compare(X[:200], Y[:200], X_test=X[200:], y_test=Y[200:], models="Baseline, linear")
     predicted = LinearRegression(alpha="auto").fit(X[:200], Y[:200]).predict(X[200:])

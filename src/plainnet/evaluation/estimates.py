@@ -29,9 +29,15 @@ class Estimate:
 
     @classmethod
     def around(cls, value: float, pulls: np.ndarray, multiple: float) -> "Estimate":
-        """With ends that are equally far from the value."""
-        margin = multiple * float(np.linalg.norm(pulls))
-        return cls(value, value - margin, value + margin, pulls, multiple)
+        """With ends that lean, as a bootstrap's do, towards the side on which a few units pull hard.
+
+        Otherwise one huge error would widen the interval both ways, and hide that its model is the worse.
+        """
+        error = float(np.linalg.norm(pulls))
+        scaled = pulls / (error or 1.0)
+        skewness = float(np.square(scaled) @ scaled)
+        middle = value + error * skewness * (_NORMAL_MULTIPLE**2 - 1) / 6  # Cornish and Fisher's first term
+        return cls(value, middle - multiple * error, middle + multiple * error, pulls, multiple)
 
     def minus(self, other: "Estimate") -> "Estimate":
         """The paired difference, in which whatever is hard for both models cancels."""
