@@ -49,7 +49,7 @@ def test_the_json_has_pythons_segments(run, reading):
     by = {"age": [30, 60], "branch": None}
     expected = library.evaluate({"good": library.load("good")}, pl.read_csv("rows.csv"), "late", by)
     assert_frame_equal(pl.DataFrame(printed["segments"]), expected.segments)
-    assert printed["metrics"] == pytest.approx(expected.metrics())
+    assert printed["metrics"] == pytest.approx(expected.metrics(), rel=1e-3)  # a stream's AUC is binned
 
 
 def test_folds_write_a_prediction_for_every_row_and_save_a_model_of_all(run):

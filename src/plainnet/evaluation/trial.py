@@ -36,7 +36,7 @@ class Entry:
 
     answers: Answers
     fits: Sequence[Scored] = ()  # plainnet's model or that of each fold, with the rows that it answered
-    stream_scores: Scores | None = None  # of all the rows, where the answers are for a sample
+    stream_scores: Scores | None = None  # of all a stream's rows. The answers are for its sample
     stream_rows: int = 0
 
 
@@ -46,7 +46,7 @@ def enter(
     """A fitted model's entry for `data.sample`, and the scores of any `guess` from `constant_guess`."""
     whole = score_dataset(model, data, forward, guess) if data.stream else None
     scored = score_rows(model, data.sample, forward)
-    if whole and whole.rows > scored.table.length:
+    if whole:
         return Entry(scored.answers, [scored], whole.metrics, whole.rows), whole.baseline
     baseline = {} if guess is None else scored.scores_of(guesses(model.target, guess, scored.table))
     return Entry(scored.answers, [scored]), baseline
@@ -193,7 +193,7 @@ class Trial:
         target, notes = self.target, []
         if target.is_binary:
             notes.append(positive_class_note(target, [scored.target for scored in self.first.fits]))
-        if self.first.stream_rows:
+        if self.rows > len(self.first.answers):
             notes.append(
                 f"The built-in scores are of all {self.rows:,} rows. The rest is from an even sample of "
                 f"{len(self.first.answers):,}, so the intervals are wider than they need be. "
