@@ -49,7 +49,9 @@ class Ordering:
 
     @cached_property
     def auc(self) -> float:
-        return float(np.clip(self.shares[1] @ self._wins[1], 0, 1))
+        others, members = self.weights  # whole weights add up exactly, in whatever order the threads take
+        wins = members @ (others.cumsum() - others / 2)
+        return float(np.clip(wins / (members.sum() * others.sum()), 0, 1))
 
     def auc_slopes(self) -> np.ndarray:
         return (self._wins - self.auc) / self.totals
