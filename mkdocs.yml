@@ -33,6 +33,7 @@ nav:
       - Keep a prediction monotonic: constraints.md
       - Make a scorecard: additive.md
       - Get intervals and honest scores: decisions.md
+      - Judge a model: evaluating.md
       - Act on a prediction: deciding.md
       - Write up a regression: linear.md
       - Tell if another model is better: compare.md
