@@ -29,7 +29,7 @@ from plainnet.cli.reporting import Report, model_page, model_report_flags
 from plainnet.cli.settings import model_flags
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
 from plainnet.support.errors import require
-from plainnet.support.files import check_output
+from plainnet.support.files import check_output, require_distinct_outputs
 from plainnet.support.launch import Launch, current_launch
 from plainnet.support.wording import counted, listed
 
@@ -117,6 +117,7 @@ def fit(
         open_folds,
         open_split,
     )
+    from plainnet.training.advice import tell_of_positive_class
     from plainnet.training.checkpoints import Checkpoint
     from plainnet.training.requests import runtime_of, save_model
 
@@ -153,7 +154,9 @@ def fit(
     fitted = replace(fitted, trial=replace(fitted.trial, by=segments))
     evaluation = _evaluation(fitted, split, parameters, report, has_test_file=test is not None)
     show_evaluation(evaluation, as_json)
-    if not as_json:
+    if as_json:
+        tell_of_positive_class(fitted.trial.target)
+    else:
         _show_model(fitted)
     _tell_of_saving(out, fitted, split.everything is not None)
     if predictions is not None:
@@ -188,20 +191,14 @@ def _check_folds(
 def _check_outputs(
     inputs: list[Path | None], out: Path | None, predictions: Path | None, report: Report | None
 ) -> None:
+    outputs = {"--out": out, "--predictions": predictions, "--report": report.path if report else None}
+    require_distinct_outputs(outputs)
+    for path in filter(None, outputs.values()):
+        check_output(path, inputs)
     if predictions is not None:
         from plainnet.io.writing import check_table_name
 
-        check_output(predictions, inputs)
         check_table_name(predictions)
-        others = [path.expanduser().resolve() for path in (out, report and report.path) if path]
-        require(
-            predictions.expanduser().resolve() not in others,
-            "--predictions names the same file as --out or --report. Give each its own.",
-        )
-    if out is not None:
-        check_output(out, inputs)
-    if report:
-        report.check(*inputs, out=out)
 
 
 @contextmanager

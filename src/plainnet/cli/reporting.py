@@ -25,12 +25,8 @@ class Report:
     class_names: tuple[str, ...] | None = None
     id_column: str | None = None
 
-    def check(self, *inputs: Path | None, out: Path | None = None) -> None:
+    def check(self, *inputs: Path | None) -> None:
         check_output(self.path, inputs)
-        require(
-            out is None or out.expanduser().resolve() != self.path.expanduser().resolve(),
-            "--out and --report name the same file. Give each its own.",
-        )
 
     def check_class_names(self, training: "Dataset") -> None:
         """So that wrong names are refused before training, and not after it."""

@@ -263,6 +263,8 @@ class Estimator(BaseEstimator, Parameters):
             )
             data = self._read_scan(X, y, Roles(sample_weight))
         value = score_dataset(self.model_, data, self._forward).metrics[metric]
+        if data.stream:  # last, so that it is read once
+            require_no_missing_codes(None, data, self._model.usual_range)
         return np.nan if value is None else value
 
     def predict(self, X: Any) -> np.ndarray:
