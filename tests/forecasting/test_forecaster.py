@@ -2,7 +2,8 @@
 
 import json
 import pickle
-from datetime import timedelta
+import warnings
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ import safetensors.numpy
 from browsing import OVERFLOWING
 from command_line import plainnet as command  # noqa: F401
 from polars.testing import assert_frame_equal
-from series_data import QUICK, shop_sales, split
+from series_data import FIRST_DAY, QUICK, shop_sales, split
 from sklearn.metrics import mean_pinball_loss
 from starlette.testclient import TestClient
 
@@ -364,3 +365,64 @@ def test_the_route_gives_what_python_does(fitted, saved):
         "limit is 100"
         in TestClient(create_app(saved, max_rows=100)).post("/forecast", json=body).json()["error"]
     )
+
+
+def weekly(values):
+    return pl.DataFrame(
+        {"week": [FIRST_DAY + timedelta(weeks=week) for week in range(len(values))], "y": values}
+    )
+
+
+@pytest.mark.parametrize("known", [None, ["event"]])
+def test_a_closing_that_came_twice_is_forecast_on_its_own_day(known):
+    days = pl.date_range(date(2022, 1, 1), date(2024, 12, 27), eager=True)
+    closed = pl.Series(
+        [date(2022, 3, 9), date(2023, 8, 2), date(2024, 12, 25)]
+        if known
+        else [date(year, 12, 25) for year in (2022, 2023, 2024)]
+    )
+    is_closed = days.is_in(closed.implode())
+    data = pl.DataFrame(
+        {"day": days, "y": np.random.default_rng(0).poisson(100, len(days)) * ~is_closed.to_numpy()}
+    )
+    data = data.with_columns(event=pl.when(is_closed).then(pl.lit("closed"))) if known else data
+    past, later = split(data, 5)
+    forecast = Forecaster("day", 5, known=known, **QUICK).fit(past, "y").forecast(past, later)
+    assert forecast["median"].to_list() == pytest.approx([100, 100, 0, 100, 100], abs=15)
+
+
+def test_a_recent_jump_moves_the_forecast_and_does_not_inflate_its_mean():
+    data = weekly(np.repeat([100, 300], [100, 10]) + np.random.default_rng(1).normal(0, 3, 110))
+    forecast = Forecaster("week", 6, **QUICK).fit(data, "y").forecast(data, coverage=0.8)
+    assert forecast["prediction"].to_list() == pytest.approx([300] * 6, rel=0.08)
+    assert forecast["upper"].max() < 700
+
+
+@pytest.mark.parametrize(
+    ("places", "value", "message"),
+    [([100], 20_000, "lone value"), ([109], 5e6, "lone value"), ([20, 60, 107], -999, "code for")],
+)
+def test_slips_and_codes_for_missing_are_gaps(places, value, message):
+    values = np.random.default_rng(0).normal(200, 5, 110)
+    values[places] = value
+    with pytest.warns(UserWarning, match=message):
+        forecaster = Forecaster("week", 3, **QUICK).fit(weekly(values), "y")
+        forecast = forecaster.forecast(weekly(values), coverage=0.8)
+    assert forecast["lower"].min() > 180 and forecast["upper"].max() < 220
+
+
+def test_a_real_peak_in_a_quiet_series_is_no_slip(fitted):
+    quiet = PAST.filter(shop="shop 0").with_columns(
+        units=100 + pl.int_range(pl.len()) % 2 + 400 * (pl.int_range(pl.len()) == 50)
+    )
+    with warnings.catch_warnings(action="error"):
+        assert fitted.forecast(quiet, FUTURE.filter(shop="shop 0"))["median"].min() > 50
+
+
+def test_a_later_history_or_future_that_is_unlike_training_is_named(fitted):
+    with pytest.raises(ValueError, match="step every day, and this history has one every week"):
+        fitted.forecast(PAST.filter(pl.col("day").dt.weekday() == 1), FUTURE)
+    with pytest.warns(UserWarning, match="12 steps with no row"):
+        fitted.forecast(PAST.filter(pl.col("day") != FIRST_DAY + timedelta(9)), FUTURE)
+    with pytest.warns(UserWarning, match="50.0 in 'price'"):
+        fitted.forecast(PAST, FUTURE.with_columns(price=50.0))

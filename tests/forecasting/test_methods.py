@@ -99,7 +99,7 @@ def test_weights_follow_the_evidence_and_stay_near_the_prior_without_it():
 
 def test_bands_of_random_walks_are_the_normal_ones():
     windows, medians = random_walks(1500)
-    doubts = windows.scales / 3
+    doubts = windows.scales[:, None] / 3
     bands = Bands.fit(Trial(windows, medians[None]), medians, medians, doubts)
     widths = bands.quantile(0.9, bands.around(windows, medians, medians, doubts)) - medians
     deviations = np.diff(windows.recent(100)).std(axis=1, keepdims=True)

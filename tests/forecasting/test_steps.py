@@ -15,7 +15,7 @@ from plainnet.forecasting.records import as_cells
 HORIZON = 9
 SEASONS = {
     "5min": 288, "30min": 48, "h": 24, "6h": 4, "bh": 8, "D": 7, "B": 5, "W-MON": 52, "W-SAT": 52, "2W": 26,
-    "4W": 13, "MS": 12, "ME": 12, "QS": 4, "QE-NOV": 4, "6MS": 2, "YS": 1, "YE-JUN": 1,
+    "4W": 13, "MS": 12, "ME": 12, "QS": 4, "QE-NOV": 4, "6MS": 2, "YS": 1, "BME": 12, "BMS": 12, "YE-JUN": 1,
 }  # fmt: skip
 
 
@@ -128,6 +128,7 @@ def test_skipped_dates_are_named_until_the_user_says_what_they_mean():
             {"id": list("aaa"), "time": ["2024-01-02", "2024-01-03", "2024-01-03"], "y": [1, 2, 3]},
             "id 'a' at 2024-01-03",
         ),
+        ({"id": list("aaa"), "time": [202351, 202352, 202401], "y": [1, 2, 3]}, "2024-W01"),
         ({"id": list("aaa"), "time": [1, None, 3], "y": [1, 2, 3]}, "no time in 1 row"),
         ({"id": ["a", None, "a"], "time": [1, 2, 3], "y": [1, 2, 3]}, "'id'.*empty in 1 row"),
         ({"id": list("aaa"), "time": [1, 2.5, 3], "y": [1, 2, 3]}, "whole numbers"),

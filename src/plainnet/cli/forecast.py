@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from plainnet.cli.options import Data, reading_flags, with_flags
-from plainnet.cli.output import show, show_csv, show_json, tell
+from plainnet.cli.output import show_csv, show_evaluation, tell
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.io.options import ReadOptions
 from plainnet.parameters.checks import parse_numbers
 from plainnet.support.errors import InputError, require
 from plainnet.support.files import check_output, require_distinct_outputs
-from plainnet.support.wording import counted, listed, option
+from plainnet.support.wording import counted, option
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from plainnet.estimators.forecaster import Forecaster
     from plainnet.forecasting.history import History
 
@@ -83,26 +85,20 @@ def forecast(
 ) -> None:
     """Forecast the next steps of each series in a history."""
     from plainnet.datasets.files import load_cells
+    from plainnet.forecasting.descriptions import describe
     from plainnet.forecasting.model import checked_levels
     from plainnet.forecasting.questions import future_frame, has_future, questions_for
-    from plainnet.forecasting.results import describe, write_report
-    from plainnet.io.writing import check_table_name, write_table
+    from plainnet.forecasting.results import write_report
 
     levels = parse_numbers("--quantiles", quantiles, float, "0.1,0.9") if quantiles else ()
     checked_levels(interval, levels)
     require(not as_json or backtest, "--json prints a backtest, so it needs --backtest.")
     require(not (model and save), "Give --save or --model, not both.")
-    outputs = {
-        "--out": out,
-        "--future-rows": future_rows,
-        "--save": save,
-        "--report": report.path if report else None,
-    }
-    require_distinct_outputs(outputs)
-    for path in filter(None, outputs.values()):
-        check_output(path, [data, future, model])
-    for path in filter(None, [out, future_rows]):
-        check_table_name(path)
+    require(
+        not (future_rows and (out or save or report or backtest)),
+        "--future-rows only writes those rows, so it does not go with --out, --save, --report or --backtest.",
+    )
+    _check_outputs([data, future, model], out or future_rows, save, report)
 
     start = time.monotonic()
     forecaster, history = (
@@ -111,46 +107,61 @@ def forecast(
     forecaster.n_jobs, forecaster.verbose = n_jobs, sys.stderr.isatty()
     tell(describe(history))
     if future_rows:
-        others = [
-            name
-            for name, path in (outputs | {"--backtest": backtest}).items()
-            if path and path != future_rows
-        ]
-        require(not others, f"--future-rows only writes those rows, so it does not go with {listed(others)}.")
-        tell(f"Wrote {counted(write_table([future_frame(history)], future_rows), 'row')} to {future_rows}.")
+        _write(future_frame(history), future_rows, "row")
         return
     # A backtest or a saved model needs no future. Otherwise a fault in it is named before any training.
-    is_optional = (backtest or save) and not out
-    wants_forecast = future or has_future(history) or not is_optional
-    questions = questions_for(history, future and load_cells(future, reading)) if wants_forecast else None
+    can_do_without = (backtest or save) and not out
+    questions = None
+    if future or has_future(history) or not can_do_without:
+        questions = questions_for(history, future and load_cells(future, reading))
+    seconds_spent = time.monotonic() - start
 
+    wants_backtest = backtest or (report and backtest is None and _allows_a_window(history))
+    scores = forecaster._backtest(history, backtest or 1) if wants_backtest else None
     if not model and (questions or save):
-        forecaster._fit(history, start)
+        forecaster._fit(history, start=time.monotonic() - seconds_spent)
     if save:
         forecaster.save(save)
         tell(f"Saved the forecaster to {save}.")
-    scores = None
-    if backtest or (report and backtest is None and _allows_a_window(history)):
-        scores = forecaster._backtest(history, backtest or 1)
-    prints_forecast = questions and not out and not as_json
+
+    prints_forecast = questions and not (out or as_json)
     if questions:
         table = forecaster.model_.forecast(history, questions, interval, levels, forecaster._threads)
         if out:
-            tell(f"Wrote {counted(write_table([table], out), 'forecast')} to {out}.")
+            _write(table, out, "forecast")
         elif prints_forecast:
             show_csv([table])
     else:
         tell("There is no forecast, since the known columns need --future.")
-    if scores and as_json:
-        show_json(scores.as_dict())
+    if scores and backtest and prints_forecast:
+        tell(str(scores))  # standard output is a CSV file
     elif scores and backtest:
-        (tell if prints_forecast else show)(repr(scores))
+        show_evaluation(scores, as_json)
     if report:
         fitted = getattr(forecaster, "model_", None)
         write_report(
             history, report.path, model=fitted, questions=questions, backtest=scores, command=report.command
         )
         report.announce()
+
+
+def _check_outputs(
+    inputs: list[Path | None], table: Path | None, save: Path | None, report: Report | None
+) -> None:
+    from plainnet.io.writing import check_table_name
+
+    outputs = {"--out": table, "--save": save, "--report": report.path if report else None}
+    require_distinct_outputs(outputs)
+    for path in filter(None, outputs.values()):
+        check_output(path, inputs)
+    if table:
+        check_table_name(table)
+
+
+def _write(table: "pl.DataFrame", path: Path, noun: str) -> None:
+    from plainnet.io.writing import write_table
+
+    tell(f"Wrote {counted(write_table([table], path), noun)} to {path}.")
 
 
 def _unfitted(fitting: dict[str, Any], data: Path, reading: ReadOptions) -> tuple["Forecaster", "History"]:
@@ -179,7 +190,7 @@ def _opened(
         "target": layout.target.name,
         "time": layout.time.name,
         "horizon": layout.horizon,
-        "skipped": layout.skipped,
+        "skipped": layout.skipped or "missing",
     }
     saved |= {
         "series": [column.name for column in layout.series],
@@ -196,4 +207,5 @@ def _opened(
 
 
 def _allows_a_window(history: "History") -> bool:
-    return history.end - history.steps.min() > 2 * history.layout.horizon + 2
+    first_steps = history.steps[history.records.starts[:-1]]
+    return bool((history.own_ends - first_steps).max() > 2 * history.layout.horizon + 2)

@@ -89,7 +89,7 @@ def _inspect_images(path: Path, as_json: bool) -> None:
 
 
 def _inspect_forecaster(forecaster: Any, as_json: bool) -> None:
-    from plainnet.forecasting.results import describe_layout
+    from plainnet.forecasting.descriptions import describe_layout
 
     about, candidates = describe_layout(forecaster.model_.layout), forecaster.candidates_
     if as_json:

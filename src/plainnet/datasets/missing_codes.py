@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.target_ends import Ends, TargetEnds, added_ends
+from plainnet.datasets.target_ends import Ends, TargetEnds, added_ends, ends_of
 from plainnet.support.errors import InputError
 from plainnet.support.wording import either
 
@@ -49,6 +49,11 @@ def require_no_code_among_amounts(name: str, targets: TargetEnds, usual: Range |
         for code in _codes_at(ends, _FEWEST_AMOUNTS):
             if not (usual and usual[0] <= code <= usual[1]):
                 raise _refusal(name, code, "number", "--numeric")
+
+
+def missing_codes_in(amounts: np.ndarray) -> list[float]:
+    """The codes that `require_no_missing_codes` would refuse among these (rows,) amounts."""
+    return [code for ends in ends_of(amounts) for code in _codes_at(ends, _FEWEST_AMOUNTS)]
 
 
 def _require_no_code_among_classes(data: Dataset) -> None:

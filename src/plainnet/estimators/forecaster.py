@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from plainnet.forecasting.backtest import replay
+from plainnet.forecasting.descriptions import standings_frame
 from plainnet.forecasting.display import show_progress
 from plainnet.forecasting.file import read_forecaster, write_forecaster
 from plainnet.forecasting.history import History
@@ -18,7 +19,7 @@ from plainnet.forecasting.mixture import OnProgress
 from plainnet.forecasting.model import ForecastModel
 from plainnet.forecasting.questions import future_frame, questions_for
 from plainnet.forecasting.records import as_cells
-from plainnet.forecasting.results import Backtest, standings_frame, write_report
+from plainnet.forecasting.results import Backtest, write_report
 from plainnet.model.file import OpenedFile
 from plainnet.parameters import checks
 from plainnet.parameters.declaring import declared, docstring

@@ -131,12 +131,15 @@ class Evaluation:
             check_output(path)
         return self._page(self, path)
 
+    def _printed_segments(self) -> pl.DataFrame:
+        return self.segments
+
     def _blocks(self) -> list[Block]:
         blocks = [
             self.heading,
             *score_blocks(self.scores),
             *difference_blocks(self.differences),
-            *segment_blocks(self.segments, self.leading, self.found_segments),
+            *segment_blocks(self._printed_segments(), self.leading, self.found_segments),
             "\n".join(self.notes),
         ]
         return [block for block in blocks if block]

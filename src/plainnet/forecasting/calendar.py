@@ -46,6 +46,15 @@ def calendar_columns(
     return {cycle: pl.Series(_places(distinct, cycle)).cast(pl.String).gather(rows) for cycle in cycles}
 
 
+def yearly_events(panel: Panel, steps: np.ndarray) -> list[np.ndarray]:
+    """For each step, as int32: its day of Easter, or -1 if that is far; and its day of the year."""
+    times = panel.timeline.times(np.zeros(1, np.int64), steps)
+    wall = wall_clock(times, panel.zone) if panel.timeline.frequency.is_elapsed_time else times
+    of_easter = _places(wall, "day of Easter")
+    of_easter = np.where(of_easter <= _EASTER_DAYS, of_easter + _EASTER_DAYS, -1)
+    return [of_easter.astype(np.int32), _places(wall, "day of year").astype(np.int32)]
+
+
 def _places(wall: np.ndarray, cycle: Cycle) -> np.ndarray:
     days = (wall // DAY).astype("datetime64[D]")
     day_of_month = (days - days.astype("datetime64[M]")).astype(np.int64)

@@ -12,8 +12,6 @@ from plainnet.engines.fused.predictor import fused_forward
 from plainnet.forecasting.calendar import Cycle
 from plainnet.forecasting.inputs import (
     Inputs,
-    LogScaling,
-    Scaling,
     change_inputs,
     level_inputs,
     linear_inputs,
@@ -22,6 +20,7 @@ from plainnet.forecasting.inputs import (
 from plainnet.forecasting.kernels.smoothing import intermittent, smoothed
 from plainnet.forecasting.panel import Panel, Windows
 from plainnet.forecasting.sampling import training_windows
+from plainnet.forecasting.scaling import LogScaling, Scaling
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.errors import PlainnetWarning, ensure
 from plainnet.training.choices import Choices

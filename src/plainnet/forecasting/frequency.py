@@ -85,7 +85,7 @@ class Frequency:
             "second": {"hour": HOUR, "minute": MINUTE, "second": 1},
             "day": {"week": 7, "day": 1},
             "month": {"year": 12, "quarter": 3, "month": 1},
-            "number": {"step": 1},
+            "number": {"period": 1},
         }[self.unit]
         noun, size = next((noun, size) for noun, size in named_sizes.items() if self.size % size == 0)
         every = f"every {noun if self.size == size else counted(self.size // size, noun)}"

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from plainnet.datasets.missing_codes import missing_codes_in
 from plainnet.forecasting.clock import as_user_times, may_be_repeated, on_the_timeline
 from plainnet.forecasting.kernels.history import spikes
 from plainnet.forecasting.layout import Layout
@@ -16,6 +17,8 @@ from plainnet.forecasting.timeline import Timeline
 from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted, number, option
 
+# How far a slip lies from the rest of its series. A known column, such as a promotion, can explain more.
+_SPIKE_RANGES, _SPIKE_RANGES_BESIDE_KNOWN = 15.0, 50.0
 _MOST_POINTS_A_ROW, _MOST_POINTS_ANYHOW = 30, 5_000_000
 
 
@@ -40,7 +43,7 @@ class History:
                 f"{counted(int(are_closed.sum()), 'row')} at other times."
             )
             history = history.where(~are_closed)
-        history = history._without_repeats()
+        history = history._without_repeats()._without_codes()
         has_values = history._series_with(~np.isnan(history.values))
         require(has_values.any(), f"The target {layout.target.name!r} has only gaps.")
         if not has_values.all():
@@ -49,7 +52,14 @@ class History:
                 f"{history.records.name_of(int(has_values.argmin()))}, "
                 f"since {layout.target.name!r} has only gaps there."
             )
-        return history.where(has_values[history.records.series])
+        history = history.where(has_values[history.records.series])
+        if layout.skipped is None and (count := history.skipped_steps):
+            warn(
+                f"The series have a step {layout.frequency}, and {counted(count, 'step')} with no row. Such "
+                f"a step is read as not recorded. If it means that {layout.target.name!r} was 0, fit with "
+                f"{option('skipped', 'zero')}. {option('skipped', 'missing')} confirms this reading."
+            )
+        return history
 
     @property
     def values(self) -> np.ndarray:
@@ -87,6 +97,9 @@ class History:
         """For a message, such as "store 12 at 2024-03-04"."""
         return f"{self.records.name_of(series)} at {self.times(np.array([series]), np.array([step]))[0]}"
 
+    def _times_of_rows(self, rows: list[int]) -> np.ndarray:
+        return on_the_timeline(self.records.times[rows], self.layout.time, self.layout.frequency)
+
     def _without_repeats(self) -> "History":
         """The hour that clocks repeat in autumn gets its mean. Any other second row for a step is refused."""
         records, layout = self.records, self.layout
@@ -99,6 +112,15 @@ class History:
         )
         if not is_clock_change.all() or np.isin(repeats + 1, repeats).any():
             first = repeats[is_clock_change.argmin()]
+            times = as_user_times(
+                self._times_of_rows([first - 1, first]), layout.time, layout.frequency, records.time_type
+            )
+            require(
+                times[0] == times[1],
+                f"The rows of {records.name_of(records.series[first])} at {times[0]} and {times[1]} fall in "
+                f"one step, since there is a step {layout.frequency}. Sum the rows by period or, if your "
+                "periods are not the calendar's, number them 1, 2, 3 and so on.",
+            )
             raise InputError(
                 f"There are two rows for {self.name_of(records.series[first], self.steps[first])}, and "
                 f"{counted(len(repeats), 'row')} like the second in all. A series needs one row "
@@ -111,6 +133,14 @@ class History:
         keep[repeats] = False
         averaged = replace(records, columns={**records.columns, layout.target.name: values})
         return replace(self, records=averaged).where(keep)
+
+    def _without_codes(self) -> "History":
+        name = self.layout.target.name
+        if not (codes := missing_codes_in(self.values)):
+            return self
+        warn(f'{name!r} holds {codes[0]:.10g}, which looks like a code for "missing". It is read as a gap.')
+        values = np.where(np.isin(self.values, codes), np.nan, self.values)
+        return replace(self, records=replace(self.records, columns={**self.records.columns, name: values}))
 
     @property
     def own_ends(self) -> np.ndarray:
@@ -158,6 +188,11 @@ class History:
             known={column.name: columns[column.name][latest_rows] for column in layout.known},
             past={column.name: columns[column.name][latest_rows] for column in layout.past},
             static={column.name: self._series_values(column.name) for column in layout.static},
+            flags=tuple(
+                column.name
+                for column in layout.known
+                if column.type == "category" or column.extent == "binary"
+            ),
             zone=layout.time.zone,
         )
 
@@ -172,7 +207,11 @@ class History:
         return rows
 
     def _remove_spikes(self, values: np.ndarray, starts: np.ndarray, first_steps: np.ndarray) -> None:
-        if len(points := np.flatnonzero(spikes(values, starts))):
+        if len(
+            points := np.flatnonzero(
+                spikes(values, starts, _SPIKE_RANGES_BESIDE_KNOWN if self.layout.known else _SPIKE_RANGES)
+            )
+        ):
             series = int(np.searchsorted(starts, points[0], side="right")) - 1
             where = self.name_of(series, first_steps[series] + points[0] - starts[series])
             warn(

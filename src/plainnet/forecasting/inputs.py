@@ -1,13 +1,7 @@
-"""From windows to the tables that networks read.
-
-Every value of the target is taken from a baseline and divided by the window's scale. So one network serves
-series of any size, and its weights hold none of their values.
-"""
+"""From windows to the tables that networks read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -17,59 +11,13 @@ from plainnet.columns.table import Table
 from plainnet.forecasting.calendar import Cycle, calendar_columns
 from plainnet.forecasting.kernels.history import lines, scales
 from plainnet.forecasting.panel import Values, Windows
+from plainnet.forecasting.scaling import FARTHEST_JUMP, Scaling, in_scales, squashed
 
 LONGEST_SHORT_SEASON = 24  # steps. A window holds several such seasons, and at most a few of a longer one
 
-_FARTHEST_JUMP = 30.0  # scales from the baseline: a larger one is too rare to teach a network anything
-_FARTHEST_RATIO = 200.0  # likewise, on a log scale
-_LIFT = 0.05  # of the level
 _SHARE_OF_SWING = 0.25  # a scale is at least this much of the window's mean distance from its level
 _MOST_KNOWN_STEPS = 48  # of each known column's future, for a network that forecasts all steps at once
 _MOST_PAST_LAGS = 240  # of all the columns that are used for the past only, together
-_FARTHEST = 1e4  # scales from the baseline
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """Between the target's units and a network's, for each row of a table."""
-
-    baselines: np.ndarray  # (rows, outputs) or (rows, 1)
-    scales: np.ndarray  # (rows, 1). It is 0 for a series that has been constant, which then stays so
-
-    def take(self, rows: np.ndarray) -> Self:
-        return replace(self, baselines=self.baselines[rows], scales=self.scales[rows])
-
-    def as_inputs(self, values: np.ndarray) -> np.ndarray:
-        return _squashed(values - self.baselines, self.scales)
-
-    def as_targets(self, values: np.ndarray) -> np.ndarray:
-        return ((values - self.baselines) / self.scales).clip(-_FARTHEST_JUMP, _FARTHEST_JUMP)
-
-    def from_outputs(self, outputs: np.ndarray) -> np.ndarray:
-        return self.baselines + self.scales * outputs.clip(-_FARTHEST_JUMP, _FARTHEST_JUMP)
-
-
-class LogScaling(Scaling):
-    """The logarithm of a value over the baseline, in which a promotion that doubles sales is one effect.
-
-    Both are first raised a little, so that 0 has a logarithm. A median is the same on either scale.
-    """
-
-    @cached_property
-    def _lifts(self) -> np.ndarray:
-        return np.where(self.scales > 0, _LIFT * np.maximum(np.abs(self.baselines), self.scales), 1.0)
-
-    def as_inputs(self, values: np.ndarray) -> np.ndarray:
-        lifted_baselines = np.maximum(self.baselines, 0) + self._lifts
-        return np.log(((np.maximum(values, 0) + self._lifts) / lifted_baselines).astype(np.float32))
-
-    def as_targets(self, values: np.ndarray) -> np.ndarray:
-        return self.as_inputs(values)
-
-    def from_outputs(self, outputs: np.ndarray) -> np.ndarray:
-        ratios = np.exp(outputs.clip(max=np.log(_FARTHEST_RATIO)))
-        values = (self.baselines + self._lifts) * ratios - self._lifts
-        return np.where((self.scales > 0) & (self.baselines >= 0), values, self.baselines)
 
 
 @dataclass(frozen=True)
@@ -83,7 +31,7 @@ def level_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> Inp
     recent = windows.recent(steps)
     level = recent[:, -_level_steps(windows) :].mean(axis=1, keepdims=True)
     scale = _widened_scale(windows, recent - level)
-    numbers = [_squashed(recent - level, scale), *_window_context(windows, level, scale)]
+    numbers = [squashed(recent - level, scale), *_window_context(windows, level, scale)]
     return Inputs(_table(numbers, _categories_at_origin(windows, cycles)), Scaling(level, scale))
 
 
@@ -97,8 +45,8 @@ def change_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> In
     level = recent[:, -_level_steps(windows) :].mean(axis=1, keepdims=True)
     shape = recent[:, -season:] - level
     numbers = [
-        _squashed(recent[:, season:] - recent[:, :-season], scale),
-        _squashed(shape, _widened_scale(windows, shape)),
+        squashed(recent[:, season:] - recent[:, :-season], scale),
+        squashed(shape, _widened_scale(windows, shape)),
         *_window_context(windows, level, scale),
     ]
     return Inputs(
@@ -110,9 +58,9 @@ def linear_inputs(windows: Windows, steps: int) -> Inputs:
     """The changes of `change_inputs` alone, and not squashed, so that a forecast is linear in the history."""
     season, scale = windows.panel.season, windows.scales[:, None]
     recent = windows.recent(steps + season)
-    changes = _ratios(recent[:, season:] - recent[:, :-season], scale)
+    changes = in_scales(recent[:, season:] - recent[:, :-season], scale)
     return Inputs(
-        _table([changes.clip(-_FARTHEST_JUMP, _FARTHEST_JUMP)], {}), Scaling(windows.last_season(), scale)
+        _table([changes.clip(-FARTHEST_JUMP, FARTHEST_JUMP)], {}), Scaling(windows.last_season(), scale)
     )
 
 
@@ -133,7 +81,7 @@ def step_inputs(
     for season in (season for season in panel.timeline.frequency.seasons if season > 1):
         earlier = windows.at(panel.filled, np.arange(-block, 0) - season)
         growth = np.hstack([level - earlier.mean(axis=1, keepdims=True), recent[:, -2:] - earlier[:, -2:]])
-        of_window.append(_squashed(growth, scale))
+        of_window.append(squashed(growth, scale))
     of_window += [*_past_columns(windows), *_static_numbers(windows)]
 
     rows = np.repeat(np.arange(len(windows)), count)
@@ -181,15 +129,6 @@ def _widened_scale(windows: Windows, distances: np.ndarray) -> np.ndarray:
     return np.where(scale > 0, np.maximum(scale, _SHARE_OF_SWING * swing), 0.0)
 
 
-def _ratios(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    return (values / np.where(scale > 0, scale, np.inf)).clip(-_FARTHEST, _FARTHEST)
-
-
-def _squashed(distances: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """The distances in scales: as they are while small, and growing as their logarithm when large."""
-    return np.arcsinh(_ratios(distances, 4 * scale).astype(np.float32))
-
-
 def _row_medians(values: np.ndarray) -> np.ndarray:
     ordered, count = np.sort(values, axis=1), values.shape[1]  # quicker than np.median, on short rows
     return (ordered[:, [(count - 1) // 2]] + ordered[:, [count // 2]]) / 2
@@ -202,9 +141,9 @@ def _describe(windows: Windows, level: np.ndarray, scale: np.ndarray) -> np.ndar
     changes = windows.recent_changes()
     return np.hstack(
         [
-            _squashed(np.hstack([level, mean - level, slope * panel.horizon]), scale),
+            squashed(np.hstack([level, mean - level, slope * panel.horizon]), scale),
             np.log(windows.origins - windows.remembered)[:, None],
-            np.log(_ratios(changes, scale) + 0.1),
+            np.log(in_scales(changes, scale) + 0.1),
         ]
     )
 
@@ -244,7 +183,7 @@ def _past_columns(windows: Windows) -> list[np.ndarray]:
         recent = windows.at(values, np.arange(-lags, 0))
         usual = _usual_value(windows, values)
         scale = scales(values, windows.remembered, windows.origins, windows.panel.season)[:, None]
-        numbers += [_squashed(np.nan_to_num(recent - usual), scale), usual]
+        numbers += [squashed(np.nan_to_num(recent - usual), scale), usual]
     return numbers
 
 

@@ -30,7 +30,7 @@ class Layout:
     ]  # they describe a series. A column of `series` is one if series share its levels
     frequency: Frequency
     horizon: int
-    skipped: Skipped  # what a date with no row means
+    skipped: Skipped | None  # what a date with no row means. Unless the user has said, it is missing
     may_be_empty: tuple[
         str, ...
     ]  # the known columns that had gaps in training, as one of holidays' names has

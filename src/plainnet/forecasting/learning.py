@@ -22,28 +22,24 @@ from plainnet.forecasting.timeline import Timeline
 from plainnet.io.limits import check_columns
 from plainnet.io.names import find_name, match_names
 from plainnet.parameters.words import Skipped
-from plainnet.support.errors import notice, require, warn
-from plainnet.support.wording import counted, listed, option
+from plainnet.support.errors import notice, require
+from plainnet.support.wording import listed, option
 
 _MOST_INTERVALS = 200_000  # that the frequency is found from
+_FEWEST_TO_SHOW_A_FREQUENCY = 10  # intervals
 _FEWEST_NEIGHBOURS = 0.05  # the share of the rows that must follow another by one step
 
 
 def training_history(cells: Cells, roles: Roles, horizon: int, skipped: Skipped | None) -> History:
     """The training rows, with the layout that they show. If `skipped` is None, the user has not said."""
     roles, columns, records = _type_records(cells, roles)
-    history = History.of(records, _learn_layout(records, roles, columns, horizon, skipped or "missing"))
-    if skipped is None and (count := history.skipped_steps):
-        warn(
-            f"The series have a step {history.layout.frequency}, and {counted(count, 'step')} with no row. "
-            f"Such a step is read as not recorded. If it means that {roles.target!r} was 0, pass "
-            f"{option('skipped', 'zero')}. {option('skipped', 'missing')} confirms this reading."
-        )
-    return history
+    history = History.of(records, _learn_layout(records, roles, columns, horizon, skipped))
+    # Only now are codes such as -9999 gone from the values.
+    return relearnt(history) if history.values is not records.columns[roles.target] else history
 
 
 def relearnt(history: History) -> History:
-    """A part of a history, with a layout that owes nothing to the values of the rest."""
+    """The history with a layout that is learnt from its own rows alone, and has the same steps."""
     layout = history.layout
     series, known = (tuple(column.name for column in columns) for columns in (layout.series, layout.known))
     roles = Roles(layout.time.name, layout.target.name, series, known)
@@ -109,7 +105,7 @@ def _learn_layout(
     roles: Roles,
     columns: Mapping[str, Column],
     horizon: int,
-    skipped: Skipped,
+    skipped: Skipped | None,
     frequency: Frequency | None = None,
 ) -> Layout:
     """`columns` describe those that are usable. Without a `frequency`, it is found from the times."""
@@ -175,13 +171,49 @@ def _is_constant_in_series(records: Records, values: Values) -> bool:
     return len(records.starts) > 2 and not (changes & (series[1:] == series[:-1])).any()
 
 
-def _learn_frequency(records: Records, time: Column, skipped: Skipped) -> Frequency:
+def require_same_frequency(records: Records, layout: Layout) -> None:
+    """Refuse a later history whose rows clearly come at other intervals than training's."""
+    pairs, trained = _consecutive_rows(records), layout.frequency
+    if len(pairs) < _FEWEST_TO_SHOW_A_FREQUENCY or layout.skipped == "zero":
+        return
+    shown = _shown_frequency(records, pairs, layout.time)
+    require(
+        (shown.unit, shown.size) == (trained.unit, trained.size),
+        f"The forecaster has a step {trained}, and this history has one {shown}. Give it rows as in "
+        "training, or fit another.",
+    )
+
+
+def _consecutive_rows(records: Records) -> np.ndarray:
+    """All or some of the rows that a later row of their series follows."""
     pairs = np.flatnonzero(records.follows & (records.times[1:] > records.times[:-1]))
-    if len(pairs) > _MOST_INTERVALS:
-        pairs = np.sort(np.random.default_rng(0).choice(pairs, _MOST_INTERVALS))
+    if len(pairs) <= _MOST_INTERVALS:
+        return pairs
+    return np.sort(np.random.default_rng(0).choice(pairs, _MOST_INTERVALS))
+
+
+def _shown_frequency(records: Records, pairs: np.ndarray, time: Column) -> Frequency:
     earlier, later = (wall_clock(records.times[rows], time.zone) for rows in (pairs, pairs + 1))
     is_later = later > earlier  # which a clock change can undo
-    frequency = find_frequency(earlier[is_later], later[is_later], time.type == "date", time.name)
+    return find_frequency(earlier[is_later], later[is_later], time.type == "date", time.name)
+
+
+def _require_no_year_weeks(times: np.ndarray, name: str) -> None:
+    """As plain numbers, they would skip from week 52 to 101."""
+    if 1900_01 <= times.min() <= times.max() <= 2200_53:
+        weeks = times % 100
+        require(
+            not (weeks.min() >= 1 and weeks.max() <= 53),
+            f"Column {name!r} seems to hold years with weeks, such as {times[-1]}. Write them as "
+            f"{times[-1] // 100}-W{weeks[-1]:02}, or give each week's date.",
+        )
+
+
+def _learn_frequency(records: Records, time: Column, skipped: Skipped | None) -> Frequency:
+    if time.type == "number":
+        _require_no_year_weeks(records.times, time.name)
+    pairs = _consecutive_rows(records)
+    frequency = _shown_frequency(records, pairs, time)
 
     def steps_of(times: np.ndarray) -> np.ndarray:
         return Timeline.of(frequency, records.series, times).steps(records.series, times)[0]
@@ -192,8 +224,8 @@ def _learn_frequency(records: Records, time: Column, skipped: Skipped) -> Freque
     steps = steps_of(on_the_timeline(records.times, time, frequency))
     require(
         skipped == "zero" or np.mean(steps[pairs + 1] - steps[pairs] <= 1) >= _FEWEST_NEIGHBOURS,
-        f"The times in {time.name!r} are not evenly spaced. Sum or average the rows by period first. If a "
-        f"time with no row means 0, pass {option('skipped', 'zero')}.",
+        f"The times in {time.name!r} are not evenly spaced. Sum the rows by period, or number the "
+        f"periods 1, 2, 3 and so on. If no row means 0, pass {option('skipped', 'zero')}.",
     )
     return frequency
 

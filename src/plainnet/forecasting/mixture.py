@@ -8,6 +8,7 @@ import numpy as np
 
 from plainnet.forecasting.bands import Bands, Distribution
 from plainnet.forecasting.candidates import Budget, Candidate, Spec, fit_candidate
+from plainnet.forecasting.events import values_at_events
 from plainnet.forecasting.panel import Panel, Windows
 from plainnet.forecasting.recipe import BUDGETS, candidate_specs
 from plainnet.forecasting.sampling import held_out_steps, judging_windows
@@ -55,9 +56,10 @@ class Mixture:
         """
         forecasts = _forecasts(self.candidates, windows, floors, threads)
         medians, levels, doubts = _combined(forecasts, _weights(_with_weight(self.standings)))
+        at_events = np.maximum(values_at_events(windows, medians), floors[windows.series, None])
+        medians, levels = (np.where(np.isnan(at_events), values, at_events) for values in (medians, levels))
         distribution = self.bands.around(windows, medians, levels, doubts)
-        # The candidates' own means miss the surprises, which are mostly upward. Held-out errors have those.
-        means = (levels + self.bands.mean(distribution)) / 2
+        means = levels + self.bands.surprises(distribution)
         return np.maximum(means, floors[windows.series, None]), distribution
 
 
@@ -137,7 +139,11 @@ def _forecasts(
 
 
 def _combined(forecasts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(windows, horizon) medians and means, and the candidates' (windows,) mean distance from the median."""
+    """The (windows, horizon) medians and means, and the candidates' mean distance from the median."""
     medians, means = np.tensordot(weights, forecasts, 1)
-    distances = np.stack([np.abs(forecast - medians).mean(axis=1) for forecast in forecasts])
-    return medians, means, weights.mean(axis=0) @ distances
+    distances = sum(
+        weight * np.abs(forecast - medians)
+        for weight, forecast in zip(weights.mean(axis=0), forecasts, strict=True)
+    )
+    # At one step they may agree by chance, so half is that over the whole horizon.
+    return medians, means, (distances + np.mean(distances, axis=1, keepdims=True)) / 2

@@ -10,12 +10,13 @@ import polars as pl
 from plainnet.datasets.reading import Cells
 from plainnet.forecasting.history import History, with_known_values
 from plainnet.forecasting.layout import Layout
-from plainnet.forecasting.learning import without_rare_levels
+from plainnet.forecasting.learning import require_same_frequency, without_rare_levels
 from plainnet.forecasting.mixture import Mixture, OnProgress, fit_mixture
 from plainnet.forecasting.questions import Questions
 from plainnet.forecasting.records import Records, read_columns
+from plainnet.io.names import match_names
 from plainnet.parameters.words import Effort
-from plainnet.support.errors import require
+from plainnet.support.errors import InputError, require
 from plainnet.support.wording import either, listed, option
 from plainnet.training.runtime import Runtime
 
@@ -34,10 +35,11 @@ class ForecastModel:
 
     def read_history(self, cells: Cells) -> History:
         layout = self.layout
+        _require_columns(cells, layout)
         typed = read_columns(cells, [layout.time, layout.target, *layout.inputs])
-        return History.of(
-            Records.of(cells, typed, layout.time, [column.name for column in layout.series]), layout
-        )
+        records = Records.of(cells, typed, layout.time, [column.name for column in layout.series])
+        require_same_frequency(records, layout)
+        return History.of(records, layout)
 
     def forecast(
         self,
@@ -72,6 +74,15 @@ class ForecastModel:
         taken = sorted(columns.keys() & set(questions.frame.columns))
         require(not taken, f"A forecast has a column {listed(taken)} of its own. Rename that of the data.")
         return questions.frame.with_columns(**columns)
+
+
+def _require_columns(cells: Cells, layout: Layout) -> None:
+    try:
+        match_names([column.name for column in (*layout.past, *layout.static)], cells.frame.names)
+    except InputError as error:
+        raise InputError(
+            f"{error} A history needs every column that training had. To do without one, fit without it."
+        ) from None
 
 
 def checked_levels(coverage: float | None, quantiles: Iterable[float] | None) -> dict[str, float]:

@@ -32,6 +32,7 @@ class Panel:
     known: Mapping[str, Values] = field(default_factory=dict)  # (points,) each, with the future
     past: Mapping[str, Values] = field(default_factory=dict)  # (points,) each, for the history alone
     static: Mapping[str, Values] = field(default_factory=dict)  # (series,) each
+    flags: tuple[str, ...] = ()  # the known columns of categories, or of 0 and 1, which may mark events
     zone: str = ""  # of times that are counted in UTC
 
     @classmethod

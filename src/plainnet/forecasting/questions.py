@@ -22,9 +22,10 @@ from plainnet.forecasting.records import (
 )
 from plainnet.io.frames import CONVERTED_ZONE
 from plainnet.io.names import match_names
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted, listed, option
 
+_FAR = 0.5  # of a known column's range
 _NUMBER = "\0 series"  # a name that no column has
 
 
@@ -162,7 +163,10 @@ def _require_distinct(history: History, questions: Questions) -> None:
 
 
 def _complete(history: History, questions: Questions) -> Questions:
-    """The questions, once it is known that they leave no known value out that training always had."""
+    """The questions, once it is known that they leave no known value out that training always had.
+
+    It warns of one that is unlike the history's.
+    """
     for name, values in questions.known.items():
         are_gaps = np.isnan(values) if isinstance(values, np.ndarray) else values.is_null().to_numpy()
         is_unfilled = isinstance(values, np.ndarray) and are_gaps.all()
@@ -173,7 +177,21 @@ def _complete(history: History, questions: Questions) -> Questions:
                 f"such as that for {history.name_of(questions.series[first], questions.steps[first])}. "
                 "Fill it in."
             )
+        if (unseen := _unlike(values, history.records.columns[name])) is not None:
+            warn(
+                f"The future has {listed([unseen])} in {name!r}, and the history has nothing like it. The "
+                "forecasts there are a guess, and their bands too narrow."
+            )
     return questions
+
+
+def _unlike(values: Values, known: Values) -> str | float | None:
+    """A level that is not among the `known` values, or a number well outside their range."""
+    if isinstance(values, pl.Series):
+        return next(iter(values.filter(~values.is_in(pl.Series(known).unique().implode()))), None)
+    lowest, highest = np.fmin.reduce(known), np.fmax.reduce(known)
+    margin = _FAR * (highest - lowest)
+    return next(iter(values[(values < lowest - margin) | (values > highest + margin)].tolist()), None)
 
 
 def _how_to_fill_in() -> str:

@@ -1,18 +1,17 @@
-"""A backtest as an `Evaluation`, and what the report shows of it and of a forecast."""
+"""A backtest as an `Evaluation`, and the report of it and of a forecast."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from plainnet.columns.table import written_as
 from plainnet.evaluation.result import Evaluation
 from plainnet.forecasting.backtest import COVERAGE, FORECASTER, NAIVE, Replay
+from plainnet.forecasting.descriptions import describe, describe_layout, standings_frame
+from plainnet.forecasting.fans import FANS, fan_of
 from plainnet.forecasting.history import History
-from plainnet.forecasting.layout import Layout
 from plainnet.forecasting.model import ForecastModel
-from plainnet.forecasting.panel import Panel
 from plainnet.forecasting.questions import Questions, frame_of
 from plainnet.forecasting.scores import differences, scores_by
 from plainnet.support.files import PathLike
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from plainnet.report.forecast_report import Fan
     from plainnet.report.page import Report
 
-_FANS = 6  # of each kind
+_PRINTED_STEPS, _PRINTED_SERIES = 6, 5
 _FORECAST_COLUMNS = ["prediction", "median", "lower", "upper"]
 
 
@@ -45,7 +44,8 @@ class Backtest(Evaluation):
             f"{counted(len(scored), 'value')} of {series:,} series.",
             notes=[
                 "mase and mae are of the median, and rmse and bias of the mean. coverage is that of the "
-                f"{COVERAGE:.0%} band."
+                f"{COVERAGE:.0%} band.",
+                "These are some of the steps and windows, and the worst series. `segments` has them all.",
             ],
             leading=["mase", "relative_bias", "coverage"],
             facts={"task": "forecast", "rows": len(scored), "series": series, "windows": windows},
@@ -68,6 +68,18 @@ class Backtest(Evaluation):
         by_series = self._by_series.drop("series").with_columns(column=pl.lit("series"), segment=names)
         return pl.concat([*parts, by_series], how="diagonal")
 
+    def _printed_segments(self) -> pl.DataFrame:
+        """A few steps from the first to the last, the last windows, and the worst series."""
+        steps = np.linspace(1, self._history.layout.horizon, _PRINTED_STEPS).round().astype(int).astype(str)
+        column, segment = pl.col("column"), pl.col("segment")
+        is_first = segment.rle_id().over("column") < _PRINTED_SERIES
+        is_last = (segment.rle_id().max() - segment.rle_id()).over("column") < _PRINTED_STEPS
+        return self.segments.filter(
+            ((column == "step") & segment.is_in(steps.tolist()))
+            | ((column == "window") & is_last)
+            | ((column == "series") & is_first)
+        )
+
     def _predictions_frame(self) -> pl.DataFrame:
         rows = self._rows.drop_nulls("actual")
         theirs = frame_of(self._history, rows["series"].to_numpy(), rows["timeline_step"].to_numpy())
@@ -84,8 +96,8 @@ class Backtest(Evaluation):
             size=pl.col("actual").abs().sum(),
         )
         latest = errors.filter(pl.col("window") == pl.col("window").max())
-        largest = latest.sort("size", "series", descending=[True, False]).head(_FANS)
-        ranked = self._by_series.filter(model=FORECASTER, metric="mase").drop_nulls("value").head(_FANS)
+        largest = latest.sort("size", "series", descending=[True, False]).head(FANS)
+        ranked = self._by_series.filter(model=FORECASTER, metric="mase").drop_nulls("value").head(FANS)
         worst = [
             errors.filter(series=series).drop_nulls("error").sort("error", "window")[-1]
             for series in ranked["series"]
@@ -94,21 +106,12 @@ class Backtest(Evaluation):
         def fan(series: int, window: int, error: float | None) -> "Fan":
             rows = ours.filter(series=series, window=window)
             note = "" if error is None else f"MASE {error:.2f} in this window."
-            return _fan(self._history, panel, series, rows["timeline_step"].to_numpy(), rows, note)
+            return fan_of(self._history, panel, series, rows["timeline_step"].to_numpy(), rows, note)
 
         return (
             [fan(*row) for row in largest.select("series", "window", "error").rows()],
             [fan(*part.select("series", "window", "error").row(0)) for part in worst],
         )
-
-
-def standings_frame(model: ForecastModel) -> pl.DataFrame:
-    rows = [
-        (standing.spec.name, standing.loss, standing.median_weight, standing.mean_weight)
-        for standing in model.mixture.standings
-    ]
-    schema = {"name": pl.String, "loss": pl.Float64, "median_weight": pl.Float64, "mean_weight": pl.Float64}
-    return pl.DataFrame(rows, schema, orient="row")
 
 
 def write_report(
@@ -130,9 +133,9 @@ def write_report(
         forecast = model.forecast(history, questions, COVERAGE, threads=threads)
         rows = forecast.select(_FORECAST_COLUMNS).with_columns(series=questions.series, step=questions.steps)
         sizes = np.bincount(questions.series, forecast["prediction"].abs().to_numpy() + 1e-300)
-        chosen = [series for series in np.argsort(-sizes, kind="stable")[:_FANS].tolist() if sizes[series]]
+        chosen = [series for series in np.argsort(-sizes, kind="stable")[:FANS].tolist() if sizes[series]]
         parts = [rows.filter(series=series).sort("step") for series in chosen]
-        largest = [_fan(history, panel, part["series"][0], part["step"].to_numpy(), part) for part in parts]
+        largest = [fan_of(history, panel, part["series"][0], part["step"].to_numpy(), part) for part in parts]
     page = ForecastPage(
         target=layout.target.name,
         description=describe(history),
@@ -149,61 +152,8 @@ def write_report(
     return write_forecast_page(page, path)
 
 
-def describe(history: History) -> str:
-    layout, skipped = history.layout, history.skipped_steps
-    meaning = "0" if layout.skipped == "zero" else "not recorded"
-    sentence = (
-        f"{len(history.own_ends):,} series of {layout.target.name!r}, with a step {layout.frequency}, and a "
-        f"horizon of {counted(layout.horizon, 'step')}."
-    )
-    return (
-        f"{sentence} A step with no row is read as {meaning}, and there are {skipped:,}."
-        if skipped
-        else sentence
-    )
-
-
-def describe_layout(layout: Layout) -> dict[str, Any]:
-    """What a forecaster expects, as plain values for JSON."""
-    roles = {layout.time: "time", layout.target: "target"}
-    for role in ("series", "known", "past", "static"):
-        for column in getattr(layout, role):
-            roles.setdefault(column, role)
-    return {
-        "task": "forecast",
-        "targets": [layout.target.name],
-        "horizon": layout.horizon,
-        "frequency": str(layout.frequency),
-        "skipped": layout.skipped,
-        "columns": [
-            {"name": column.name, "type": column.type, "role": role, "format": "; ".join(written_as(column))}
-            for column, role in roles.items()
-        ],
-    }
-
-
 def _series_names(history: History) -> pl.Series:
     labels = history.records.labels
     if not labels.width:
         return pl.Series([history.layout.target.name])
     return labels.select(pl.concat_str(pl.all().cast(pl.String), separator=", ")).to_series()
-
-
-def _fan(
-    history: History, panel: Panel, series: int, steps: np.ndarray, rows: pl.DataFrame, note: str = ""
-) -> "Fan":
-    """`rows` are the forecast for these steps of one series. The values shown go back a few horizons."""
-    from plainnet.report.forecast_report import Fan
-
-    first_step, shown = panel.first_steps[series], max(3 * panel.horizon, min(2 * panel.season, 110), 12)
-    end = min(steps[-1] + 1, panel.end_steps[series])
-    past = np.arange(max(first_step, min(steps[0], end) - shown), end)
-
-    def times(some: np.ndarray) -> np.ndarray:
-        cells = history.times(np.full(len(some), series), some)
-        return (cells.dt.replace_time_zone(None) if cells.dtype == pl.Datetime else cells).to_numpy()
-
-    name = history.records.name_of(series) if history.records.labels.width else history.layout.target.name
-    values = panel.values[panel.starts[series] + past - first_step]
-    means, lower, upper = (rows[column].to_numpy() for column in ("prediction", "lower", "upper"))
-    return Fan(name, note, times(past), values, times(steps), means, lower, upper)

@@ -23,11 +23,13 @@ def training_windows(panel: Panel, most: int, rng: np.random.Generator) -> Windo
 def held_out_steps(panel: Panel) -> np.ndarray:
     """(series,): how many of each series' last steps judge the candidates, which do not train on them.
 
-    It is a horizon. Series move together, so a long one gives up several, and more if the series are few.
+    It is at least a horizon. Series move together, so a long one gives up several. If the series are few, it
+    gives up more, so that the errors of several times of year are seen.
     """
     lengths, horizon = panel.lengths, panel.horizon
-    wanted = horizon * max(3, -(-_HORIZONS_TO_JUDGE // len(lengths)))
-    return np.minimum(lengths // 2, np.maximum(horizon, np.minimum(lengths // 5, wanted)))
+    if_long = np.minimum(lengths // 5, 3 * horizon)
+    if_few = np.minimum(lengths // 3, horizon * _HORIZONS_TO_JUDGE // len(lengths))
+    return np.minimum(lengths // 2, np.maximum(horizon, np.maximum(if_long, if_few)))
 
 
 def judging_windows(panel: Panel, held_out: np.ndarray, rng: np.random.Generator) -> Windows:

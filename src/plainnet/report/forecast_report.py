@@ -101,7 +101,7 @@ def _verdict(backtest: Evaluation, page: ForecastPage) -> str:
 def _spelled(metric: str, value: float | None) -> str:
     if value is None or metric not in ("relative_bias", "coverage"):
         return number(value)
-    return f"{value:+.1%}" if metric == "relative_bias" else percent(value)
+    return f"{value:+z.1%}" if metric == "relative_bias" else percent(value)
 
 
 def _scores(backtest: Evaluation, page: ForecastPage) -> Panel:

@@ -1,20 +1,23 @@
 """`POST /forecast`: from a request's history to its forecasts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from plainnet.columns.unreadable import UnreadableTally
+from plainnet.forecasting.descriptions import describe_layout
 from plainnet.forecasting.file import read_forecaster
 from plainnet.forecasting.history import made_up_history
-from plainnet.forecasting.questions import next_steps, questions_for
+from plainnet.forecasting.questions import has_future, next_steps, questions_for
 from plainnet.forecasting.records import as_cells
-from plainnet.forecasting.results import describe_layout
 from plainnet.model.file import OpenedFile
 from plainnet.serve.openapi import api_document, json_content
 from plainnet.serve.requests import RequestError, decoded, recording_warnings
 from plainnet.support.errors import InputError, require
+from plainnet.support.wording import called_from
 
 _MOST_QUANTILES = 99
 
@@ -31,6 +34,15 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
 _BODY = msgspec.json.Decoder(_Body)
 
 
+@contextmanager
+def _refusing_unreadable_cells(part: str) -> Iterator[None]:
+    """In a file these would be gaps, but here the sender can mend them."""
+    with (tally := UnreadableTally()).counting():
+        yield
+    for cells in tally.found:
+        raise RequestError(422, f"In the {part}: {cells.refusal()}", cells.first_row, cells.column)
+
+
 class ForecastService:
     route = "/forecast"
 
@@ -44,7 +56,7 @@ class ForecastService:
     def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
         request = decoded(_BODY, body, '{"history": [{…}]}')
         try:
-            with recording_warnings() as notes:
+            with recording_warnings() as notes, called_from(command_line=False):
                 forecasts = self._forecast(request)
         except InputError as error:
             raise RequestError(422, str(error)) from None
@@ -55,17 +67,20 @@ class ForecastService:
 
     def _forecast(self, request: _Body) -> pl.DataFrame:
         require(len(request.quantiles) <= _MOST_QUANTILES, f"The limit is {_MOST_QUANTILES} quantiles.")
-        with (tally := UnreadableTally()).counting():
+        with _refusing_unreadable_cells("history"):
             history = self.model.read_history(as_cells(request.history, "history"))
-            steps = len(history.own_ends) * history.layout.horizon
-            require(
-                steps <= self.max_rows,
-                f"The history's {len(history.own_ends):,} series have {steps:,} steps to forecast, and the "
-                f"limit is {self.max_rows:,}. Send fewer series at a time.",
-            )
+        steps = len(history.own_ends) * history.layout.horizon
+        require(
+            steps <= self.max_rows,
+            f"The history's {len(history.own_ends):,} series have {steps:,} steps to forecast, and the limit "
+            f"is {self.max_rows:,}. Send fewer series at a time.",
+        )
+        require(
+            request.future is not None or has_future(history),
+            'Some columns are known in advance, so the body needs "future": a row with them for each step.',
+        )
+        with _refusing_unreadable_cells("future"):
             questions = questions_for(history, request.future)
-        for cells in tally.found:  # in a file these would be gaps, but here the sender can mend them
-            raise RequestError(422, cells.refusal(), cells.first_row, cells.column)
         return self.model.forecast(history, questions, request.interval, request.quantiles)
 
     def describe(self) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from plainnet.support.jit import helper, kernel
 
 _LEVEL_RATE, _SEASON_RATE = 0.3, 0.2
 _FEWEST_CHANGES = 3
-_SPIKE_RANGES, _FEWEST_BEFORE_A_SPIKE = 50, 12
+_FEWEST_BESIDE_A_SPIKE, _MOST_SPIKES, _RANGES_IF_INTERMITTENT = 12, 3, 200.0
+_SLIP_FACTOR = 8.0
 _SHARE_OF_LEVEL = 0.1  # stands in for the size of the changes, while a series has shown none
 
 
@@ -52,6 +53,19 @@ def _mean_change(values: np.ndarray, first: int, end: int, lag: int) -> tuple[fl
     return total / max(count, 1), count
 
 
+@helper
+def _mean_step(values: np.ndarray, first: int, end: int) -> tuple[float, int]:
+    """As `_mean_change`, from each value to the next, over any gaps between them."""
+    total, count, previous = 0.0, 0, np.nan
+    for value in values[first:end]:
+        if not np.isnan(value):
+            if not np.isnan(previous):
+                total += abs(value - previous)
+                count += 1
+            previous = value
+    return total / max(count, 1), count
+
+
 @kernel
 def mean_changes(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray, lag: int) -> np.ndarray:
     """For each stretch of the values: its mean absolute change over `lag` steps. NaN if it has no pair."""
@@ -73,7 +87,7 @@ def scales(values: np.ndarray, firsts: np.ndarray, ends: np.ndarray, season: int
         first, end = firsts[window], ends[window]
         size, count = _mean_change(values, first, end, season)
         if count < _FEWEST_CHANGES or size == 0:
-            size, count = _mean_change(values, first, end, 1)
+            size, count = _mean_step(values, first, end)
         if count < _FEWEST_CHANGES:
             largest = 0.0
             for at in range(first, end):
@@ -119,33 +133,50 @@ def gather(
     return gathered
 
 
-@kernel
-def spikes(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """A mask of the values that are so far beyond all those before them that they must be slips.
+@helper
+def _lone_value(values: np.ndarray, ranges: float) -> int:
+    """The place of the highest or lowest value, if it is so many times the others' range away. Else -1."""
+    highest, second_highest, lowest, second_lowest = -np.inf, -np.inf, np.inf, np.inf
+    top, bottom, count, zeros = -1, -1, 0, 0
+    for at, value in enumerate(values):
+        if np.isnan(value):
+            continue
+        count += 1
+        zeros += value == 0
+        second_highest, second_lowest = (
+            max(second_highest, min(value, highest)),
+            min(second_lowest, max(value, lowest)),
+        )
+        if value > highest:
+            highest, top = value, at
+        if value < lowest:
+            lowest, bottom = value, at
+    if count <= _FEWEST_BESIDE_A_SPIKE or second_highest == second_lowest:
+        return -1
+    if 4 * zeros > count:  # rare large orders are what intermittent demand is
+        ranges = _RANGES_IF_INTERMITTENT
+    # In a quiet series, a real peak is many ranges away too. A slip also has more digits than the others.
+    if highest - second_highest > ranges * (second_highest - lowest):
+        return top if highest > _SLIP_FACTOR * max(abs(second_highest), abs(lowest)) else -1
+    if second_lowest - lowest > ranges * (highest - second_lowest):
+        return bottom if -lowest > _SLIP_FACTOR * max(abs(second_lowest), abs(highest)) else -1
+    return -1
 
-    Such a value is one only if the next is back within reach: otherwise the series has moved. So, unlike the
-    rest, this looks one value ahead. Intermittent demand has none, since its rare orders are what it is.
+
+@kernel
+def spikes(values: np.ndarray, starts: np.ndarray, ranges: float) -> np.ndarray:
+    """A mask of the values that stand alone, so many times the range of their series' others away from those.
+
+    Unlike the rest, this looks at a whole series: a peak that has come twice is no slip.
     """
     marked = np.zeros(len(values), np.bool_)
     for series in range(len(starts) - 1):
-        lowest, highest, seen, zeros, suspect = np.inf, -np.inf, 0, 0, -1
-        for at in range(starts[series], starts[series + 1]):
-            value = values[at]
-            if np.isnan(value):
-                continue
-            reach = _SPIKE_RANGES * (highest - lowest)
-            can_tell = seen >= _FEWEST_BEFORE_A_SPIKE and 4 * zeros < seen and reach > 0
-            is_far = can_tell and (value > highest + reach or value < lowest - reach)
-            if is_far and suspect < 0:
-                suspect = at
-                continue
-            if suspect >= 0:
-                marked[suspect] = not is_far
-                # A second such spike shows that the series has them, so the first widens its range too.
-                lowest, highest = min(lowest, values[suspect]), max(highest, values[suspect])
-            lowest, highest, suspect = min(lowest, value), max(highest, value), -1
-            seen += 1
-            zeros += value == 0
+        left = values[starts[series] : starts[series + 1]].copy()
+        for _ in range(_MOST_SPIKES):
+            at = _lone_value(left, ranges)
+            if at < 0:
+                break
+            marked[starts[series] + at], left[at] = True, np.nan
     return marked
 
 
