@@ -348,6 +348,8 @@ def test_the_card_follows_partial_fit(starts_fitted, tmp_path):
     check_card(model, X_TEST[:100])
     by_age = model.decision_function([X.row(0, named=True) | {"age": age} for age in range(10, 90, 3)])
     assert (np.diff(by_age) >= 0).all()
+    with pytest.warns(UserWarning, match="'late' in 'shop' gets no points"):
+        model.partial_fit(X.with_columns(shop=pl.lit("late")), RISK > 0)
 
 
 def test_the_report_has_a_curve_for_each_column():

@@ -149,6 +149,11 @@ if __name__ == "__main__":
         ("strings-pretrained", plainnet.MLPClassifier(**small, pretrained=MINI), label),
         ("photos", plainnet.MLPClassifier(**single), ROW % 2),
         ("months", plainnet.MLPRegressor(**small, time_by="day"), np.arange(90) % 3 * 9 + np.arange(90) % 36),
+        (
+            "months-baselines",
+            plainnet.MLPRegressor(**small, time_by="day"),
+            np.arange(90) % 3 * 9 + np.arange(90) // 3 % 12,
+        ),
         ("policies", plainnet.MLPRegressor(**small, loss="poisson", exposure="years"), ROW % 3),
         ("policies-wide", plainnet.MLPRegressor(**small, quantiles=(0.2, 0.8)), 2.0**number),
         ("policies", plainnet.MLPClassifier(**small, monotonic_cst={"age": 1}, threshold=0.3), ROW % 50 > 30),

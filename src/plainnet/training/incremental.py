@@ -6,9 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from plainnet.columns.categories import count_levels
+from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows
 from plainnet.encoders.bands import BandEncoder
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
+from plainnet.encoders.categories import CategoryEncoder
 from plainnet.encoders.growth import GrownPlan
 from plainnet.encoders.plan import Plan, fit_columns
 from plainnet.encoders.pretrained import choose_encoders
@@ -97,7 +101,8 @@ def train_on(
     total_rows, seed = before.rows + data.rows, draw_seed(None) if choices.seed is None else choices.seed
 
     members, states, records = list[Member](), list[list[MemberState]](), list[TrainingRecord]()
-    grown = {plan: GrownPlan.of(plan, data.table) for plan in dict.fromkeys(group.plan for group in groups)}
+    plans = dict.fromkeys(group.plan for group in groups)
+    grown = {plan: _grown(plan, data.table, groups[0].settings) for plan in plans}
     for earlier_group, earlier_optimisers in zip(groups, before.members, strict=True):
         group, optimisers = _widened(earlier_group, earlier_optimisers, grown[earlier_group.plan], target)
         # Weights average 1 over all the calls, so that one chunk can count for more than another.
@@ -180,11 +185,27 @@ def _groups_of(model: Ensemble) -> list[_Group]:
     ]
 
 
+def _grown(plan: Plan, table: Table, settings: Mapping[str, Any]) -> GrownPlan | None:
+    """The plan with room for what this chunk is the first to show. None for an additive model's."""
+    if settings["numeric_encoding"] != "banded":
+        return GrownPlan.of(plan, table)
+    for encoder in plan.of_type(CategoryEncoder):
+        for name, levels in zip(encoder.columns, encoder.levels, strict=True):
+            counts = count_levels(table.column(name)).drop_nulls()
+            common = counts.filter(counts["count"] >= FEWEST_ROWS_TO_NAME)["level"]
+            if late := common.filter(np.equal(levels.encode(common), 0)).sort().to_list():
+                warn(
+                    f"An additive model takes the lines of its card from the first chunk, so {listed(late)} "
+                    f"in {name!r} gets no points of its own. Start with a larger or shuffled chunk."
+                )
+    return None
+
+
 def _widened(
-    group: _Group, optimisers: list[MemberState], grown: GrownPlan, target: Target
+    group: _Group, optimisers: list[MemberState], grown: GrownPlan | None, target: Target
 ) -> tuple[_Group, list[MemberState]]:
     """The group and its optimisers' states, with room for whatever its plan has grown by."""
-    if grown.plan is group.plan:
+    if grown is None or grown.plan is group.plan:
         return group, optimisers
     widening = Widening(grown, NetworkSpec.from_record(group.settings).network(grown.plan, target))
     weights = list(map(widening.weights, group.weights))
