@@ -18,6 +18,12 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
+def pytest_collection_modifyitems(items):
+    """The folders with the slowest files go first, so that no worker ends the run alone."""
+    slowest = ("scale", "serve", "engines", "report", "forecasting")
+    items.sort(key=lambda item: item.path.parent.name not in slowest)
+
+
 def present_or_skip(folder, reason):
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
