@@ -90,9 +90,13 @@ class Spec:
 class Budget:
     """How much training a network gets."""
 
-    rows: int  # at most. A network of single steps gets three times as many, since each has one outcome
+    rows: int  # at most
     passes: int  # over so many rows. Fewer rows get more passes
     members: int
+
+    def rows_for(self, spec: Spec) -> int:
+        """A network of single steps gets more, since each of its rows has only one outcome."""
+        return self.rows * _STEPS_A_WINDOW if spec.is_step_by_step else self.rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,19 +134,15 @@ def _statistical_forecast(method: Method, windows: Windows) -> np.ndarray:
     return smoothed(*stretches, panel.season, panel.horizon, method == "theta")
 
 
-def fit_candidate(spec: Spec, panel: Panel, budget: Budget, seed: int, runtime: Runtime) -> Candidate | None:
-    """The candidate, trained on the panel's history. None if that is too little for a network."""
-    if spec.is_statistical:
-        return Candidate(spec)
+def training_rows(spec: Spec, panel: Panel, budget: Budget, seed: int) -> Dataset | None:
+    """A sample of the panel's windows, as this network reads them. None if the history is too little."""
     rng = np.random.default_rng(seed)
     windows = training_windows(panel, budget.rows, rng)
     if len(windows) < _FEWEST_WINDOWS:
         return None
     outcomes, steps = windows.outcomes, np.empty((len(windows), 0), np.int64)
-    most_rows = budget.rows
     if spec.is_step_by_step:
-        most_rows *= _STEPS_A_WINDOW
-        count = min(panel.horizon, most_rows // len(windows))
+        count = min(panel.horizon, budget.rows_for(spec) // len(windows))
         steps = rng.random(outcomes.shape).argsort(axis=1)[:, :count]
         outcomes = np.take_along_axis(outcomes, steps, axis=1).reshape(-1, 1)
     elif np.isnan(outcomes).all(axis=0).any():  # no series is long enough to show some step
@@ -150,9 +150,13 @@ def fit_candidate(spec: Spec, panel: Panel, budget: Budget, seed: int, runtime: 
     inputs = spec.inputs(windows, steps)
     targets = inputs.scaling.as_targets(outcomes)
     data = Dataset(inputs.table, targets, classification=False)
-    if (is_empty := np.isnan(targets).all(axis=1)).any():
-        data = data.take(np.flatnonzero(~is_empty))
-    recipe = _network_recipe(spec, data.rows, budget.passes * most_rows, budget.members)
+    is_empty = np.isnan(targets).all(axis=1)
+    return data.take(np.flatnonzero(~is_empty)) if is_empty.any() else data
+
+
+def train_network(spec: Spec, data: Dataset, budget: Budget, seed: int, runtime: Runtime) -> Candidate:
+    """From its `training_rows`."""
+    recipe = _network_recipe(spec, data.rows, budget.passes * budget.rows_for(spec), budget.members)
     choices = _WindowChoices(target=TargetOptions(loss=spec.loss), given=seeded(recipe, seed))
     with warnings.catch_warnings(
         action="ignore", category=PlainnetWarning

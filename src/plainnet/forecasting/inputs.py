@@ -30,8 +30,9 @@ def level_inputs(windows: Windows, steps: int, cycles: tuple[Cycle, ...]) -> Inp
     """A row for each window: its last `steps` values, less their recent level."""
     recent = windows.recent(steps)
     level = recent[:, -_level_steps(windows) :].mean(axis=1, keepdims=True)
-    scale = _widened_scale(windows, recent - level)
-    numbers = [squashed(recent - level, scale), *_window_context(windows, level, scale)]
+    recent -= level
+    scale = _widened_scale(windows, recent)
+    numbers = [squashed(recent, scale), *_window_context(windows, level, scale)]
     return Inputs(_table(numbers, _categories_at_origin(windows, cycles)), Scaling(level, scale))
 
 
@@ -58,10 +59,8 @@ def linear_inputs(windows: Windows, steps: int) -> Inputs:
     """The changes of `change_inputs` alone, and not squashed, so that a forecast is linear in the history."""
     season, scale = windows.panel.season, windows.scales[:, None]
     recent = windows.recent(steps + season)
-    changes = in_scales(recent[:, season:] - recent[:, :-season], scale)
-    return Inputs(
-        _table([changes.clip(-FARTHEST_JUMP, FARTHEST_JUMP)], {}), Scaling(windows.last_season(), scale)
-    )
+    changes = in_scales(recent[:, season:] - recent[:, :-season], scale, FARTHEST_JUMP)
+    return Inputs(_table([changes], {}), Scaling(windows.last_season(), scale))
 
 
 def step_inputs(

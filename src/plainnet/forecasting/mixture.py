@@ -1,13 +1,15 @@
 """The fitted candidates with their weights and bands, and the fit that makes them."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 
+from plainnet.datasets.dataset import Dataset
 from plainnet.forecasting.bands import Bands, Distribution
-from plainnet.forecasting.candidates import Budget, Candidate, Spec, fit_candidate
+from plainnet.forecasting.candidates import Budget, Candidate, Spec, train_network, training_rows
 from plainnet.forecasting.events import values_at_events
 from plainnet.forecasting.panel import Panel, Windows
 from plainnet.forecasting.recipe import BUDGETS, candidate_specs
@@ -91,19 +93,33 @@ def _fit_all(
     networks = [spec for spec in specs if not spec.is_statistical]
     candidates = [Candidate(spec) for spec in specs if spec.is_statistical]
     slowest = 0.0
-    for number, spec in enumerate(networks):
+    for number, (spec, data) in enumerate(_with_rows(networks, panel, budget, seed, runtime.threads)):
         start = time.monotonic()
         if runtime.deadline is not None and start + slowest > runtime.deadline:
             break
         show(number / len(networks), spec.name)
         try:
-            candidate = fit_candidate(spec, panel, budget, seed + number, replace(runtime, verbose=False))
+            candidates += [train_network(spec, data, budget, seed + number, runtime)] if data else []
         except DivergenceError:
             notice(f"The forecaster goes without its {spec.name}, whose training diverged.")
-            continue
-        candidates += [candidate] if candidate else []
         slowest = max(slowest, time.monotonic() - start)
     return candidates
+
+
+def _with_rows(
+    specs: Sequence[Spec], panel: Panel, budget: Budget, seed: int, threads: int
+) -> Iterator[tuple[Spec, Dataset | None]]:
+    """Each network with its training rows. With a second thread, the next one's are made in the meantime."""
+
+    def rows_of(number: int) -> Dataset | None:
+        return training_rows(specs[number], panel, budget, seed + number)
+
+    with ThreadPoolExecutor(1) as helper:
+        ahead = None
+        for number, spec in enumerate(specs):
+            rows = ahead.result() if ahead else rows_of(number)
+            ahead = helper.submit(rows_of, number + 1) if threads > 1 and number + 1 < len(specs) else None
+            yield spec, rows
 
 
 def _standings(specs: Sequence[Spec], trial: Trial, trained_on: Panel) -> tuple[Standing, ...]:

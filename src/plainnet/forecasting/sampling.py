@@ -46,7 +46,7 @@ def _some_origins(counts: np.ndarray, most: int, rng: np.random.Generator) -> tu
     if ends[-1] <= _DRAWS_FOR_EACH * most:
         numbers = np.arange(ends[-1])
     else:
-        numbers = np.unique(rng.integers(ends[-1], size=_DRAWS_FOR_EACH * most))
+        numbers = np.sort(rng.choice(ends[-1], _DRAWS_FOR_EACH * most, replace=False, shuffle=False))
     series = np.searchsorted(ends, numbers, side="right")
     return series, ends[series] - numbers
 

@@ -17,14 +17,18 @@ _FARTHEST_INPUT = 1e4  # scales
 _LIFT = 0.05  # of the level
 
 
-def in_scales(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """The values over the scale, and 0 where that is 0."""
-    return (values / np.where(scale > 0, scale, np.inf)).clip(-_FARTHEST_INPUT, _FARTHEST_INPUT)
+def in_scales(values: np.ndarray, scale: np.ndarray, farthest: float = _FARTHEST_INPUT) -> np.ndarray:
+    """float32: the values over the scale, and 0 where that is 0, held within ±`farthest`."""
+    ratios = np.empty(values.shape, np.float32)
+    with np.errstate(over="ignore"):
+        np.divide(values, np.where(scale > 0, scale, np.inf), out=ratios, casting="same_kind")
+    return np.clip(ratios, -farthest, farthest, out=ratios)
 
 
 def squashed(distances: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The distances in scales: as they are while small, and growing as their logarithm when large."""
-    return np.arcsinh(in_scales(distances, 4 * scale).astype(np.float32))
+    ratios = in_scales(distances, 4 * scale)
+    return np.arcsinh(ratios, out=ratios)
 
 
 @dataclass(frozen=True)
