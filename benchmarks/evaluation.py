@@ -15,7 +15,7 @@ from plainnet import MLPClassifier, MLPRegressor, cross_validate, evaluate
 
 FLIPPED = 0.05
 SEEDS, TENTHS = 6, 3
-# None of these played a part in choosing the gate's tolerance.
+# None of these played a part in choosing the gate's rule or its margin.
 GATE_TABLES = (
     "adult", "credit_default", "online_shoppers", "spambase", "wine_quality", "letter",
     "power_plant", "king_county", "diamonds", "concrete",

@@ -41,6 +41,23 @@ def test_the_gate_fails_only_for_a_model_that_is_reliably_worse(run):
     assert run("evaluate", "poor", "rows.csv", "--against", "good").code == 0
 
 
+def test_the_gate_and_python_both_see_past_a_large_error(plainnet):  # noqa: F811
+    rng = np.random.default_rng(0)
+    size, noise = rng.normal(size=(2, 400))
+    rows = pl.DataFrame({"size": size, "price": size + noise / 2})
+    old = library.LinearRegression().fit(rows, "price")
+    new = library.LinearRegression().fit(rows.with_columns(pl.col("price") / 2), "price")
+    rows = rows.vstack(pl.DataFrame({"size": [10.0], "price": [0.0]}))  # the poorer model is nearer to this
+    rows.write_csv("rows.csv")
+    old.save("old")
+    new.save("new")
+    paired = library.evaluate({"new": new, "old": old}, rows, "price").differences
+    low, verdict = paired.filter(metric="rmse").select("low", "verdict").row(0)
+    assert (low < 0, verdict) == (True, "worse")
+    assert plainnet("evaluate", "new", *GATE, "old").code == 1
+    assert plainnet("evaluate", "old", *GATE, "new").code == 0
+
+
 @pytest.mark.parametrize("reading", [(), ("--chunk-rows", 250)])
 def test_the_json_has_pythons_segments(run, reading):
     printed = run(

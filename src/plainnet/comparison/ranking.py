@@ -13,6 +13,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.evaluation.metrics import Answers, Scorer, direction
 from plainnet.evaluation.trial import Entry, Estimates, Trial, score_frame
 from plainnet.evaluation.user_metrics import UserMetric, user_metrics
+from plainnet.evaluation.verdicts import by_interval
 from plainnet.model.target import Target
 from plainnet.support.errors import require
 from plainnet.support.files import PathLike
@@ -76,7 +77,7 @@ def rank(
         estimates = _in_order(trial.estimates(), by, sign)
         best, *others = estimates
         trial = replace(trial, entries={name: entries[name] for name in estimates})
-        differences = trial.differences(estimates, [(name, best) for name in others], tolerance=0)
+        differences = trial.differences(estimates, [(name, best) for name in others], by_interval)
         parts = trial.parts() | {"differences": differences}
         gaps = {row["model"]: row for row in differences.filter(metric=by).iter_rows(named=True)}
         for name, by_metric in estimates.items():

@@ -18,14 +18,12 @@ from plainnet.evaluation.scored import Scored, guesses, score_dataset, score_row
 from plainnet.evaluation.segments import Segment
 from plainnet.evaluation.slices import worst_slices
 from plainnet.evaluation.user_metrics import UserMetric
+from plainnet.evaluation.verdicts import SEED_MARGIN, Difference, Rule, beyond_seeds
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.target import Target
 from plainnet.support.wording import counted, either, on_command_line
 
 CONSTANT_GUESS = "constant guess"
-# Two seeds of one model do differ a little, and enough rows would show it. So a verdict on fitted models
-# passes over a gap of up to this share of the error.
-TOLERANCE = 0.005
 
 Estimates = dict[str, dict[str, Estimate]]  # by model, and then by metric
 
@@ -85,7 +83,7 @@ class Trial:
     ) -> Evaluation:
         """In which the first model is set against each of the others. `baseline` is a constant guess's."""
         estimates, (first, *others) = self.estimates(), self.entries
-        differences = self.differences(estimates, [(first, other) for other in others], TOLERANCE)
+        differences = self.differences(estimates, [(first, other) for other in others], beyond_seeds)
         if baseline:
             estimates[CONSTANT_GUESS] = {name: Estimate(value) for name, value in baseline.items()}
         return Evaluation(
@@ -124,23 +122,29 @@ class Trial:
             }
         return estimates
 
-    def differences(
-        self, estimates: Estimates, pairs: Sequence[tuple[str, str]], tolerance: float
-    ) -> pl.DataFrame:
-        """Each pair's first model less its second, in the metrics that mean the same for both."""
-        rows, users_signs = [], {metric.name: metric.direction for metric in self.user_metrics}
+    def differences(self, estimates: Estimates, pairs: Sequence[tuple[str, str]], rule: Rule) -> pl.DataFrame:
+        """Each pair's first model less its second, with the `rule`'s verdict on the first."""
+        rows = []
         for model, against in pairs:
-            losses = {self.entries[name].answers.target.objective for name in (model, against)}
-            for metric, estimate in estimates[model].items():
-                other = estimates[against].get(metric)
-                if other is None or (metric == "deviance" and len(losses) > 1):
-                    continue
-                gap, sign = estimate.minus(other), users_signs.get(metric, direction(metric))
-                # Our scores are perfect at 0 or at 1. Nothing says where a user's is.
-                error = 0.0 if metric in users_signs else abs(max(sign, 0) - (other.value or 0.0))
-                verdict = _verdict(gap, sign, tolerance * error)
-                rows.append((model, against, metric, gap.value, gap.low, gap.high, verdict))
+            differences = self._paired(estimates, model, against)
+            for metric, difference in differences.items():
+                gap = difference.gap
+                rows.append((model, against, metric, gap.value, gap.low, gap.high, rule(metric, differences)))
         return pl.DataFrame(rows, DIFFERENCES, orient="row")
+
+    def _paired(self, estimates: Estimates, model: str, against: str) -> dict[str, Difference]:
+        """By metric, for those that mean the same for both models."""
+        differences, users_signs = {}, {metric.name: metric.direction for metric in self.user_metrics}
+        losses = {self.entries[name].answers.target.objective for name in (model, against)}
+        for metric, estimate in estimates[model].items():
+            other = estimates[against].get(metric)
+            if other is None or (metric == "deviance" and len(losses) > 1):
+                continue
+            sign = users_signs.get(metric, direction(metric))
+            # Our scores are perfect at 0 or at 1. Nothing says where a user's is.
+            error = 0.0 if metric in users_signs else abs(max(sign, 0) - (other.value or 0.0))
+            differences[metric] = Difference(estimate.minus(other), sign, error)
+        return differences
 
     def _segments(self) -> pl.DataFrame:
         answers, rows = self.first.answers, []
@@ -202,7 +206,7 @@ class Trial:
         if self.first.answers.bounds is not None:
             notes.append(f"The coverage is that of the model's {COVERAGE:.0%} prediction intervals.")
         if len(self.entries) > 1:
-            notes.append(f'"tied": these rows show no gap, or none of over {TOLERANCE:.1%} of the error.')
+            notes.append(f'"tied": these rows show no gap, or none of over {SEED_MARGIN:.0%} of the error.')
         return notes
 
 
@@ -213,15 +217,3 @@ def score_frame(estimates: Estimates) -> pl.DataFrame:
 
 def _figures(estimates: Mapping[str, Estimate]) -> list[tuple[Any, ...]]:
     return [(metric, estimate.value, estimate.low, estimate.high) for metric, estimate in estimates.items()]
-
-
-def _verdict(gap: Estimate, sign: int, slight: float) -> str | None:
-    """A model is better or worse only if its whole interval is further from 0 than `slight`."""
-    if not sign or gap.value is None:
-        return None
-    if gap.low is None or gap.high is None:
-        return "tied"
-    least_gain, most_gain = sorted([sign * gap.low, sign * gap.high])
-    if least_gain > slight:
-        return "better"
-    return "worse" if most_gain < -slight else "tied"
