@@ -149,6 +149,11 @@ def test_rows_that_cannot_be_placed_are_refused_by_name(frame, message):
         history_of(frame, ("id",))
 
 
+def test_series_that_differ_only_in_spelling_are_named():
+    with pytest.warns(UserWarning, match="'Ely' differs from another series only in letter case"):
+        history_of({"id": ["Ely", "Ely", "ely", "York"], "time": [1, 2, 3, 1], "y": [1, 2, 3, 4]}, ("id",))
+
+
 def test_a_wrong_date_is_refused_before_it_fills_the_memory():
     times = [*pd.date_range("2024-01-01", periods=50, freq="min"), pd.Timestamp("2204-01-01")]
     with pytest.raises(ValueError, match="wrong date"):

@@ -182,6 +182,7 @@ def _opened(
     """The columns and the horizon may be given again, as long as they are the model's own."""
     from plainnet.datasets.files import load_cells
     from plainnet.estimators.forecaster import Forecaster
+    from plainnet.forecasting.records import as_cells
     from plainnet.model.file import OpenedFile
 
     forecaster = Forecaster._from_file(OpenedFile(model))
@@ -203,7 +204,7 @@ def _opened(
             value == saved[name],
             f"{model} was fitted with {option(name)} {saved[name]!r}. Leave that flag out.",
         )
-    return forecaster, forecaster.model_.read_history(load_cells(data, reading))
+    return forecaster, forecaster.model_.read_history(as_cells(load_cells(data, reading), "history"))
 
 
 def _allows_a_window(history: "History") -> bool:

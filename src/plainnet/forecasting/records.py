@@ -17,7 +17,7 @@ from plainnet.datasets.reading import Cells, read_table
 from plainnet.forecasting.panel import Values
 from plainnet.io.frames import as_frame, as_series
 from plainnet.io.names import match_names
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, require, warn
 from plainnet.support.wording import counted, listed
 
 _LATEST_TIME = 2**53  # of those that a float holds exactly
@@ -25,13 +25,13 @@ _LATEST_TIME = 2**53  # of those that a float holds exactly
 
 def as_cells(data: Any, what: str) -> Cells:
     """The columns of a frame, a dict, a list of dicts or a file. `what` names it in a message."""
-    if isinstance(data, Cells):
-        return data
-    frame = as_frame(read_table(data) if isinstance(data, str | PathLike) else data)
-    if frame is None or not frame.named:
-        raise InputError(f"The {what} must be a frame with named columns, or the path of a file.")
-    require(frame.length, f"The {what} has no rows.")
-    return Cells(frame, NO_FORMATS, "")
+    if not isinstance(data, Cells):
+        frame = as_frame(read_table(data) if isinstance(data, str | PathLike) else data)
+        if frame is None or not frame.named:
+            raise InputError(f"The {what} must be a frame with named columns, or the path of a file.")
+        data = Cells(frame, NO_FORMATS, "")
+    require(data.frame.length, f"The {what} has no rows.")
+    return data
 
 
 def read_columns(cells: Cells, columns: Sequence[Column]) -> dict[str, pl.Series]:
@@ -77,6 +77,7 @@ class Records:
         given = pl.DataFrame([given_column(cells, name)[rows] for name in series])
         levels = series_levels({name: typed[name][rows] for name in series}, given)
         numbers, first_rows = _number_series(levels, len(times))
+        _warn_of_respelled_series(levels[first_rows])
         order = _order(numbers, times)
         columns = {
             name: as_values(name, values[rows][order])
@@ -182,6 +183,18 @@ def _number_series(levels: pl.DataFrame, rows: int) -> tuple[np.ndarray, np.ndar
     numbers = runs.join(distinct, on=names, how="left", maintain_order="left")["series"].to_numpy()
     lengths = np.append(run_starts.to_numpy()[1:], rows).astype(np.int64) - run_starts.to_numpy()
     return np.repeat(numbers.astype(np.int32), lengths), distinct["row"].to_numpy()
+
+
+def _warn_of_respelled_series(keys: pl.DataFrame) -> None:
+    """They may be one series that was typed in two ways, or two codes such as a1 and A1."""
+    if not keys.width:
+        return
+    are_alike = keys.select(pl.all().str.to_lowercase().str.replace_all(r"\s", "")).is_duplicated()
+    if are_alike.any():
+        warn(
+            f"{name_series(keys, are_alike.arg_true()[0])} differs from another series only in letter case or "
+            "spaces. They are forecast apart. If they are one series, spell it in one way."
+        )
 
 
 def _order(series: np.ndarray, times: np.ndarray) -> np.ndarray | slice:
