@@ -192,8 +192,8 @@ def _warn_of_respelled_series(keys: pl.DataFrame) -> None:
     are_alike = keys.select(pl.all().str.to_lowercase().str.replace_all(r"\s", "")).is_duplicated()
     if are_alike.any():
         warn(
-            f"{name_series(keys, are_alike.arg_true()[0])} differs from another series only in letter case or "
-            "spaces. They are forecast apart. If they are one series, spell it in one way."
+            f"{name_series(keys, are_alike.arg_true()[0])} differs from another series only in letter case "
+            "or spaces. They are forecast apart. If they are one series, spell it in one way."
         )
 
 
