@@ -23,6 +23,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from plainnet.serve.requests import RequestError
+from plainnet.support.wording import called_from
 
 SHARED_METRICS = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
@@ -124,7 +125,8 @@ class Application:
         except ClientDisconnect:
             raise RequestError(400, "The body was cut short.") from None
         is_image = request.headers.get("content-type", "").startswith("image/")
-        answer = self._service.answer(bytes(body).removeprefix(b"\xef\xbb\xbf"), is_image)
+        with called_from(command_line=False):  # a client has no flags, however the server was started
+            answer = self._service.answer(bytes(body).removeprefix(b"\xef\xbb\xbf"), is_image)
         self._rows.inc(len(answer["predictions"]))
         return _json(answer)
 

@@ -17,7 +17,6 @@ from plainnet.model.file import OpenedFile
 from plainnet.serve.openapi import api_document, json_content
 from plainnet.serve.requests import RequestError, decoded, recording_warnings
 from plainnet.support.errors import InputError, require
-from plainnet.support.wording import called_from
 
 _MOST_QUANTILES = 99
 
@@ -56,7 +55,7 @@ class ForecastService:
     def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
         request = decoded(_BODY, body, '{"history": [{…}]}')
         try:
-            with recording_warnings() as notes, called_from(command_line=False):
+            with recording_warnings() as notes:
                 forecasts = self._forecast(request)
         except InputError as error:
             raise RequestError(422, str(error)) from None
