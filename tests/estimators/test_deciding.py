@@ -32,6 +32,7 @@ from plainnet.model.prototypes import fit_prototypes
 from plainnet.model.reliability import Reliability, fit_reliability
 from plainnet.serve import create_app
 from plainnet.support.errors import InputError, PlainnetWarning
+from plainnet.support.wording import called_from
 
 CLASSES = np.array(["=keep", "a:b", "sell"])  # a spreadsheet's formula, and the mark within a cost
 QUICK = {"effort": "quick", "random_state": 0, "n_jobs": 1}
@@ -237,6 +238,34 @@ def test_among_several_classes_they_follow_the_costs(models):
     assert decided["reason_1"].item() not in ("x is -1", "z is 1.5")
 
 
+@pytest.mark.filterwarnings("ignore:Column 'x' all but equals")
+@pytest.mark.parametrize(("centre", "unit"), [(0, 1e-9), (0, 1e9), (1e9, 1)])
+def test_rounding_error_is_no_reason_in_any_units(centre, unit):
+    table = X[:200].select("x", "z")
+    model = LinearRegression().fit(table, centre + unit * table["x"].to_numpy())
+    decided = model.decide({"x": 2, "z": 1}, reasons=2)
+    assert decided.select("reason_1", "reason_2").row(0) == ("x is 2 (raises it)", None)
+
+
+def test_an_additive_models_band_of_no_points_is_no_reason():
+    table = X[:600].select("x", "z", "side")
+    model = MLPClassifier(hidden_layer_sizes=(), **QUICK).fit(table, table["x"] + table["z"] > 0)
+    decided, parts = model.decide(table, reasons=3), model.explain(table).drop("baseline").to_numpy()
+    towards_answer = parts * np.where(decided["prediction"], 1, -1)[:, None]
+    counts = decided.select(pl.sum_horizontal(pl.col("^reason.*$").is_not_null())).to_series()
+    assert ((towards_answer > 0) & (towards_answer < 1e-9)).any()
+    assert counts.to_list() == (towards_answer > 1e-4).sum(axis=1).tolist()
+
+
+def test_the_servers_messages_name_no_flag(saved):
+    with called_from(command_line=True):  # as under plainnet serve
+        answer = TestClient(create_app(saved)).post(
+            "/predict", json={"rows": [NEW.row(0, named=True)], "precision": 90}
+        )
+    assert "precision" in answer.json()["error"]
+    assert "--" not in answer.json()["error"]
+
+
 def test_a_numbers_reasons_say_which_way_they_work():
     days = pl.date_range(date(2020, 1, 1), date(2020, 7, 18), eager=True)
     table = X[:200].select("side", day=days)
@@ -252,7 +281,12 @@ def test_a_texts_reasons_are_its_words_and_unknown_words_are_unfamiliar(model):
     )
     assert decided["prediction"][0] == "money"
     assert decided["reason_1"][0] == "text has “refund”"
-    assert decided["reason_1"][2] is None
+    assert decided["reason_1"][1:].to_list() == [None, None]
+    unseen = model.decide(["zebra, lawyer! refunded", "about zebra my lawyer refund"], reasons=5)
+    named = " ".join(filter(None, unseen.select("^reason.*$").to_numpy().ravel()))
+    assert ("“refunded”" in named) == isinstance(model, MLPClassifier)  # the other reads no pieces of words
+    assert "zebra" not in named
+    assert "lawyer" not in named
     assert decided["unfamiliar"][1] > model.decide(TEXTS)["unfamiliar"].max()
     assert model.predict_set(TEXTS, 0.8).shape == (60, 3)
 

@@ -5,7 +5,7 @@ The work is done in `terms`, which is imported late so that a model without text
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -153,6 +153,18 @@ class TextEncoder(Encoder):
             bare = twins[accented]
             own[bare[self.weights[accented] - self.weights[bare] < np.log(2)]] = False
         return list(compress(self.terms()[: self.readable_words], own))
+
+    def knows(self, words: Sequence[str]) -> np.ndarray:
+        """(words,) booleans: whether training had each one, or most of it, as "refund" is of "refunded"."""
+        from plainnet.encoders.terms.kernels import LONGEST_PIECE
+
+        has_term = self.encode_texts(list(words)) != 0
+        pieces = self.vocabulary.split("\n")[self.word_count : -1]
+        # Nearly any word shares a short piece with some other, so only the longest count.
+        longest = self.word_count + np.flatnonzero([len(piece) == LONGEST_PIECE for piece in pieces])
+        piece_counts = np.array([max(1, len(f" {word} ") - LONGEST_PIECE + 1) for word in words])
+        is_whole = has_term[:, : self.word_count].sum(axis=1) > 0
+        return is_whole | (2 * has_term[:, longest].sum(axis=1) >= piece_counts)
 
     def features(self) -> list[Feature]:
         return [Feature(self.columns[0], f"{self.columns[0]}: {term}") for term in self.terms()]
