@@ -14,10 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 from plainnet.api.dividing import Source
 from plainnet.api.foreign import Given, answers_of, fit_afresh
 from plainnet.api.out_of_fold import fit_fold, folds_of, held_out_rows, out_of_fold
+from plainnet.api.pairing import (
+    predicts,
+    require_alike,
+    require_one_target,
+    respelt,
+    typed_like,
+    warn_of_another_target,
+    with_positive_of,
+)
 from plainnet.datasets.arguments import read_dataset, require_same_order, target_columns
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.files import load_for_scoring, should_stream
 from plainnet.datasets.folds import Fold
+from plainnet.datasets.labels import for_scoring, spelt_as
 from plainnet.datasets.missing_codes import require_no_missing_codes
 from plainnet.datasets.scan import TableScan, open_scan
 from plainnet.datasets.scanned import scan_for_scoring
@@ -28,13 +38,12 @@ from plainnet.evaluation.trial import Entry, Trial, enter
 from plainnet.evaluation.user_metrics import user_metrics
 from plainnet.io.options import ReadOptions, Roles, Settled, Streaming
 from plainnet.model.ensemble import Ensemble
-from plainnet.model.target import Target, class_target, with_threshold, with_usual_positive
+from plainnet.model.target import Target, class_target, with_usual_positive
 from plainnet.prediction.predictor import Predictor
 from plainnet.pretrained.features import encoding_job
 from plainnet.report.run import Run
 from plainnet.report.writers import page_for
 from plainnet.support.errors import require
-from plainnet.support.wording import listed
 from plainnet.training.targets import fit_target
 
 Ours = Estimator | Predictor
@@ -69,11 +78,12 @@ def evaluate(
         More metrics: a function of `(y_true, y_pred)`, a scikit-learn scorer, or a scorer's name.
     """
     named = _by_name(models)
+    require_alike(list(named), len(set(map(_classifies, named.values()))) == 1)
     require_same_order(X, groups=groups, by=by)
     group_values = None if isinstance(groups, str) else groups
     datasets = [_read(model, X, y, sample_weight, group_values) for model in named.values()]
     trial = _trial_of(named, datasets, X, y)
-    source = Source.in_python(datasets[0], X)
+    source = Source.in_python(datasets[0] if datasets[0].stream else trial.data, X)
     trial = replace(
         trial,
         groups=source.groups(groups) if isinstance(groups, str) else trial.data.groups,
@@ -154,7 +164,9 @@ def trial_on_file(
     by: Sequence[str],
 ) -> Trial:
     """Each model reads the file as it read its own training data. The first names the target."""
-    _require_alike(list(models), len({_predicts(model.model_.target) for model in models.values()}) == 1)
+    require_alike(list(models), len({predicts(model.model_.target) for model in models.values()}) == 1)
+    if not targets:
+        require_one_target({name: model.model_.target for name, model in models.items()})
     streams, datasets = should_stream(streaming, path), []
     for model in models.values():
         expected = expected_by(model.model_, targets, roles)
@@ -193,7 +205,7 @@ def _read(model: Any, X: Any, y: Any, weights: Any, groups: Any) -> Dataset:
         )
         return scan_for_scoring(X, expected_by(model._model, target_columns(y), Roles(weights)))
     if not isinstance(model, Ours):
-        classifies, settled = hasattr(model, "classes_"), Settled(finds_groups=False)
+        classifies, settled = _classifies(model), Settled(finds_groups=False)
         return _for_a_foreign_model(read_dataset(X, y, classifies, weights, groups, settled=settled))
     target, schema, name = model._model.target, model._model.schema, type(model).__name__
     return read_dataset(
@@ -210,34 +222,32 @@ def _for_a_foreign_model(data: Dataset) -> Dataset:
 
 
 def _trial_of(models: Mapping[str, Any], datasets: Sequence[Dataset], X: Any = None, y: Any = None) -> Trial:
-    """`datasets` has the same rows as each model reads them. X and y are for another library's models."""
+    """`datasets` has the same rows as each model reads them. X and y are Python's arguments, if any."""
     entries: dict[str, Entry] = {}
-    rows, first = datasets[0].sample, None
+    first, rows = None, datasets[0].sample
     for (name, model), data in zip(models.items(), datasets, strict=True):
-        target = _aligned(
-            model._model.target if isinstance(model, Ours) else _foreign_target(model, data), first
-        )
-        first = first or target
-        _require_alike(list(models), _predicts(target) == _predicts(first))
-        _require_alike(list(models), np.array_equal(data.sample.row_ids, rows.row_ids))
-        if isinstance(model, Ours):
-            entries[name] = _enter(model, replace(model._model, target=target), data)
+        target = model._model.target if isinstance(model, Ours) else _foreign_target(model, data)
+        require_alike(list(models), predicts(target) == predicts(first or target))
+        warn_of_another_target(name, target, data.target_names)
+        if target.one_class_a_row and not isinstance(X, TableScan | None):  # a file's reader has done this
+            target = typed_like(target, data.y) if isinstance(model, Ours) else target
+            data = for_scoring(target.classes, data)
+        if first is None:
+            first, rows = target, data.sample
         else:
-            entries[name] = Entry(answers_of(model, Given(X, y, data).features_of(model), target, data))
-        require_a_known_label(target, entries[name].answers.truth, rows.y)
+            target = with_positive_of(first, target)
+        require_alike(list(models), np.array_equal(data.sample.row_ids, rows.row_ids))
+        if isinstance(model, Ours):
+            entry = _enter(model, replace(model._model, target=target), data)
+        else:
+            entry = Entry(answers_of(model, Given(X, y, data).features_of(model), target, data))
+        require_a_known_label(target, entry.answers.truth, data.sample.y)
+        entries[name] = replace(entry, answers=replace(entry.answers, target=respelt(target, first.labels)))
     return Trial(entries, rows)
 
 
-def _predicts(target: Target) -> tuple[Any, ...]:
-    """Equal for models that can be set against each other. Their classes may differ."""
-    return target.is_regression, target.width, target.tags and target.tags.names
-
-
-def _require_alike(names: Sequence[str], are_alike: bool) -> None:
-    require(
-        are_alike,
-        f"The models {listed(names)} do not predict the same thing, so they cannot be compared.",
-    )
+def _classifies(model: Any) -> bool:
+    return not model._model.target.is_regression if isinstance(model, Ours) else hasattr(model, "classes_")
 
 
 def _enter(owner: Ours, model: Ensemble, data: Dataset) -> Entry:
@@ -247,14 +257,6 @@ def _enter(owner: Ours, model: Ensemble, data: Dataset) -> Entry:
     return entry
 
 
-def _aligned(target: Target, first: Target | None) -> Target:
-    """With the first model's positive class, so that both models' rates are about the same thing."""
-    if first is None or not (first.is_binary and target.is_binary):
-        return target
-    positive = first.labels[first.positive_class]
-    return with_threshold(target, None, positive) if positive in target.labels else target
-
-
 def _foreign_target(model: Any, data: Dataset) -> Target:
     if not data.classification:
         return fit_target(data)
@@ -262,6 +264,7 @@ def _foreign_target(model: Any, data: Dataset) -> Target:
     target = class_target(classes.tolist(), classes.dtype.str, data.target_names)
     if not target.is_binary:
         return target
+    data = spelt_as(classes, data)
     return with_usual_positive(target, np.bincount(target.truth(data.y), data.weights, 2))
 
 

@@ -64,10 +64,13 @@ def predicted_by(model: Any, X: Any, classes: np.ndarray | None) -> np.ndarray:
     return chances
 
 
+def decided_by(model: Any, X: Any, target: Target) -> np.ndarray | None:
+    """(rows,) class numbers from a classifier's own `predict`, which may go by a threshold of its own."""
+    return None if target.is_regression else target.truth(np.ravel(model.predict(X)))
+
+
 def answers_of(model: Any, X: Any, target: Target, data: Dataset) -> Answers:
-    """A fitted model's answers for `data`, whose rows are X's. Its own `predict` decides the classes."""
+    """A fitted model's answers for `data`, whose rows are X's."""
     weights = np.ones(data.rows) if data.weights is None else data.weights
-    if target.is_regression:
-        return Answers(target, target.truth(data.y), predicted_by(model, X, None), weights)
-    chances, decided = predicted_by(model, X, target.classes), target.truth(np.ravel(model.predict(X)))
-    return Answers(target, target.truth(data.y), chances, weights, decided)
+    predicted = predicted_by(model, X, None if target.is_regression else target.classes)
+    return Answers(target, target.truth(data.y), predicted, weights, decided_by(model, X, target))

@@ -31,6 +31,11 @@ def folds_of(data: Dataset, folds: Any, seed: int) -> list[Fold]:
         splits = splitter_folds(data, folds, None).of(data)
         held_out = np.concatenate([fold.validation for fold in splits])
         require(len(np.unique(held_out)) == len(held_out), "folds must hold out no row more than once.")
+        require(
+            (times := data.times) is None or not any(_trains_on_later_rows(fold, times) for fold in splits),
+            "With time_by, a fold must not train on rows later than those that it holds out, and this "
+            "splitter's do. Give folds as a number, which makes each a later stretch of rows.",
+        )
         return splits
     splits = cross_validation_folds(data, folds, seed).of(data)  # type: ignore[arg-type]
     if data.times is not None or data.classes is None:
@@ -43,6 +48,10 @@ def folds_of(data: Dataset, folds: Any, seed: int) -> list[Fold]:
     if len(set(data.y[~is_left].tolist())) > 1:
         fold_of_row[is_left] = np.unique(data.target_hashes[is_left], return_inverse=True)[1] % len(splits)
     return [Fold.holding_out(fold_of_row == number) for number in range(len(splits))]
+
+
+def _trains_on_later_rows(fold: Fold, times: np.ndarray) -> bool:
+    return bool((times[fold.validation] < times[fold.training].max()).any())
 
 
 def held_out_rows(data: Dataset, folds: Sequence[Fold]) -> Dataset:

@@ -96,9 +96,11 @@ def report_new_classes(name: str, classes: np.ndarray, new: list[str], their_row
             their_rows < rows,
             f"Column {name!r} holds {listed(new)}, but the model's classes are {listed(classes.tolist())}.",
         )
-        warn(
-            f"The model has no class {listed(new)}, so it is scored as wrong on {counted(their_rows, 'row')}."
-        )
+        warn_of_new_classes(new, their_rows)
+
+
+def warn_of_new_classes(new: list[Any], their_rows: int) -> None:
+    warn(f"The model has no class {listed(new)}, so it is scored as wrong on {counted(their_rows, 'row')}.")
 
 
 def _question_labels(name: str, labels: pl.Series, guessed: bool) -> None:

@@ -15,6 +15,7 @@ from plainnet.comparison.result import Comparison
 from plainnet.datasets.arguments import require_same_order
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Fold
+from plainnet.datasets.labels import spelt_as
 from plainnet.datasets.missing_codes import require_no_missing_codes
 from plainnet.datasets.resampling import check_given_split, cross_validation_folds, testing_fold
 from plainnet.model.target import Target, class_target, with_threshold
@@ -178,6 +179,7 @@ def set_up(
         weight = arguments.get("sample_weight")
         weight = weight if isinstance(weight, str) and weight in getattr(X_test, "columns", ()) else None
         test = read_one_target(X_test, y_test, kind, None, data.table.schema, sample_weight=weight)
+        test = spelt_as(target.classes, test) if target.one_class_a_row else test
         require_no_missing_codes(data, test)
         given.append(Given(X_test, y_test, test))
         splits = [Fold(np.arange(data.rows), data.rows + np.arange(test.rows))]

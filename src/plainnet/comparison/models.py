@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, cast
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from plainnet.api.foreign import Given, fit_afresh, predicted_by
+from plainnet.api.foreign import Given, decided_by, fit_afresh, predicted_by
 from plainnet.columns.schema import Schema
 from plainnet.comparison.ranking import Outcome
 from plainnet.datasets.dataset import Dataset
@@ -125,9 +125,8 @@ def run_model(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
     for outcome in fan_out(_attempt, calls):
         if isinstance(outcome, str):
             return outcome
-        outcomes.append(astuple(outcome))
-    predictions, fit_seconds, predict_seconds = zip(*outcomes, strict=True)
-    return Outcome(np.concatenate(predictions), sum(fit_seconds), sum(predict_seconds))
+        outcomes.append(outcome)
+    return Outcome.joined(outcomes)
 
 
 def _attempt(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
@@ -147,7 +146,7 @@ def _run_folds(name: Any, contest: Contest) -> Outcome:
     model = _new_model(name, contest) if isinstance(name, str) else name
     target = contest.target if isinstance(name, str) else cast(Target, contest.given_target)
     classes = target.classes if contest.data.classification else None
-    predictions, fit_seconds, predict_seconds = [], 0.0, 0.0
+    outcomes = []
     for fold in contest.folds:
         seen, rows = contest.data.take(fold.training), cast(Any, contest.data.table.take(fold.validation))
         X: Any = seen
@@ -164,10 +163,12 @@ def _run_folds(name: Any, contest: Contest) -> Outcome:
         with already_advised():
             fitted = fit_afresh(model, X, y, weights)
         middle = time.perf_counter()
-        predictions.append(predicted_by(fitted, rows, classes))
-        fit_seconds += middle - start
-        predict_seconds += time.perf_counter() - middle
-    return Outcome(np.concatenate(predictions), fit_seconds, predict_seconds)
+        predictions = predicted_by(fitted, rows, classes)
+        end = time.perf_counter()
+        # A named model has no threshold, so it is spared a second pass over the rows.
+        decided = None if isinstance(name, str) else decided_by(fitted, rows, target)
+        outcomes.append(Outcome(predictions, middle - start, end - middle, decided))
+    return Outcome.joined(outcomes)
 
 
 def _new_model(name: str, contest: Contest) -> Any:

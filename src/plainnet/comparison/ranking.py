@@ -1,6 +1,6 @@
 """Held-out predictions to one ranked table, in which noise is not called a win."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -28,6 +28,22 @@ class Outcome:
     predictions: np.ndarray  # (rows, 1) values, or (rows, classes) probabilities
     fit_seconds: float  # summed over folds
     predict_seconds: float
+    decided: np.ndarray | None = None  # (rows,) class numbers. Without them, a row gets its likeliest class
+
+    @classmethod
+    def joined(cls, folds: Sequence["Outcome"]) -> "Outcome":
+        decided = [fold.decided for fold in folds if fold.decided is not None]
+        return cls(
+            np.concatenate([fold.predictions for fold in folds]),
+            sum(fold.fit_seconds for fold in folds),
+            sum(fold.predict_seconds for fold in folds),
+            np.concatenate(decided) if decided else None,
+        )
+
+    def answers(self, target: Target, truth: np.ndarray, weights: np.ndarray | None) -> Answers:
+        outputs = len(target.labels) or 1  # a new class has no probability
+        answers = Answers.of(target, truth, self.predictions[:, :outputs], weights)
+        return answers if self.decided is None else replace(answers, decided=self.decided)
 
 
 def ranking_metric(target: Target, metric: Any, held_out: Dataset) -> str | UserMetric:
@@ -65,11 +81,8 @@ def rank(
     users = [metric] if isinstance(metric, UserMetric) else []
     by = metric.name if isinstance(metric, UserMetric) else metric or target.error
     sign = users[0].direction if users else direction(by)
-    truth, outputs = target.truth(held_out.y), len(target.labels) or 1  # a new class has no probability
-    entries = {
-        name: Entry(Answers.of(target, truth, outcome.predictions[:, :outputs], held_out.weights))
-        for name, outcome in ran.items()
-    }
+    truth = target.truth(held_out.y)
+    entries = {name: Entry(outcome.answers(target, truth, held_out.weights)) for name, outcome in ran.items()}
     table, estimates, parts = [], Estimates(), dict[str, Any]()
     if ran:
         trial = Trial(entries, held_out, groups, user_metrics=users, folds=folds)

@@ -25,6 +25,7 @@ from plainnet.datasets.arguments import (
     with_ids,
 )
 from plainnet.datasets.dataset import Dataset
+from plainnet.datasets.labels import for_scoring
 from plainnet.datasets.missing_codes import require_no_code_among_amounts, require_no_missing_codes
 from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_for_scoring
@@ -233,6 +234,11 @@ class Estimator(BaseEstimator, Parameters):
             X, y, is_classifier(self), weights, schema=schema, model_name=type(self).__name__, tags=tags
         )
 
+    def _read_for_scoring(self, X: Any, y: Any, weights: Any = None) -> Dataset:
+        target = self._model.target
+        data = self._read_like(self._model.schema, X, y, weights, target.tags)
+        return for_scoring(target.classes, data) if target.one_class_a_row else data
+
     def _tables(self, X: Any) -> Iterable[Table]:
         return tables_of(X, self._model, type(self).__name__)
 
@@ -252,10 +258,11 @@ class Estimator(BaseEstimator, Parameters):
                 if target.is_regression:
                     ends = ends_of(read_y(y, classification=False)[0])
                     require_no_code_among_amounts("y", ends, self._model.usual_range)
-                return usual(X, y, sample_weight)
-            data = self._read_like(self._model.schema, X, y, sample_weight, target.tags)
+                if target.is_regression or (target.truth(np.ravel(y)) < len(target.labels)).all():
+                    return usual(X, y, sample_weight)
+            data = self._read_for_scoring(X, y, sample_weight)
             require_no_missing_codes(None, data, self._model.usual_range)
-            if not np.isnan(target.truth(data.y)).any() and not target.tags:
+            if not (target.one_class_a_row or target.tags or np.isnan(target.truth(data.y)).any()):
                 return usual(data.table, data.y, data.weights)
         else:
             require(
@@ -387,7 +394,7 @@ class Estimator(BaseEstimator, Parameters):
         if isinstance(X, TableScan):
             data = self._read_scan(X, y, Roles(id_column=id_column))
         else:
-            data = self._read_like(self._model.schema, X, y, tags=self._model.target.tags)
+            data = self._read_for_scoring(X, y)
             if id_column is not None:
                 data = with_ids(data, X, id_column)
         trial = Trial({type(self).__name__: enter(self.model_, data, self._forward)[0]}, data.sample)

@@ -77,6 +77,11 @@ def guesses(target: Target, guess: np.ndarray, table: Table) -> np.ndarray:
     return np.broadcast_to(guess * exposure, (table.length, len(guess)))
 
 
+def trained_on(target: Target) -> list[str]:
+    """The names of the columns that were the target in training. Empty if they had none."""
+    return list(filter(None, [target.tags.column] if target.tags else target.names))
+
+
 def expected_by(model: Ensemble, targets: Sequence[str] = (), roles: Roles = NO_ROLES) -> Expected:
     """What labelled rows must hold for this model. `targets` default to the names it was trained with."""
     target, flag = model.target, either("y", "--target")
@@ -85,7 +90,7 @@ def expected_by(model: Ensemble, targets: Sequence[str] = (), roles: Roles = NO_
         tags or roles.tag_separator is None,
         f"This model did not learn tags, so {option('tag_separator')} does not apply.",
     )
-    names: list[str | None] = list(targets or (filter(None, [tags.column]) if tags else target.names))
+    names: list[str | None] = list(targets or trained_on(target))
     if target.width == 1 or tags:
         require(len(names) <= 1, f"This model has one target, so give {flag} once.")
     else:

@@ -3,7 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.evaluation.estimates import Estimate, Units
 from plainnet.evaluation.metrics import METRIC_NAMES, Answers, Scorer
 from plainnet.model.target import Target
-from plainnet.support.errors import require
+from plainnet.support.errors import InputError, require
 
 _RESAMPLES = 200
 _MOST_DRAWN_ROWS = 20_000  # from more, smaller resamples are drawn, and their spread is scaled down
@@ -51,21 +53,36 @@ class UserMetric:
         target, weights = answers.target, answers.weights
         needs_weights = "sample_weight" in self._parameters or bool(np.ptp(weights))
         is_scorer, replay = self.is_scorer, _Replay(answers)
-        predict = replay.predict
+        function, predict = _with_positive_class(self.function, target), replay.predict
         if _FOR_PROBABILITIES & {self.name, *list(self._parameters)[1:2]} and not target.is_regression:
-            predict = replay.chances
+            predict = partial(replay.chances, label=getattr(function, "keywords", {}).get("pos_label"))
 
         def metric(rows: np.ndarray) -> float:
             arguments = (replay, rows, labels[rows]) if is_scorer else (labels[rows], predict(rows))
             keywords = {"sample_weight": weights[rows]} if needs_weights else {}
-            return float(self.function(*arguments, **keywords))
+            return self._one_number(function(*arguments, **keywords))
 
         return metric
+
+    def _one_number(self, value: Any) -> float:
+        values = np.asarray(value, object).ravel()
+        is_number = len(values) == 1 and hasattr(values[0], "__float__")
+        returned = f"{len(values):,} values" if len(values) != 1 else f"a {type(value).__name__}"
+        require(is_number, f"It must return one number, and it returned {returned}.")
+        return float(values[0])
+
+    def of_all(self, answers: Answers, labels: np.ndarray) -> float:
+        """Its value on all the rows, or an error that names it."""
+        try:
+            return self.on(answers, labels)(np.arange(len(answers)))
+        except Exception as error:  # the user's code may raise anything
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            raise InputError(f"The metric {self.name!r} cannot score these rows. {cause}") from error
 
     def estimate(self, answers: Answers, labels: np.ndarray, units: Units, strict: bool) -> Estimate:
         """Unless `strict`, rows on which the metric raises an error only leave it undefined."""
         metric, rows = self.on(answers, labels), np.arange(len(answers))
-        value = metric(rows) if strict else _or_nan(metric, rows)
+        value = self.of_all(answers, labels) if strict else _or_nan(metric, rows)
         if not np.isfinite(value):
             return Estimate(None)
         if units.count < 2:
@@ -84,7 +101,9 @@ def user_metrics(given: Any, target: Target, data: Dataset) -> list[UserMetric]:
     if not isinstance(given, Mapping | list | tuple):
         given = [given]
     pairs = given.items() if isinstance(given, Mapping) else [(None, metric) for metric in given]
-    built_in = (*Scorer.of(target).names, "coverage")
+    built_in = Scorer.of(target).names
+    if target.is_regression:
+        built_in = (*built_in, "coverage")
     metrics: dict[str, UserMetric] = {}
     for name, metric in pairs:
         if name is None and metric in built_in:
@@ -120,11 +139,32 @@ def _direction(metric: UserMetric, target: Target, data: Dataset) -> int:
         good = replace(good, decided=marks.argmax(axis=1) if target.one_class_a_row else marks > 0.5)
     poor = replace(good.take(np.random.default_rng(0).permutation(rows)), truth=truth, weights=good.weights)
     with warnings.catch_warnings(action="ignore"):
-        of_good, of_poor = (metric.on(answers, data.y)(rows) for answers in (good, poor))
+        of_good, of_poor = (metric.of_all(answers, data.y) for answers in (good, poor))
     if metric.is_scorer:
         return 1
     is_level = np.isclose(of_good, of_poor, rtol=1e-9, atol=1e-12)
     return 0 if is_level else int(of_good > of_poor) - int(of_good < of_poor)
+
+
+def _with_positive_class(metric: Any, target: Target) -> Any:
+    """A scikit-learn function or scorer with the model's positive class as any `pos_label` that it lacks."""
+    function = getattr(metric, "_score_func", metric)  # a scorer's
+    keywords = {**getattr(function, "keywords", {}), **getattr(metric, "_kwargs", {})}
+    function = getattr(function, "func", function)  # a partial's
+    if not (target.is_binary and str(getattr(function, "__module__", "")).startswith("sklearn.")):
+        return metric
+    parameters = inspect.signature(function).parameters
+    # F1 and its like are about one class only while their average is "binary", which is their default.
+    usual_average = parameters["average"].default if "average" in parameters else None
+    is_of_both_classes = usual_average == "binary" != keywords.get("average", "binary")
+    if "pos_label" not in parameters or "pos_label" in keywords or is_of_both_classes:
+        return metric
+    positive = target.labels[target.positive_class]
+    if not hasattr(metric, "_score_func"):
+        return partial(metric, pos_label=positive)
+    scorer = copy(metric)
+    scorer._kwargs = {**metric._kwargs, "pos_label": positive}
+    return scorer
 
 
 def _named_scorer(name: str, built_in: tuple[str, ...]) -> Any:
@@ -152,6 +192,9 @@ class _Replay:
 
     def __init__(self, answers: Answers) -> None:
         self._answers, self._target = answers, answers.target
+        # scikit-learn takes the classes as sorted, which they may not be once spelt as another model's.
+        labels = self._target.labels
+        self._order = sorted(range(len(labels)), key=lambda at: (isinstance(labels[at], str), labels[at]))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags
@@ -160,20 +203,22 @@ class _Replay:
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._target.classes
+        return self._target.classes[self._order]
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         said = self._answers.decisions[rows]
         if self._target.is_regression:
             return said[:, 0] if self._target.width == 1 else said
-        return self.classes_[said] if self._target.one_class_a_row else said.astype(np.int64)
+        return self._target.classes[said] if self._target.one_class_a_row else said.astype(np.int64)
 
     def predict_proba(self, rows: np.ndarray) -> np.ndarray:
-        return self._answers.predicted[rows]
+        return self._answers.predicted[rows][:, self._order]
 
-    def chances(self, rows: np.ndarray) -> np.ndarray:
-        """As scikit-learn's functions take them: of two classes, only the second's."""
-        return self.predict_proba(rows)[:, 1] if self._target.is_binary else self.predict_proba(rows)
+    def chances(self, rows: np.ndarray, label: Any = None) -> np.ndarray:
+        """As scikit-learn's functions take them: of two classes, only the `label`'s, or else the second's."""
+        if not self._target.is_binary:
+            return self.predict_proba(rows)
+        return self.predict_proba(rows)[:, 0 if label == self.classes_[0] else 1]
 
 
 def _or_nan(metric: Callable[[np.ndarray], float], rows: np.ndarray) -> float:
