@@ -91,6 +91,29 @@ def series_table(rng, family, weights, memory=0.8):
     return table.with_columns(a=a, y=FAMILIES[family][1](rng, noise), day=np.arange(ROWS))
 
 
+def skewed_table(rng, family, weights, treated=15, zeros=0.9, sigma=0.5):
+    """So many rows say yes. This share of `y` is 0, and the rest is log-normal."""
+    y = (rng.random(ROWS) >= zeros) * rng.lognormal(3, sigma, ROWS)
+    return noise_table(rng, family, weights).with_columns(treated=1.0 * (np.arange(ROWS) < treated), y=y)
+
+
+def long_tailed_table(rng, family, weights, rows=40, power=1):
+    """`a` is log-normal, and the noise's spread is this power of it."""
+    table = noise_table(rng, family, weights, rows).with_columns(pl.col("a").exp())
+    return table.with_columns(pl.col("y") * pl.col("a") ** power)
+
+
+def schools_table(rng, family, weights):
+    """The yes or no is a school's. Its number is among the features, under a name that is not an id's."""
+    return noise_table(rng, family, weights, clusters=CLUSTERS).with_columns(schule="site", site=0)
+
+
+def walks_table(rng, family, weights, rows=25, memory=1):
+    """A row a year, under a name that is not English. With a `memory` of 1, `a` and `y` are random walks."""
+    a, y = lfilter([1], [1, -memory], rng.normal(size=(2, rows)))
+    return noise_table(rng, family, weights, rows).with_columns(a=a, y=y, jahr=1990 + np.arange(rows))
+
+
 def p_values(table, family, weights, errors):
     """The p of a number, of the yes or no, and of the joint test. NaN stands for null."""
     parameters = FAMILIES[family][0] | {"standard_errors": errors}
@@ -100,7 +123,7 @@ def p_values(table, family, weights, errors):
     groups = table["site"] if table["site"].n_unique() > 1 else None
     if table.schema.get("customer_id") == pl.String:
         model.set_params(column_types={"customer_id": "ignored"})
-    features = table.select("a", "b", "treated", pl.col("^(customer_id|day)$"))
+    features = table.select("a", "b", "treated", pl.col("^(customer_id|day|schule|jahr)$"))
     summary = model.fit(features, table["y"], table["weight"], groups=groups).summary()
     found = summary.coefficients["p"].to_numpy()
     return found[1], found[3], summary.test_p
@@ -169,6 +192,19 @@ def hidden_faults():
     for family in ("logistic", "softmax"):
         tally = {"family": family, "weights": "counts", "draw": batches_table, "coarse": True}
         yield "60 batches with 8 sets of features", tally
+    skewed = {"family": "least squares", "draw": skewed_table}
+    for treated in (15, 40, 100):
+        yield f"{treated} say yes, 90% zeros", skewed | {"treated": treated}
+        yield f"{treated} say yes, log-normal", skewed | {"treated": treated, "zeros": 0, "sigma": 1}
+    for rows in (40, 200):
+        for power in (0, 0.5, 1):
+            long_tailed = {"family": "least squares", "draw": long_tailed_table, "rows": rows, "power": power}
+            yield f"{rows} rows, spread is a log-normal number to the power {power}", long_tailed
+    for family in ("least squares", "logistic"):
+        yield "30 schools, whose number is a feature", {"family": family, "draw": schools_table}
+    for rows, memory in ((25, 0), (25, 1), (60, 1)):
+        walks = {"family": "least squares", "draw": walks_table, "rows": rows, "memory": memory}
+        yield f"{rows} years with a memory of {memory}", walks
 
 
 def result_row(fits, seed, description, case):

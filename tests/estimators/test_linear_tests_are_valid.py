@@ -255,3 +255,67 @@ def test_ratios_are_of_the_positive_class():
 def test_a_gap_in_the_groups_is_refused(groups):
     with pytest.raises(InputError, match="none in 200 rows"):
         LinearRegression().fit(X, NOISE, groups=groups * 200)
+
+
+def first_slopes_p(tables):
+    """For each (X, y): the p of the first column, or NaN."""
+    return np.array(
+        [LinearRegression().fit(*table).summary().coefficients["p"][1] for table in tables], float
+    )
+
+
+def test_a_small_group_has_no_test_if_the_noise_is_very_skewed():
+    rng, flag = np.random.default_rng(0), 1.0 * (np.arange(ROWS) < 15)
+    y = (rng.random(ROWS) < 0.1) * rng.lognormal(3, 0.5, ROWS) * (1 - flag)
+    rows = np.column_stack([flag, X[:, 0]])
+    model = LinearRegression().fit(rows, y)
+    assert untested(model) == ["x0"] and "Skewed residuals" in str(model.summary())
+    classical = LinearRegression(standard_errors="classical").fit(rows, y)
+    np.testing.assert_allclose(errors_of(classical), sm.OLS(y, sm.add_constant(rows)).fit().bse)
+
+
+def test_noise_that_grows_with_a_long_tailed_number_is_seen_in_few_rows():
+    rng = np.random.default_rng(0)
+    x, noise = rng.lognormal(size=(40, 40, 1)), rng.normal(size=(40, 40))
+    assert (first_slopes_p(zip(x, x[..., 0] * noise, strict=True)) < 0.05).sum() <= 4
+    even = list(zip(x[:20], 3 * x[:20, :, 0] + noise[:20], strict=True))
+    classical = [sm.OLS(y, sm.add_constant(rows)).fit().pvalues[1] for rows, y in even]
+    assert np.isclose(first_slopes_p(even), classical, atol=0).sum() >= 18
+
+
+@pytest.mark.parametrize("treated", [SITE % 2 * 1.0, np.where(SITE < 15, "yes", "no")])
+def test_a_whole_number_that_settles_another_column_is_an_id_whatever_its_name(treated):
+    rows, alike = pl.DataFrame({"x": X[:, 0], "treated": treated, "kunde": SITE}), NOISE + NOISE[::-1][SITE]
+    model = LinearRegression().fit(rows, alike)
+    np.testing.assert_allclose(errors_of(model), errors_of(LinearRegression().fit(rows, alike, groups=SITE)))
+    assert "Rows with the same 'kunde'" in str(model.summary())
+    assert "cluster" not in str(LinearRegression().fit(rows, NOISE).summary())
+
+
+def test_a_term_of_whole_clusters_is_corrected_for_all_their_leverage():
+    batch, flag = np.arange(40) % 20, 1.0 * (np.arange(20) < 10)
+    terms = np.column_stack([flag, np.sign(X[:20]), np.sign(X[20:40])])
+    model = LinearRegression().fit(terms[batch], NOISE[batch], groups=batch)
+    of_means = sm.OLS(NOISE[:20], sm.add_constant(terms)).fit(cov_type="HC2")
+    assert np.nanmean(errors_of(model) / of_means.bse) == pytest.approx(1, abs=0.03)
+
+
+def test_a_whole_number_with_a_curved_effect_is_no_id():
+    rows = pl.DataFrame({"x": X[:, 0], "age": SITE, "rare": 1.0 * (np.arange(ROWS) == 0)})
+    assert "cluster" not in str(LinearRegression().fit(rows, NOISE + (SITE / 10) ** 2).summary())
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "length"), [("year", 1990, 25), ("Jahr", 1990, 25), ("Tag", 0, 120)]
+)
+def test_random_walks_have_no_test_though_they_are_short_or_their_time_has_another_name(name, start, length):
+    steps, order = (
+        np.random.default_rng(0).normal(size=(12, 2, length)),
+        np.random.default_rng(1).permutation(length),
+    )
+
+    def shuffled(series):
+        return ((pl.DataFrame({"x": x[order], name: start + order}), y[order]) for x, y in series)
+
+    assert np.isnan(first_slopes_p(shuffled(steps.cumsum(axis=2)))).sum() >= 10
+    assert np.isnan(first_slopes_p(shuffled(steps))).sum() <= 2

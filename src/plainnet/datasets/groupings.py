@@ -7,7 +7,7 @@ Unless one is certain, the residuals decide whether its rows are alike.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
@@ -20,11 +20,16 @@ from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.units import Units, inputs_repeat_beyond_chance
 from plainnet.io.names import is_id_of_individuals
 
+SHORT_SERIES = 100  # with fewer rows, each time is a period of its own
+
 _MOST_NUMBERS = 1_000  # with more, only classical errors are worked out
 _LOOKED_AT = 20_000  # rows
 _MOST_COLUMNS, _MOST_TIMES = 8, 2
 _FEWEST_PERIODS, _USUAL_PERIODS, _ROWS_A_PERIOD = 6, 80, 5
 _TIME_NAMES = re.compile("t|time|timestamp|date|period|year|quarter|month|week|day", re.IGNORECASE)
+_FIRST_YEAR, _LAST_YEAR = 1800, 2100
+_FEWEST_CODES, _COMPARED_PAIRS = 6, 500
+_FEWEST_UNUSUAL = 5  # pairs of rows that share a column's rarer values. Fewer may do so by chance
 _FEWEST_VALUES = 20  # of a measurement that is to identify rows
 _FINE = 5  # such a measurement's usual gap between two values is this many times its smallest
 _RECURRING = 0.5  # the share of its values that recur. Of a rounded amount, only the round ones do
@@ -43,6 +48,7 @@ class Grouping:
     column: str = ""  # of a repeated value, or of the time
     starts: tuple[float, ...] = ()  # of each of the periods but the first
     layout: tuple[int, int] = (1, 1)  # of batches: row r is in number r // layout[0] % layout[1]
+    may_be_amount: bool = False  # a repeated value that neither its name nor its detail marks as an id
 
     @property
     def is_certain(self) -> bool:
@@ -105,15 +111,42 @@ def possible_groupings(data: Dataset, is_tally: bool) -> tuple[Grouping, ...]:
 
 
 def _by_times(some: Dataset, all_rows: int) -> Iterator[Grouping]:
-    """Each date, or number that is named as a time, cut into periods that have about equally many rows."""
+    """Each date, or number that is named or spaced as a time, cut into periods of about equally many rows."""
     schema = some.table.schema
     count = int(max(np.sqrt(all_rows), min(all_rows / _ROWS_A_PERIOD, _USUAL_PERIODS)))
-    for name in [*schema.names("date"), *filter(_TIME_NAMES.fullmatch, schema.names("number"))]:
+    if all_rows < SHORT_SERIES:
+        count = all_rows
+    named = [*schema.names("date"), *filter(_TIME_NAMES.fullmatch, schema.names("number"))]
+    unnamed = (name for name in schema.names("number") if name not in named and _counts_time(some, name))
+    for name in chain(named, unnamed):
         times = np.sort(some.table.column(name))
         times = times[~np.isnan(times)]
         starts = np.unique(times[:: max(1, len(times) // count)])[1:]
         if len(starts) + 1 >= _FEWEST_PERIODS:
             yield Grouping("periods", column=name, starts=tuple(starts.tolist()))
+
+
+def _counts_time(rows: Dataset, name: str) -> bool:
+    """Whether a number rises in equal, whole steps, with a value for each row or a year for each wave.
+
+    Waves are equally large, unlike those of a year of birth. A table's only column is more often a dose or a
+    grid than a time, unless it holds years.
+    """
+    cells = rows.table.column(name)
+    if is_id_of_individuals(name) or not _are_whole(cells):
+        return False
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    if len(values) < _FEWEST_PERIODS:
+        return False
+    steps = np.diff(values)
+    are_years = values[0] >= _FIRST_YEAR and values[-1] <= _LAST_YEAR and np.median(counts) == counts.max()
+    is_counter = len(values) == len(cells) and len(rows.table.schema.used) > 1
+    return bool((are_years or is_counter) and np.median(steps) == steps.min())
+
+
+def _are_whole(cells: np.ndarray) -> bool:
+    """Gaps aside. Numbers that are too large to have a fraction do not count."""
+    return bool((np.isnan(cells) | ((cells == cells.round()) & (np.abs(cells) < 2**53))).all())
 
 
 def _by_columns(rows: Dataset, share: float) -> Iterator[Grouping]:
@@ -134,6 +167,33 @@ def _by_columns(rows: Dataset, share: float) -> Iterator[Grouping]:
         recur = np.mean(counts > 1) >= _RECURRING * share
         if recur and counts.max() <= _COMMON * np.median(counts):
             yield Grouping("repeated value", column=name)
+    for name in _codes(rows):
+        yield Grouping("repeated value", column=name, may_be_amount=True)
+
+
+def _codes(rows: Dataset) -> Iterator[str]:
+    """Whole numbers that settle another column, as a school's number settles whether it was treated."""
+    table, numbers = rows.table, rows.table.schema.names("number")
+    hashes = None  # (columns, rows), with the numbers first
+    for place, name in enumerate(numbers):
+        cells = table.column(name)
+        if not _are_whole(cells):
+            continue
+        order = np.argsort(cells)
+        repeats = np.flatnonzero(cells[order[1:]] == cells[order[:-1]])
+        repeats = repeats[:: 1 + len(repeats) // _COMPARED_PAIRS]
+        first, second = order[repeats], order[repeats + 1]  # pairs of rows with the same value
+        if len(np.unique(cells[first])) < _FEWEST_CODES:
+            continue
+        if hashes is None:
+            columns = [*map(table.column, numbers), *table.dates, *table.categories]
+            hashes = np.array([hash_column(column).astype(np.uint32) for column in columns])
+        agrees = (hashes[:, first] == hashes[:, second]).all(axis=1)
+        agrees[place] = False
+        settled = hashes[np.ix_(agrees, first)]
+        commonest = (np.unique(column, return_counts=True)[1].max() for column in settled)
+        if any(len(first) - count >= _FEWEST_UNUSUAL for count in commonest):
+            yield name
 
 
 def _are_fine(values: np.ndarray) -> bool:

@@ -274,7 +274,8 @@ def _worded(remark: Remark, target: Target, statistics: LinearStatistics) -> str
         "collinear": "A dash marks a coefficient that collinear columns leave undetermined.",
         "penalty": "A coefficient that the penalty shrinks by much has no test. For its p-value, fit with "
         f"no penalty: {no_penalty}.",
-        "few rows": "A coefficient that only a few rows decide has no test: they cannot show its error.",
+        "few rows": "A coefficient that only a few rows decide has no test: they cannot show its error. "
+        "Skewed residuals need more rows.",
         "few clusters": "A coefficient that only a few clusters decide has no test: they cannot show "
         f"its error. If rows are independent within a group, use {option('standard_errors', 'robust')}.",
         "few events": "A coefficient that rests on only a few events, or rows of a class, has no test.",

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import gammainc
+import polars as pl
+from scipy.special import gammainc, stdtr
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.units import Units
 from plainnet.model.objectives import Poisson
 from plainnet.model.record import Remark
 from plainnet.training.linear.inference import effective_observations
-from plainnet.training.linear.information import FULL_LEVERAGE, Information, affordable_rows
+from plainnet.training.linear.information import FULL_LEVERAGE, Information, Inverse, affordable_rows
 from plainnet.training.linear.job import Job
 from plainnet.training.linear.problem import Design
 
@@ -23,6 +24,7 @@ HARMLESS = 1.15  # a variance that is wrong by this factor makes a test at 5% re
 # 20 it is as good as blind. The two limits are on its standard error.
 _VAGUE, _BLIND, _READINESS = 0.18, 0.3, 5
 _MINORITY = 0.45  # of the rows. A coefficient that rests on more has few others to differ from
+_LONG_TAILED = 0.25  # a number whose coefficient rests on a smaller share of the rows. A normal one's is 1/3
 _CHECKED_ROWS = 10_000
 _PIECE_CELLS, _FEWEST_PIECE_ROWS = 50_000, 256
 
@@ -71,10 +73,11 @@ class _SpreadCheck:
     chances: np.ndarray  # of so uneven a spread; 1 if it is too slight to matter
     # For the coefficient of a minority of the rows: the test's standard error under normal noise. Else 0.
     vagueness: np.ndarray
+    chance_of_trend: float = 1.0  # as the function of that name gives it
 
     def is_uneven(self, false_alarms: float) -> bool:
         limits = np.where(self.vagueness > _VAGUE, _READINESS, 1 / max(len(self.chances), 1)) * false_alarms
-        return bool((self.chances < limits).any())
+        return bool((self.chances < limits).any()) or self.chance_of_trend < false_alarms
 
     @property
     def has_small_group(self) -> bool:
@@ -125,9 +128,59 @@ def _check_spread(information: Information, output: int) -> _SpreadCheck:
     noise_variance = max(count * noise_squares / noise_sum**2 - 1, 2.0)  # at least that of normal noise
     variances = noise_variance * (part_squares[used] / np.square(part_sums[used]) - 1 / count)
     sizes = effective_observations(information).reshape(information.outputs, -1)[output, used].clip(1)
+    has_far_rows = ~marks_a_group[used] & (sizes < _LONG_TAILED * count) & (2 / sizes > _VAGUE**2)
+    long_tailed = np.flatnonzero(used)[has_far_rows]
+    trend = _chance_of_trend(information, output, long_tailed[long_tailed >= information.scaling.intercept])
     is_minority = marks_a_group[used] & (sizes < _MINORITY * count)
     vagueness = np.sqrt(2 * np.where(is_minority, 1 / sizes - 1 / count, 0))
-    return _SpreadCheck(_chances_of(ratios, variances), vagueness)
+    return _SpreadCheck(_chances_of(ratios, variances), vagueness, trend)
+
+
+def _chance_of_trend(information: Information, output: int, columns: np.ndarray) -> float:
+    """That the noise grows so steadily towards the far values of any of these columns, if it is even.
+
+    The few far rows that decide a long-tailed number's coefficient draw the fit to them, and so hide their
+    noise from Koenker's test. Ranks let the other rows show where the spread is heading.
+    """
+    if not len(columns):
+        return 1.0
+    X, noise = _resistant_noise(information, output)
+    if (freedom := len(noise) - 2) < 1:
+        return 1.0
+    values = X[:, columns]
+    towards_the_tail = values * np.sign((values**3).sum(axis=0))
+    towards_both_ends = np.abs(values - np.median(values, axis=0))
+    distances = np.hstack([towards_the_tail, towards_both_ends])
+    spearman = (_unit_ranks(noise[:, None]).T @ _unit_ranks(distances)).max()
+    t = spearman * np.sqrt(freedom / max(1 - spearman**2, 1e-12))
+    return float(stdtr(freedom, -t) * len(columns))
+
+
+def _resistant_noise(information: Information, output: int) -> tuple[np.ndarray, np.ndarray]:
+    """The standardised X, and the (rows,) squared, studentised residuals of a fit that far rows cannot draw.
+
+    That fit weighs each row by one over its leverage.
+    """
+    pieces = []
+    for rows in information:
+        leverages = information.leverages(rows)[:, output, output]
+        kept = (rows.counts[:, output] > 0) & (leverages > 0) & (leverages < FULL_LEVERAGE)
+        roots = np.sqrt(rows.bends[kept, output, output] / rows.copies[kept])
+        residuals = rows.slopes[kept, output] / rows.copies[kept] / roots
+        pieces.append((rows.X[kept], roots, residuals, 1 / leverages[kept]))
+    X, roots, residuals, weights = map(np.concatenate, zip(*pieces, strict=True))
+    design = X * roots[:, None]  # with which the residuals have an even spread
+    weighted = design * weights[:, None]
+    gains = design @ Inverse.of(design.T @ weighted).matrix  # the hat matrix is gains @ weighted.T
+    residuals = residuals - gains @ (weighted.T @ residuals)
+    variances = 1 + ((gains @ (weighted.T @ weighted) - 2 * weighted) * gains).sum(axis=1)
+    return X, np.square(residuals) / variances.clip(min=1e-12)
+
+
+def _unit_ranks(values: np.ndarray) -> np.ndarray:
+    """Each column's ranks, with a mean of 0 and a length of 1. Ties share theirs."""
+    ranks = pl.DataFrame(values, orient="row").select(pl.all().rank()).to_numpy() - (len(values) + 1) / 2
+    return ranks / np.linalg.norm(ranks, axis=0).clip(min=1e-300)
 
 
 def _chances_of(ratios: np.ndarray, variances: np.ndarray) -> np.ndarray:

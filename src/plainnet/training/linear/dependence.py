@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import gammaincc, ndtr
 
+from plainnet.datasets.groupings import SHORT_SERIES
 from plainnet.training.linear.assumptions import FALSE_ALARMS, HARMLESS
 from plainnet.training.linear.inference import cluster_keys, cluster_members
 from plainnet.training.linear.information import FULL_LEVERAGE, FittedRows, Information, affordable_rows
@@ -32,8 +33,9 @@ class Dispersion:
         shape = 1 / max(self.variance, 1e-12)
         return float(gammaincc(shape, shape * self.ratio))
 
-    def is_harmful(self, false_alarms: float) -> bool:
-        if self.spare_clusters < _ENOUGH_CLUSTERS:
+    def is_harmful(self, false_alarms: float, may_be_amount: bool) -> bool:
+        """`may_be_amount` is the grouping's: its rows may well be ordinary ones, that share only an age."""
+        if may_be_amount or self.spare_clusters < _ENOUGH_CLUSTERS:
             return self.ratio > HARMLESS and self.chance_of_more < false_alarms
         if self.ratio > 1:
             return self.ratio > HARMLESS and self.chance_of_more < _READINESS * false_alarms
@@ -58,7 +60,8 @@ def dependent_grouping(job: Job, theta: np.ndarray, false_alarms: float = FALSE_
         return certain
     checked = cluster_dispersions(information, {number: clusters[number] for number in doubtful})
     for number, dispersions in checked.items():
-        harmful = [part.ratio for part in dispersions if part.is_harmful(false_alarms / objective.outputs)]
+        limit, may_be_amount = false_alarms / objective.outputs, job.groupings[number].may_be_amount
+        harmful = [part.ratio for part in dispersions if part.is_harmful(limit, may_be_amount)]
         if harmful:
             harm[number] = max(harmful)
     return max(harm, key=harm.__getitem__, default=certain)
@@ -81,11 +84,54 @@ def follows_time(
         return None
     periods = {number: cluster_keys(design, number) for number in numbers}
     harmed = np.zeros(information.outputs * information.columns, bool)
+    limit = false_alarms / objective.outputs
     for number, dispersions in cluster_dispersions(information, periods).items():
-        limit = false_alarms / objective.outputs
         if ratios := [part.ratio for part in dispersions if part.chance_of_more < limit]:
             harmed |= 1 + (max(ratios) - 1) * _slowness(information, number, periods[number]) > HARMLESS
+        if job.moments.rows < SHORT_SERIES:
+            harmed |= _inflation_by_neighbours(information, number, periods[number], limit) > HARMLESS
     return harmed if harmed.any() else None
+
+
+def _inflation_by_neighbours(
+    information: Information, grouping: int, periods: np.ndarray, false_alarms: float
+) -> np.ndarray:
+    """(size,): the factor on each variance, if Durbin and Watson's test finds successive residuals alike.
+
+    A short series has too few rows to fill periods, so each time is compared with the next.
+    """
+    shape = (information.outputs, len(periods))
+    residuals, bends = np.zeros((2, *shape))
+    bent_columns, influences = np.zeros((2, *shape, information.columns))
+    for rows in information:
+        present, members = cluster_members(rows, grouping, periods)
+        for output in range(information.outputs):
+            bend = rows.bends[:, output, output]
+            residuals[output, present] += members @ rows.slopes[:, output]
+            bends[output, present] += members @ bend
+            bent_columns[output, present] += members @ (rows.X * bend[:, None])
+            influences[output, present] += members @ information.influences(rows, output)
+    neighbours = (np.eye(len(periods), k=1) + np.eye(len(periods), k=-1)) / 2
+    factors = np.ones((information.outputs, information.columns))
+    for output, bent in enumerate(bent_columns):
+        # (periods, periods): that of the residuals of independent rows, but for the size of the noise
+        covariance = np.diag(bends[output]) - bent @ information.own_inverse(output) @ bent.T
+        if np.trace(covariance) <= 2 * bends[output].mean():  # the fit leaves the periods next to no freedom
+            continue
+        covariance /= np.trace(covariance)
+        expected = np.trace(neighbours @ covariance)
+        deviations = neighbours @ covariance - expected * covariance
+        variance = 2 * np.trace(deviations @ deviations) / (1 + 2 * np.square(covariance).sum())
+        excess = _serial_correlation(residuals[output, :, None])[0] - expected
+        if variance > 0 and ndtr(-excess / np.sqrt(variance)) < false_alarms:
+            factors[output] += 2 * excess * _serial_correlation(influences[output])
+    return factors.ravel()
+
+
+def _serial_correlation(series: np.ndarray) -> np.ndarray:
+    """(columns,): of each column of (periods, columns) with itself one period later, about 0."""
+    series = series / np.abs(series).max(axis=0).clip(min=1e-300)
+    return (series[1:] * series[:-1]).sum(axis=0) / np.square(series).sum(axis=0).clip(min=1e-300)
 
 
 def _slowness(information: Information, grouping: int, periods: np.ndarray) -> np.ndarray:

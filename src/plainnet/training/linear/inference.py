@@ -10,6 +10,8 @@ from plainnet.training.linear.problem import Design
 
 # How alike a cluster's errors are taken to be. It serves only to judge how many clusters a term rests on.
 _CORRELATION = 0.25
+# By Edgeworth's expansion, a t test at 5% of an estimate with skewness s errs as if 1 / freedom = this × s².
+_COST_OF_SKEWNESS = 0.9
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,39 @@ def robust_covariance(information: Information) -> Covariance:
             squares[output] += (1 / copies) @ np.square(parts)
             expected[output] += inflation[:, output] @ parts
     freedom = np.minimum(_effective_count(total, squares) - 1, information.residual_freedom[:, None])
+    if information.objective.link == "identity":  # a logarithm or a logit takes out much of the skewness
+        freedom /= 1 + freedom.clip(0) * _COST_OF_SKEWNESS * np.square(_skewness(information))
     return Covariance(inverse @ meat @ inverse, _ratio(expected, total).ravel(), freedom.ravel())
+
+
+def _skewness(information: Information) -> np.ndarray:
+    """(outputs, columns): that of each coefficient's estimate, if all rows' noise has the residuals' shape.
+
+    A few rows of skewed noise often miss its long tail. Their mean and their spread are then both too low.
+    """
+    unit = np.sqrt(information.pearson / information.scaling.weight).clip(min=1e-300)  # keeps cubes finite
+    residual_squares, residual_cubes = np.zeros((2, information.outputs))
+    squares, cubes = np.zeros((2, information.outputs, information.columns))
+    for rows in information:
+        residuals = rows.slopes / rows.weights[:, None] / unit
+        residual_squares += (rows.counts * residuals**2).sum(axis=0)
+        residual_cubes += (rows.counts * residuals**3).sum(axis=0)
+        for output in range(information.outputs):
+            noise = _noise(information, rows, output)
+            parts = np.square(noise)
+            squares[output] += parts.sum(axis=0)
+            cubes[output] += rows.copies**-0.5 @ (parts * noise)
+    of_noise = np.sqrt(information.observations) * _ratio(residual_cubes, residual_squares**1.5)
+    return of_noise[:, None] * _ratio(cubes, squares**1.5)
 
 
 def clustered_covariance(information: Information, grouping: int, clusters: np.ndarray) -> Covariance:
     """The sandwich of the scores of a grouping's `clusters`, corrected for few clusters and few rows."""
     outputs, columns, count = information.outputs, information.columns, len(clusters)
     scores = np.zeros((count, outputs * columns))
-    # For each cluster: its rows' noise added up, and added up in squares; their curvature, and X times that.
-    summed, squared, bent_columns = np.zeros((3, outputs, count, columns))
+    # For each cluster: its rows' noise added up, in squares, and as their mean weighs it; then their
+    # curvature, and X times that.
+    summed, squared, weighed, bent_columns = np.zeros((4, outputs, count, columns))
     bends = np.zeros((outputs, count))
     for rows in information:
         present, members = cluster_members(rows, grouping, clusters)
@@ -75,6 +101,7 @@ def clustered_covariance(information: Information, grouping: int, clusters: np.n
             noise, own = _noise(information, rows, output), rows.bends[:, output, output]
             summed[output, present] += members @ (noise * np.sqrt(rows.copies)[:, None])
             squared[output, present] += members @ np.square(noise)
+            weighed[output, present] += members @ (noise * np.sqrt(own.clip(0))[:, None])
             bent_columns[output, present] += members @ (rows.X * own[:, None])
             bends[output, present] += members @ own
 
@@ -85,9 +112,11 @@ def clustered_covariance(information: Information, grouping: int, clusters: np.n
         shared, apart = _CORRELATION * np.square(summed[output]), (1 - _CORRELATION) * squared[output]
         total = (shared + apart).sum(axis=0)
         shares = _ratio(shared + apart, total)
-        # The fit absorbs some noise: that which a cluster's rows share by the leverage of their mean.
+        # The fit absorbs some noise: that of a cluster's mean by its leverage, and the rest by its share.
+        in_mean = (1 - _CORRELATION) * _ratio(np.square(weighed[output]), bends[output, :, None])
         quadratic = ((bent_columns[output] @ information.own_inverse(output)) * bent_columns[output]).sum(1)
-        absorbed = _ratio(quadratic, bends[output]).clip(max=1) @ shared + (shares * apart).sum(axis=0)
+        leverages = _ratio(quadratic, bends[output]).clip(max=1)
+        absorbed = leverages @ (shared + in_mean) + (shares * (apart - in_mean)).sum(axis=0)
         bias[output] = correction[output] * (1 - _ratio(absorbed, total))
         freedom[output] = _effective_count(shares.sum(axis=0), np.square(shares).sum(axis=0)) - 1
     inverse = information.inverse.matrix

@@ -145,7 +145,10 @@ def _covariance(information: Information, method: Method) -> tuple[inference.Cov
     if method.kind == "classical":
         return inference.classical_covariance(information), freedom
     if method.kind == "robust":
-        return inference.robust_covariance(information), freedom
+        robust = inference.robust_covariance(information)
+        if "uneven spread" in method.remarks:  # HC3 is known to be too large only where the spread is even
+            robust = replace(robust, bias=robust.bias.clip(max=1))
+        return robust, freedom
     clusters = inference.cluster_keys(information.design, method.grouping)
     if method.kind == "quasi":
         dispersions = cluster_dispersions(information, {method.grouping: clusters})[method.grouping]
