@@ -243,3 +243,30 @@ def test_a_checkpoint_with_found_ids_goes_on(table, flags, plainnet):  # noqa: F
         *flags,
     )
     assert plainnet(*command, "--json").json["metrics"] == plainnet(*command, "--json").json["metrics"]
+
+
+MEASURES = {
+    "signup": lambda rng: np.datetime64("2020-01-01") + rng.integers(1500, size=150),
+    "last_login": lambda rng: np.datetime64("2020-01-01", "ms") + 1000 * rng.integers(10**8, size=150),
+    "income": lambda rng: rng.lognormal(10, 1, 150).round(2),
+    "customer": lambda rng: rng.normal(size=150),  # a fraction is no id, whatever its name
+}
+
+
+@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("follows_it", [False, True])
+def test_a_date_or_fraction_that_tells_customers_apart_groups_them_and_stays(name, follows_it, plainnet):  # noqa: F811
+    rng = np.random.default_rng(0)
+    measure, customers = MEASURES[name](rng), rng.permutation(np.repeat(np.arange(150), 6))
+    churn = measure > np.sort(measure)[75] if follows_it else rng.random(150) < 0.5
+    orders = pl.DataFrame({name: measure[customers], "amount": rng.normal(size=900), "y": churn[customers]})
+    orders.write_csv("orders.csv")
+    fitted = plainnet("fit", "orders.csv", "--target", "y", "--model", "linear")
+    assert ("taken as the group" in fitted.err) != follows_it and "no feature" not in fitted.err
+    data = read_dataset(orders, "y", classification=True)
+    assert name in [column.name for column in data.table.schema.used]
+    if follows_it:
+        assert data.keys is None
+    else:
+        groups = pl.DataFrame({"customer": customers, "group": data.keys.ranks()}).unique()
+        assert groups.height == 150 and groups["group"].n_unique() == len(np.unique(measure))

@@ -57,7 +57,7 @@ def with_found_groups(
 
 def _ids_among(suspects: list[Suspect], data: Dataset) -> list[Suspect]:
     ids = [suspect for suspect in suspects if suspect.is_an_id]
-    names = {suspect.name for suspect in ids}
+    names = {suspect.name for suspect in ids if suspect.look != "measures"}
     if all(column.name in names for column in data.table.schema.used):  # codes alone are for looking up
         ids = [suspect for suspect in ids if suspect.look == "individual" or looks_like_id(suspect.name)]
     if not ids:
@@ -72,6 +72,8 @@ def _tell_of(group: Suspect, unwanted: list[str], data: Dataset) -> None:
         f"Column {group.name!r} looks like an id that repeats, and {data.name!r} hardly varies within it"
     )
     kind, flag = ("category", "--categorical") if group.names_rows else ("number", "--numeric")
+    if group.name in data.table.schema.names("date"):
+        kind, flag = "date", "--categorical"  # no flag types a column as dates
     keeping = either(f'column_types={{"{group.name}": "{kind}"}}', f"{flag} {group.name}")
     otherwise = f"If it is an ordinary {kind}, pass {keeping}."
     require(

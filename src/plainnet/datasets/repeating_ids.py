@@ -20,16 +20,24 @@ from plainnet.io.frames import CellTypeError, Frame
 from plainnet.io.names import names_a_kind, names_a_product, names_an_individual
 
 # What a column's name and cells say that it is, from the plainest id to no sign of one.
-Look = Literal["individual", "id", "words", "numbers"]
+# "numbers" are whole. "measures" are dates or fractions, which name nothing but can tell customers apart.
+Look = Literal["individual", "id", "words", "numbers", "measures"]
 
-_FEWEST_VALUES: dict[Look, int] = {"individual": 10, "id": 20, "words": 50, "numbers": 50}
-_LEAST_AGREEMENT: dict[Look, float] = {"individual": 0.5, "id": 0.55, "words": 0.55, "numbers": 0.55}
+_FEWEST_VALUES: dict[Look, int] = {"individual": 10, "id": 20, "words": 50, "numbers": 50, "measures": 50}
+_LEAST_AGREEMENT: dict[Look, float] = {
+    "individual": 0.5,
+    "id": 0.55,
+    "words": 0.55,
+    "numbers": 0.55,
+    "measures": 0.55,
+}
 _FEWEST_TO_QUESTION = 20  # values, of a column that has too few for an id
 _LEAST_EXPLAINED = 0.98  # of an amount's variance, by an individual whose amount varies a little
 _FEWEST_CHANGES_BY_CHANCE = 10
 _FEWEST_OFF_THE_USUAL = 5  # values whose target is not the commonest, where only the rows suggest an id
 _MOST_SHARE_OF_A_VALUE = 1 / 40  # of the rows, for the median row's value
 _MOST_STEP, _LEAST_PATTERN = 12, 0.5  # numbers this many values apart, whose targets agree so well
+_MOST_DISTINCT_MEASURES = 0.9  # over the filled cells; with fewer repeats there is little to look up
 _SAME_THINGS = 0.9  # a column with this share of an id's values names the same things
 _CODE = r"^[\w.:#/-]*\d[\w.:#/-]*$"  # such as C0417, or a UUID
 _LOOKED_AT = 200  # cells
@@ -118,7 +126,7 @@ class Suspect:
 
 def find_suspects(data: Dataset, frame: Frame, columns: list[Column]) -> Iterator[Suspect]:
     """Those of these columns that keep the target. `frame` has the cells that `data` was read from."""
-    columns = [column for column in columns if column.type == "ignored" or may_name_rows(column)]
+    columns = [column for column in columns if column.type != "image"]
     if not columns:
         return
     rows = np.arange(data.table.length)
@@ -135,12 +143,13 @@ def find_suspects(data: Dataset, frame: Frame, columns: list[Column]) -> Iterato
         pairs = _Pairs(rows[filled], ranks, targets[filled])
         fewest = min(_FEWEST_VALUES[look], _FEWEST_TO_QUESTION)
         if pairs.distinct >= fewest and _keeps_target(pairs, look, data):
-            yield Suspect(column.name, look, pairs, names_rows=look != "numbers" or are_serial(values))
+            names_rows = are_serial(values) if look == "numbers" else look != "measures"
+            yield Suspect(column.name, look, pairs, names_rows)
 
 
 def _values_of(column: Column, data: Dataset, frame: Frame, rows: np.ndarray) -> pl.Series | None:
-    """These rows of a column of words or whole numbers. None for an ignored column of anything else."""
-    if column.type == "number":
+    """These rows of a column. None for an ignored one that holds neither words nor whole numbers."""
+    if column.type in ("number", "date"):
         return pl.Series(np.asarray(data.table.column(column.name))[rows], nan_to_null=True)
     if column.type in ("category", "text"):
         return pl.Series(data.table.column(column.name), dtype=pl.String).gather(rows)
@@ -163,11 +172,14 @@ def _look_of(column: Column, values: pl.Series, classification: bool) -> Look | 
     name, is_text = column.name, values.dtype == pl.String
     if names_a_kind(name) or (names_a_product(name) and not classification):
         return None
-    if values.n_unique() < _FEWEST_VALUES["individual"]:  # a quick way out
+    distinct = values.n_unique()
+    if distinct < _FEWEST_VALUES["individual"]:  # a quick way out
         return None
+    if column.type != "ignored" and not may_name_rows(column):
+        return "measures" if distinct <= _MOST_DISTINCT_MEASURES * filled_count(values) else None
     if names_an_individual(name):  # in words, a `subject` or a `device` may be a kind
         are_codes = not is_text or sample_of(values, _LOOKED_AT).drop_nulls().str.contains(_CODE).all()
-        if are_codes or values.n_unique() >= _FEWEST_VALUES["words"]:
+        if are_codes or distinct >= _FEWEST_VALUES["words"]:
             return "individual"
     if what_it_names(name, values):
         return "id"
