@@ -163,3 +163,36 @@ def test_a_row_or_two_of_one_class_among_many_is_no_move():
     X = np.repeat(np.eye(30), 10, axis=0)
     model = LogisticRegression(C=100).fit(X, X.argmax(axis=1))
     assert not drifted(model, X[:1]) and not drifted(model, X[9:11])
+
+
+@pytest.mark.parametrize(("rows", "far_rows", "value"), [(1000, 3, 1e4), (20_000, 1, -1e6), (30, 1, 300)])
+def test_a_few_far_values_count_only_if_they_move_the_predictions(rows, far_rows, value):
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"a": rng.normal(size=2000), "unread": rng.normal(size=2000)})
+    model = LinearRegression().fit(X, 2 * X["a"].to_numpy())
+    usual, far = rng.normal(size=(2, rows))
+    far[:far_rows] = value
+    assert list(drifted(model, pl.DataFrame({"a": far, "unread": usual}))) == ["a"]
+    assert not drifted(model, pl.DataFrame({"a": usual, "unread": far}))
+
+
+@pytest.mark.parametrize("draw", ["standard_cauchy", "lognormal", "exponential"])
+def test_a_long_tail_is_not_taken_for_far_values(draw):
+    values = getattr(np.random.default_rng(0), draw)
+    for rows in (100, 2000):
+        x = values(size=(rows, 1))
+        model = LinearRegression().fit(x, x[:, 0])
+        assert not any(drifted(model, values(size=(1000, 1))) for _ in range(10))
+
+
+@pytest.mark.parametrize("first_day", [330, 349, 360])
+def test_dates_that_straddle_the_end_of_training_are_just_later(first_day):
+    rng = np.random.default_rng(0)
+
+    def rows(days):
+        return pl.DataFrame({"day": DAY + days, "x": rng.normal(size=len(days))})
+
+    X = rows(rng.integers(365, size=2000))
+    model = LinearRegression().fit(X, X["x"].to_numpy() + rng.normal(size=2000))
+    assert not drifted(model, rows(first_day + rng.integers(45, size=1000)))
+    assert "day" in drifted(model, rows(rng.integers(45, size=1000)))

@@ -34,6 +34,9 @@ _TESTS_A_COLUMN = 4
 _SHIFT, _RANK_SHIFT, _GAPS, _NEW_LEVELS, _OUT_OF_RANGE = 0.1, 0.06, 0.05, 0.05, 0.005
 _LEAST_EFFECT = 0.1  # of a smaller difference: how far it moves a prediction on average, in deviations
 _LEAST_BLAME = 1 / 3  # the share of the predictions' move from which later dates count as drift
+_RECENT_SHARE = 0.9  # of dates that straddle the end of training, those that must follow its middle
+_FAR_OUT = 3  # widths of the training range, beyond which even one value is no chance
+_ROWS_THAT_SHOW_A_TAIL = 1_000
 _UNCHECKED_SHARE = 0.5  # without a summary, only so gross a change is told from chance
 _PREDICTED_ROWS, _WEIGHED_COLUMNS, _WEIGHED_VALUES = 5_000, 100, 20
 _SUBJECTS = {"text": "The texts' length", "image": "The brightness", "sparse": "The number of entries"}
@@ -56,6 +59,7 @@ class Share:
     now: int
     words: str  # what follows "It"
     is_bound: bool = False  # then only a rise can be told
+    is_far_out: bool = False  # then it is no chance, however few rows have it
 
 
 @dataclass
@@ -317,12 +321,15 @@ def _shifts(trained: Distributions, at: int, kind: str, seen: Seen) -> Iterator[
 
 
 def _is_later(trained: Distributions | None, at: int, kind: str, seen: Seen) -> bool:
-    """Whether these are dates after the training's, though by less than the time that it spanned."""
+    """Whether these dates follow the training's or straddle its end, by less than the time it spanned."""
     if trained is None or kind != "date" or not seen.filled or np.isnan(trained.cuts[at, 0]):
         return False
     cuts = cuts_of(trained, at)
     soon = trained.means[at] + seen.total / seen.filled <= 2 * cuts[-1] - cuts[0]
-    return bool(seen.counts[2 * len(cuts)] > seen.filled / 2 and soon)
+    later, before = seen.counts[2 * len(cuts)], trained.counts[at].cumsum()
+    recent = seen.counts[before > before[-1] / 2].sum()  # in the later half of training, or after it
+    straddles = later > _OUT_OF_RANGE * seen.filled and recent >= _RECENT_SHARE * seen.filled
+    return bool(soon and (later > seen.filled / 2 or straddles))
 
 
 def _stray_dates(trained: Distributions, at: int, seen: Seen) -> Finding:
@@ -367,7 +374,11 @@ def _small_changes_that_matter(
     def difference(share: Share) -> float:
         return abs(share.now / rows - share.before / trained.rows)
 
-    changed = [share for share in shares if _has_changed(share, rows, trained.rows, limit / tests)]
+    changed = [
+        share
+        for share in shares
+        if share.is_far_out or _has_changed(share, rows, trained.rows, limit / tests)
+    ]
     changed = sorted(changed, key=difference, reverse=True)[:_WEIGHED_VALUES]
     moves = [difference(share) * effects.of_value(name, share.value) for share in changed]
     if sum(moves) >= _LEAST_EFFECT:
@@ -426,7 +437,17 @@ def _cell_shares(trained: Distributions, at: int, kind: str, seen: Seen) -> Iter
             words = f"lies between {_spelt(low, kind)} and {_spelt(high, kind)}"
         else:
             words = f"lies {'above' if cell else 'below'} {_spelt(low, kind)}"
-        yield Share(value, before, now, words)
+        if max(cuts[0] - value, value - cuts[-1]) > _reach_of_tails(cuts, int(trained.counts[at].sum())):
+            yield Share(value, before, now, f"is about {_spelt(value, kind)}", is_far_out=True)
+        else:
+            yield Share(value, before, now, words)
+
+
+def _reach_of_tails(cuts: list[float], rows: int) -> float:
+    """How far beyond the training range chance may put a value: further for long tails, or few rows."""
+    width, inner_width = cuts[-1] - cuts[0], cuts[-2] - cuts[1] if len(cuts) > 3 else 0
+    stretch = width / inner_width if inner_width else np.sqrt(rows)
+    return _FAR_OUT * width * stretch * max(1, _ROWS_THAT_SHOW_A_TAIL / rows) if width else np.inf
 
 
 def _gross_changes(model: Ensemble, name: str, kind: str, seen: Seen, rows: int) -> Iterator[Finding]:
