@@ -269,3 +269,37 @@ def test_a_value_that_training_had_is_no_code_among_a_few_scored_rows():
     model = LinearRegression().fit(x, x[:, 0])
     some = np.r_[np.arange(20), 99]
     assert model.score(x[some], x[some, 0]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("values", "is_refused"),
+    [
+        ([49, 99, 149, 999], False),
+        ([4.99, 9.99, 14.99, 99.99], False),
+        ([*range(40, 90), 99], False),
+        ([1, 2, 3, 4, 5, -1], False),
+        ([4.99, 9.99, 14.99, 999], True),
+        ([49, 99, 149, 99999], True),
+        ([*range(18, 86), *[99] * 8], True),
+        ([1, 2, 3, 4, 5, -9], True),
+        ([0, 1, 2, 3, -8, -7], True),
+    ],
+)
+def test_a_top_price_or_mark_is_real_and_a_code_beside_a_scale_is_not(values, is_refused):
+    y = np.resize(values, 300)
+    if is_refused:
+        with pytest.raises(InputError, match='code for "missing"'):
+            LinearRegression().fit(X, y)
+    else:
+        assert LinearRegression().fit(X, y).predict(X).mean() == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize("kinds", [["bird", "dog", "fish"], [0, 1, 2]])
+def test_only_numbers_that_are_counted_off_are_a_copy_of_the_classes(kinds):
+    def fitted(legs):
+        return LogisticRegression().fit(pl.DataFrame({"a": X[:, 0], "legs": legs * 100}), kinds * 100)
+
+    assert fitted([2, 4, 0]).classes_.tolist() == kinds
+    for numbering in ([1, 2, 0], [2, 3, 1]):
+        with pytest.raises(InputError, match="still in X"):
+            fitted(numbering)

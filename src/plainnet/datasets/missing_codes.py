@@ -20,6 +20,8 @@ _FEWEST_AMOUNTS, _FEWEST_CLASSES = 3, 2  # distinct, beside a code
 _NEAREST = 10  # distinct values, whose spacing shows whether a code that repeats stands apart
 # A code that occurs once lies this many times the other values' range away from them.
 _FAR, _FAR_IF_SHORT, _LEAST_LONG_CODE = 2, 3, 100
+_LONGEST_SCALE = 10  # from its lowest rating to its highest
+_DEAREST_TIER = 10  # times the next price
 _FEWEST_ROWS, _LEAST_PLAIN_CODE = 20, 999  # among fewer rows, a smaller one may well be real
 
 
@@ -99,15 +101,28 @@ def _stands_apart(place: int, ends: Ends, others: np.ndarray) -> bool:
     nearest = others[:_NEAREST] if code < others[0] else others[-_NEAREST:]
     distance, is_only_negative = np.abs(nearest - code).min(), code < 0 <= others[0]
     if code in _SMALL_CODES:
-        is_usual = len(nearest) == _NEAREST and rows >= _FEWEST_SMALL_CODES
+        is_scale = ends.rows >= _FEWEST_ROWS and np.ptp(others) <= _LONGEST_SCALE and not (others % 1).any()
+        is_usual = (is_scale and code != -1) or (len(nearest) == _NEAREST and rows >= _FEWEST_SMALL_CODES)
         return bool(is_usual and is_only_negative and distance > _FAR_IF_SHORT * np.median(np.diff(nearest)))
     if 0 < code <= _LEAST_PLAIN_CODE and ends.rows < _FEWEST_ROWS:
+        return False
+    if _is_a_price_tier(code, nearest):
         return False
     ranges = _FAR if abs(code) >= _LEAST_LONG_CODE else _FAR_IF_SHORT
     if is_only_negative or distance > ranges * np.ptp(others):
         return True
-    are_prices = 2 * np.count_nonzero(np.floor(nearest) % 10 == 9) > len(nearest)  # such as 199 and 499
-    return bool(rows > 1 and len(nearest) == _NEAREST and distance > np.ptp(nearest) and not are_prices)
+    if abs(code) < _LEAST_LONG_CODE and 2 * distance < np.ptp(others):  # it may be a top mark
+        is_heaped = rows > ends.counts[np.isin(ends.values, nearest)].max()
+    else:
+        is_heaped = rows > 1
+    return bool(is_heaped and len(nearest) == _NEAREST and distance > np.ptp(nearest))
+
+
+def _is_a_price_tier(code: float, nearest: np.ndarray) -> bool:
+    """Whether it ends as most of the prices below it do, like 999 after 149, or 99.99 after 14.99."""
+    cents = np.round(100 * nearest)
+    are_alike = cents % 100 == round(100 * code) % 100 if code % 1 else np.isin(cents % 1000, (900, 999))
+    return bool(2 * are_alike.sum() > len(nearest) and nearest[-1] < code <= _DEAREST_TIER * nearest[-1])
 
 
 def _is_written_as_a_code(value: float) -> bool:

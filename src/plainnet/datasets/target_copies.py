@@ -52,9 +52,9 @@ def _refusal(name: str, is_number: bool) -> InputError:
 
 
 def _numbers_the_classes(data: Dataset, name: str) -> bool:
-    """Whether the column's values and the classes pair off, and those on one side are whole numbers.
+    """Whether the column's values and the classes pair off, and those on one side are counted off.
 
-    A label encoder leaves such a column. Words that pair off with other words may be a rule to learn.
+    A label encoder leaves such a column. Other pairs, as of animals and their legs, may be a rule to learn.
     """
     if data.classes is None or data.class_numbers is None:
         return False
@@ -69,8 +69,15 @@ def _numbers_the_classes(data: Dataset, name: str) -> bool:
         return False
     counts = pairs["y"].unique_counts().to_numpy()
     are_enough = 2 * pairs.height > data.rows >= 2 * len(counts)
-    are_whole = not is_number or (pairs["cell"] % 1 == 0).all()
-    return bool(are_enough and are_whole and pairs.height - counts.max() >= _FEWEST_OFF_THE_USUAL)
+    is_numbering = _are_counted_off(np.asarray(cells) if is_number else data.classes)
+    return bool(are_enough and is_numbering and pairs.height - counts.max() >= _FEWEST_OFF_THE_USUAL)
+
+
+def _are_counted_off(values: np.ndarray) -> bool:
+    """Whether these are numbers that run from 0 or 1 with none left out, or are -1 and 1."""
+    numbers = sorted({value for value in values.tolist() if not isinstance(value, str) and value == value})
+    count = len(numbers)
+    return count > 0 and numbers in ([*range(count)], [*range(1, count + 1)], [-1, 1])
 
 
 def _pair_off(cells: Iterable[Any], classes: Iterable[int]) -> bool:
