@@ -17,6 +17,7 @@ from plainnet.encoders.outcomes import Outcomes
 STEP = 0.25  # of a deviation: a target is rounded to a multiple of it
 _SWAPPED = 0.03  # of the rows, where rounding hides nothing
 _FIRST_PERIODS = 26
+_FIRST_ROWS = 64  # which show that most columns vary
 _STEADY_AMOUNTS = 0.125  # the deviation of its logs that is assumed of a series that has not varied
 
 
@@ -123,6 +124,37 @@ def rounded_if_rare(points: np.ndarray, ordered: np.ndarray) -> np.ndarray:
 def rounded_within(value: float, spread: float) -> float:
     """The value, rounded at the second digit of its column's spread."""
     return round(float(value), 1 - math.floor(math.log10(spread))) if 0 < spread < np.inf else value
+
+
+def rests_on_few(values: np.ndarray) -> bool:
+    """Whether the mean and spread of these (rows,) values would give a row's away. NaN is a gap.
+
+    They would if only one or two rows have a value, or differ from all the rest.
+    """
+    if _count_unusual(values[:_FIRST_ROWS]) >= FEWEST_ROWS_TO_NAME:
+        return False
+    filled = np.count_nonzero(~np.isnan(values))
+    return 0 < filled < FEWEST_ROWS_TO_NAME or 0 < _count_unusual(values) < FEWEST_ROWS_TO_NAME
+
+
+def _count_unusual(values: np.ndarray) -> int:
+    """How many differ from the commonest of the first few. Gaps do not count."""
+    filled = values[~np.isnan(values)]
+    distinct, counts = np.unique(filled[:_FIRST_ROWS], return_counts=True)
+    return int(np.count_nonzero(filled != distinct[counts.argmax()])) if len(filled) else 0
+
+
+def rounded_moments(mean: float, spread: float) -> tuple[float, float]:
+    """Both rounded at the second digit of the spread, or of the mean if there is no spread."""
+    return rounded_within(mean, spread or abs(mean)), rounded_within(spread, spread)
+
+
+def round_numbers_around(value: float) -> np.ndarray:
+    """The numbers of two digits just below and above it, or the value alone if it is one."""
+    if not 0 < abs(value) < np.inf:
+        return np.array([value])
+    step = 10.0 ** (math.floor(math.log10(abs(value))) - 1)
+    return np.unique([np.floor(value / step) * step, np.ceil(value / step) * step])
 
 
 def are_rare(points: np.ndarray, ordered: np.ndarray) -> np.ndarray:

@@ -9,8 +9,15 @@ import scipy
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
-from plainnet.encoders.base import Encoder, Encodings, NumericEncoding, Sample
-from plainnet.encoders.blur import are_rare, rounded_if_rare, rounded_quantiles, rounded_within
+from plainnet.encoders.base import FEWEST_ROWS_TO_NAME, Encoder, Encodings, NumericEncoding, Sample
+from plainnet.encoders.blur import (
+    are_rare,
+    rests_on_few,
+    rounded_if_rare,
+    rounded_moments,
+    rounded_quantiles,
+    rounded_within,
+)
 from plainnet.encoders.outliers import warn_of_odd_columns
 from plainnet.encoders.rows import check_knots
 from plainnet.support.errors import require
@@ -69,12 +76,14 @@ class Scaler:
             raw
             and isinstance(columns, np.ndarray)
             and columns.dtype == np.float64
+            and self.factor.all()
             and not np.isnan(np.sum(columns))
         ):
             return np.transpose(columns)
         scaled = np.empty((length, len(self.fill)), np.float64 if raw else np.float32)
         for rows, block in _blocks(columns, length):
-            values = np.where(np.isnan(block), self.fill[:, None], block)
+            is_unread = np.isnan(block) | (self.factor == 0)[:, None] if raw else np.isnan(block)
+            values = np.where(is_unread, self.fill[:, None], block)
             for column, points in zip(self.ranked, self.ranks, strict=True):
                 values[column] = np.interp(values[column], *points)
             scaled[rows] = (
@@ -92,7 +101,10 @@ class Scaler:
                 # The earlier value stays within reach, and no outlier sets the scale.
                 center[at] = (center[at] + np.median(others)) / 2
                 distances = np.abs(np.append(others, self.center[at]) - center[at])
-                factor[at] = 1 / np.median(distances[distances > 0])
+                spread = float(np.median(distances[distances > 0]))
+                if len(others) < FEWEST_ROWS_TO_NAME:
+                    center[at], spread = rounded_moments(center[at], spread)
+                factor[at] = 1 / spread
         return replace(self, center=center, factor=factor)
 
 
@@ -191,6 +203,11 @@ def fit_scaler(columns: Columns, sample: Sample, encodings: Encodings) -> Scaler
             if encoding == "piecewise" and len(values):
                 edges = knot_values(values, encodings.bins)
                 quantiles[index] = np.unique(rounded_if_rare(edges, held)) if sample.private else edges
+    if sample.private and encoding in ("zscore", "raw"):
+        for index in [index for index, column in enumerate(columns) if rests_on_few(column)]:
+            fill[index], deviation = rounded_moments(fill[index], float(np.nanstd(columns[index])))
+            if encoding == "zscore" or not deviation:  # a lone value must not differ from its rounded self
+                center[index], spread[index] = fill[index], deviation
     factor = np.divide(1, spread, out=np.zeros(count), where=spread > 1e-300)
     knots = {}
     for index, values in quantiles.items():

@@ -15,11 +15,12 @@ import numpy as np
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
-from plainnet.encoders.blur import rounded_if_rare
+from plainnet.encoders.blur import rests_on_few, round_numbers_around, rounded_if_rare, rounded_moments
 from plainnet.encoders.categories import CategoryEncoder, Levels
+from plainnet.encoders.numbers import NumberEncoder
 from plainnet.encoders.photos import thumbnails
 from plainnet.model.ensemble import Ensemble, Forward
-from plainnet.model.record import ColumnSummaries, Distributions, PredictionSummary
+from plainnet.model.record import ColumnSummaries, Distributions, LinearStatistics, PredictionSummary
 
 CUTS = 33
 CELLS = 2 * CUTS + 1
@@ -91,7 +92,30 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
         return values
     ordered = np.sort(values)
     marks = np.unique(ordered[np.linspace(0, len(values) - 1, CUTS).round().astype(int)])
+    if len(marks) == 1 and len(values) < FEWEST_ROWS_TO_NAME:
+        return round_numbers_around(marks[0])
     return np.sort(rounded_if_rare(marks, ordered))
+
+
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    """The mean and the deviation, rounded if they would give a row's value away."""
+    if not len(values):
+        return 0.0, 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, deviation = values.mean(), values.std()
+    return rounded_moments(mean, deviation) if rests_on_few(values) else (mean, deviation)
+
+
+def _with_means_rounded(statistics: LinearStatistics, model: Ensemble, table: Table) -> LinearStatistics:
+    """A linear model's statistics, in which no feature's mean gives a row's value away."""
+    plan, means = model.leader.plan, statistics.feature_means.copy()
+    places = {feature: at for at, feature in enumerate(plan.features("numbers"))}
+    for encoder in plan.of_type(NumberEncoder):
+        for feature, values in zip(encoder.features(), encoder.unscaled(table), strict=True):
+            if rests_on_few(values):
+                at = places[feature]
+                means[at] = rounded_moments(means[at], float(np.nanstd(values)))[0]
+    return replace(statistics, feature_means=means)
 
 
 def _rows_of_rare_levels(codes: np.ndarray) -> int:
@@ -125,6 +149,8 @@ def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
         record = replace(record, predictions=predictions)
     else:
         record = replace(record, training_predictions=predictions)
+    if record.linear:
+        record = replace(record, linear=_with_means_rounded(record.linear, model, table))
     if len(columns) > _MOST_COLUMNS:
         return replace(model, record=record)
     most = _MOST_ROWS if table.schema.used and not table.photos else 2 * _PREDICTED_ROWS
@@ -132,13 +158,10 @@ def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
     for (_, kind), values in zip(columns, measures(model, table), strict=True):
         cuts.append(_cuts(values, kind))
         counts.append(count_cells(values, cuts[-1], kind))
-        ranged, filled = kind in ("number", "date") and len(values), values if len(values) else np.zeros(1)
+        ranged = kind in ("number", "date") and len(values)
         once = _rows_of_rare_levels(values) if kind == "category" else 0
         ends = _quantiles(values)[[0, -1]] if ranged else (np.nan, np.nan)
-        with np.errstate(over="ignore", invalid="ignore"):
-            summaries.append(
-                [1 - len(values) / table.length, *ends, once / table.length, filled.mean(), filled.std()]
-            )
+        summaries.append([1 - len(values) / table.length, *ends, once / table.length, *_moments(values)])
     *ranges, means, deviations = np.array(summaries).T
     distributions = Distributions(table.length, np.array(cuts), np.array(counts, np.int32), means, deviations)
     return replace(

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from plainnet.datasets.dataset import Dataset
-from plainnet.encoders.blur import rounded_within
+from plainnet.encoders.blur import rests_on_few, rounded_within
 from plainnet.io.names import find_name
 from plainnet.model.objectives import (
     LOSSES,
@@ -216,6 +216,19 @@ def with_medians_rounded(target: Target) -> Target:
     center = list(map(rounded_within, target.center, target.scale))
     scale = list(map(rounded_within, target.scale, target.scale))
     return replace(target, center=np.array(center), scale=np.array(scale))
+
+
+def with_means_rounded(target: Target, data: Dataset) -> Target:
+    """A standardised target whose centre and scale do not show the one or two rows that differ."""
+    target = cast(RegressionTarget, target)
+    if target.center is None or target.scale is None:
+        return target
+    center, scale = target.center.copy(), target.scale.copy()
+    for at, values in enumerate(target.truth(data.y).T):
+        if rests_on_few(values):
+            center[at] = rounded_within(center[at], float(np.nanstd(values)) or abs(center[at]))
+            scale[at] = rounded_within(scale[at], scale[at])
+    return replace(target, center=center, scale=scale)
 
 
 def _weighted_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from plainnet.training.targets import (
     fit_target,
     on_a_log_scale,
     scaled_by_weights,
+    with_means_rounded,
     with_medians_rounded,
 )
 
@@ -61,7 +62,7 @@ class Task:
             logged = on_a_log_scale(target, data, validation) if may_take_logs else None
             target = logged or scaled_by_weights(target, data)
         if standardise and target.is_regression:
-            target = with_medians_rounded(target)
+            target = with_means_rounded(with_medians_rounded(target), data)
         return replace(task, target=target, class_weights=weigh_classes(options.class_weight, target, data))
 
     def observations(self, data: Dataset) -> Dataset:

@@ -389,6 +389,8 @@ def _scaled(graph: Graph, columns: list[Value], scaler: Scaler) -> Value:
     if scaler.encoding != "raw":
         values = op("Mul", op("Sub", values, scaler.center), scaler.factor)
         values = op("Min", op("Max", values, -LARGEST_SCALED), LARGEST_SCALED)
+    elif not scaler.factor.all():
+        values = op("Where", scaler.factor > 0, values, scaler.fill)
     if scaler.clips:
         values = op("Div", values, op("Sqrt", op("Add", 1.0, op("Div", op("Mul", values, values), CLIP**2))))
     return values
