@@ -133,7 +133,7 @@ def rests_on_few(values: np.ndarray) -> bool:
     """
     if _count_unusual(values[:_FIRST_ROWS]) >= FEWEST_ROWS_TO_NAME:
         return False
-    filled = np.count_nonzero(~np.isnan(values))
+    filled = int(np.count_nonzero(~np.isnan(values)))
     return 0 < filled < FEWEST_ROWS_TO_NAME or 0 < _count_unusual(values) < FEWEST_ROWS_TO_NAME
 
 
