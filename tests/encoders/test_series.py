@@ -9,7 +9,8 @@ import pytest
 from plainnet import MLPRegressor, load
 from plainnet.encoders.blur import blurred_means
 from plainnet.encoders.series.forecasts import METHODS, simple_forecasts
-from plainnet.encoders.series.outliers import Outliers
+from plainnet.encoders.series.outliers import Columns, Outliers, Values
+from plainnet.encoders.series.shifts import periods_since_a_shift
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of the slip and the new shop
 
@@ -116,12 +117,82 @@ def test_an_exact_pattern_is_carried_on_and_lent_to_a_young_series(amounts):
     assert forecasts.has_year.tolist() == [True, True, False]
 
 
-def test_a_lone_extreme_is_an_outlier_but_a_yearly_one_is_not():
-    week = np.arange(110)
-    y = np.random.default_rng(0).normal(100, 3, len(week))
-    for far, expected in (([50], [50]), ([50, 102], []), ([50, 51], [])):
-        rows = np.where(np.isin(week, far), 1000, y), np.zeros(len(week), int), week % 52
-        assert np.flatnonzero(Outliers(*rows, (1, 52)).among(*rows)).tolist() == expected
+WEEKS = np.arange(156)[:, None]
+
+
+def panel(seed=0):
+    """(weeks, shops) sales of very different sizes, with seasons, a yearly peak and noise."""
+    pattern = 1 + 0.3 * np.sin(WEEKS * np.pi / 26) + (WEEKS % 52 == 10)
+    return [2, 60, 140, 5000] * pattern * np.random.default_rng(seed).normal(1, 0.05, (len(WEEKS), 4))
+
+
+def outliers_of(history, columns=None):
+    """A mask of the history's shape."""
+    rows = Values(history.ravel(), *np.indices(history.shape).reshape(2, -1))
+    return Outliers(rows, columns or Columns(), history.shape, 52).among(rows).reshape(history.shape)
+
+
+def marked(weeks, shops=slice(None)):
+    marks = np.zeros((len(WEEKS), 4), bool)
+    marks[weeks, shops] = True
+    return marks
+
+
+@pytest.mark.parametrize("factor", [15, 100, -1000])
+@pytest.mark.parametrize(
+    "slips",
+    [marked(50, 1), marked(153), marked([154, 155]), marked([90, 91, 92]), marked([5, 40, 70, 95, 150])],
+    ids=["lone", "a week", "the last two weeks", "three weeks", "scattered"],
+)
+def test_slips_are_outliers_however_many_series_have_them(slips, factor):
+    np.testing.assert_array_equal(outliers_of(np.where(slips, factor, 1) * panel()), slips)
+
+
+def test_what_returns_or_lasts_or_is_foretold_is_no_outlier():
+    for real in (marked([30, 82, 135], 1), marked(slice(150, None), 1)):
+        assert not outliers_of(np.where(real, 30, 1) * panel()).any()
+    offers, slip = marked([20, 90, 140]), marked(60, 2)
+    history = np.where(offers, 12, 1) * np.where(slip, 1000, 1) * panel()
+    for columns in (Columns(numbers=[5.0 - offers.ravel()]), Columns(codes=[offers.ravel().astype(int)])):
+        np.testing.assert_array_equal(outliers_of(history, columns), slip)
+
+
+def test_a_lone_extreme_is_an_outlier_even_if_it_is_small_beside_the_level():
+    np.testing.assert_array_equal(outliers_of(1e6 + panel() + 1e5 * marked(50, 3)), marked(50, 3))
+
+
+@pytest.mark.parametrize("factor", [0.5, 2, 3])
+@pytest.mark.parametrize("week", [70, 100, 145, 153])
+def test_a_shift_is_dated_though_it_stays_within_the_seasons_range(factor, week):
+    history = np.where(marked(slice(week, None), 1), factor, 1) * panel(seed=week)
+    assert periods_since_a_shift(history, 52, amounts=True).tolist() == [156, 156 - week, 156, 156]
+
+
+def test_a_dip_a_year_ago_is_no_shift_now():
+    history = np.where(marked(slice(100, 106), 1), 0.3, 1) * panel()
+    assert (periods_since_a_shift(history, 52, amounts=True) == 156).all()
+
+
+@pytest.mark.parametrize(
+    "level",
+    [lambda week: 1 + week / 50, lambda week: 1.01**week, lambda week: 1 + 2 * (week >= 145)],
+    ids=["linear", "compound", "a jump"],
+)
+def test_a_level_that_moves_is_followed_despite_a_bad_export(level):
+    def pattern(week):
+        return level(week) * (1 + 0.3 * np.sin(week * np.pi / 26) + (week % 52 == 10))
+
+    past, later = sales(pattern, dict(list(SIZES.items())[:4]), weeks=182)
+    past = past.with_columns(pl.col("units") * np.where(marked(140, slice(3)).ravel(), 100, 1))
+    model = MLPRegressor(**QUICK).fit(past, "units")
+    assert np.abs(model.predict(later) / later["mean"].to_numpy() - 1).mean() < 0.04
+    assert 0.65 < share_covered(model, later) < 0.95
+
+
+@pytest.mark.parametrize(("time_by", "told"), [("week", "is left out of the fit"), (None, "chase those")])
+def test_the_warning_of_an_outlier_says_what_becomes_of_it(time_by, told):
+    with pytest.warns(UserWarning, match=f"1 outlier.*{told}"):
+        MLPRegressor(**QUICK | {"time_by": time_by}, epochs=1).fit(PAST, "units")
 
 
 def test_blurring_hides_a_lone_amount_and_does_not_settle_a_count():

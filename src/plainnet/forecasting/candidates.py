@@ -198,7 +198,7 @@ class _WindowChoices(Choices):
     def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
         return AllRows(recipe.holdout.members)
 
-    def advise_before(self, data: Dataset) -> None:
+    def advise_before(self, data: Dataset, recipe: Recipe) -> None:
         """The rows are our own, so there is nothing to tell the user of them."""
 
     def summarised(self, model: Ensemble, data: Dataset, runtime: Runtime) -> Ensemble:

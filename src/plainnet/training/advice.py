@@ -18,7 +18,7 @@ from plainnet.training.targets import FEWEST_TO_JUDGE_A_SHAPE, TargetOptions
 _LONG_TAIL = 2.0  # skewness: an exponential distribution's
 
 
-def advise_on(data: Dataset, options: TargetOptions) -> None:
+def advise_on(data: Dataset, options: TargetOptions, follows_series: bool = False) -> None:
     """Warn of leaks and of outlying targets, and note gaps and a loss that may suit better."""
     _warn_of_leaks(data)
     y = data.y
@@ -30,7 +30,7 @@ def advise_on(data: Dataset, options: TargetOptions) -> None:
         return
     if options.loss in (None, "squared_error"):
         with_weight = y if data.weights is None else y[data.weights > 0]
-        _warn_of_odd_targets(with_weight.reshape(len(with_weight), y[0].size), data.name)
+        _warn_of_odd_targets(with_weight.reshape(len(with_weight), y[0].size), data.name, follows_series)
     if options.loss is None:
         _suggest_loss(data)
 
@@ -75,13 +75,23 @@ def _leaks(data: Dataset) -> list[str]:
     return leaks
 
 
-def _warn_of_odd_targets(y: np.ndarray, name: str) -> None:
+def _warn_of_odd_targets(y: np.ndarray, name: str, follows_series: bool) -> None:
+    if follows_series:
+        treatment = (
+            "Any that is as far from the rest of its own series is left out of the fit, unless it returns "
+            "every year, lasts to the end, or another column foretells it. If they are mistakes, make them "
+            "gaps. If they are real, add a column that marks them."
+        )
+    else:
+        treatment = (
+            "The fit will mostly chase those. If they are mistakes, make them gaps. If they are real, "
+            f"{option('loss', 'huber')} gives them less weight."
+        )
     for values in y.T:
         if len(odd := odd_values(values)) and (values.min() <= 0 or not _has_a_long_tail(values)):
             warn(
                 f"The target {name!r} has {counted(len(odd), 'outlier')} far from all its other values, such "
-                f"as {number(odd[0])}, and the fit will mostly chase those. If they are mistakes, make "
-                f"them gaps. If they are real, {option('loss', 'huber')} gives them less weight."
+                f"as {number(odd[0])}. {treatment}"
             )
 
 

@@ -32,9 +32,9 @@ class Choices:
     def folds(self, data: Dataset, recipe: Recipe, validation: Dataset | None) -> Folds:
         raise NotImplementedError
 
-    def advise_before(self, data: Dataset) -> None:
+    def advise_before(self, data: Dataset, recipe: Recipe) -> None:
         """Tell the user of anything in the rows that may mislead the fit."""
-        advise_on(data, self.target)
+        advise_on(data, self.target, follows_series=recipe.preparation.encodings.series is not None)
 
     def advise_after(self, data: Dataset, recipe: Recipe, features: Features, runs: Runs) -> None:
         """Tell the user of any other choice that the runs show to be worth trying."""

@@ -25,6 +25,7 @@ LEAST_WEIGHT = 0.05  # a candidate with less would only slow prediction
 
 _MOST_ROWS = 30_000
 _CLEARLY_BETTER = 0.95  # a control's error must be under this share of the others'
+_BEYOND_CHANCE = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _is_clearly_better(
     """Whether the runs do better under the weights `control` than under the weights `tried`.
 
     A small series adds little to the overall error, however wrong it is. So where the rows have baselines,
-    the control must also be better with each error counted in its row's spreads.
+    the control must also be better with each error counted in its row's spreads, and by more than chance.
     """
     rows = held_out[int(tried.argmax())]
     predictions = [_combined(target, held_out, weights) for weights in (control, tried)]
@@ -122,10 +123,11 @@ def _is_clearly_better(
         return True
     truth, weights = rows.answers(target)
     control_squares, tried_squares = (
-        np.nansum(weights[:, None] * np.square((predicted[:, : target.width] - truth) / baseline.spreads))
+        np.nansum(np.square((predicted[:, : target.width] - truth) / baseline.spreads), axis=1)
         for predicted in predictions
     )
-    return bool(control_squares < tried_squares)
+    gains = weights * (tried_squares - control_squares)  # (rows,)
+    return bool(gains.mean() > _BEYOND_CHANCE * gains.std() / np.sqrt(len(gains)))
 
 
 def _combined(target: Target, held_out: Sequence[HeldOut], weights: np.ndarray) -> np.ndarray:

@@ -35,12 +35,12 @@ def fit(
     Stages that a checkpoint holds are not made again.
     """
     checkpoint = checkpoint or Checkpoint(None)
-    choices.advise_before(given)
     stored = checkpoint.resume(given, choices, validation)
 
     task = stored.task if stored else choices.task(given, validation)
     data = task.observations(given)
     recipe = stored.recipe if stored else choices.recipe(data, task, validation)
+    choices.advise_before(given, recipe)
     folds = stored.folds if stored else choices.folds(data, recipe, validation)
     layout = stored.layout if stored else None
     features = Features.fit(data, task, folds, recipe.preparation, recipe.seed, validation, layout)

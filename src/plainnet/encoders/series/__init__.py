@@ -1,7 +1,7 @@
 """For predicting later dates: what each row's series did before.
 
 `table.series_to_follow` finds the series. `past` follows them through the training rows, with the help of
-`outliers`, `forecasts` and `baselines`. `encoders` keeps where they ended.
+`outliers`, `shifts`, `forecasts` and `baselines`. `encoders` keeps where they ended.
 """
 
 from plainnet.encoders.series import earlier  # noqa: F401, so that its kinds are known

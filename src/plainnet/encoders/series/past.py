@@ -11,7 +11,7 @@ from plainnet.encoders.outcomes import Outcomes
 from plainnet.encoders.seasons import SeasonEncoder
 from plainnet.encoders.series.baselines import Baselines, fit_baselines
 from plainnet.encoders.series.forecasts import LONG, MEDIAN, MEDIUM, METHODS, SHORT
-from plainnet.encoders.series.outliers import Outliers
+from plainnet.encoders.series.outliers import Columns, Outliers, Values
 from plainnet.encoders.series.spreads import usual_errors
 from plainnet.encoders.series.table import SeriesIndex
 
@@ -51,9 +51,12 @@ class Past:
         self._first_period = int(periods.min())
         self._shape = int(np.ptp(periods)) + 1, len(index.keys) + 1
 
-        rows, shape = self._located(sample.outcomes.sample), (self._shape[1], season.seasons)
-        series, seasons = rows.cells[1], rows.cells[0] % season.seasons
-        self._outliers = [Outliers(y, series, seasons, shape) for y in rows.y.T] if is_number else []
+        rows = self._located(sample.outcomes.sample)
+        columns = Columns(sample.table.numbers, sample.outcomes.sample.codes.T)
+        self._outliers = [
+            Outliers(Values(y, *rows.cells), columns, self._shape, season.seasons)
+            for y in (rows.y.T if is_number else ())
+        ]
         usual_rows = self._without_outliers(rows)
 
         means = self._means_by_cell((some, some.y) for some in self._chunks())
@@ -110,10 +113,9 @@ class Past:
         return _Located(cells, rows.targets.toarray() - self._zeros, rows.weights)
 
     def _are_outliers(self, rows: _Located) -> np.ndarray:
-        periods, series = rows.cells
-        marks = np.zeros(len(series), bool)
+        marks = np.zeros(len(rows.y), bool)
         for outliers, y in zip(self._outliers, rows.y.T, strict=False):
-            marks |= outliers.among(y, series, periods % self._season.seasons)
+            marks |= outliers.among(Values(y, *rows.cells))
         return marks
 
     def _without_outliers(self, rows: _Located) -> _Located:

@@ -21,6 +21,9 @@ def usual_errors(baselines: Baselines, errors: np.ndarray, seasons: int, if_new:
     # Errors fall once the seasons are known, so those from before say little of later ones.
     is_seasoned = is_scored & baselines.has_year[:periods]
     is_typical = is_seasoned if is_seasoned.any() else is_scored
+    # Those of growing series fall again once the trend is known, as if larger sizes had smaller errors.
+    is_recent = is_typical & (np.arange(periods)[:, None] >= periods - seasons)
+    is_typical = is_recent if is_recent.any() else is_typical
     units = baselines.sizes ** _growth(errors[is_typical], baselines.sizes[:periods][is_typical])
 
     # How all the series' errors change with time is left out. Held-out rows measure that better, and
