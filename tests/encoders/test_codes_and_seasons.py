@@ -116,6 +116,6 @@ def test_a_training_rows_series_features_come_from_earlier_rows_alone():
         rows = encoded(read_dataset(X, y, False, time_by="day"), AllRows(1), ("shop", "item"))
         return rows.offset + np.sinh(rows.numbers[:, HAS_PAST - len(SHOWN) : HAS_PAST]) * rows.spread
 
-    changed = np.append(y[:2400], y[2400:] * 1.2)
+    changed = np.concatenate([y[:2400], y[2400:2480] * 1.5, y[2480:]])  # too brief to be a shift
     np.testing.assert_allclose(forecasts(changed)[2080:2440], forecasts(y)[2080:2440], rtol=1e-4)
     assert np.abs(forecasts(changed) / forecasts(y) - 1)[2440:].max() > 0.1
