@@ -14,6 +14,7 @@ from plainnet.forecasting.kernels.events import event_ratios
 from plainnet.forecasting.kernels.smoothing import smoothed
 from plainnet.forecasting.panel import Panel, Values, Windows
 
+_DRASTIC = 2.0  # a factor up or down
 _SHORTFALL = 1 / 4  # of an event's effect. A forecast that lacks less of it has learnt the event itself
 
 
@@ -27,6 +28,10 @@ def values_at_events(windows: Windows, medians: np.ndarray) -> np.ndarray:
     for events, shifts, fewest in _events(windows):
         seen = event_ratios(*stretches, events, shifts, panel.horizon, neighbours_apart, stride, fewest)
         ratios = np.where(np.isnan(ratios), seen, ratios)
+    if len(panel.known) > len(panel.flags):
+        # An ordinary day is taken from Theta, which is blind to prices or the weather. Only a drastic effect
+        # is worth that loss.
+        ratios[(ratios > 1 / _DRASTIC) & (ratios < _DRASTIC)] = np.nan
     chosen = np.flatnonzero(~np.isnan(ratios).all(axis=1))
     some, ordinary = windows.take(chosen), np.full(medians.shape, np.nan)
     ordinary[chosen] = smoothed(

@@ -207,11 +207,9 @@ class History:
         return rows
 
     def _remove_spikes(self, values: np.ndarray, starts: np.ndarray, first_steps: np.ndarray) -> None:
-        if len(
-            points := np.flatnonzero(
-                spikes(values, starts, _SPIKE_RANGES_BESIDE_KNOWN if self.layout.known else _SPIKE_RANGES)
-            )
-        ):
+        ranges = _SPIKE_RANGES_BESIDE_KNOWN if self.layout.known else _SPIKE_RANGES
+        points = np.flatnonzero(spikes(values, starts, ranges))
+        if len(points):
             series = int(np.searchsorted(starts, points[0], side="right")) - 1
             where = self.name_of(series, first_steps[series] + points[0] - starts[series])
             warn(

@@ -17,7 +17,7 @@ _SHARE_OF_LEVEL = 0.1  # stands in for the size of the changes, while a series h
 
 @kernel
 def fill_gaps(values: np.ndarray, starts: np.ndarray, season: int) -> np.ndarray:
-    """The values, with each gap filled from a running level and season. Gaps before any value stay."""
+    """The values, with each gap filled from a running level and season. Leading gaps get the first value."""
     filled = values.copy()
     effects = np.empty(season)
     for series in range(len(starts) - 1):
@@ -32,6 +32,7 @@ def fill_gaps(values: np.ndarray, starts: np.ndarray, season: int) -> np.ndarray
             lowest, highest = min(lowest, value), max(highest, value)
             if np.isnan(level):
                 level = value
+                filled[starts[series] : at] = value  # only a slip that was made a gap comes before it
             error = value - level - effects[phase]
             if season == 1:
                 level = value
