@@ -400,7 +400,12 @@ def test_a_recent_jump_moves_the_forecast_and_does_not_inflate_its_mean():
 
 @pytest.mark.parametrize(
     ("places", "value", "message"),
-    [([0], 20_000, "lone value"), ([100], 20_000, "lone value"), ([109], 5e6, "lone value"), ([20, 60, 107], -999, "code for")],
+    [
+        ([0], 20_000, "lone value"),
+        ([100], 20_000, "lone value"),
+        ([109], 5e6, "lone value"),
+        ([20, 60, 107], -999, "code for"),
+    ],
 )
 def test_slips_and_codes_for_missing_are_gaps(places, value, message):
     values = np.random.default_rng(0).normal(200, 5, 110)
