@@ -46,7 +46,7 @@ def test_a_signal_that_is_only_a_leak_scores_at_chance(plainnet):
     def auc(*flags):
         return plainnet(*FIT, "--json", "--test-fraction", 0.4, *flags).json["metrics"]["auc"]
 
-    assert auc("--categorical", "patient") > 0.8
+    assert auc("--categorical", "patient", "--categorical", "day") > 0.8
     assert auc() == pytest.approx(0.5, abs=0.13)
     assert auc("--group-by", "patient") == pytest.approx(0.5, abs=0.13)  # 3 standard errors of 160 units
     assert auc("--time-by", "day") == pytest.approx(0.5, abs=0.13)
