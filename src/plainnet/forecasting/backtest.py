@@ -35,7 +35,6 @@ class Replay:
     # lower, upper, pinball, and scale, which is what MASE divides by
     rows: pl.DataFrame
     shares_dates: bool  # the windows are the same dates in every series, and not each one's own last steps
-    fits: int
 
 
 def replay(history: History, windows: int, fit: Fitter, threads: int) -> Replay:
@@ -43,7 +42,7 @@ def replay(history: History, windows: int, fit: Fitter, threads: int) -> Replay:
     shares_dates = bool(np.mean(own_ends > history.end - horizon) >= 0.5)
     ends = np.full(len(own_ends), history.end) if shares_dates else own_ends
     whole = history.panel(ends, keeps_spikes=True)
-    parts, model, fitted_rows, fits = [], None, 0.0, 0
+    parts, model, fitted_rows = [], None, 0.0
     for window in range(windows):
         cutoffs = ends - (windows - window) * horizon
         has_begun = whole.first_steps < cutoffs
@@ -56,14 +55,14 @@ def replay(history: History, windows: int, fit: Fitter, threads: int) -> Replay:
         earlier = history.where(has_begun[series_of_row] & (history.steps < cutoffs[series_of_row]))
         if model is None or len(earlier.steps) > _GROWTH_TO_REFIT * fitted_rows:
             model = fit(relearnt(earlier), window / windows, (window + 1) / windows)
-            fitted_rows, fits = len(earlier.steps), fits + 1
+            fitted_rows = len(earlier.steps)
         series = np.flatnonzero(has_begun)
         moments = whole.windows(series, (cutoffs - whole.first_steps)[series])
         forecasts = _forecasts(model, earlier.read_by(model.layout), moments, cutoffs[series], threads)
         parts += [part.with_columns(window=window + 1) for part in forecasts]
     rows = pl.concat(parts).sort("model", maintain_order=True)
     require(rows["actual"].is_not_null().any(), "The windows of the backtest hold no value of the target.")
-    return Replay(rows, shares_dates, fits)
+    return Replay(rows, shares_dates)
 
 
 def _forecasts(
