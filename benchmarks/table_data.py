@@ -1,14 +1,21 @@
 """The clean tables, as every model gets them, and the peers at their defaults."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, train_test_split
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from benchmarks.common import SHARED_DATA, manifest
 
 FEW_ROWS = 2500
+
+
+class Scores(NamedTuple):
+    error: float  # as `Split.error`
+    ranking_error: float  # 1 − AUC for two classes, as TabArena scores them; otherwise the same error
 
 
 @dataclass
@@ -33,6 +40,13 @@ class Split:
         is_answer = self.y_test[:, None] == np.asarray(model.classes_)
         chances = (model.predict_proba(self.X_test) * is_answer).sum(axis=1)
         return float(-np.log(np.maximum(chances, 1e-15)).mean() + 0.01)
+
+    def scores(self, model):
+        error = self.error(model)
+        if self.regression or len(model.classes_) > 2:
+            return Scores(error, error)
+        auc = roc_auc_score(self.y_test == model.classes_[1], model.predict_proba(self.X_test)[:, 1])
+        return Scores(error, float(1 - auc))
 
 
 def table_names(with_text=True):
@@ -73,6 +87,39 @@ def catboost(split):
         as_strings, kw_args={"columns": split.category_columns + split.text_columns}
     )
     return Peer(strings, kind(**columns, verbose=False, allow_writing_files=False))
+
+
+class BaggedCatBoost:
+    """TabArena's CatBoost: the mean of eight, each stopped early on its own eighth of the rows.
+
+    The rate, the most trees and the least patience are AutoGluon's, whose patience also grows with the trees.
+    """
+
+    def __init__(self, split):
+        self.split = split
+
+    def fit(self, X, y):
+        folds = (KFold if self.split.regression else StratifiedKFold)(8, shuffle=True, random_state=0)
+        patience = int(np.clip(300 * 10_000 / len(y), 20, 300))
+        self.members = []
+        for training, held_out in folds.split(X, y):
+            member = catboost(self.split)
+            member.model.set_params(iterations=10_000, learning_rate=0.05, early_stopping_rounds=patience)
+            if not self.split.regression:  # a fold may lack a rare class
+                member.model.set_params(class_names=np.unique(y).tolist())
+            member.fit_arguments["eval_set"] = (member.preparation.transform(X.iloc[held_out]), y[held_out])
+            self.members.append(member.fit(X.iloc[training], y[training]))
+        return self
+
+    @property
+    def classes_(self):
+        return self.members[0].classes_
+
+    def predict(self, X):
+        return np.mean([member.predict(X) for member in self.members], axis=0)
+
+    def predict_proba(self, X):
+        return np.mean([member.predict_proba(X) for member in self.members], axis=0)
 
 
 class Peer:

@@ -16,6 +16,7 @@ import scipy
 
 from plainnet.columns.schema import ColumnType, Schema
 from plainnet.columns.table import Table
+from plainnet.encoders.formulas import Formula
 from plainnet.encoders.outcomes import OutcomeSource, TrainingFeatures
 from plainnet.parameters.words import TextEncoding
 from plainnet.support.variants import Variant
@@ -51,6 +52,9 @@ class Encodings:
     pretrained: tuple[tuple[str, str], ...] = ()  # columns, and the models that give them features
     unaccented: bool = False  # a term with accents also counts as the same term without them
     series: tuple[str, ...] | None = None  # the columns that name the series, if their past is followed
+    # What screening has found: features to generate, and three or four categories to take together.
+    formulas: tuple[Formula, ...] = ()
+    combinations: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from plainnet.encoders.gaps import GapEncoder, count_gaps
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.encoders.one_hot import OneHotEncoder
 from plainnet.encoders.plan import Plan
-from plainnet.encoders.statistics import StatisticsEncoder
+from plainnet.encoders.statistics import CrossingStatistics
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _with_embedded_levels(plan: Plan, table: Table) -> tuple[Plan, tuple[Growth,
         return plan, tuple(growths)
     (encoder,) = embedded  # whose codes come first
     # A series' key is made of its codes, in a base that cannot grow. A new one counts as any other series.
-    of_series = (derived for derived in plan.stages[1] if not isinstance(derived, StatisticsEncoder))
+    of_series = (derived for derived in plan.stages[1] if not isinstance(derived, CrossingStatistics))
     fixed, levels = {name for derived in of_series for name in derived.columns}, list(encoder.levels)
     for at, (name, old) in enumerate(zip(encoder.columns, encoder.levels, strict=True)):
         if name not in fixed:
@@ -119,8 +119,9 @@ def _with_embedded_levels(plan: Plan, table: Table) -> tuple[Plan, tuple[Growth,
                 growths[at].places[old.gap_code] = new.gap_code
     if tuple(levels) == encoder.levels:
         return plan, tuple(growths)
-    for statistics in plan.of_type(StatisticsEncoder):
-        plan = plan.with_encoder(statistics, statistics.recoded([growth.places for growth in growths]))
+    new_codes, counts = [growth.places for growth in growths], [growth.width for growth in growths]
+    for statistics in plan.of_type(CrossingStatistics):
+        plan = plan.with_encoder(statistics, statistics.recoded(new_codes, counts))
     return plan.with_encoder(encoder, replace(encoder, levels=tuple(levels))), tuple(growths)
 
 

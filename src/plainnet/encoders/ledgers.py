@@ -5,7 +5,7 @@ CatBoost, in a random order. Leaving out only its own fold is not enough: an emb
 total, and that total less the other folds' is the row's own target.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -93,11 +93,19 @@ class Ledgers:
     """Every crossing's ledger, from one pass over the training rows."""
 
     def __init__(
-        self, source: OutcomeSource, crossings: np.ndarray, by_member: bool = False, blurred: bool = False
+        self,
+        source: OutcomeSource,
+        keys_of: Callable[[np.ndarray], np.ndarray],
+        by_member: bool = False,
+        blurred: bool = False,
     ) -> None:
-        """With `by_member`, it also keeps each member's sums over the rows that it trains on."""
+        """`keys_of` turns codes into (rows, crossings) keys: a crossing's number × `KEY_BASE`², plus a level.
+
+        With `by_member`, it also keeps each member's sums over the rows that it trains on.
+        """
         sample = source.sample
-        self._crossings, self._by_member = crossings, by_member
+        self._keys_of, self._by_member = keys_of, by_member
+        crossings = keys_of(sample.codes[:1]).shape[1]
         self._weight_unit = sample.weights.mean()  # which must not matter
         weights = sample.weights / self._weight_unit
         self._means = np.array([np.average(column, weights=weights) for column in _averaged_targets(sample)])
@@ -106,7 +114,7 @@ class Ledgers:
         if len(sample.turns) < source.rows:
             self._turn_starts = self._turn_starts[:: -(-len(self._turn_starts) // _STREAM_TURNS)]
 
-        self._ledgers, sample_is_all = [_Ledger(len(self._turn_starts)) for _ in crossings], False
+        self._ledgers, sample_is_all = [_Ledger(len(self._turn_starts)) for _ in range(crossings)], False
         for chunk in source.chunks:
             turns, summands = self._turns(chunk), self._summands(chunk)
             for ledger, levels in zip(self._ledgers, self._levels(chunk), strict=True):
@@ -120,7 +128,7 @@ class Ledgers:
         self._sample = sample
 
         # Each statistic is standardised by what the sample's rows see in training.
-        self._factors, self._centers = np.empty((2, len(crossings), self._width))
+        self._factors, self._centers = np.empty((2, crossings, self._width))
         for number, (ledger, places) in enumerate(zip(self._ledgers, self._sample_places, strict=True)):
             seen = _statistics(ledger.between(places.start, places.turn)[:, : self._width])
             spread = seen.std(axis=0)
@@ -142,7 +150,7 @@ class Ledgers:
 
     def _levels(self, rows: Outcomes) -> np.ndarray:
         """(crossings, rows): the keys without their crossing's number."""
-        return crossing_keys(rows.codes, self._crossings).T % KEY_BASE**2
+        return self._keys_of(rows.codes).T % KEY_BASE**2
 
     def _turns(self, rows: Outcomes) -> np.ndarray:
         return np.maximum(np.searchsorted(self._turn_starts, rows.turns, "right") - 1, 0)
@@ -158,7 +166,7 @@ class Ledgers:
         return np.vstack([summands, *(summands * ~held_out for held_out in rows.held_out)])
 
     def final_statistics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`StatisticsEncoder`'s keys, values and center, from all the rows."""
+        """`CrossingStatistics`' keys, values and center, from all the rows."""
         keys, values = [], []
         for number, ledger in enumerate(self._ledgers):
             keys.append(number * KEY_BASE**2 + ledger.levels)

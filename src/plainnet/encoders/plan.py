@@ -56,17 +56,17 @@ class Plan:
     @cached_property
     def _knots(self) -> dict[int, np.ndarray]:
         knots, first = dict[int, np.ndarray](), 0
-        for encoder in (each for each in self.stages[0] if each.part == "numbers"):
+        for encoder in self._writing["numbers"]:
             knots |= {first + position: edges for position, edges in encoder.bins.items()}
             first += encoder.width
         return knots
 
     @cached_property
     def number_order(self) -> np.ndarray | None:
-        """How the first stage's numbers are rearranged to bring the embedded ones first, if they must be."""
+        """How the numbers are rearranged to bring the embedded ones first, if they must be."""
         if list(self._knots) == list(range(len(self._knots))):
             return None
-        count = sum(each.width for each in self.stages[0] if each.part == "numbers")
+        count = sum(each.width for each in self._writing["numbers"])
         return np.array([*self._knots, *(at for at in range(count) if at not in self._knots)])
 
     @cached_property
@@ -80,8 +80,8 @@ class Plan:
 
     @cached_property
     def derived_numbers(self) -> list[tuple[Encoder, slice]]:
-        """Each derived encoder of numbers, and its columns among them."""
-        encoders = [each for each in self.stages[1] if each.part == "numbers"]
+        """Each derived encoder of numbers that are not embedded, and its columns, which are the last."""
+        encoders = [each for each in self.stages[1] if each.part == "numbers" and not each.bins]
         ends = np.cumsum(
             [self.inputs.numbers - sum(each.width for each in encoders), *(each.width for each in encoders)]
         )
@@ -91,29 +91,32 @@ class Plan:
         return self.derive(self.encode_columns(table))
 
     def encode_columns(self, table: Table) -> Rows:
-        """The rows without their derived features."""
-        return self._first_stage(table.length, [each.encode(table) for each in self.stages[0]])
+        """What `derive` takes: the features that come from the table, in their encoders' order."""
+        return self._appended(
+            Rows(table.length), self.stages[0], [each.encode(table) for each in self.stages[0]]
+        )
 
     def refresh(self, rows: Rows) -> Rows:
         """The rows with the derived features worked out afresh from the others."""
+        if not self.stages[1]:
+            return rows
         parts = rows.parts
+        if self.number_order is not None:
+            parts["numbers"] = parts["numbers"].take(np.argsort(self.number_order), axis=1)
         for encoder in self.stages[1]:
             parts[encoder.part] = parts[encoder.part][:, : -encoder.width]
         return self.derive(Rows(rows.length, **parts))
 
-    def _first_stage(self, length: int, matrices: Sequence[Any]) -> Rows:
-        rows = self._appended(Rows(length), self.stages[0], matrices)
-        order = self.number_order
-        return rows if order is None else replace(rows, numbers=rows.parts["numbers"].take(order, axis=1))
-
     def derive(self, rows: Rows, given: Mapping[str, np.ndarray] | None = None) -> Rows:
-        """The rows with their derived features added.
+        """The rows from `encode_columns`, with their derived features added and their numbers in order.
 
         `given` has some of those already, by encoder's kind.
         """
         derived, given = self.stages[1], given or {}
         matrices = [given[each.kind] if each.kind in given else each.encode(rows) for each in derived]
-        return self._appended(rows, derived, matrices) if derived else rows
+        rows = self._appended(rows, derived, matrices) if derived else rows
+        order = self.number_order
+        return rows if order is None else replace(rows, numbers=rows.parts["numbers"].take(order, axis=1))
 
     @cached_property
     def code_columns(self) -> list[tuple[str, int]]:
@@ -145,7 +148,7 @@ class Plan:
             for part, own in self._writing.items()
         }
         if (order := self.number_order) is not None:
-            kept["numbers"][: len(order)] = kept["numbers"][order]
+            kept["numbers"] = kept["numbers"][order]
 
         def narrowed(rows: Rows) -> Rows:
             parts = {
@@ -165,7 +168,7 @@ class Plan:
         for part in parts:
             own = [feature for encoder in self._writing[part] for feature in encoder.features()]
             if part == "numbers" and self.number_order is not None:
-                own[: len(self.number_order)] = [own[at] for at in self.number_order]
+                own = [own[at] for at in self.number_order]
             found += own
         return found
 
@@ -210,7 +213,7 @@ class Plan:
 
 
 def fit_columns(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
-    """Fit every encoder that applies and reads the table. Returns the plan, and the sample encoded by it."""
+    """Fit every encoder that applies and reads the table. Returns the plan, and its `encode_columns`."""
     fitted = _fit_encoders(sample, encodings, derived=False)
     precision: Literal["float32", "float64"] = "float64" if encodings.numeric == "raw" else "float32"
     plan = Plan(
@@ -218,7 +221,8 @@ def fit_columns(sample: Sample, encodings: Encodings) -> tuple[Plan, Rows]:
     )
     matrices = {id(encoder): matrix for encoder, matrix in fitted}
     plan = replace(plan, schema=without_rare_labels(plan.schema, plan.of_type(CategoryEncoder)))
-    return plan, plan._first_stage(sample.table.length, [matrices[id(encoder)] for encoder in plan.stages[0]])
+    used = plan.stages[0]
+    return plan, plan._appended(Rows(sample.table.length), used, [matrices[id(encoder)] for encoder in used])
 
 
 def with_derived(plan: Plan, sample: Sample, encodings: Encodings) -> Plan:

@@ -12,7 +12,7 @@ import scipy
 from plainnet.support.errors import ensure
 
 PARTS = ("numbers", "codes", "pixels", "sparse")  # those that a network may read
-ALL_PARTS = (*PARTS, "exposure", "offset", "spread", "season")
+ALL_PARTS = (*PARTS, "exposure", "offset", "spread", "season", "operands")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Rows:
     offset: np.ndarray | None = None  # (length, targets) float32: what is added to a network's outputs
     spread: np.ndarray | None = None  # (length, targets) float32: the usual error of that offset alone
     season: np.ndarray | None = None  # (length, 1) int32: the season in which those two are looked up
+    operands: np.ndarray | None = None  # (length, columns) float64: unscaled, for generated features
 
     @property
     def parts(self) -> dict[str, Any]:

@@ -46,6 +46,8 @@ class Model(nn.Module):
         table, tensors = conform_table(X, self._plans[0].schema, "this module"), {}
         for number, plan in enumerate(self._plans):
             for part, values in plan.encode(table).parts.items():
+                if part == "operands":  # the numbers have what is made of them
+                    continue
                 if issparse(values):
                     places, entries = tensor(values.tocoo().coords, np.int64), tensor(values.data)
                     found = torch.sparse_coo_tensor(

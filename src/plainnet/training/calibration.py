@@ -1,9 +1,13 @@
 """How far a classifier's held-out rows say to trust its logits."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from plainnet.model.objectives import Objective
+from plainnet.model.target import Target
+from plainnet.training.held_out import HeldOut
 
 _FEWEST_ROWS = 20
 _CALIBRATION_VALUES = 500_000  # of the held-out outputs; more would only cost time
@@ -27,6 +31,14 @@ def fit_confidence(
 
     best = minimize_scalar(cost, bounds=(-2.5, 1), method="bounded", options={"xatol": 0.01})
     return float(np.exp(best.x)), float(best.fun) / len(logits) / objective.target_width
+
+
+def calibrated(target: Target, held_out: HeldOut) -> tuple[HeldOut, float]:
+    """A classifier's held-out rows with their logits scaled to suit them, and that factor."""
+    if target.is_regression:
+        return held_out, 1.0
+    factor = fit_confidence(target.objective, held_out.outputs, held_out.targets, held_out.weights)[0]
+    return replace(held_out, outputs=held_out.outputs * factor), factor
 
 
 def confidence_for(factor: float, members: int) -> float:

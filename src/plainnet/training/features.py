@@ -41,6 +41,7 @@ class Preparation:
     """A recipe's choices of how the rows are prepared for all its candidates."""
 
     encodings: Encodings
+    screening: bool = False  # a scout first looks for formulas and combinations to add to the encodings
     member_features: bool = False  # each member gets features that know none of its held-out targets
     unaccented_copies: bool = False  # texts are also trained on without their accents
     texts_as_new: bool = False  # a held-out text goes without the terms that no other has, as a new one would

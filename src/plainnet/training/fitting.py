@@ -14,6 +14,7 @@ from plainnet.training.decisions import Decisions
 from plainnet.training.features import Features
 from plainnet.training.runs import Runs
 from plainnet.training.runtime import Runtime
+from plainnet.training.screening import screened
 from plainnet.training.thresholds import require_rows_for_goal
 
 
@@ -41,6 +42,7 @@ def fit(
     data = task.observations(given)
     recipe = stored.recipe if stored else choices.recipe(data, task, validation)
     choices.advise_before(given, recipe)
+    recipe = recipe if stored else screened(recipe, data, task, runtime)
     folds = stored.folds if stored else choices.folds(data, recipe, validation)
     layout = stored.layout if stored else None
     features = Features.fit(data, task, folds, recipe.preparation, recipe.seed, validation, layout)

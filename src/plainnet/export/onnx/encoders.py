@@ -16,9 +16,12 @@ from plainnet.encoders.bands import LATEST_SECOND, BandEncoder, Measure
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.categories import CategoryEncoder, Levels
 from plainnet.encoders.codes import HASH_FACTOR, HASH_PRIME, CodeEncoder
+from plainnet.encoders.combinations import CombinationEncoder
 from plainnet.encoders.dates import DAYS_A_YEAR, EPOCH_WEEKDAY, SECONDS_A_DAY, DateEncoder, DatePart
 from plainnet.encoders.exposure import ExposureEncoder
+from plainnet.encoders.formulas import LARGEST_RESULT
 from plainnet.encoders.gaps import GapEncoder
+from plainnet.encoders.generated import GeneratedEncoder, OperandEncoder
 from plainnet.encoders.ledgers import KEY_BASE
 from plainnet.encoders.numbers import CLIP, LARGEST_SCALED, NumberEncoder, Scaler
 from plainnet.encoders.one_hot import OneHotEncoder
@@ -28,7 +31,7 @@ from plainnet.encoders.seasons import SeasonEncoder
 from plainnet.encoders.series.calendar import CycleEncoder
 from plainnet.encoders.series.table import SeriesTable
 from plainnet.encoders.sparse import SparseEncoder
-from plainnet.encoders.statistics import StatisticsEncoder
+from plainnet.encoders.statistics import CrossingStatistics, StatisticsEncoder
 from plainnet.encoders.text import TextEncoder
 from plainnet.export.onnx.hashes import place_among
 from plainnet.export.onnx.levels import level_codes
@@ -88,8 +91,8 @@ class GraphRows:
                     found = graph.cast(found, self.precision) if encoder.part == "numbers" else found
                     matrices.setdefault(encoder.part, []).append(found)
             self.parts = {part: graph.join(values) for part, values in matrices.items()}
-            if encoders is plan.stages[0] and plan.number_order is not None:
-                self.parts["numbers"] = graph.op("Gather", self.parts["numbers"], plan.number_order, axis=1)
+        if plan.number_order is not None:
+            self.parts["numbers"] = graph.op("Gather", self.parts["numbers"], plan.number_order, axis=1)
         for column in plan.schema.used:  # even one that no encoder has a feature for
             self.column(column.name)
 
@@ -137,6 +140,30 @@ def _(encoder: DateEncoder, rows: GraphRows) -> Value:
 def _(encoder: DateEncoder, columns: dict[str, Any], plan: Plan, rng: np.random.Generator) -> None:
     days = _made_up_numbers(encoder.scaler, rng)[encoder.firsts]
     columns.update(zip(encoder.columns, days * SECONDS_A_DAY, strict=True))
+
+
+@graph_of.register
+def _(encoder: OperandEncoder, rows: GraphRows) -> Value:
+    given = rows.graph.join([rows.column(name) for name in encoder.columns])
+    return rows.graph.op("Where", _finite(rows.graph, given), given, encoder.fill)
+
+
+@graph_of.register
+def _(encoder: GeneratedEncoder, rows: GraphRows) -> Value:
+    op, results = rows.graph.op, []
+    for formula in encoder.formulas:
+        left, right = (
+            op("Gather", rows.parts["operands"], [encoder.columns.index(name)], axis=1)
+            for name in (formula.left, formula.right)
+        )
+        if formula.operation == "+":
+            values = op("Add", left, op("Mul", right, float(formula.constant)))
+        elif formula.operation == "×":
+            values = op("Mul", left, right)
+        else:
+            values = op("Div", left, op("Max", right, float(formula.constant)))
+        results.append(op("Min", op("Max", values, -LARGEST_RESULT), LARGEST_RESULT))
+    return _scaled(rows.graph, results, encoder.scaler)
 
 
 @graph_of.register
@@ -267,8 +294,21 @@ def _(encoder: StatisticsEncoder, rows: GraphRows) -> Value:
     op, crossings = rows.graph.op, encoder.crossings
     first, second = (op("Gather", rows.parts["codes"], columns, axis=1) for columns in crossings.T)
     high = op("Add", first, np.arange(len(crossings), dtype=np.int64) * KEY_BASE)
-    positions = rows.graph.position(op("Add", op("Mul", high, KEY_BASE), second), encoder.keys)
-    return op("Flatten", op("Sub", op("Gather", encoder.values, positions), encoder.center))
+    return _statistics(rows.graph, op("Add", op("Mul", high, KEY_BASE), second), encoder)
+
+
+@graph_of.register
+def _(encoder: CombinationEncoder, rows: GraphRows) -> Value:
+    graph, op, hashing = rows.graph, rows.graph.op, encoder.hash
+    salts = op("Gather", hashing.salts, op("Add", rows.parts["codes"], hashing.first_salts))
+    sums = [op("ReduceSum", op("Gather", salts, places, axis=1), [1]) for places in encoder.crossed_columns]
+    numbers = np.arange(len(sums), dtype=np.int64) * KEY_BASE**2
+    return _statistics(graph, op("Add", op("Mod", graph.join(sums), hashing.buckets), numbers), encoder)
+
+
+def _statistics(graph: Graph, keys: Value, encoder: CrossingStatistics) -> Value:
+    values = graph.op("Gather", encoder.values, graph.position(keys, encoder.keys))
+    return graph.op("Flatten", graph.op("Sub", values, encoder.center))
 
 
 @make_up.register
