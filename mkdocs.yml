@@ -52,9 +52,25 @@ nav:
       - The command line: cli.md
       - ONNX: onnx.md
       - GPUs and PyTorch: gpu.md
+  - Learn:
       - From a line to backpropagation: learn.md
       - Reference experiments: experiments.md
+  - Tiếng Việt:
+      - Hướng dẫn mười phút: vi/tutorial.md
+      - Từ đường thẳng đến lan truyền ngược: vi/learn.md
   - Reference:
+      - Splits: reference/splits.md
+      - Training: reference/training.md
+      - Evaluation: reference/evaluation.md
+      - Decisions, sets and vectors: reference/deciding.md
+      - The forecaster: reference/forecaster.md
+      - Series under time_by: reference/series.md
+      - Linear models: reference/linear.md
+      - Additive models: reference/additive.md
+      - Rivals: reference/rivals.md
+      - Streams, checkpoints and ranks: reference/streams.md
+      - What a model file holds: reference/privacy.md
+      - scikit-learn's parameters: reference/scikit-learn.md
       - Python: reference/python.md
       - Commands: reference/commands.md
       - Figures: benchmarks.md
