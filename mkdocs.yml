@@ -4,7 +4,7 @@ exclude_docs: "*.py*"
 theme:
   name: material
   font: false # no request to another site
-  features: [content.code.copy, navigation.sections, navigation.footer]
+  features: [content.code.copy, navigation.sections, navigation.footer, toc.integrate]
   palette:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: white }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }

@@ -83,7 +83,7 @@ def run_examples(page):
 
 
 def words(text):
-    """Each line's words, with # for a number. Spacing and a table's rules move with the digits, so they go."""
+    """Each line's words, with # for a number. Spacing and rules vary with the digits, so they go."""
     return [re.findall(r"[\w#]+", NUMBER.sub("#", line)) for line in text.splitlines()]
 
 

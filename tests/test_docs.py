@@ -5,6 +5,7 @@ A `sh` block needs the reader's files, so only its flags are checked. `manual.py
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from manual import (
