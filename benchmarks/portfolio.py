@@ -15,7 +15,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks import table_data
-from benchmarks.cache import kept, measured
+from benchmarks.cache import kept, scores
 from benchmarks.common import machine, manifest, print_table
 from plainnet.datasets.arguments import read_dataset
 from plainnet.engines.fused.predictor import fused_forward
@@ -141,7 +141,7 @@ def applied(portfolio, name, number):
 
 @cache
 def peer_error(name):
-    return sum(measured("catboost", "default", name, each, table_data.catboost)[0] for each in numbers(name))
+    return sum(scores("catboost", "default", name, each, table_data.catboost).error for each in numbers(name))
 
 
 def ratio(portfolio, name):

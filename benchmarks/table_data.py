@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from benchmarks.common import SHARED_DATA, manifest
+from benchmarks.fresh_tables import FRESH_TABLES, read_fresh
 
 FEW_ROWS = 2500
 
@@ -56,11 +57,23 @@ def table_names(with_text=True):
     return [name for name, entry in clean.items() if with_text or not entry.get("text")]
 
 
-def load_split(name, number=None):
-    """A fifth of the rows is for testing. A small table's five numbered splits test each row once."""
+def is_small(name):
+    entry = read_fresh(name)[1] if name in FRESH_TABLES else manifest()[name]
+    return entry["rows"] < FEW_ROWS
+
+
+def read_table(name):
+    """Its frame, and its entry in the manifest."""
+    if name in FRESH_TABLES:
+        return read_fresh(name)
     entry = manifest()[name]
     # A lone space is a gap in telco_churn's TotalCharges; left as text, it would handicap the peers.
-    frame = pd.read_csv(SHARED_DATA / entry["file"], na_values=[" ", *entry.get("na_values", [])])
+    return pd.read_csv(SHARED_DATA / entry["file"], na_values=[" ", *entry.get("na_values", [])]), entry
+
+
+def load_split(name, number=None):
+    """A fifth of the rows is for testing. A small table's five numbered splits test each row once."""
+    frame, entry = read_table(name)
     frame = frame.drop(columns=entry["drop"]).astype(dict.fromkeys(entry.get("categorical", []), "category"))
     y = np.asarray(frame.pop(entry["target"]))
     if number is not None and entry["rows"] < FEW_ROWS:

@@ -16,8 +16,9 @@ from lightgbm import LGBMRegressor
 from sklearn.model_selection import train_test_split
 
 from benchmarks import table_data
-from benchmarks.cache import measured
+from benchmarks.cache import fit_seconds, scores
 from benchmarks.common import ROOT, SHARED_DATA, machine, manifest, print_table
+from benchmarks.fresh_tables import FRESH_TABLES
 from plainnet import BlendClassifier, BlendRegressor, MLPClassifier, MLPRegressor
 
 NEURAL_PEER_TABLES = ("credit_g", "abalone", "wine_quality")
@@ -51,7 +52,7 @@ class SearchedCatBoost:
 
     @classmethod
     def like_best(cls, split):
-        return cls(split, measured("plainnet", "best", split.name, 1, MODELS["best"][2])[1])
+        return cls(split, fit_seconds("plainnet", "best", split.name, 1, MODELS["best"][2]))
 
     def fit(self, X, y):
         start, rng, trials = time.perf_counter(), np.random.default_rng(0), []
@@ -129,39 +130,77 @@ MODELS = {
     "LightGBM": ("lightgbm", "default", table_data.lightgbm),
     "scikit-learn": ("scikit-learn", "MLP", table_data.sklearn_mlp),
     "CatBoost, searched": ("catboost", "searched", SearchedCatBoost.like_best),
+    "CatBoost, bagged": ("catboost", "bag", table_data.BaggedCatBoost),
     "RealMLP": ("pytabkit", "RealMLP", partial(table_data.pytabkit, "RealMLP_TD")),
     "TabM": ("pytabkit", "TabM", partial(table_data.pytabkit, "TabM_D")),
 }
 
 
-def figures(model, name, splits):
-    """The mean error and seconds over a small table's five folds, or over these splits of a larger one."""
+def numbers(name, splits):
+    """A small table's five folds, or these splits of a larger one."""
+    return range(5) if table_data.is_small(name) else splits
+
+
+def mean_scores(model, name, numbers):
     package, label, build = MODELS[model]
-    numbers = range(5) if manifest()[name]["rows"] < table_data.FEW_ROWS else splits
-    return np.mean([measured(package, label, name, number, build) for number in numbers], axis=0)
+    return table_data.Scores(
+        *np.mean([scores(package, label, name, each, build) for each in numbers], axis=0)
+    )
+
+
+def seconds_on(model, name, number):
+    package, label, build = MODELS[model]
+    return fit_seconds(package, label, name, number, build)
+
+
+def summary(ratios):
+    """The median, the geometric mean and the worst of some errors over a peer's, and how many are under 1."""
+    figures = (statistics.median(ratios), statistics.geometric_mean(ratios), max(ratios))
+    return (*(f"{each:.3f}" for each in figures), f"{sum(each < 1 for each in ratios)} of {len(ratios)}")
 
 
 def print_comparison(models, names, splits, peer="CatBoost"):
-    """Returns each model's total seconds and median error over the peer's."""
-    found = {name: {model: figures(model, name, splits) for model in (peer, *models)} for name in names}
+    """Returns each model's total seconds and median error over the peer's. Times are of the first split."""
+    everyone = (peer, *models)
+    seconds = {model: [seconds_on(model, name, splits[0]) for name in names] for model in everyone}
+    # (tables, 2): the error, and the ranking error
+    errors = {
+        model: np.array([mean_scores(model, name, numbers(name, splits)) for name in names])
+        for model in everyone
+    }
+    ratios = {model: errors[model] / np.maximum(errors[peer], 1e-300) for model in everyone}
     rows = [
         (
             name,
-            "{:.5g} ({:.1f} s)".format(*own[peer]),
-            *(f"{own[model][0] / own[peer][0]:.3f} ({own[model][1]:.1f} s)" for model in models),
+            f"{errors[peer][at, 0]:.5g} ({seconds[peer][at]:.1f} s)",
+            *(f"{ratios[model][at, 0]:.3f} ({seconds[model][at]:.1f} s)" for model in models),
         )
-        for name, own in found.items()
+        for at, name in enumerate(names)
     ]
     print_table(("table", f"{peer}'s error", *models), rows)
-    rows, points = [], {}
-    for model in (peer, *models):
-        ratios = [own[model][0] / own[peer][0] for own in found.values()]
-        points[model] = sum(own[model][1] for own in found.values()), statistics.median(ratios)
-        summary = (points[model][1], statistics.geometric_mean(ratios), max(ratios))
-        ahead = f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
-        rows.append((model, *(f"{each:.3f}" for each in summary), ahead, f"{points[model][0]:.0f}"))
-    print_table((f"error over {peer}'s", "median", "geometric mean", "worst", "ahead on", "seconds"), rows)
-    return points
+    rows = [
+        (
+            model,
+            *summary(ratios[model][:, 0]),
+            f"{np.median(ratios[model][:, 1]):.3f}",
+            f"{sum(seconds[model]) / sum(seconds[peer]):.2f}",
+            f"{max(np.divide(seconds[model], seconds[peer])):.1f}",
+        )
+        for model in models
+    ]
+    header = ("median", "geometric mean", "worst", "ahead on", "median by AUC", "total time", "worst time")
+    print_table((f"over {peer}'s", *header), rows)
+    return {model: (sum(seconds[model]), np.median(ratios[model][:, 0])) for model in everyone}
+
+
+def print_against_the_bag(models, names):
+    """On each table's first split or fold, since the bag takes many times as long as one CatBoost."""
+    bag = np.array([mean_scores("CatBoost, bagged", name, [0]) for name in names])
+    rows = []
+    for model in models:
+        ratios = np.array([mean_scores(model, name, [0]) for name in names]) / np.maximum(bag, 1e-300)
+        rows.append((model, *summary(ratios[:, 0]), f"{np.median(ratios[:, 1]):.3f}"))
+    print_table(("over the bag's", "median", "geometric mean", "worst", "ahead on", "median by AUC"), rows)
 
 
 def plot(points, tables, path):
@@ -182,23 +221,30 @@ def plot(points, tables, path):
 
 
 def main():
-    parts = ("clean", "text", "large", "later", "search", "neural")
+    parts = ("clean", "fresh", "bag", "text", "large", "later", "search", "neural")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--models", choices=list(MODELS)[1:], nargs="+", default=list(MODELS)[1:7])
     parser.add_argument(
         "--splits", type=int, nargs="+", default=[0, 1, 2], help="of tables that are not small"
     )
-    arguments, names = parser.parse_args(), table_data.table_names(with_text=False)
+    clean = table_data.table_names(with_text=False)
+    parser.add_argument("--tables", choices=clean, nargs="+", default=clean, help="for clean and bag")
+    arguments = parser.parse_args()
+    names = arguments.tables
     warm = table_data.load_split("coffee_reviews")
     plainnet(warm).fit(warm.X[:50], warm.y[:50])
     print(machine())
     if "clean" in arguments.only:
         points = print_comparison(arguments.models, names, arguments.splits)
-        if len(points) > 3:
+        if len(points) > 3 and names == clean:
             plot(points, len(names), ROOT / "docs" / "images" / "error-against-time.png")
+    if "fresh" in arguments.only:
+        print_comparison(arguments.models, list(FRESH_TABLES), arguments.splits)
+    if "bag" in arguments.only:
+        print_against_the_bag(["CatBoost", *arguments.models], names)
     if "text" in arguments.only:  # apart, since CatBoost is so slow on text that it would flatter our time
-        with_text = [name for name in table_data.table_names() if name not in names]
+        with_text = [name for name in table_data.table_names() if name not in clean]
         print_comparison(["plainnet"], with_text, arguments.splits)
     if "large" in arguments.only:
         for name, peer in LARGE_TABLES.items():

@@ -17,7 +17,7 @@ def fitted(X, *encodings, **more):
     table = infer_table(X)
     schema = table.schema
     plan, rows = fit_columns(Sample(table), Encodings(*encodings, **more))
-    return plan, rows, lambda new: plan.encode(conform_table(new, schema))
+    return plan, plan.derive(rows), lambda new: plan.encode(conform_table(new, schema))
 
 
 def test_z_scores_come_from_the_training_rows_only():

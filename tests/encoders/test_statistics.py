@@ -1,3 +1,4 @@
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
-from plainnet.encoders.ledgers import Ledgers
+from plainnet.encoders.ledgers import Ledgers, crossing_keys
 from plainnet.encoders.outcomes import Outcomes
 from plainnet.encoders.rows import Rows
 from plainnet.encoders.statistics import StatisticsEncoder
@@ -20,8 +21,10 @@ def fitted(y=Y, weights=None, groups=None, codes=CODES):
     turns = np.random.default_rng(0).permutation(len(y))[units].astype(float)
     weights = np.ones(len(y)) if weights is None else weights
     rows = Outcomes(codes, csr_array(y[:, None]), weights, turns, np.zeros((0, len(y)), bool))
-    ledgers = Ledgers(SimpleNamespace(rows=len(y), sample=rows, chunks=[rows]), CROSSINGS)
-    encoder = StatisticsEncoder(("a", "b"), CROSSINGS, *ledgers.final_statistics())
+    ledgers = Ledgers(
+        SimpleNamespace(rows=len(y), sample=rows, chunks=[rows]), partial(crossing_keys, crossings=CROSSINGS)
+    )
+    encoder = StatisticsEncoder(("a", "b"), *ledgers.final_statistics(), CROSSINGS)
     (features,) = ledgers.training_features(rows)
     return lambda codes: encoder.encode(Rows(len(codes), codes=codes)), features
 

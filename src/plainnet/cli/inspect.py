@@ -116,6 +116,7 @@ def _inspect_model(path: Path, as_json: bool) -> None:
     schema, target = estimator.model_.schema, estimator.model_.target
     classes = None if target.is_regression else estimator.classes_.tolist()
     settings, candidates = _settings(estimator), estimator.model_.record.candidates
+    generated = estimator.model_.generated_features
     if as_json:
         columns = [{"name": column.name, "type": column.type} for column in schema.columns]
         about: dict[str, Any] = {
@@ -129,7 +130,9 @@ def _inspect_model(path: Path, as_json: bool) -> None:
             about["coefficients"] = [
                 {key: None if each in (inf, -inf) else each for key, each in row.items()} for row in found
             ]
-        show_json(about | {"candidates": estimator.candidates_.to_dicts()} if candidates else about)
+        if candidates:
+            about |= {"candidates": estimator.candidates_.to_dicts(), "generated_features": generated}
+        show_json(about)
         return
     show(
         f"{type(estimator).__name__} ({target.kind})"
@@ -149,6 +152,9 @@ def _inspect_model(path: Path, as_json: bool) -> None:
     show()
     if estimator.model_.record.linear:
         show(f"{estimator.summary()}\n")
+    if generated:
+        show_table(["generated feature"], [[name] for name in generated])
+        show()
     if len(candidates) > 1:
         rows = [
             [each.name, figure(each.loss), f"{each.weight:.0%}", f"{each.seconds:.1f}"] for each in candidates

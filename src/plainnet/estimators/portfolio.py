@@ -11,6 +11,8 @@ from plainnet.model.ensemble import Ensemble
 CANDIDATES = """\
     candidates_ : polars.DataFrame
         A row for each setting tried: its `name`, held-out `loss`, `weight` in the model and `seconds`.
+    generated_features_ : list of str
+        Any sums, differences, products and ratios of columns that the fit found useful, such as "a / b".
 """
 
 
@@ -20,6 +22,10 @@ class PortfolioEstimator(Estimator):
         schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}
         rows = [[getattr(candidate, name) for name in schema] for candidate in self.model_.record.candidates]
         return pl.DataFrame(rows, schema, orient="row")
+
+    @property
+    def generated_features_(self) -> list[str]:
+        return self.model_.generated_features
 
 
 class QuantileRegressor(Regressor):

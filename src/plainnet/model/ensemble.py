@@ -9,6 +9,7 @@ import numpy as np
 
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
+from plainnet.encoders.generated import GeneratedEncoder
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import PARTS, Rows
 from plainnet.model.baselines import Baseline, from_baseline
@@ -163,6 +164,12 @@ class Ensemble:
     def coefficients(self) -> np.ndarray:
         """The leader's first dense layer, with the bias first. For a linear model, that is all of θ."""
         return self.leader.network.dense[0].matrix(self.leader.weights)
+
+    @property
+    def generated_features(self) -> list[str]:
+        """The formulas that its members read beside the columns, such as "debt / income", the best first."""
+        encoders = (encoder for plan in self.plans for encoder in plan.of_type(GeneratedEncoder))
+        return list(dict.fromkeys(formula.name for encoder in encoders for formula in encoder.formulas))
 
     @property
     def quantiles(self) -> tuple[float, ...]:

@@ -28,6 +28,7 @@ from plainnet.report.thresholds import threshold_panels, threshold_sentence
 from plainnet.report.training import (
     candidate_panels,
     columns_panel,
+    generated_panels,
     network_panels,
     settings_panel,
     training_panels,
@@ -91,6 +92,7 @@ def write_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike 
                 "The record",
                 [
                     columns_panel(model),
+                    *generated_panels(model),
                     settings_panel(model, run.parameters),
                     *provenance(
                         run.command,

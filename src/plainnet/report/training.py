@@ -69,6 +69,21 @@ def network_panels(model: Ensemble) -> list[Panel]:
     return [Picture(title="The network", note=note + ".", svg=inline_svg(charts.network(layers)))]
 
 
+def generated_panels(model: Ensemble) -> list[Panel]:
+    if not model.generated_features:
+        return []
+    return [
+        Grid(
+            title="Features that the fit made",
+            note="Each explained errors that a first, short run made on rows that it had not seen, so the "
+            "model reads it beside your columns. The most telling is first. In importances and reasons, "
+            "its effect counts towards the two columns that it is made of.",
+            headings=["formula"],
+            rows=[[clipped(name)] for name in model.generated_features],
+        )
+    ]
+
+
 def candidate_panels(model: Ensemble) -> list[Panel]:
     if len(candidates := model.record.candidates) < 2:
         return []

@@ -1,7 +1,7 @@
 """What every kind of candidate is: a spec that can be fitted on the shared features, giving a `Run`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from plainnet.encoders.base import Feature
@@ -72,6 +72,15 @@ class Run:
     progress: Progress
     seconds: float = 0.0
     state: Any = None  # what `partial_fit` needs to go on from it, beside the model
+
+    def joined_by(self, other: "Run", share: float) -> "Run":
+        """With the members of another run of the same candidate, which get this share of its say."""
+        own = [replace(member, share=(1 - share) / len(self.members)) for member in self.members]
+        added = [replace(member, share=share / len(other.members)) for member in other.members]
+        network = self.members[0].network
+        if not network.trees:  # members that share one network are stored once, and run together
+            added = [replace(member, network=network) for member in added]
+        return replace(self, members=(*own, *added), seconds=self.seconds + other.seconds)
 
     def as_model(
         self,

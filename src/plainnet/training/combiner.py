@@ -14,7 +14,7 @@ from plainnet.model.objectives import Quantiles
 from plainnet.model.record import CandidateRecord
 from plainnet.model.target import SMALLEST_PROBABILITY, Target
 from plainnet.training.baselines import fit_trust, trusted_plan, trusted_rows
-from plainnet.training.calibration import confidence_for, fit_confidence
+from plainnet.training.calibration import calibrated, confidence_for
 from plainnet.training.candidate import Run
 from plainnet.training.held_out import HeldOut
 from plainnet.training.recipe import Recipe
@@ -43,11 +43,9 @@ class Combiner:
         confidences, held_out = [], []
         for run in runs.finished:
             rows = run.held_out.take(np.searchsorted(run.held_out.row_ids, shared_rows))
-            confidence = 1.0
-            if run.candidate.calibrate and not target.is_regression:
-                confidence = fit_confidence(target.objective, rows.outputs, rows.targets, rows.weights)[0]
+            rows, confidence = calibrated(target, rows) if run.candidate.calibrate else (rows, 1.0)
             confidences.append(confidence)
-            held_out.append(replace(rows, outputs=rows.outputs * confidence))
+            held_out.append(rows)
         is_control = np.array([recipe.is_control(run.candidate) for run in runs.finished])
         weights = _weights(target, held_out, ~is_control, recipe.keeps_best_only)
         outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
@@ -88,9 +86,12 @@ class Combiner:
         """The temperature is folded into each last layer, so that nothing that walks the layers needs it."""
         # Members that trained on the same rows agree too well for their mean to be any softer.
         averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
-        factor, share = confidence_for(self.confidences[number], averaged), float(self.weights[number])
+        factor = confidence_for(self.confidences[number], averaged)
+        weight = float(self.weights[number]) / sum(member.share for member in run.members)
         return [
-            replace(member, weights=member.network.scaled(member.weights, factor), share=share)
+            replace(
+                member, weights=member.network.scaled(member.weights, factor), share=weight * member.share
+            )
             for member in run.members
         ]
 

@@ -70,7 +70,7 @@ class _Group:
     network: Network
     settings: dict[str, Any]
     weights: list[Weights]  # empty before the first call
-    share: float = 1.0
+    shares: list[float]  # likewise
 
 
 def train_on(
@@ -115,11 +115,15 @@ def train_on(
         states.append(
             _one_epoch(group, NetworkSpec.from_record(settings), features, optimisers, history, runtime, seed)
         )
-        members += [Member(group.plan, group.network, state.weights, group.share) for state in states[-1]]
+        shares = group.shares or [1.0] * features.members
+        members += [
+            Member(group.plan, group.network, state.weights, share)
+            for state, share in zip(states[-1], shares, strict=True)
+        ]
         records.append(
             TrainingRecord(history, settings | {"members": features.members}, (epoch,) * features.members)
         )
-    record = records[np.argmax([group.share for group in groups])]
+    record = records[np.argmax([sum(group.shares) for group in groups])]
     if earlier and len(groups) > 1:
         record = replace(record, candidates=earlier.model.record.candidates)
     return Fit(Ensemble(target, tuple(members), record), OptimiserState(states, total_weight, total_rows))
@@ -142,7 +146,7 @@ def _first_group(data: Dataset, task: Task, choices: NetworkChoices) -> _Group:
     plan = fit_columns(sample_of(data, task, AllRows(1), seed=0), recipe.preparation.encodings)[0]
     plan = plan.without(spec.unread)[0]
     _warn_of_uncut_columns(plan)
-    return _Group(plan, spec.network(plan, task.target), recipe.settings_of(spec), [])
+    return _Group(plan, spec.network(plan, task.target), recipe.settings_of(spec), [], [])
 
 
 def _warn_of_uncut_columns(plan: Plan) -> None:
@@ -180,7 +184,13 @@ def _groups_of(model: Ensemble) -> list[_Group]:
     used = model.record.settings_by_group
     require(len(used) == len(model.groups), "partial_fit cannot tell how these members were trained.")
     return [
-        _Group(group.plan, group.network, flat(NetworkSpec()) | settings, group.weights, group.shares.item(0))
+        _Group(
+            group.plan,
+            group.network,
+            flat(NetworkSpec()) | settings,
+            group.weights,
+            group.shares.ravel().tolist(),
+        )
         for group, settings in zip(model.groups, used, strict=True)
     ]
 
@@ -226,8 +236,11 @@ def _at_a_constant_rate(settings: Mapping[str, Any], given: Mapping[str, Any]) -
         "keep_best": False,
         "calibrate": False,
         "final_members": 0,
+        "added_members": 0,
         "shift": 0,
         "mirror": False,
+        "swap_rate": 0.0,
+        "level_dropout": 0.0,
     }
 
 

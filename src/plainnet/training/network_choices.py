@@ -22,7 +22,7 @@ from plainnet.training.recipe import Recipe
 from plainnet.training.recipes import auto_recipe, textbook_recipe
 from plainnet.training.recipes.additive import additive_recipe
 from plainnet.training.recipes.blend import blend_recipe
-from plainnet.training.recipes.judging import USUAL_HOLDOUT
+from plainnet.training.recipes.judging import USUAL_HOLDOUT, with_racing
 from plainnet.training.recipes.overrides import with_user_settings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.series import has_series, series_in, series_recipe
@@ -73,9 +73,10 @@ class NetworkChoices(Choices):
             may_refit=chooses_rows and not self.target.goal,
         )
         is_auto = self.recipe_name == "auto"
-        recipe = auto_recipe(problem, self.effort, self.blend) if is_auto else textbook_recipe(problem)
+        recipe = auto_recipe(problem, self.effort) if is_auto else textbook_recipe(problem)
         if self.additive:
             recipe = additive_recipe(recipe, problem, self.effort)
+        recipe = with_racing(recipe, problem, self.effort, self.settings)
         if self.target.goal and not recipe.holdout.validation_fraction:  # a threshold needs held-out rows
             recipe = recipe.changed(validation_fraction=USUAL_HOLDOUT)
         if self.blend and problem.has_plain_columns:

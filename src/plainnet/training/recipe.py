@@ -18,6 +18,9 @@ class Holdout:
     validation_fraction: float = 0.0
     # If not 0, `members` only judge a candidate on their folds, and this many then train on every row.
     final_members: int = 0
+    # If not 0, the folds are a race. A candidate that wins enough weight gets this many more members, which
+    # train on every row and join the others.
+    added_members: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""The stage of a fit that trains the candidates, and the later one that trains the chosen ones again."""
+"""The stage of a fit that trains the candidates, and the later one that gives the chosen ones every row."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +14,13 @@ from plainnet.training.features import Features
 from plainnet.training.recipe import NoisyTable, Recipe
 from plainnet.training.run_files import RunFile
 from plainnet.training.runtime import Runtime
-from plainnet.training.settings import flat
+from plainnet.training.settings import changed, flat
 from plainnet.training.task import Task
 
 _MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
+_WINNING_WEIGHT = 0.15  # a candidate with less gets no added members
+_SHARE_OF_ADDED = 0.7  # of their candidate's weight: they have seen more rows than its other members
+_OWN_SEEDS = 1000  # added to a candidate's seed, so that added members do not start as the others did
 
 RunFiles = Callable[
     [str], RunFile | None
@@ -76,6 +80,35 @@ class Runs:
                 run.candidate.for_refit(run), task, every_row, own_time, files(f"final-{number + 1}")
             )
             finished[number] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
+        return replace(self, finished=tuple(finished))
+
+    def with_added_members(
+        self,
+        weights: np.ndarray,
+        recipe: Recipe,
+        task: Task,
+        features: Features,
+        runtime: Runtime,
+        files: RunFiles,
+    ) -> "Runs":
+        """With more members for each run that has won enough weight, if the recipe says so.
+
+        They train on every row, for the epochs that the folds chose. The heaviest run comes first, for when
+        time runs out.
+        """
+        if not (recipe.holdout.added_members and features.validates):
+            return self
+        every_row, finished = features.for_refit(recipe.holdout.added_members), list(self.finished)
+        for number in np.argsort(-weights, kind="stable").tolist():
+            run = finished[number]
+            if weights[number] < min(_WINNING_WEIGHT, weights.max()):
+                break
+            spec = changed(run.candidate.for_refit(run), {"seed": run.candidate.seed + _OWN_SEEDS})
+            if runtime.deadline and time.monotonic() + run.seconds > runtime.deadline:
+                continue
+            with suppress(DivergenceError):  # the members of the folds are a whole model
+                added = _timed_fit(spec, task, every_row, runtime, files(f"final-{number + 1}"))
+                finished[number] = run.joined_by(added, _SHARE_OF_ADDED)
         return replace(self, finished=tuple(finished))
 
 

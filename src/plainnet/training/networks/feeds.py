@@ -1,14 +1,15 @@
 """Where the epoch loop gets its batches, and in what order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from plainnet.encoders.plan import Plan
+from plainnet.encoders.rows import Examples
 from plainnet.engines.interface import Engine
 from plainnet.support.jit import kernel
 from plainnet.training.features import Features
-from plainnet.training.networks.image_moves import ImageMoves
 from plainnet.training.shards import FoldedShard
 
 
@@ -35,16 +36,24 @@ def shuffled(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
 
 # A chunk that the engine has loaded, and each member's row numbers in it.
 ChunkRows = tuple[Any, dict[int, np.ndarray]]
+# From a shard's examples and the number of an epoch to the altered examples that it trains on.
+Augmentation = Callable[[Plan, Examples, int], Examples]
 
 
 class Feed:
     """Loads one shard at a time into the engine. A lone shard is loaded once."""
 
     def __init__(
-        self, engine: Engine, features: Features, seeds: Sequence[int], batch_size: int, moves: ImageMoves
+        self,
+        engine: Engine,
+        features: Features,
+        seeds: Sequence[int],
+        batch_size: int,
+        augmentations: Sequence[Augmentation],
     ) -> None:
         self.batch_size, self.shards = batch_size, len(features.shards)
-        self._engine, self._features, self._seeds, self._moves = engine, features, seeds, moves
+        self._engine, self._features, self._seeds = engine, features, seeds
+        self._augmentations = augmentations
         self._loaded: tuple[int, FoldedShard, Any, Any] | None = None
         sizes = features.sizes[..., 0]
         if self.shards > 1:
@@ -64,8 +73,10 @@ class Feed:
         """Shuffled shards of shuffled rows, in an order that depends only on the seeds and the epoch."""
         for index in shuffled(np.arange(self.shards), self._seeds[0], epoch).tolist():
             (shard, chunk, _), turn = self._load(index), epoch * self.shards + index
-            if self._moves.shift or self._moves.mirror:
-                chunk = self._engine.load(self._moves.moved(self._features.plan, shard.examples, turn))
+            examples = shard.examples
+            for augment in self._augmentations:
+                examples = augment(self._features.plan, examples, turn)
+            chunk = chunk if examples is shard.examples else self._engine.load(examples)
             orders = {
                 member: shuffled(shard.folds[member].training, self._seeds[member], turn)
                 for member in members

@@ -41,6 +41,8 @@ class ImageMoves:
 
         The moves depend only on the epoch, so that members get the same whether they train together or apart.
         """
+        if not (self.shift or self.mirror):
+            return examples
         pixels = np.require(examples.rows.parts["pixels"], requirements=["C", "W"])
         rng, moved, first = np.random.default_rng(epoch), np.empty_like(pixels), 0
         for encoder in plan.of_type(PixelEncoder):  # their images stand side by side in a row's pixels

@@ -17,8 +17,7 @@ from plainnet.training.held_out import HeldOut
 from plainnet.training.networks.course import Rates, Stopping
 from plainnet.training.networks.display import show_progress
 from plainnet.training.networks.engine_choice import Work, estimate_work, start_engine
-from plainnet.training.networks.feeds import Feed
-from plainnet.training.networks.image_moves import ImageMoves
+from plainnet.training.networks.feeds import Augmentation, Feed
 from plainnet.training.networks.loop import Diverged, EpochLoop
 from plainnet.training.networks.pace import Pace
 from plainnet.training.progress import Progress
@@ -47,7 +46,7 @@ class Training:
     rule: StepRule
     rates: Rates
     stopping: Stopping
-    moves: ImageMoves
+    augmentations: tuple[Augmentation, ...]
     features: Features
 
     def work(self, epochs: int) -> Work:
@@ -72,7 +71,7 @@ class Training:
         del state  # the engine has its own copy, which for text is large
         numbers = range(len(seeds))
         with closing(engine), show_progress(self.rates.epochs, runtime.verbose) as show:
-            feed = Feed(engine, self.features, seeds, self.rule.batch_size, self.moves)
+            feed = Feed(engine, self.features, seeds, self.rule.batch_size, self.augmentations)
             pace = _pace(engine, feed, runtime.deadline, numbers) if runtime.deadline else None
             loop = EpochLoop(engine, feed, self.network, self.rates, self.stopping, progress, pace)
 

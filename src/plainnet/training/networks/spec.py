@@ -25,6 +25,7 @@ from plainnet.training.features import Features
 from plainnet.training.held_out import averaged
 from plainnet.training.networks.course import Rates, Stopping
 from plainnet.training.networks.image_moves import ImageMoves
+from plainnet.training.networks.input_noise import InputNoise
 from plainnet.training.networks.loop import Diverged
 from plainnet.training.networks.members import Trained, Training
 from plainnet.training.networks.term_rates import term_rates
@@ -57,6 +58,7 @@ class NetworkSpec(Candidate):
     rates: Rates = field(default_factory=Rates)
     stopping: Stopping = field(default_factory=Stopping)
     moves: ImageMoves = field(default_factory=ImageMoves)
+    noise: InputNoise = field(default_factory=InputNoise)
 
     name: str = "network"
     seed: int = 0
@@ -119,7 +121,8 @@ class NetworkSpec(Candidate):
         return perceptron(plan.inputs, *shape, self.signs(plan))
 
     def training(self, network: Network, features: Features) -> Training:
-        return Training(network, self.step_rule, self.rates, self.stopping, self.moves, features)
+        augmentations = (self.moves.moved, self.noise.spoilt)
+        return Training(network, self.step_rule, self.rates, self.stopping, augmentations, features)
 
     def work(self, task: Task, features: Features, epochs: int | None = None) -> float:
         work = self.training(self.network(features.plan, task.target), features).work(

@@ -22,11 +22,8 @@ def textbook_recipe(problem: Problem) -> Recipe:
     return textbook_network()
 
 
-def auto_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe:
-    """Our best networks for the data.
-
-    For a `blend`, a table gets all its candidates at the normal effort too.
-    """
+def auto_recipe(problem: Problem, effort: Effort) -> Recipe:
+    """Our best networks for the data."""
     table = problem.table
     if problem.pretrained:
         recipe = pretrained_recipe(problem)
@@ -39,7 +36,7 @@ def auto_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe
     elif table.texts:
         recipe = text_recipe(problem)
     else:
-        recipe = portfolio_recipe(problem, "best" if blend and effort == "normal" else effort)
+        recipe = portfolio_recipe(problem, effort)
     return with_effort(recipe, effort)
 
 

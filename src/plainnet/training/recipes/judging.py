@@ -1,5 +1,8 @@
-"""Held-out rows for the recipes whose classifiers gain more from every row than from stopping early."""
+"""Folds that judge a recipe's candidates, before members that train on every row replace or join theirs."""
 
+from collections.abc import Collection
+
+from plainnet.parameters.words import Effort
 from plainnet.training.recipe import Recipe
 from plainnet.training.recipes.problem import Problem
 
@@ -7,6 +10,8 @@ USUAL_HOLDOUT = 0.15  # the share of the rows to hold out where nothing is train
 _ENOUGH_ROWS = 2_000  # to weigh and calibrate by
 _SPARED = 0.05  # a share of the rows that a model does not miss
 _FOLDS, _FEW_ROWS = 5, 2_000
+_RACERS: dict[Effort, int] = {"quick": 2, "normal": 2, "best": 4}  # members on folds, and again on every row
+_ROWS_FOR_FEW_FOLDS = 5_000  # with fewer, two folds would hold out too few rows to weigh and calibrate by
 
 
 def with_judging(recipe: Recipe, problem: Problem, costly: bool = False) -> Recipe:
@@ -27,3 +32,15 @@ def with_judging(recipe: Recipe, problem: Problem, costly: bool = False) -> Reci
         final_members=recipe.holdout.members,
         keep_best=False,
     )
+
+
+def with_racing(recipe: Recipe, problem: Problem, effort: Effort, given: Collection[str]) -> Recipe:
+    """A table's candidates race on a few folds, and the winners then get members that train on every row.
+
+    Not so if the user has `given` a setting that says how many members there are, or how they stop.
+    """
+    is_users = any(name in given for name in ("members", "validation_fraction", "patience"))
+    if not recipe.if_noisy or not problem.may_refit or is_users:
+        return recipe
+    members = _RACERS[effort] if problem.rows >= _ROWS_FOR_FEW_FOLDS else recipe.holdout.members
+    return recipe.changed(members=members, added_members=_RACERS[effort])

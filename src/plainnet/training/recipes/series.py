@@ -49,4 +49,6 @@ def series_recipe(recipe: Recipe, names: tuple[str, ...]) -> Recipe:
         control = changed(first, {"name": "without series", "unread": (*first.unread, *SERIES_KINDS)})
         return [*map(_following, followers), control]
 
-    return replace(recipe.changed(series=names).with_lists(with_a_control), on_trial=SERIES_KINDS)
+    # A scout's errors on later rows are mostly the series' own, which the baselines take away.
+    recipe = recipe.changed(series=names, screening=False)
+    return replace(recipe.with_lists(with_a_control), on_trial=SERIES_KINDS)

@@ -17,52 +17,59 @@ _SMALL, _LARGE, _HUGE = 2_000, 10_000, 100_000  # rows
 _MOST_EMBEDDED_NUMBERS = 256  # beyond this, a column seldom matters alone, and embedding each is slow
 _MOST_FOR_A_PORTFOLIO, _PORTFOLIO_MEMBERS = 1_000_000, 4
 
-WAVES = {"bin_rate": 0.1, "wave_start": 0.5, "wave_frequency": 0.3}
+_SLOW_WAVES = {"bin_rate": 0.1, "wave_start": 0.5, "wave_frequency": 0.3}
+_FAST_WAVES = {"bin_rate": 0.3, "wave_start": 0.5, "wave_frequency": 0.5}
 _UNDROPPED = {"dropout": (0.0,), "category_dropout": 0.0}
 # The arguments of `muon_candidate`, in the order in which the candidates are tried.
 PORTFOLIO: dict[str, dict[str, Any]] = {
-    "fine": {},
-    "loose": {
-        "length": 2,
-        "weight_decay": 0.03,
-        "bin_rate": 0.3,
-        "wave_start": 0.5,
-        "wave_frequency": 0.5,
-        **_UNDROPPED,
+    "fine": {"weight_decay": 0.2, "matrix_rate": 2.5, "bin_rate": 0.9, **_UNDROPPED},
+    "loose": {"length": 2, "weight_decay": 0.06, "matrix_rate": 2.5, **_FAST_WAVES, **_UNDROPPED},
+    "masked": {
+        "length": 0.5, "weight_decay": 0.6, "matrix_rate": 2.0, "bin_rate": 0.1,
+        "swap_rate": 0.15, "level_dropout": 0.9,
     },
-    "decayed": {"weight_decay": 0.6, "matrix_rate": 2.0, "bin_rate": 0.2},
-    "waves": {"length": 2, "dropout": (0.03,), **WAVES},
-    "steep": {"length": 1.5, "weight_decay": 0.6, "matrix_rate": 1.5, "bin_rate": 1.2, **_UNDROPPED},
-}
+    "calm": {
+        "length": 2, "weight_decay": 0.2, "activation": "silu", "keep_best": True,
+        "bin_rate": 0.05, "wave_start": 0.5, "wave_frequency": 0.25, **_UNDROPPED,
+    },
+    "wide": {
+        "length": 1.5, "weight_decay": 0.03, "hidden_layer_sizes": (128, 128, 64),
+        **_FAST_WAVES, **_UNDROPPED,
+    },
+    "waves": {"weight_decay": 0.1, "matrix_rate": 2.5, **_FAST_WAVES, **_UNDROPPED},
+}  # fmt: skip
 # Once the first candidate has shown a table to be noisy, these take the place of those with the same names.
-_GENTLE = {
-    "weight_decay": 0.6,
-    "category_dropout": 0.15,
-    "bin_rate": 0.05,
-    "wave_start": 0.5,
-    "wave_frequency": 0.15,
-}
 FOR_NOISE: dict[str, dict[str, Any]] = {
-    "loose": {"name": "gentle", "length": 0.5, "activation": "silu", **_GENTLE},
-    "decayed": {"name": "brief", "length": 0.5, **WAVES},
-}
+    "loose": {
+        "name": "brief", "length": 0.2, "hidden_layer_sizes": (128, 128), "embedding_width": 8,
+        "dropout": (0.1,), "level_dropout": 0.8, **_SLOW_WAVES,
+    },
+    "calm": {
+        "name": "shallow", "length": 0.5, "hidden_layer_sizes": (128,), "weight_decay": 0.4,
+        "dropout": (0.2,), "level_dropout": 0.5, "bin_rate": 0.2,
+    },
+    "wide": {
+        "name": "gentle", "length": 0.5, "activation": "silu", "weight_decay": 0.6, "category_dropout": 0.15,
+        "bin_rate": 0.05, "wave_start": 0.5, "wave_frequency": 0.15,
+    },
+}  # fmt: skip
+PLAIN = "plain"  # the name of the network under Muon with no changes
 _EARLY_PEAK, _MOSTLY_UNEXPLAINED = 0.35, 0.5
-_CANDIDATES = {"quick": 1, "normal": 3, "best": 5}
+_CANDIDATES = {"quick": 1, "normal": 3, "best": 6}
 
 
 def portfolio_recipe(problem: Problem, effort: Effort) -> Recipe:
     if problem.rows >= _MOST_FOR_A_PORTFOLIO:  # which would take twice as long, for little gain
         return sharp_network(problem)
-    is_wide = (
-        len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
-    )  # most candidates differ in their embeddings
+    # Most candidates differ in their embeddings, which a wide table goes without.
+    is_wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
     names = list(PORTFOLIO)[: 1 if is_wide else _CANDIDATES[effort]]
     usual = {name: muon_candidate(problem, name, **PORTFOLIO[name]) for name in names}
     for_noise = usual | {
         name: muon_candidate(problem, **FOR_NOISE[name]) for name in names if name in FOR_NOISE
     }
     return replace(
-        sharp_network(problem).changed(members=_PORTFOLIO_MEMBERS),
+        sharp_network(problem).changed(members=_PORTFOLIO_MEMBERS, screening=problem.may_share_targets),
         candidates=tuple(usual.values()),
         if_noisy=NoisyTable(tuple(for_noise.values()), _EARLY_PEAK, _MOSTLY_UNEXPLAINED),
     )
@@ -85,8 +92,11 @@ def muon_candidate(problem: Problem, name: str, length: float = 1.0, **changes: 
 
 
 def muon_network(problem: Problem) -> Recipe:
-    """The portfolio's first candidate alone."""
-    return replace(portfolio_recipe(problem, "quick"), if_noisy=None)
+    """One network, for where a portfolio would cost much and its candidates differ little."""
+    recipe = sharp_network(problem)
+    if problem.rows >= _MOST_FOR_A_PORTFOLIO:
+        return recipe
+    return replace(recipe.changed(members=_PORTFOLIO_MEMBERS), candidates=(muon_candidate(problem, PLAIN),))
 
 
 def adamw_network(problem: Problem) -> Recipe:

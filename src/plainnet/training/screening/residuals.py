@@ -74,9 +74,16 @@ class Residuals:
         return ((chi_square / freedom) ** (1 / 3) - 1 + variance) / variance**0.5
 
     def less(self, bins: np.ndarray) -> "Residuals":
-        """What is left once each bin has had a Newton step of its own."""
+        """What is left once each bin has had a Newton step of its own.
+
+        A step is cut by what chance explains. One outlier would otherwise give its whole bin an error.
+        """
         left = []
-        for gradients, curvatures in zip(self.gradients, self.curvatures, strict=True):
-            steps = np.bincount(bins, gradients) / (np.bincount(bins, curvatures) + curvatures.max() + 1e-300)
+        for gradients, curvatures, variances in zip(
+            self.gradients, self.curvatures, self.variances, strict=True
+        ):
+            sums = np.bincount(bins, gradients)
+            real = np.maximum(1 - np.bincount(bins, variances) / (np.square(sums) + 1e-300), 0)
+            steps = real * sums / (np.bincount(bins, curvatures) + curvatures.max() + 1e-300)
             left.append(gradients - curvatures * steps[bins])
         return replace(self, gradients=np.array(left))
