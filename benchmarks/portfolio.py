@@ -1,14 +1,15 @@
 """Choosing the candidates for tables, and what that choice is worth on tables that took no part in it.
 
-Each candidate of the pool is trained once on each table, and its held-out and test outputs are kept. A
-portfolio is then chosen greedily on all but one group of tables, and scored on that group. As in the recipe,
+Each candidate of the pool is trained once on each table, with the members that winning a race adds, and its
+held-out and test outputs are kept.
+A portfolio is then chosen greedily on all but one group of tables, and scored on that group. As in the recipe,
 the first candidate tells whether a table is noisy, and noisy tables have further candidates of their own.
 """
 
 import argparse
 import statistics
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -21,50 +22,35 @@ from plainnet.datasets.arguments import read_dataset
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Group
 from plainnet.model.target import Target
-from plainnet.training.calibration import confidence_for, fit_confidence
+from plainnet.training.calibration import calibrated, confidence_for
 from plainnet.training.combiner import weigh
 from plainnet.training.features import Features
 from plainnet.training.held_out import HeldOut
 from plainnet.training.network_choices import NetworkChoices
 from plainnet.training.recipes.blend import TREES, linear_candidate, trees_candidate
-from plainnet.training.recipes.problem import Problem
-from plainnet.training.recipes.tables import PORTFOLIO, WAVES, muon_candidate, sharp_network, smooth_network
-from plainnet.training.runs import shows_noise
+from plainnet.training.recipes.portfolios import CLOSE, STEADY
+from plainnet.training.recipes.tables import muon_candidate, sharp_network, smooth_network
+from plainnet.training.runs import Runs, shows_noise
 from plainnet.training.runtime import Runtime
+from plainnet.training.screening import screened
 from plainnet.training.settings import changed
 
-GROUPS, MEMBERS = 5, 4
+GROUPS, FIRST = 5, next(iter(CLOSE.usual))
 
-_NOISY = {"weight_decay": 0.6, "category_dropout": 0.15, "bin_rate": 0.05}
-_LONG = {"length": 2, "bin_rate": 0.3, "wave_start": 0.5}
-# The rest of the pool. The recipe calls "shorter waves" "brief".
-_OTHERS = {
-    "short waves": WAVES,
-    "shorter waves": {"length": 0.5, **WAVES},
-    "wide waves": {
-        "length": 0.75, "embedding_width": 8, "hidden_layer_sizes": (128, 128, 64), "dropout": (0.1,),
-        **WAVES,
-    },
-    "dropped waves": {
-        "weight_decay": 0.4, "matrix_rate": 1.5, "dropout": (0.2, 0.05, 0.0), "bin_rate": 0.05,
-        "wave_start": 0.5, "wave_frequency": 0.2, "slope_start": 1.5,
-    },
-    "long": {**_LONG, "dropout": (0.0,)},
-    "long and decayed": {
-        **_LONG, "weight_decay": 0.4, "wave_frequency": 0.5, "dropout": (0.1, 0.05, 0.0), "keep_best": True,
-        "keep_slack": 0.08, "keep_margin": 4.0,
-    },
-    "short": {"length": 0.3, "dropout": (0.25, 0.15, 0.05), **_NOISY},
-    "gentle": {"length": 0.5, "activation": "silu", "wave_start": 0.5, "wave_frequency": 0.15, **_NOISY},
-}  # fmt: skip
-NETWORKS = {
-    name: partial(muon_candidate, name=name, **own) for name, own in (PORTFOLIO | _OTHERS).items()
-} | {
+# The pool: both portfolios, and others to try beside them.
+_MUON = [
+    *({"name": name, **own} for portfolio in (CLOSE, STEADY) for name, own in portfolio.usual.items()),
+    *(own for portfolio in (CLOSE, STEADY) for own in portfolio.for_noise.values()),
+    {"name": "longest", **CLOSE.usual["long"], "length": 4},
+    {"name": "lightly masked", "swap_rate": 0.08, "level_dropout": 0.8},
+    {"name": "dropped", "length": 0.5, "dropout": (0.3, 0.15, 0.1), "bin_rate": 0.03, "weight_decay": 0.4},
+]
+NETWORKS = {own["name"]: partial(muon_candidate, **own) for own in _MUON} | {
     "smooth": lambda problem: smooth_network(problem).first,
     "sharp": lambda problem: sharp_network(problem).changed(keep_best=problem.rows >= 10_000).first,
 }
 COMPANIONS = {name: partial(trees_candidate, name=name) for name in TREES} | {
-    "linear": lambda problem: linear_candidate(problem, NETWORKS["fine"](problem))
+    "linear": lambda problem: linear_candidate(problem, NETWORKS[FIRST](problem))
 }
 CANDIDATES = NETWORKS | COMPANIONS
 
@@ -85,23 +71,22 @@ def train(candidate, split):
     test = read_dataset(split.X_test, split.y_test, not split.regression, schema=data.table.schema)
     choices = NetworkChoices(seed=0)
     task = choices.task(data, None)
-    target, recipe = task.target, choices.recipe(data, task, None)
+    target, runtime = task.target, Runtime()
+    recipe = screened(choices.recipe(data, task, None), data, task, runtime)
     features = Features.fit(data, task, choices.folds(data, recipe, None), recipe.preparation, recipe.seed)
-    spec = CANDIDATES[candidate](Problem(data.table, target, data.rows))
+    spec = CANDIDATES[candidate](choices.problem(data, task, None))
     start = time.process_time()
-    run = changed(spec, {"seed": list(CANDIDATES).index(candidate)}).fit(task, features, Runtime(), None)
+    run = changed(spec, {"seed": list(CANDIDATES).index(candidate)}).fit(task, features, runtime, None)
+    runs = Runs((run,)).with_added_members(np.ones(1), recipe, task, features, runtime, lambda _: None)
     seconds = time.process_time() - start
     noisy = not spec.auxiliary and shows_noise(run, features, recipe.if_noisy)
-    held, factor = run.held_out, 1.0
-    if not split.regression:
-        factor = fit_confidence(target.objective, held.outputs, held.targets, held.weights)[0]
-    rows, forward = features.plan.encode(test.table), fused_forward()
-    groups = (Group(each.plan, each.network, [each.weights], np.ones((1, 1, 1))) for each in run.members)
-    outputs = np.concatenate([forward(group, rows) for group in groups]) * confidence_for(factor, MEMBERS)
+    held, factor = calibrated(target, run.held_out)
+    outputs = np.concatenate([_outputs(member, test.table) for member in runs.finished[0].members])
+    predicted = target.decode(outputs * confidence_for(factor, len(outputs)))
     return Trained(
         target,
-        replace(held, outputs=held.outputs * factor),
-        target.decode(outputs).mean(axis=0),
+        held,
+        np.average(predicted, axis=0, weights=[member.share for member in runs.finished[0].members]),
         target.truth(test.y),
         seconds,
         noisy,
@@ -109,9 +94,15 @@ def train(candidate, split):
     )
 
 
+def _outputs(member, table):
+    """(1, rows, outputs)."""
+    group = Group(member.plan, member.network, [member.weights], np.ones((1, 1, 1)))
+    return fused_forward()(group, member.plan.encode(table))
+
+
 @cache
 def trained(candidate, name, number):
-    if candidate in NETWORKS.keys() - {"fine"} and (first := trained("fine", name, number)).alone:
+    if candidate in NETWORKS.keys() - {FIRST} and (first := trained(FIRST, name, number)).alone:
         return first
     return kept("plainnet", f"candidate {candidate}", name, number, partial(train, candidate))
 
@@ -194,7 +185,7 @@ def main():
     ]
     print_table(("alone", "median", "geometric mean", "worst", "core seconds"), rows)
     rows, groups = [], [names[first::GROUPS] for first in range(GROUPS)]
-    for count, companions in ((1, ()), (3, ()), (5, ()), (5, COMPANIONS)):
+    for count, companions in ((1, ()), (3, ()), (6, ()), (4, COMPANIONS)):
         left_out = {}
         for group in groups:
             chosen = choose([name for name in names if name not in group], count)

@@ -15,6 +15,7 @@ from plainnet import MLPRegressor, load
 from plainnet.columns.inputs import conform_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
+from plainnet.encoders.formulas import Formula
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.series.earlier import EarlierSeriesEncoder
 from plainnet.export.onnx.check import feeds
@@ -42,8 +43,21 @@ CASES = {
         {"time_by": "day"},
     ),
     "no series": (pl.DataFrame({"day": np.datetime64("2020-01-04") + ROW // 3 * 7}), {"time_by": "day"}),
+    "screened": (
+        pl.DataFrame(TABLE).drop("note").with_columns(till=pl.Series(ROW % 43).cast(str) + "t", cost=ROW / 7),
+        {},
+    ),
     "images": ((ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8), {}),
     "sparse": (csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0), {}),
+}
+
+FOUND = {
+    "formulas": (
+        Formula("size", "/", "cost", 0.1),
+        Formula("size", "×", "cost"),
+        Formula("cost", "+", "size", -2.0),
+    ),
+    "combinations": (("shop", "item", "till"),),
 }
 
 
@@ -52,7 +66,10 @@ def fitted(name, engine="fused"):
     X, parameters = CASES[name]
     parameters = {key: value() if callable(value) else value for key, value in parameters.items()}
     model = MLPRegressor((8,), epochs=2, members=2, random_state=0, engine=engine, device="cpu")
-    return model.set_params(**parameters).fit(X, Y)
+    with pytest.MonkeyPatch.context() as patch:
+        if name == "screened":  # so few rows would show the scout nothing
+            patch.setattr("plainnet.training.fitting.screened", lambda recipe, *_: recipe.changed(**FOUND))
+        return model.set_params(**parameters).fit(X, Y)
 
 
 # No new fit has the kinds of earlier releases, which the saved models and checkpoints hold instead.

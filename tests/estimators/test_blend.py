@@ -49,10 +49,10 @@ def test_the_trees_answer_as_lightgbm_does_even_on_a_threshold(fitted):
 
 def test_held_out_rows_weigh_the_kinds_and_the_mlp_keeps_to_networks(fitted):
     table = fitted[0].candidates_
-    assert table["name"].to_list() == ["trees", "fine", "linear"]
+    assert table["name"].to_list() == ["trees", "brisk", "linear"]
     assert table["weight"].arg_min() == table["loss"].arg_max() == 2  # no line follows these rules
     assert table["weight"][0] > 0.2
-    assert MLPClassifier(effort="quick").fit(X, RULE).candidates_["name"].to_list() == ["fine"]
+    assert MLPClassifier(effort="quick").fit(X, RULE).candidates_["name"].to_list() == ["brisk"]
     assert not hasattr(fitted[0], "partial_fit")
 
 

@@ -206,7 +206,7 @@ def test_a_bad_parameter_is_named(settings, message):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(capsys, monkeypatch):
-    MLPRegressor(epochs=3, effort="quick", verbose=True).fit(*table(50))
+    MLPRegressor(epochs=3, effort="quick", members=2, verbose=True).fit(*table(50))
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines() if "loss" in line] == [
         "1/3",
         "2/3",

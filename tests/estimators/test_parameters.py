@@ -128,7 +128,7 @@ def test_a_new_kind_of_candidate_needs_only_its_class_and_a_place_in_a_recipe(mo
 
     monkeypatch.setattr(network_choices, "auto_recipe", with_the_mean)
     found = MLPRegressor(effort="quick", random_state=0).fit(TABLE, "sales").candidates_
-    assert found["name"].to_list() == ["fine", "mean"] and found["weight"][0] > 0.8
+    assert found["name"].to_list() == ["brisk", "mean"] and found["weight"][0] > 0.8
     assert found["loss"][1] == pytest.approx(TABLE["sales"].std(), rel=0.1)
 
 

@@ -16,10 +16,12 @@ from tiny_encoders import MINI, photos
 
 import plainnet
 from plainnet.encoders.base import Encoder
+from plainnet.encoders.formulas import Formula
 from plainnet.model.file import FORMAT_VERSION
 from plainnet.model.layers import Layer
 from plainnet.model.objectives import Objective
 from plainnet.model.target import Target
+from plainnet.training import fitting
 
 SAVED = Path(__file__).with_name("saved")
 ROW = np.arange(80)
@@ -52,6 +54,7 @@ INPUTS = {
     "policies": POLICIES,
     "table": TABLE,
     "sales": SALES,
+    "tills": [sale | {"till": f"t{row % 43}", "cost": row / 7} for row, sale in enumerate(SALES)],
     "array": np.column_stack([np.sin(ROW), np.where(ROW % 7, ROW % 5, np.nan), ROW % 2]),
     "strings": [row["note"] + " day" * (index % 4) for index, row in enumerate(TABLE)],
     "images": (ROW[:, None, None] * np.arange(12).reshape(3, 4) % 256).astype(np.uint8),
@@ -140,6 +143,7 @@ if __name__ == "__main__":
         ("sales", plainnet.MLPClassifier(**small, activation="silu"), label),
         ("sales", plainnet.MLPRegressor(**single, categorical_encoding="onehot"), number),
         ("sales", plainnet.LogisticRegression(), labels),
+        ("tills", plainnet.MLPRegressor(**small), number),
         ("array", plainnet.MLPRegressor(**small, numeric_encoding="robust", activation="tanh"), numbers),
         ("array", plainnet.MLPClassifier(**single | {"hidden_layer_sizes": ()}), ROW % 2),
         ("array", plainnet.LinearRegression(fit_intercept=False), numbers),
@@ -166,6 +170,18 @@ if __name__ == "__main__":
         ("policies-median", plainnet.LinearRegression(loss="absolute_error"), number),
         ("policies-tags", plainnet.LogisticRegression(), [["a", "é"][: row % 3] for row in range(80)]),
     ]
+    # So few rows would show a scout nothing.
+    found = {
+        "formulas": (
+            Formula("size", "/", "cost", 0.1),
+            Formula("size", "×", "cost"),
+            Formula("cost", "+", "size", -2.0),
+        ),
+        "combinations": (("shop", "item", "till"),),
+    }
+    fitting.screened = lambda recipe, data, *_: (
+        recipe.changed(**found) if "till" in data.table.schema.places else recipe
+    )
     folder = SAVED / str(FORMAT_VERSION)
     folder.mkdir(exist_ok=True)
     record = folder / "expected.json"

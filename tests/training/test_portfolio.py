@@ -5,18 +5,23 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from command_line import plainnet  # noqa: F401
 from scale_data import assert_same_weights, shop_table
 from sklearn.metrics import log_loss
 
 from plainnet import MLPClassifier, MLPRegressor, load
+from plainnet.columns.inputs import conform_table
+from plainnet.encoders.rows import Examples
 from plainnet.engines.fused.engine import FusedEngine
 from plainnet.model.target import RegressionTarget, class_target
 from plainnet.support.errors import DivergenceError, InputError
 from plainnet.training import network_choices
 from plainnet.training.combiner import weigh
 from plainnet.training.held_out import HeldOut
+from plainnet.training.networks.input_noise import InputNoise
+from plainnet.training.networks.spec import NetworkSpec
 from plainnet.training.recipes import auto_recipe
 from plainnet.training.settings import changed
 
@@ -139,7 +144,8 @@ def test_a_time_limit_is_kept_and_leaves_a_usable_model(clock, limit, rows):
 
 
 def test_a_hurried_schedule_still_rises_and_falls_to_zero(clock):
-    MLPRegressor(time_limit=1, epochs=10_000, learning_rate=0.01, random_state=0).fit(X, TABLE["sales"])
+    few = TABLE.drop("grade").head(190)  # too few for a scout, whose rates would come first
+    MLPRegressor(time_limit=1, epochs=10_000, learning_rate=0.01, random_state=0).fit(few, "sales")
     rates = np.array(clock["rates"])
     assert 0.9 < clock["now"] - 1 <= 1
     assert rates.max() == pytest.approx(0.01, rel=0.05) and rates[-1] < 1e-4
@@ -179,7 +185,50 @@ def test_a_table_that_shows_itself_noisy_gets_short_candidates_and_resumes_with_
     first, again = (
         MLPRegressor(random_state=0, checkpoint=tmp_path).fit(X, X[:, 0] + 2 * noise) for _ in range(2)
     )
-    assert first.candidates_["name"].to_list() == ["fine", "gentle", "brief"]
+    assert first.candidates_["name"].to_list() == ["brisk", "short", "masked"]
     np.testing.assert_array_equal(first.predict(X), again.predict(X))
     clear = MLPRegressor(random_state=0).fit(X, X[:, 0] * X[:, 1] + noise / 100)
-    assert clear.candidates_["name"].to_list() == ["fine", "loose", "decayed"]
+    assert clear.candidates_["name"].to_list() == ["brisk", "long", "masked"]
+
+
+def test_only_the_winners_of_the_race_get_members_that_train_on_every_row(monkeypatch):
+    trained, fit = [], NetworkSpec.fit
+
+    def noting(spec, task, features, runtime, file):
+        trained.append((spec.name, features.sizes[0, :, 0].tolist()))
+        return fit(spec, task, features, runtime, file)
+
+    monkeypatch.setattr(NetworkSpec, "fit", noting)
+    X = np.random.default_rng(0).uniform(-1, 1, (5000, 1))  # one column, so there is no scout
+    found = MLPRegressor(epochs=5, random_state=0).fit(X, np.sin(20 * X[:, 0]))
+    weights = dict(found.candidates_.select("name", "weight").rows())
+    winners = sorted((name for name in weights if weights[name] >= 0.15), key=lambda name: -weights[name])
+    assert 0 < len(winners) < len(weights)
+    assert [name for name, _ in trained] == [*weights, *winners]
+    assert all(len(rows) == 2 and max(rows) < 4200 for _, rows in trained[: len(weights)])
+    assert all(rows == [5000, 5000] for _, rows in trained[len(weights) :])
+    shares = [group.shares.sum() for group in found.model_.groups]
+    np.testing.assert_allclose(shares, [weight for weight in weights.values() if weight])
+
+
+@pytest.mark.parametrize("given", [{"validation_fraction": 0.2}, {"patience": 3}, {"cv": 4}])
+def test_the_users_own_way_of_holding_rows_out_gets_no_added_members(given):
+    found = MLPRegressor(epochs=2, random_state=0, **given).fit(X, TABLE["sales"])
+    assert {len(group.weights) for group in found.model_.groups} == {4}
+
+
+def test_input_noise_spoils_only_what_it_should():
+    rng = np.random.default_rng(0)
+    table = shop_table(2000).with_columns(street=pl.Series([f"s{k}" for k in rng.integers(50, size=2000)]))
+    fitted = MLPRegressor(epochs=1, effort="quick").fit(table.drop("grade"), "sales").model_
+    plan = fitted.leader.plan
+    rows = plan.encode(conform_table(table, plan.schema))
+    spoilt = InputNoise(0.1, 0.8).spoilt(plan, Examples(rows, np.zeros((2000, 1))), epoch=0).rows
+    is_statistic = np.array(["(" in name and column == "street" for column, name in plan.features("numbers")])
+    swapped = (spoilt.numbers != rows.numbers).mean(axis=0)
+    assert is_statistic.any() and not swapped[is_statistic].any()
+    assert swapped[0] == pytest.approx(0.1, abs=0.025)
+    assert all(
+        np.isin(after, before).all() for after, before in zip(spoilt.numbers.T, rows.numbers.T, strict=True)
+    )
+    np.testing.assert_allclose((spoilt.codes == 0).mean(axis=0), [0, 0.8], atol=0.03)

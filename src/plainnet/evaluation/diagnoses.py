@@ -13,7 +13,7 @@ from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.model.record import History
 from plainnet.support.wording import either, listed, number, option
 from plainnet.training.leaks import find_leaks
-from plainnet.training.recipes.tables import PLAIN, PORTFOLIO
+from plainnet.training.recipes.portfolios import CLOSE, STEADY
 
 _FEW_ROWS = 50
 _VALIDATION_RISE, _VALIDATION_RISE_IF_UNDONE = 1.1, 1.5  # the last validation loss over the lowest
@@ -174,7 +174,7 @@ def _overfitting(scored: Scored) -> Iterator[Diagnosis]:
     # A temperature undoes the rise in the loss of a classifier that is meant to train to the end.
     settings = model.record.settings
     tempered = settings.get("calibrate") and not settings.get("keep_best") and history.get("val_accuracy")
-    if tempered or any(each.name in (*PORTFOLIO, PLAIN) for each in model.record.candidates):
+    if tempered or any(each.name in (*CLOSE.usual, *STEADY.usual) for each in model.record.candidates):
         yield from _worse_than_held_out(scored)
         return
     if not model.record.linear:

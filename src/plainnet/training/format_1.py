@@ -50,6 +50,7 @@ from plainnet.training.network_choices import NetworkChoices
 from plainnet.training.networks.spec import NetworkSpec
 from plainnet.training.outcomes import TrainingOutcomes
 from plainnet.training.recipe import Holdout, Recipe
+from plainnet.training.recipes.problem import Problem
 from plainnet.training.settings import changed, flat
 from plainnet.training.stages import OTHER_VALUES, OtherFit, Request, Stages, TestRows, other_rows
 from plainnet.training.targets import fit_target, scaled_by_weights
@@ -254,7 +255,8 @@ class Begun:
             unaccented_copies=in_memory and settings.get("unaccented_copies", False),
             texts_as_new=only_judges,
         )
-        today = replace(choices, additive=False).recipe(_without_times(data), task, validation)
+        as_released = replace(_WithSteadyPortfolio(**vars(choices)), additive=False)
+        today = as_released.recipe(_without_times(data), task, validation)
         recipe = self._with_the_rest(begun, today, choices, data)
         return replace(
             recipe,
@@ -322,6 +324,13 @@ class Begun:
         if self._revision > 1:
             plan = replace(plan, encoders=(*plan.encoders, *earlier_encoders(sample, encodings)))
         return Layout(plan, _count_shards(data, plan, task) if data.stream else 1)
+
+
+class _WithSteadyPortfolio(NetworkChoices):
+    """Every table had the candidates that only rows in time order have now."""
+
+    def problem(self, data: Dataset, task: Task, validation: Dataset | None) -> Problem:
+        return replace(super().problem(data, task, validation), in_time_order=True)
 
 
 def _without_times(data: Dataset) -> Dataset:

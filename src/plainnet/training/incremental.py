@@ -230,6 +230,9 @@ def _at_a_constant_rate(settings: Mapping[str, Any], given: Mapping[str, Any]) -
     )  # a peak is too high to stay at
     return {
         "learning_rate": given.get("learning_rate", share * settings["learning_rate"]),
+        # So are the highest multiples of it in the portfolio, which only a falling rate makes safe.
+        "matrix_rate": min(settings["matrix_rate"], 1.0),
+        "bin_rate": min(settings["bin_rate"], 0.6) if settings["recipe"] == "auto" else settings["bin_rate"],
         "schedule": "constant",
         "patience": None,
         "validation_fraction": 0.0,

@@ -62,18 +62,22 @@ class NetworkChoices(Choices):
             return replace(task, target=floored_at_zero(task.target, data))
         return task
 
-    def recipe(self, data: Dataset, task: Task, validation: Dataset | None) -> Recipe:
+    def problem(self, data: Dataset, task: Task, validation: Dataset | None) -> Problem:
         chooses_rows = self.cv is None and validation is None and data.times is None
-        problem = Problem(
+        return Problem(
             data.table,
             task.target,
             data.rows,
             choose_encoders(self.pretrained, data.table),
             may_share_targets=self.cv is None and task.pieces_per_weight is None,
             may_refit=chooses_rows and not self.target.goal,
+            in_time_order=data.times is not None,
         )
+
+    def recipe(self, data: Dataset, task: Task, validation: Dataset | None) -> Recipe:
+        problem = self.problem(data, task, validation)
         is_auto = self.recipe_name == "auto"
-        recipe = auto_recipe(problem, self.effort) if is_auto else textbook_recipe(problem)
+        recipe = auto_recipe(problem, self.effort, self.blend) if is_auto else textbook_recipe(problem)
         if self.additive:
             recipe = additive_recipe(recipe, problem, self.effort)
         recipe = with_racing(recipe, problem, self.effort, self.settings)

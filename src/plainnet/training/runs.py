@@ -18,7 +18,7 @@ from plainnet.training.settings import changed, flat
 from plainnet.training.task import Task
 
 _MOST_HURRY = 2  # a further candidate may run through its schedule this many times as fast
-_WINNING_WEIGHT = 0.15  # a candidate with less gets no added members
+_WINNING_WEIGHT = 0.45  # of an equal weight: a candidate with less gets no added members
 _SHARE_OF_ADDED = 0.7  # of their candidate's weight: they have seen more rows than its other members
 _OWN_SEEDS = 1000  # added to a candidate's seed, so that added members do not start as the others did
 
@@ -101,7 +101,7 @@ class Runs:
         every_row, finished = features.for_refit(recipe.holdout.added_members), list(self.finished)
         for number in np.argsort(-weights, kind="stable").tolist():
             run = finished[number]
-            if weights[number] < min(_WINNING_WEIGHT, weights.max()):
+            if weights[number] < _WINNING_WEIGHT / len(weights):
                 break
             spec = changed(run.candidate.for_refit(run), {"seed": run.candidate.seed + _OWN_SEEDS})
             if runtime.deadline and time.monotonic() + run.seconds > runtime.deadline:

@@ -22,8 +22,8 @@ def textbook_recipe(problem: Problem) -> Recipe:
     return textbook_network()
 
 
-def auto_recipe(problem: Problem, effort: Effort) -> Recipe:
-    """Our best networks for the data."""
+def auto_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe:
+    """Our best networks for the data, alone or for a `blend`."""
     table = problem.table
     if problem.pretrained:
         recipe = pretrained_recipe(problem)
@@ -36,7 +36,7 @@ def auto_recipe(problem: Problem, effort: Effort) -> Recipe:
     elif table.texts:
         recipe = text_recipe(problem)
     else:
-        recipe = portfolio_recipe(problem, effort)
+        recipe = portfolio_recipe(problem, effort, blend)
     return with_effort(recipe, effort)
 
 

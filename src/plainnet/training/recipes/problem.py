@@ -23,6 +23,7 @@ class Problem:
     # run against, among the pieces of one count, or a chunk at a time.
     may_share_targets: bool = True
     may_refit: bool = False  # the recipe chooses the held-out rows, and may then train again on every row
+    in_time_order: bool = False
 
     @property
     def has_plain_columns(self) -> bool:

@@ -49,6 +49,6 @@ def series_recipe(recipe: Recipe, names: tuple[str, ...]) -> Recipe:
         control = changed(first, {"name": "without series", "unread": (*first.unread, *SERIES_KINDS)})
         return [*map(_following, followers), control]
 
-    # A scout's errors on later rows are mostly the series' own, which the baselines take away.
+    # A scout's errors would be mostly each series' own level, which the baselines take away.
     recipe = recipe.changed(series=names, screening=False)
     return replace(recipe.with_lists(with_a_control), on_trial=SERIES_KINDS)

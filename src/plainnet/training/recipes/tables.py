@@ -1,8 +1,4 @@
-"""The "auto" recipe for tables. See docs/tables.md; benchmarks/portfolio.py chooses its candidates.
-
-No one setting suits all tables. Where the signal is fine-grained, a network needs high rates and many steps;
-where it is noisy, the same training only memorises. So several are trained, and held-out rows weight them.
-"""
+"""The "auto" recipe for tables. See docs/tables.md."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,63 +6,30 @@ from typing import Any
 from plainnet.parameters.words import Effort
 from plainnet.training.candidate import Candidate
 from plainnet.training.recipe import NoisyTable, Recipe
+from plainnet.training.recipes.portfolios import CLOSE, STEADY
 from plainnet.training.recipes.problem import Problem, auto_network
 from plainnet.training.settings import flat
 
 _SMALL, _LARGE, _HUGE = 2_000, 10_000, 100_000  # rows
 _MOST_EMBEDDED_NUMBERS = 256  # beyond this, a column seldom matters alone, and embedding each is slow
 _MOST_FOR_A_PORTFOLIO, _PORTFOLIO_MEMBERS = 1_000_000, 4
-
-_SLOW_WAVES = {"bin_rate": 0.1, "wave_start": 0.5, "wave_frequency": 0.3}
-_FAST_WAVES = {"bin_rate": 0.3, "wave_start": 0.5, "wave_frequency": 0.5}
-_UNDROPPED = {"dropout": (0.0,), "category_dropout": 0.0}
-# The arguments of `muon_candidate`, in the order in which the candidates are tried.
-PORTFOLIO: dict[str, dict[str, Any]] = {
-    "fine": {"weight_decay": 0.2, "matrix_rate": 2.5, "bin_rate": 0.9, **_UNDROPPED},
-    "loose": {"length": 2, "weight_decay": 0.06, "matrix_rate": 2.5, **_FAST_WAVES, **_UNDROPPED},
-    "masked": {
-        "length": 0.5, "weight_decay": 0.6, "matrix_rate": 2.0, "bin_rate": 0.1,
-        "swap_rate": 0.15, "level_dropout": 0.9,
-    },
-    "calm": {
-        "length": 2, "weight_decay": 0.2, "activation": "silu", "keep_best": True,
-        "bin_rate": 0.05, "wave_start": 0.5, "wave_frequency": 0.25, **_UNDROPPED,
-    },
-    "wide": {
-        "length": 1.5, "weight_decay": 0.03, "hidden_layer_sizes": (128, 128, 64),
-        **_FAST_WAVES, **_UNDROPPED,
-    },
-    "waves": {"weight_decay": 0.1, "matrix_rate": 2.5, **_FAST_WAVES, **_UNDROPPED},
-}  # fmt: skip
-# Once the first candidate has shown a table to be noisy, these take the place of those with the same names.
-FOR_NOISE: dict[str, dict[str, Any]] = {
-    "loose": {
-        "name": "brief", "length": 0.2, "hidden_layer_sizes": (128, 128), "embedding_width": 8,
-        "dropout": (0.1,), "level_dropout": 0.8, **_SLOW_WAVES,
-    },
-    "calm": {
-        "name": "shallow", "length": 0.5, "hidden_layer_sizes": (128,), "weight_decay": 0.4,
-        "dropout": (0.2,), "level_dropout": 0.5, "bin_rate": 0.2,
-    },
-    "wide": {
-        "name": "gentle", "length": 0.5, "activation": "silu", "weight_decay": 0.6, "category_dropout": 0.15,
-        "bin_rate": 0.05, "wave_start": 0.5, "wave_frequency": 0.15,
-    },
-}  # fmt: skip
-PLAIN = "plain"  # the name of the network under Muon with no changes
 _EARLY_PEAK, _MOSTLY_UNEXPLAINED = 0.35, 0.5
-_CANDIDATES = {"quick": 1, "normal": 3, "best": 6}
 
 
-def portfolio_recipe(problem: Problem, effort: Effort) -> Recipe:
+def portfolio_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe:
+    """As many of the candidates as the effort allows, with a scout before them."""
     if problem.rows >= _MOST_FOR_A_PORTFOLIO:  # which would take twice as long, for little gain
         return sharp_network(problem)
     # Most candidates differ in their embeddings, which a wide table goes without.
     is_wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
-    names = list(PORTFOLIO)[: 1 if is_wide else _CANDIDATES[effort]]
-    usual = {name: muon_candidate(problem, name, **PORTFOLIO[name]) for name in names}
+    portfolio = STEADY if problem.in_time_order else CLOSE
+    size = portfolio.size_in_a_blend if blend and effort == "normal" else portfolio.sizes[effort]
+    names = list(portfolio.usual)[: 1 if is_wide else size]
+    usual = {name: muon_candidate(problem, name, **portfolio.usual[name]) for name in names}
     for_noise = usual | {
-        name: muon_candidate(problem, **FOR_NOISE[name]) for name in names if name in FOR_NOISE
+        name: muon_candidate(problem, **changes)
+        for name, changes in portfolio.for_noise.items()
+        if name in names
     }
     return replace(
         sharp_network(problem).changed(members=_PORTFOLIO_MEMBERS, screening=problem.may_share_targets),
@@ -96,7 +59,7 @@ def muon_network(problem: Problem) -> Recipe:
     recipe = sharp_network(problem)
     if problem.rows >= _MOST_FOR_A_PORTFOLIO:
         return recipe
-    return replace(recipe.changed(members=_PORTFOLIO_MEMBERS), candidates=(muon_candidate(problem, PLAIN),))
+    return replace(recipe.changed(members=_PORTFOLIO_MEMBERS), candidates=(muon_candidate(problem, "fine"),))
 
 
 def adamw_network(problem: Problem) -> Recipe:

@@ -40,7 +40,9 @@ def screened(recipe: Recipe, data: Dataset, task: Task, runtime: Runtime) -> Rec
     """The recipe, with any formulas and combinations that the rows in memory show to be worth adding."""
     if not recipe.preparation.screening or data.table.length < _FEWEST_ROWS:
         return recipe
-    encodings, rows = recipe.preparation.encodings, replace(data, stream=None)
+    # Errors on later rows would show what has drifted, and not what the inputs lack.
+    rows = replace(data, stream=None, keys=data.keys if data.times is None else None)
+    encodings = recipe.preparation.encodings
     # A constrained column may act only through itself, or the model would not be monotonic in it.
     names = operand_names(data.table, excluded=(task.target.exposure, *encodings.ordinal))
     names = names if encodings.numeric == "piecewise" else []
