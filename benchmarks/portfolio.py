@@ -1,9 +1,9 @@
 """Choosing the candidates for tables, and what that choice is worth on tables that took no part in it.
 
 Each candidate of the pool is trained once on each table, with the members that winning a race adds, and its
-held-out and test outputs are kept.
-A portfolio is then chosen greedily on all but one group of tables, and scored on that group. As in the recipe,
-the first candidate tells whether a table is noisy, and noisy tables have further candidates of their own.
+held-out and test outputs are kept. A portfolio is then chosen greedily on all but one group of tables, and
+scored on that group. As in the recipe, the first candidate tells whether a table is noisy, and noisy tables
+have further candidates of their own.
 """
 
 import argparse
