@@ -13,6 +13,43 @@ UNDRAWN = """() => [...document.querySelectorAll('figure')].filter(figure => {
         || [...body.querySelectorAll('use')].some(use => !document.getElementById(use.href.baseVal.slice(1)));
     }).map(figure => figure.querySelector('h3').innerText)"""
 
+# Whatever is wider than its own box: a table than its panel, a text than its cell, a label than its chart.
+CUT_OFF = """() => [...document.querySelectorAll('figure')].filter(figure => {
+    const leaves = (inner, outer) => {
+        const [a, b] = [inner, outer].map(each => each.getBoundingClientRect());
+        return a.width && (a.left < b.left - 1 || a.right > b.right + 1);
+    };
+    return [figure, ...figure.querySelectorAll('.scroll, td, th, .bars, pre')]
+            .some(box => box.clientWidth && box.scrollWidth > box.clientWidth + 1)
+        || [...figure.querySelectorAll('svg text')].some(text => leaves(text, text.closest('svg')));
+    }).map(figure => figure.querySelector('h3').innerText)"""
+
+# The words of commands that stand on two lines, though one line could hold them.
+BROKEN_WORDS = """() => [...document.querySelectorAll('pre')].flatMap(pre => {
+    const texts = document.createTreeWalker(pre, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/\\S+/g)) {
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (word[0].length < 28 && range.getClientRects().length > 1) broken.push(word[0]);
+    }
+    return broken;
+})"""
+A4 = 718  # pixels, inside a browser's usual margins
+SIZES = [("print", A4), ("screen", 320), ("screen", 390), ("screen", 768), ("screen", 1280)]
+
+
+def faults_of_layout(page, sizes=SIZES, font="DejaVu Sans, Verdana"):
+    """That font is a wide one. Print unfolds every list."""
+    page.evaluate("font => { document.body.style.fontFamily = font }", font)
+    checks, faults = "".join(f"...({each})()," for each in (OVERFLOWING, CUT_OFF, BROKEN_WORDS, UNDRAWN)), []
+    for media, width in sizes:
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        faults += [(width, fault) for fault in page.evaluate(f"[{checks}]")]
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            faults.append((width, "the page scrolls sideways"))
+    return faults
+
 
 @pytest.fixture
 def view(browser):
@@ -27,11 +64,7 @@ def view(browser):
     def open_page(path):
         events.clear()
         page.goto(path.as_uri())
-        for width in (340, 1200):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate(OVERFLOWING) == []
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert page.evaluate(UNDRAWN) == []
+        assert faults_of_layout(page, [("screen", 320), ("screen", 1280)]) == []
         assert events == [path.as_uri()]
         assert page.locator("script").count() == 0
         assert path.stat().st_size < 2_000_000
@@ -66,7 +99,7 @@ def run(*arguments):
 
 def cells(page, title):
     """A table's rows, folded ones included, as dicts by heading."""
-    table = panel(page, title)
+    table = panel(page, title).first
     headings = table.locator("thead th").all_text_contents()
     read = "rows => rows.map(row => [...row.cells].map(cell => cell.firstChild.textContent))"
     rows = table.locator("tbody tr").evaluate_all(read)

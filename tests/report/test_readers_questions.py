@@ -163,7 +163,7 @@ def test_later_rows_are_set_beside_the_same_week_a_year_before(view, tmp_path):
     ]
     assert run("fit", data, *flags) == 0
     page, naive = view(path), np.abs(units[:, 120:] - units[:, 68:98]).mean()
-    assert f"the same week a year before would be off by {naive:.4g}" in page.inner_text("header")
+    assert f"against {naive:.4g} for the same week a year before" in page.inner_text("header")
     assert "A naive guess does as well" in page.inner_text(".diagnoses") and "Error by period" in titles(page)
 
 

@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import polars as pl
 import pytest
-from report_pages import cells, panel, run, titles, value
+from report_pages import cells, faults_of_layout, panel, run, titles, value
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 
@@ -81,6 +81,7 @@ def test_images(report):
     counts = np.zeros((10, 10), int)
     np.add.at(counts, (y[1200:], model.predict(images[1200:])), 1)
     assert page.locator(".matrix td").all_inner_texts() == [str(count) for count in counts.ravel()]
+    assert faults_of_layout(page) == []
 
 
 def test_unusual_models(report):

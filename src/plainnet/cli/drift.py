@@ -33,7 +33,8 @@ def drift(
     fitted, found = drift_in_file(model, data, reading, streaming)
     drifted = found.columns.filter(drifted=True)
     if as_json:
-        show_json({"rows": found.rows, "columns": found.table.to_dicts(), "predictions": found.predictions})
+        predictions = {"predictions": found.predictions, "movement": found.movement}
+        show_json({"rows": found.rows, "columns": found.table.to_dicts(), **predictions})
     else:
         show(
             f"In {counted(found.rows, 'row')}, drift was found in {len(drifted):,} of "
@@ -43,8 +44,7 @@ def drift(
             show()
             rows = [(name, f"{score:.3f}", reason) for name, score, _, reason in drifted.rows()]
             show_table(["column", "score", "reason"], rows, right=[1])
-        if found.predictions:
-            show(f"\n{found.predictions}")
+        show(f"\n{found.movement}")
     if report:
         from plainnet.report.drift_report import write_drift
 

@@ -70,7 +70,6 @@ def write_comparison(
                 rows=table,
                 right=range(2, len(headings)),
                 shown=len(table),
-                stacked=True,
                 width="whole",
             )
         )

@@ -43,7 +43,7 @@ from plainnet.prediction.outputs import Outputs
 from plainnet.prediction.predictor import checked, decide_on, predict_sets, predict_with, tables_of
 from plainnet.pretrained.features import encoding_job
 from plainnet.support.devices import thread_count
-from plainnet.support.errors import require, warn
+from plainnet.support.errors import notice, require, warn
 from plainnet.support.extras import require_extra
 from plainnet.support.files import check_output
 from plainnet.training.fitting import Fit
@@ -362,6 +362,8 @@ class Estimator(BaseEstimator, Parameters):
         changes = find_drift(self._model, self._tables(X), self._forward)
         if changes.predictions:
             warn(changes.predictions)
+        else:
+            notice(changes.movement)
         return changes.table
 
     def report(

@@ -18,7 +18,13 @@ from scipy import stats
 from plainnet.columns.table import Table
 from plainnet.encoders.numbers import NumberEncoder
 from plainnet.evaluation.drift_effects import PROBED_ROWS, ColumnEffects, cuts_of
-from plainnet.evaluation.drift_predictions import Move, RunningPredictions, changed_spread, moved_predictions
+from plainnet.evaluation.drift_predictions import (
+    Move,
+    RunningPredictions,
+    changed_spread,
+    moved_predictions,
+    steady_mean,
+)
 from plainnet.model.encoder_files import open_encoders
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import Distributions, PredictionSummary
@@ -82,6 +88,8 @@ class Drift:
     rows: int
     predictions: str | None  # how their mean or their spread has changed, if either has
     seen: dict[str, Seen]
+    movement: str  # how the predictions have moved, whether or not that is drift
+    predicted: PredictionSummary | None  # None if the rows cannot be predicted
 
     @property
     def table(self) -> pl.DataFrame:
@@ -141,8 +149,10 @@ def find_drift(model: Ensemble, tables: Iterable[Table], forward: Forward) -> Dr
         "drifted", "score", descending=True, maintain_order=True
     )
     by_name = {name: own for (name, _), own in zip(columns, seen, strict=True)}
-    sentences = [move.sentence if move else None, changed_spread(model, predicted, _FALSE_ALARM / 10)]
-    return Drift(frame, rows, " ".join(filter(None, sentences)) or None, by_name)
+    spread = changed_spread(model, predicted, _FALSE_ALARM / 10)
+    changes = " ".join(filter(None, [move.sentence if move else None, spread])) or None
+    movement = " ".join(filter(None, [move.sentence if move else steady_mean(model, predicted), spread]))
+    return Drift(frame, rows, changes, by_name, movement, predicted)
 
 
 def _read(

@@ -8,6 +8,7 @@ from scipy import stats
 
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.record import PredictionSummary
+from plainnet.model.target import Target
 from plainnet.support.wording import listed, number
 
 _LEAST_MOVE = 0.2  # of the mean prediction, in deviations
@@ -52,13 +53,41 @@ def moved_predictions(model: Ensemble, now: PredictionSummary | None, false_alar
     at = target.positive_class if target.is_binary else int(excess.argmax())
     if not excess[at] > 0:
         return None
-    usual = summaries[-1].means[at]
-    what = "prediction for" if target.is_regression else "probability of"
-    sentence = (
-        f"The mean {what} {listed([target.output_names[at]])} is {number(now.means[at], 3)}, "
-        f"against {number(usual, 3)} in training."
+    usual = summaries[-1]
+    return Move(at, now.means[at] - usual.means[at], _mean_sentence(target, at, now, usual))
+
+
+def usual_predictions(model: Ensemble) -> PredictionSummary | None:
+    """Those with which new ones are set side by side: the finished model's, for its training rows."""
+    return model.record.training_predictions or model.record.predictions
+
+
+def steady_mean(model: Ensemble, now: PredictionSummary | None) -> str:
+    """How the mean prediction has moved, in the output where it moved most, when that is not drift."""
+    target, usual = model.target, usual_predictions(model)
+    if now is None:
+        return "The new rows could not be predicted, so it is not known how the predictions have moved."
+    if usual is None:
+        return "This model has no summary of its predictions in training, so their move is not known."
+    at = most_moved(model, usual, now)
+    return (
+        f"{_mean_sentence(target, at, now, usual)} That move is too small to matter, or to tell from chance."
     )
-    return Move(at, now.means[at] - usual, sentence)
+
+
+def most_moved(model: Ensemble, usual: PredictionSummary, now: PredictionSummary) -> int:
+    """The output whose mean has moved by most deviations. Of two classes, the positive one."""
+    if model.target.is_binary:
+        return model.target.positive_class
+    return int(np.argmax(np.abs(now.means - usual.means) / np.where(usual.deviations, usual.deviations, 1)))
+
+
+def _mean_sentence(target: Target, output: int, now: PredictionSummary, usual: PredictionSummary) -> str:
+    what = "prediction for" if target.is_regression else "probability of"
+    return (
+        f"The mean {what} {listed([target.output_names[output]])} is {number(now.means[output], 3)}, "
+        f"against {number(usual.means[output], 3)} in training."
+    )
 
 
 def _least_margin(model: Ensemble, before: PredictionSummary) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.schema import ColumnType
+from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.text import TextEncoder, fit_text
 from plainnet.evaluation.mixing import neutral_rows, take
 from plainnet.evaluation.scored import Scored
@@ -13,7 +14,7 @@ from plainnet.model.target import SMALLEST_PROBABILITY
 
 _ROWS = 200
 _QUANTILES = np.linspace(0.01, 0.99, 25)
-_MOST_LEVELS = 10
+_MOST_LEVELS = 15
 _COMMON_TERMS = 4_000  # rarer words have weights that rest on a row or two
 _MOST_OF = 0.7
 
@@ -21,9 +22,10 @@ _MOST_OF = 0.7
 @dataclass(frozen=True)
 class Effect:
     column: str
-    type: ColumnType
+    type: ColumnType  # "category" for numbers that the model reads as codes
     values: list  # numbers or Unix seconds, rising; or the commonest levels, with None for a gap
     means: np.ndarray  # (values, outputs): the mean prediction when every row is given that value
+    left_out: int = 0  # rarer levels
 
 
 def column_effect(scored: Scored, column: str) -> Effect | None:
@@ -31,8 +33,8 @@ def column_effect(scored: Scored, column: str) -> Effect | None:
     table, kind = scored.table, scored.model.schema.places[column][0]
     if kind in ("text", "image"):
         return None
-    if kind == "category":
-        values, donors = _common_levels(pl.Series("level", table.column(column), pl.String))
+    if (levels := _as_levels(scored, column)) is not None:
+        kind, (values, donors) = "category", _common_levels(levels)
     else:
         values, donors = _spread_values(table.column(column))
     if len(values) < 2:
@@ -40,9 +42,21 @@ def column_effect(scored: Scored, column: str) -> Effect | None:
     (chosen, rows), given = scored.sample(_ROWS), scored.model.encode(table.take(donors))
     value, row = np.divmod(np.arange(len(values) * len(chosen)), len(chosen))
     mixed = scored.sources.mix(scored.sources.single(column), take(given, value), take(rows, row))
-    return Effect(
-        column, kind, values, scored.predict(mixed).reshape(len(values), len(chosen), -1).mean(axis=1)
+    means = scored.predict(mixed).reshape(len(values), len(chosen), -1).mean(axis=1)
+    return Effect(column, kind, values, means, 0 if levels is None else levels.n_unique() - len(values))
+
+
+def _as_levels(scored: Scored, column: str) -> pl.Series | None:
+    """The cells as text, if the model reads them as a category: by their type, or as codes like a shop's."""
+    kind, cells = scored.model.schema.places[column][0], scored.table.column(column)
+    if kind == "category":
+        return pl.Series("level", cells, pl.String)
+    coded = (
+        name for plan in scored.model.plans for each in plan.of_type(CodeEncoder) for name in each.columns
     )
+    if kind == "number" and column in coded:
+        return pl.Series("level", cells, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
+    return None
 
 
 def _common_levels(cells: pl.Series) -> tuple[list, np.ndarray]:

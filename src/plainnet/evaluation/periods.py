@@ -8,21 +8,46 @@ import polars as pl
 from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.encoders.base import Encodings, Sample
+from plainnet.encoders.dates import SECONDS_A_DAY
 from plainnet.encoders.seasons import SeasonEncoder, series_columns
 from plainnet.evaluation.scored import Scored
 
 _MOST_PERIODS = 30
+MODEL = "this model"
+
+
+@dataclass(frozen=True)
+class NaiveGuess:
+    name: str  # such as "the same week a year before"
+    predicted: np.ndarray  # (rows, 1)
 
 
 @dataclass(frozen=True)
 class Periods:
+    """An error is the mean absolute error, or the log loss. They are kept for `MODEL`, and then any guess."""
+
     column: str
     dates: bool
     starts: np.ndarray  # (periods,): the earliest time in each
-    errors: dict[
-        str, np.ndarray
-    ]  # for the model and any naive guess: the mean absolute error, or the log loss
+    ends: np.ndarray  # the latest
+    rows: np.ndarray
+    errors: dict[str, np.ndarray]
     overall: dict[str, float]
+    guess: NaiveGuess | None
+
+    def between(self, first: int, last: int) -> str:
+        """The times from one period to another, in words."""
+        return " to ".join(dict.fromkeys(map(self._spelt, (self.starts[first], self.ends[last]))))
+
+    def worst(self, count: int) -> list[int]:
+        """The periods in which the model's error is largest, from the worst."""
+        return np.argsort(-self.errors[MODEL], kind="stable")[:count].tolist()
+
+    def _spelt(self, time: float) -> str:
+        if not self.dates:
+            return f"{time:.15g}"
+        has_clock = (self.starts % SECONDS_A_DAY).any() or (self.ends % SECONDS_A_DAY).any()
+        return str(np.datetime64(int(time), "s")).replace("T", " ")[: 16 if has_clock else 10]
 
 
 def error_by_period(
@@ -38,22 +63,24 @@ def error_by_period(
         return None
     if len(distinct := np.unique(times[known := ~np.isnan(times)])) < 2:
         return None
-    starts = distinct[:: -(-len(distinct) // _MOST_PERIODS)]
+    step = -(-len(distinct) // _MOST_PERIODS)
+    starts, guess = distinct[::step], None
+    ends = np.append(distinct[step - 1 : -1 : step], distinct[-1])
     if scored.target.is_regression:
-        losses = {"this model": np.nanmean(np.abs(scored.truth - scored.predicted), axis=1)}
+        losses = {MODEL: np.nanmean(np.abs(scored.truth - scored.predicted), axis=1)}
         if training and training.times is not None and scored.target.width == 1:
-            label, guess = _naive_guess(training, data.table, name)
-            losses[label] = np.abs(scored.truth[:, 0] - guess)
+            guess = _naive_guess(training, data.table, name)
+            losses[guess.name] = np.abs(scored.truth - guess.predicted)[:, 0]
     else:
-        losses = {"this model": scored.target.row_losses(scored.truth, scored.predicted)}
+        losses = {MODEL: scored.target.row_losses(scored.truth, scored.predicted)}
     periods = np.searchsorted(starts, times[known], "right") - 1
-    errors = {label: np.bincount(periods, own[known]) / np.bincount(periods) for label, own in losses.items()}
-    return Periods(
-        name, dates, starts, errors, {label: float(own[known].mean()) for label, own in losses.items()}
-    )
+    rows = np.bincount(periods)
+    errors = {label: np.bincount(periods, own[known]) / rows for label, own in losses.items()}
+    overall = {label: float(own[known].mean()) for label, own in losses.items()}
+    return Periods(name, dates, starts, ends, rows, errors, overall, guess)
 
 
-def _naive_guess(training: Dataset, table: Table, name: str) -> tuple[str, np.ndarray]:
+def _naive_guess(training: Dataset, table: Table, name: str) -> NaiveGuess:
     """Each series' latest target in the same season or, for want of one, its latest of all."""
     sample = Sample(training.table, times=training.times, time_column=name)
     season, series = SeasonEncoder.of(sample), series_columns(sample, Encodings()) or ()
@@ -83,4 +110,4 @@ def _naive_guess(training: Dataset, table: Table, name: str) -> tuple[str, np.nd
         if not season
         else f"the same {'week' if season.days == 7 else 'month'} a year before"
     )
-    return label, guess.to_numpy()
+    return NaiveGuess(label, guess.to_numpy()[:, None])

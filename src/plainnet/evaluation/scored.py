@@ -55,7 +55,8 @@ def score_dataset(
 
 def _bounds(model: Ensemble, table: Table, predicted: np.ndarray, forward: Forward) -> np.ndarray | None:
     """The rows' prediction intervals, if the model has any. Most follow from the predictions alone."""
-    if model.intervals and not model.quantiles:
+    follows_series = any(encoder.part == "spread" for encoder in model.leader.plan.encoders)
+    if model.intervals and not model.quantiles and not follows_series:
         return model.intervals.around(predicted, COVERAGE)
     if model.intervals or model.normal_intervals:
         return model.predict_interval(table, COVERAGE, forward)

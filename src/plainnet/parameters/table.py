@@ -479,6 +479,13 @@ def all_parameters() -> Iterator[tuple[str, Parameter]]:
             yield from declared(kind).items()
 
 
+def set_by_user(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an estimator's parameters that differ from their defaults. Their names tell the estimator."""
+    kinds = (kind for kinds in BY_MODEL.values() for kind in kinds)
+    defaults = min(kinds, key=lambda kind: len(declared(kind).keys() ^ values.keys()))()._values()
+    return {name: value for name, value in values.items() if repr(value) != repr(defaults.get(name))}
+
+
 def flag_of(name: str) -> str:
     """What the command line calls a parameter."""
     return next((about.flag_name for other, about in all_parameters() if other == name), "") or option(name)

@@ -4,7 +4,7 @@ import numpy as np
 from markupsafe import Markup
 
 from plainnet.evaluation.confidence import measure_confidence
-from plainnet.evaluation.periods import Periods
+from plainnet.evaluation.periods import MODEL, Periods
 from plainnet.evaluation.scored import Scored, class_scores
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
@@ -13,6 +13,7 @@ from plainnet.support.wording import number
 from plainnet.training.thresholds import counts_by_threshold
 
 _MOST_TARGETS = 3
+_WORST_PERIODS = 5
 _MOST_MATRIX_CLASSES, _MOST_HEAT_MAP_CLASSES = 12, 300
 _MOST_LISTED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 300, 100, 10
 
@@ -80,13 +81,31 @@ def period_panels(scored: Scored, periods: Periods | None) -> list[Panel]:
     error = "mean absolute error" if scored.target.is_regression else "log loss"
     note = "; ".join(f"{label} {number(each)}" for label, each in periods.overall.items())
     note = (
-        f"By {quoted(periods.column)}. Over all: {note}. An error that climbs says how soon to train again."
+        f"By {quoted(periods.column)}, from {periods.between(0, -1)}. Over all: {note}. The numbers mark "
+        "the worst periods. An error that climbs says how soon to train again."
     )
-    if scored.target.is_regression and len(periods.errors) == 1:
+    if scored.target.is_regression and not periods.guess:
         note += " A naive guess needs the training rows, so only the report of a fit has one."
+    worst = periods.worst(min(_WORST_PERIODS, len(periods.starts) // 2))
     figure = charts.lines("", error, periods.starts, np.array(list(periods.errors.values())), periods.dates)
-    legend = list(zip(charts.SERIES_COLOURS, periods.errors, strict=False)) if len(periods.errors) > 1 else []
-    return [Picture(title="Error by period", note=note, svg=inline_svg(figure), legend=legend)]
+    charts.number_points(figure, worst)
+    legend = list(zip(charts.SERIES_COLOURS, periods.errors, strict=False)) if periods.guess else []
+    rows = [
+        [str(rank), periods.between(at, at), f"{periods.rows[at]:,}"]
+        + [number(errors[at]) for errors in periods.errors.values()]
+        for rank, at in enumerate(worst, 1)
+    ]
+    return [
+        Picture(title="Error by period", note=note, svg=inline_svg(figure), legend=legend, width="half"),
+        Grid(
+            title="The worst periods",
+            note=f"The {error} in each, where that of all the periods is {number(periods.overall[MODEL])}.",
+            headings=["no.", clipped(periods.column), "rows", *periods.errors],
+            rows=rows,
+            right=[2, 3, 4],
+            width="half",
+        ),
+    ]
 
 
 def _confusion(scored: Scored) -> list[Panel]:
@@ -122,7 +141,7 @@ def _confusion(scored: Scored) -> list[Panel]:
     ]
     if rows:
         headings = ["actual", "predicted", "rows"]
-        panels.append(Grid(title="Commonest mistakes", headings=headings, rows=rows, right=[2], stacked=True))
+        panels.append(Grid(title="Commonest mistakes", headings=headings, rows=rows, right=[2]))
     return panels
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from scipy.special import ndtri
 
-from plainnet.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, new_figure
+from plainnet.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, new_figure, styled
 
 SERIES_COLOURS = (BLUE, ORANGE, GREEN)
 
@@ -130,7 +130,19 @@ def lines(
             axes.axvline(mark, color=GREY, linestyle=":", linewidth=1.4)
         if dates:
             _date_axis(axes)
+        elif _are_whole(values):
+            with_whole_ticks(figure)
     return figure
+
+
+def number_points(figure: Figure, places: Sequence[int]) -> None:
+    """Write 1, 2 and so on on these points of the figure's first line."""
+    axes = figure.axes[0]
+    points = axes.lines[0].get_xydata()[list(places)]
+    disc = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": BLUE}
+    with styled():
+        for rank, (x, y) in enumerate(points, 1):
+            axes.text(x, y, str(rank), ha="center", va="center", fontsize=8, bbox=disc)
 
 
 def with_whole_ticks(figure: Figure) -> None:
@@ -211,7 +223,13 @@ def effect(
         axes.autoscale_view()
         if dates:
             _date_axis(axes)
+        elif _are_whole(values):
+            with_whole_ticks(figure)
     return figure
+
+
+def _are_whole(values: Sequence[float] | np.ndarray) -> bool:
+    return not np.mod(values, 1).any()
 
 
 def steps(starts: Sequence[str], points: np.ndarray, limits: np.ndarray) -> Figure:

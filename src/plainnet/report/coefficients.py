@@ -85,7 +85,6 @@ def coefficient_panels(scored: Scored) -> list[Panel]:
             rows=[cells(row) for row in table.iter_rows(named=True)],
             right=range(1 + several, len(headings)),
             shown=25,
-            stacked=has_errors,
             width="whole",
         ),
         Grid(title="The fit, on the training rows", headings=["", "value"], rows=figures, right=[1]),

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from plainnet.evaluation.metrics import Scores
 from plainnet.evaluation.printing import segment_tables
 from plainnet.evaluation.result import Evaluation
@@ -25,6 +27,9 @@ from plainnet.support.wording import counted, number
 
 _MOST_SEGMENTS = 200  # of one column
 _SHOWN_SCORES = 8
+_RARE = 1 / 3  # a class's rows over the commonest's, or a label's over those that lack it
+# Where a class is rare, accuracy says little, since a constant guess has most of it.
+_FOR_A_RARE_CLASS = ("auc", "recall", "precision", "average_precision", "f1", "balanced_accuracy")
 
 
 def write_plain_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike | None) -> Report:
@@ -65,12 +70,24 @@ def metric_name(metric: str) -> str:
     return METRICS.get(metric, metric).rstrip(" ↑↓")
 
 
+def has_rare_class(trial: Trial) -> bool:
+    target, truth = trial.target, trial.first.answers.truth
+    if target.is_regression:
+        return False
+    if target.is_multilabel:
+        return bool((truth == 1).sum() < _RARE * (truth == 0).sum())
+    counts = np.unique(truth, return_counts=True)[1]
+    return bool(counts.min() < _RARE * counts.max())
+
+
 def score_panel(
     evaluation: Evaluation, trial: Trial, baselines: Mapping[str, Scores], note: str = "", positive: str = ""
 ) -> Panel:
     """The first model's scores with their intervals, beside `baselines`. `positive` is the class's name."""
     scores, target = evaluation.scores, trial.target
     entries = {row["metric"]: row for row in scores.filter(model=scores["model"][0]).to_dicts()}
+    if has_rare_class(trial):
+        entries = {metric: entries[metric] for metric in _FOR_A_RARE_CLASS if metric in entries} | entries
     rows = [
         [
             METRICS.get(metric, metric),
@@ -126,7 +143,6 @@ def difference_panels(evaluation: Evaluation) -> list[Panel]:
                 rows=rows,
                 right=[1, 2, 3],
                 shown=len(rows),
-                stacked=True,
                 width="whole",
             )
         )
@@ -155,7 +171,6 @@ def segment_panels(evaluation: Evaluation) -> list[Panel]:
                 headings=[*labels, *(METRICS.get(metric, metric) for metric in metrics)],
                 rows=table.rows,
                 right=table.right,
-                stacked=True,
                 width="whole",
             )
         )

@@ -117,7 +117,6 @@ def _scores(backtest: Evaluation, page: ForecastPage) -> Panel:
         rows=rows,
         hints=[meaning for _, meaning in _SCORES.values()],
         right=[1, 2, 3],
-        stacked=True,
         width="whole",
     )
 

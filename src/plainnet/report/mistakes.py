@@ -79,7 +79,6 @@ def mistake_panels(scored: Scored, answers: Answers, data: Dataset, columns: lis
             ],
             right=[*range(first - (3 if target.is_regression else 1), first)]
             + [at for at, name in enumerate(columns, first) if name in schema.names("number")],
-            stacked=True,
             width="whole",
         )
     ]

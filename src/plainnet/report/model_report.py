@@ -1,6 +1,6 @@
 """The report on one fitted model: the verdict in words, then pictures, then the record of the run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -18,16 +18,17 @@ from plainnet.model.ensemble import Ensemble
 from plainnet.report.accuracy import accuracy_panels, period_panels
 from plainnet.report.coefficients import coefficient_panels
 from plainnet.report.curves import curve_panels
-from plainnet.report.evaluations import evaluation_sections, findings, score_panel
+from plainnet.report.evaluations import evaluation_sections, findings, has_rare_class, score_panel
 from plainnet.report.mistakes import mistake_panels, typical_panels
 from plainnet.report.page import Page, Report, provenance, write_page
 from plainnet.report.panels import Panel, Section, percent, quoted
 from plainnet.report.reasons import effect_panels, importance_panel, pixel_panel, word_panels
 from plainnet.report.run import Run
-from plainnet.report.thresholds import threshold_panels, threshold_sentence
+from plainnet.report.thresholds import goal_sentence, threshold_panels, threshold_sentence
 from plainnet.report.training import (
     candidate_panels,
     columns_panel,
+    gap_between_curves,
     network_panels,
     settings_panel,
     training_panels,
@@ -51,7 +52,11 @@ def write_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike 
     periods = error_by_period(scored, data, run.training, run.parameters.get("time_by"))
     assert constant.scores is not None
 
-    baselines = {"linear model": linear_scores} if linear_scores else {}
+    baselines = {}
+    if periods and periods.guess:  # the rival that matters most, so it stands next to the model
+        baselines[periods.guess.name] = scored.scores_of(periods.guess.predicted)
+    if linear_scores:
+        baselines["linear model"] = linear_scores
     baselines[CONSTANT_GUESS] = constant.scores
     methods = " ".join(baseline.method for baseline in (linear, constant) if baseline)
     positive = scored.outputs[scored.target.positive_class] if scored.target.is_binary else ""
@@ -63,15 +68,16 @@ def write_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike 
     page = Page(
         title=f"Predicting {_subject(scored)}",
         summary=[
-            _introduction(scored, trial, run),
-            _verdict(scored, evaluation.metrics(), constant.scores, linear_scores)
+            _introduction(scored, trial, run, periods),
+            _verdict(scored, evaluation.metrics(), baselines, has_rare_class(trial))
             + _leading_columns(importance),
-            *filter(None, [" ".join(_particulars(scored, periods))]),
+            *filter(None, [" ".join(_particulars(scored, run, periods))]),
             *findings(evaluation),
         ],
         headline=[score_panel(evaluation, trial, baselines, methods, positive)],
         diagnoses=diagnose(scored, constant.scores, linear_scores, periods),
         checks=checks_made(scored),
+        reassurance=gap_between_curves(model),
         sections=[
             Section("What it says", coefficient_panels(scored)),
             Section("The points of each column", curve_panels(model, scored.outputs)),
@@ -112,7 +118,7 @@ def _subject(scored: Scored) -> str:
     return "a number" if target.is_regression else "a class"
 
 
-def _introduction(scored: Scored, trial: Trial, run: Run) -> str:
+def _introduction(scored: Scored, trial: Trial, run: Run, periods: Periods | None) -> str:
     schema, target = scored.model.schema, scored.target
     inputs = "an image" if schema.only_images else counted(len(schema.used) or schema.width, "column")
     if [column.type for column in schema.used] == ["text"]:
@@ -132,6 +138,8 @@ def _introduction(scored: Scored, trial: Trial, run: Run) -> str:
     else:
         trained_on = run.training.rows
         scoring = f"It was trained on {trained_on:,} rows, and is scored on {rows} that it never saw."
+    if periods:
+        scoring += f" Their {quoted(periods.column)} runs from {periods.between(0, -1)}."
     if trial.rows > scored.table.length:
         scoring += f" All but its own scores are from a sample of {scored.table.length:,} of those."
     return f"{_kind(scored.model)} predicts {what} from {inputs}. {scoring} {run.remark}".strip()
@@ -160,25 +168,36 @@ def _kind(model: Ensemble) -> str:
     )
 
 
-def _verdict(scored: Scored, scores: Scores, constant: Scores, linear: Scores | None) -> str:
-    regression = scored.target.is_regression
-    key, spell = ("mae", number) if regression else ("accuracy", percent)
-    if scored.target.error == "deviance":  # the mean absolute error would favour a guess of 0 for rare counts
-        own = f"Its mean {scored.target.objective.kind} deviance is {number(scores[key := 'deviance'])}"
-    elif regression:
-        own = f"Its predictions are off by {number(scores[key])} on average"
+def _verdict(scored: Scored, scores: Scores, baselines: Mapping[str, Scores], has_rare: bool) -> str:
+    """The one score that says most, beside each baseline's."""
+    target = scored.target
+    if target.error == "deviance":  # the mean absolute error would favour a guess of 0 for rare counts
+        key, own = "deviance", f"Its mean {target.objective.kind} deviance is {{}}"
+    elif target.is_regression:
+        key, own = "mae", "Its predictions are off by {} on average"
+    elif has_rare and target.is_multiclass:
+        key, own = "balanced_accuracy", "Some classes are rare. It finds {} of a class's rows on average"
+    elif has_rare and scores["auc"] is not None:
+        what = "one class is" if target.is_binary else "the labels are"
+        key, own = "auc", f"Since {what} rare, judge it by how well it ranks rows: its AUC is {{}}"
     else:
-        right = "every label right" if scored.target.is_multilabel else "the class right"
-        own = f"It gets {right} in {percent(scores[key])} of rows"
-    simple = f"{spell(linear[key])} for a linear model and " if linear else ""
-    return f"{own}, against {simple}{spell(constant[key])} for a constant guess."
+        right = "every label right" if target.is_multilabel else "the class right"
+        key, own = "accuracy", f"It gets {right} in {{}} of rows"
+    spell = number if target.is_regression else "{:.3f}".format if key == "auc" else percent
+    *others, last = (
+        f"{spell(rival[key])} for {name if name.startswith('the ') else f'a {name}'}"
+        for name, rival in baselines.items()
+    )
+    return f"{own.format(spell(scores[key]))}, against {', '.join(others)}{' and ' if others else ''}{last}."
 
 
-def _particulars(scored: Scored, periods: Periods | None) -> Iterator[str]:
+def _particulars(scored: Scored, run: Run, periods: Periods | None) -> Iterator[str]:
     """What the reader of this kind of model must know, beyond its score."""
     target = scored.target
     if target.is_binary:
         yield threshold_sentence(scored)
+        if sentence := goal_sentence(scored, run.parameters.get("threshold")):
+            yield sentence
     elif target.is_multiclass:
         for pair, count in scored.confusions.most_common(1):
             actual, taken_for = (quoted(scored.outputs[each]) for each in pair)
@@ -207,9 +226,9 @@ def _particulars(scored: Scored, periods: Periods | None) -> Iterator[str]:
             else "The prediction"
         )
         yield f"{subject} never {'falls' if rising else 'rises'} as {quoted(name)} grows."
-    if periods and len(periods.overall) > 1:
-        label, error = list(periods.overall.items())[1]
-        yield f"Guessing {label} would be off by {number(error)}."
+    if periods:
+        (worst,) = periods.worst(1)
+        yield f"Its error is largest where {quoted(periods.column)} is {periods.between(worst, worst)}."
 
 
 def _leading_columns(importance: pl.DataFrame) -> str:

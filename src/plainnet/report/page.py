@@ -17,6 +17,7 @@ from PIL import Image
 from plainnet.evaluation.diagnoses import Diagnosis
 from plainnet.report.panels import Code, Grid, Panel, Section
 from plainnet.report.style import styled
+from plainnet.report.widths import has_long_word
 from plainnet.support.files import PathLike, atomic_output
 from plainnet.support.version import __version__
 
@@ -33,6 +34,13 @@ class Page:
     sections: Sequence[Section]
     diagnoses: Sequence[Diagnosis] | None = None  # None where none were looked for
     checks: Sequence[str] = ()  # what was looked for
+    reassurance: str = ""  # why something that looks like a fault is none
+
+    @property
+    def table_widths(self) -> list[int]:
+        """Each width that some table needs, in ems."""
+        panels = [*self.headline, *(panel for section in self.sections for panel in section.panels)]
+        return sorted({panel.ems for panel in panels if isinstance(panel, Grid)})
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +68,8 @@ def write_page(page: Page, path: PathLike | None) -> Report:
         lstrip_blocks=True,
         finalize=_printable,
     )
-    environment.filters["breakable"] = _breakable
+    environment.filters.update(breakable=_breakable, whole_words=_whole_words)
+    environment.tests["long"] = has_long_word
     html = environment.get_template("page.html").render(page=page, version=__version__)
     if path is not None:
         with atomic_output(path) as draft:
@@ -77,6 +86,12 @@ def _printable(value: object) -> object:
 def _breakable(text: str) -> Markup:
     """Let a long_name_like_this wrap at its underscores."""
     return Markup("_<wbr>").join(str(_printable(text)).split("_"))
+
+
+def _whole_words(command: str) -> Markup:
+    """A browser would wrap after a hyphen, and so part a flag from its dashes."""
+    parts = re.split(r"(\s+)", str(_printable(command)))
+    return Markup().join(Markup("<span>{}</span>").format(part) if part.strip() else part for part in parts)
 
 
 def inline_svg(figure: Figure) -> Markup:

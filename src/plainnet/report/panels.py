@@ -4,14 +4,17 @@ Users' text goes only into these fields, which the template escapes, and never i
 wraps, can be selected, and is drawn in a font that has its script.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
 
 from plainnet.evaluation.metrics import COVERAGE
+from plainnet.report.widths import ems, table_ems
 from plainnet.support.wording import number
 
 METRICS = {
@@ -42,7 +45,7 @@ MEANINGS = {
     "mae": "How far off a prediction is, on average.",
     "r2": "The share of the target's variance that is explained.",
     "accuracy": "The share of rows that are answered rightly.",
-    "balanced_accuracy": "The same, with every class counting equally.",
+    "balanced_accuracy": "Accuracy, with every class counting equally.",
     "log_loss": "How surprised its probabilities are by the truth. 0 is perfect.",
     "auc": "How often a row of a class is ranked above one that is not. Guessing gives 0.5.",
     "precision": "Of the rows called {positive}, the share that are.",
@@ -79,15 +82,19 @@ class Picture(Panel):
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(Panel):
-    """A table. Rows after the first `shown` fold away."""
+    """A table. Rows after the first `shown` fold away. Where it cannot fit, each row becomes a list."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     right: Sequence[int] = ()  # the columns of numbers
     shown: int = 12
-    stacked: bool = False  # on a narrow screen, each row becomes a list of its cells
     hints: Sequence[str] = ()  # for each row: small print under its first cell
     marked: int | None = None  # a row to highlight
+
+    @cached_property
+    def ems(self) -> int:
+        """The least width in which it fits."""
+        return table_ems(self.headings, self.rows, self.right)
 
 
 @dataclass(frozen=True)
@@ -96,12 +103,14 @@ class Bar:
     text: str
     span: tuple[float, float]  # start and length, in percent of the track
     whisker: tuple[float, float] | None
+    colour: str = ""  # if not the usual one
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bars(Panel):
     bars: Sequence[Bar]
     shown: int = 15
+    legend: Sequence[tuple[str, str]] = ()  # (colour, name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +118,12 @@ class Matrix(Panel):
     labels: Sequence[str]
     counts: list[list[int]]  # actual by predicted
     shares: list[list[float]]  # of each row's total
+
+    @property
+    def ems(self) -> int:
+        """The least width of its counts."""
+        widest = f"{max(map(max, self.counts)):,}"
+        return math.ceil(len(self.labels) * (ems(widest.rjust(2, "0")) + 0.3))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,11 +149,19 @@ class Section:
 
 
 def bars(
-    labels: Sequence[str], values: np.ndarray, texts: Sequence[str], ranges: np.ndarray | None = None
+    labels: Sequence[str],
+    values: np.ndarray,
+    texts: Sequence[str],
+    ranges: np.ndarray | None = None,
+    extent: float = 0.0,
 ) -> list[Bar]:
-    """Bars from zero on one scale. `ranges`, (bars, 2), adds a whisker to each."""
+    """Bars from zero on one scale. `ranges`, (bars, 2), adds a whisker to each.
+
+    The track spans at least `extent`, so that several charts can share a scale.
+    """
     everything = np.concatenate([[0], values, [] if ranges is None else ranges.ravel()])
-    low, extent = everything.min(), np.ptp(everything) or 1
+    extent = max(extent, np.ptp(everything)) or 1
+    low = everything.min() - (extent - np.ptp(everything)) / 2
 
     def place(one: float, other: float) -> tuple[float, float]:
         return round(100 * (min(one, other) - low) / extent, 2), round(100 * abs(one - other) / extent, 2)

@@ -31,6 +31,7 @@ _MOST_BARS = 200
 _EFFECTS, _MOST_TEXT_COLUMNS = 6, 3
 _WORDS_A_CLASS, _MOST_WORD_CLASSES = 10, 200
 _MOST_UNITS = 30
+_NEGLIGIBLE = 0.02  # of the span of all the effects that are shown
 
 
 def importance_panel(scored: Scored, importance: pl.DataFrame) -> Panel:
@@ -93,8 +94,16 @@ def _effect_panel(scored: Scored, effect: Effect, outputs: list[int], limits: np
         ]
         texts = [number(mean) if regression else percent(mean) for mean in means]
         ends = f"Highest for {quoted(labels[0])}, and lowest for {quoted(labels[-1])}."
+        if np.ptp(means) <= _NEGLIGIBLE * np.ptp(limits):
+            ends = "It hardly matters."
         note = f"{ends} {note} Bars start at their average."
-        return Bars(title=title, note=note, bars=bars(labels, means - means.mean(), texts))
+        if effect.left_out:
+            note = (
+                f"These are the {len(labels)} commonest of {len(labels) + effect.left_out:,} values. {note}"
+            )
+        return Bars(
+            title=title, note=note, bars=bars(labels, means - means.mean(), texts, extent=np.ptp(limits))
+        )
     quantity = "prediction" if regression else "probability"
     most = outputs[int(np.ptp(effect.means[:, outputs], axis=0).argmax())]
     subject = "the prediction" if regression else f"the probability of {quoted(scored.outputs[most])}"
@@ -110,7 +119,7 @@ def _direction(effect: Effect, output: int, subject: str, spell: Callable[[Any],
     """Which way the column pushes, in words. `scale` is the span of all the effects that are shown."""
     means, higher = effect.means[:, output], "Later dates" if effect.type == "date" else "Higher values"
     span, change = np.ptp(means), means[-1] - means[0]
-    if span <= 0.02 * scale:
+    if span <= _NEGLIGIBLE * scale:
         return f"It hardly moves {subject}."
     if abs(change) >= 0.7 * span and np.abs(np.diff(means)).sum() <= 2 * span:
         verb = "raise" if change > 0 else "lower"

@@ -1,17 +1,23 @@
 """Panels for choosing between two classes: what each threshold catches, misses and falsely flags."""
 
+import math
 import shlex
+from decimal import ROUND_FLOOR, Context
+from typing import Any
 
 import numpy as np
 
 from plainnet.evaluation.scored import Scored
+from plainnet.parameters import checks
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
 from plainnet.report.panels import Code, Grid, Panel, Picture, percent, quoted
-from plainnet.support.wording import either
+from plainnet.support.wording import counted, either
+from plainnet.training.thresholds import lower_bound
 
 _USUAL = (0.9, 0.7, 0.5, 0.3, 0.1)
 _RECALLS = (0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # where one class is rare, the usual ones say little
+_QUOTED_RECALL = 0.8
 
 
 def _counts(scored: Scored, thresholds: np.ndarray) -> np.ndarray:
@@ -32,20 +38,44 @@ def threshold_sentence(scored: Scored) -> str:
     )
 
 
+def goal_sentence(scored: Scored, threshold: Any) -> str:
+    """How a goal of recall or precision fares on the scored rows. `threshold` is the model's parameter."""
+    goal = checks.threshold("threshold", threshold) if isinstance(threshold, str) else None
+    if goal is None or goal.level is None or (reached := scored.scores[goal.score]) is None:
+        return ""
+    start = f"It was fitted for a {goal.score} of {100 * goal.level:g}%, and has {percent(reached)} here."
+    if reached >= goal.level:
+        return start
+    caught, missed, false = _counts(scored, np.array([scored.threshold]))[:, 0]
+    rows = int(caught + (missed if goal.score == "recall" else false))
+    return (
+        f"{start} A goal is met on average, and on {counted(rows, 'row')} chance alone can take it down to "
+        f"about {lower_bound(goal.level, rows):.0%}."
+    )
+
+
+def _shortened(threshold: float, chances: np.ndarray) -> float:
+    """Rounded down, to the fewest digits from three on that let no more of these `chances` through."""
+    next_lower = chances[chances < threshold].max(initial=-1)
+    exact = Context(prec=17).create_decimal(repr(float(threshold)))
+    shorter = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(3, 18))
+    return next(each for each in shorter if each > next_lower)
+
+
+def _recall_thresholds(chances: np.ndarray) -> dict[float, float]:
+    """Thresholds, each with the highest of `_RECALLS` that it is for. `chances` are of the class's rows."""
+    highest_first = np.sort(chances)[::-1]
+    needed = (math.ceil(round(goal * len(chances), 6)) for goal in _RECALLS)
+    cuts = (_shortened(highest_first[count - 1], chances) for count in needed)
+    return dict(zip(cuts, _RECALLS, strict=True))
+
+
 def threshold_panels(scored: Scored) -> list[Panel]:
     if not scored.target.is_binary or not (sought := scored.truth == scored.sought).any():
         return []
-    name = quoted(scored.outputs[scored.sought])
-    by_recall = np.quantile(scored.predicted[sought, scored.sought], 1 - np.array(_RECALLS))
-    rounded = {
-        float(f"{each:.2g}") if each < 0.99 else float(f"{each:.4f}") for each in (*_USUAL, *by_recall)
-    }
-    thresholds = np.array(
-        sorted(
-            {each for each in rounded if f"{each:.3g}" != f"{scored.threshold:.3g}"} | {scored.threshold},
-            reverse=True,
-        )
-    )
+    name, chances = quoted(scored.outputs[scored.sought]), scored.predicted[:, scored.sought]
+    goals, in_use = _recall_thresholds(chances[sought]), _shortened(scored.threshold, chances)
+    thresholds = np.array(sorted({*_USUAL, *goals, in_use}, reverse=True))
     caught, missed, false = _counts(scored, thresholds)
     with np.errstate(invalid="ignore"):
         columns = zip(
@@ -58,7 +88,7 @@ def threshold_panels(scored: Scored) -> list[Panel]:
             strict=True,
         )
     rows = [
-        [f"{cut:.4g}", *(f"{count:,}" for count in counts), percent(recall), percent(precision)]
+        [str(cut), *(f"{count:,}" for count in counts), percent(recall), percent(precision)]
         for cut, *counts, recall, precision in columns
     ]
 
@@ -69,21 +99,24 @@ def threshold_panels(scored: Scored) -> list[Panel]:
     label = scored.target.labels[scored.sought]
     quoted_label = shlex.quote(str(label))
     command = either(
-        f"model.predict_proba(X)[:, {scored.sought}] >= {best:.4g}\n"
-        f"model.set_params(pos_label={label!r}, threshold={best:.4g}).fit(X_train, y_train)",
-        f"plainnet predict MODEL DATA --positive {quoted_label} --threshold {best:.4g}\n"
-        f"plainnet fit … --positive {quoted_label} --threshold {best:.4g}",
+        f"model.predict_proba(X)[:, {scored.sought}] >= {best}\n"
+        f"model.set_params(pos_label={label!r}, threshold={best}).fit(X_train, y_train)",
+        f"plainnet predict MODEL DATA --positive {quoted_label} --threshold {best}\n"
+        f"plainnet fit … --positive {quoted_label} --threshold {best}",
     )
     return [
         Grid(
             title="What each threshold gives",
             note=f"A row is called {name} when its probability is at least the threshold. "
-            "The one in use is marked.",
+            f"The one in use is marked. A goal is met on the {counted(int(sought.sum()), 'row')} of that "
+            f"class here. On new rows, the one for {_QUOTED_RECALL:.0%} may give as little as "
+            f"{lower_bound(_QUOTED_RECALL, sought.sum()):.0%}, so aim higher if you must not fall short.",
             headings=["threshold", "caught", "missed", "falsely flagged", "recall", "precision"],
             rows=rows,
             right=range(6),
             shown=len(rows),
-            marked=thresholds.tolist().index(scored.threshold),
+            hints=[f"for {goals[cut]:.0%} recall" if cut in goals else "" for cut in thresholds],
+            marked=thresholds.tolist().index(in_use),
             width="half",
         ),
         Picture(
@@ -97,7 +130,7 @@ def threshold_panels(scored: Scored) -> list[Panel]:
             title="To set it",
             text=command,
             note=f"The first line applies it once, and the second keeps it in the model. "
-            f"Of those listed, {best:.4g} has the "
+            f"Of those listed, {best} has the "
             "best F1; choose yours by what a miss and a false alarm cost you.",
             width="whole",
         ),

@@ -9,13 +9,15 @@ from plainnet.columns.schema import Column
 from plainnet.columns.table import written_as
 from plainnet.evaluation.metrics import ERROR_NAMES
 from plainnet.model.ensemble import Ensemble
+from plainnet.parameters.table import set_by_user
 from plainnet.report import charts
 from plainnet.report.page import inline_svg
-from plainnet.report.panels import Grid, Panel, Picture, clipped
+from plainnet.report.panels import Grid, Panel, Picture, clipped, percent
 from plainnet.support.wording import number
 
 _MOST_COLUMNS = 500
 _MOST_LAYERS_DRAWN = 4
+_WIDE_GAP, _WIDE_RATIO = 0.1, 1.5  # between the curves of accuracy, and of the mean absolute error
 
 
 def training_panels(model: Ensemble) -> list[Panel]:
@@ -43,6 +45,22 @@ def training_panels(model: Ensemble) -> list[Panel]:
                 Picture(title=f"{quantity.capitalize()} by {step}", note="" if panels else note, svg=svg)
             )
     return panels
+
+
+def gap_between_curves(model: Ensemble) -> str:
+    """Why curves that end far apart are no fault, for a page that has no warning. Empty if they are close."""
+    last = {name: values[-1] for name, values in model.record.history.items() if values}
+    if "val_accuracy" in last and last["train_accuracy"] - last["val_accuracy"] > _WIDE_GAP:
+        quantity, ends = "accuracy", [percent(last[f"{side}_accuracy"]) for side in ("train", "val")]
+    elif "val_mae" in last and last["val_mae"] > _WIDE_RATIO * last["train_mae"]:
+        quantity, ends = "mean absolute error", [number(last[f"{side}_mae"]) for side in ("train", "val")]
+    else:
+        return ""
+    return (
+        f"The curves of {quantity} end far apart, at {ends[0]} in training and {ends[1]} in validation. That "
+        "alone is no fault, since a network can learn its own rows by heart and still do well on others. "
+        "Judge it by rows that it never saw. More rows would narrow the gap."
+    )
 
 
 def network_panels(model: Ensemble) -> list[Panel]:
@@ -126,13 +144,19 @@ def _treatment(model: Ensemble, column: Column) -> str:
 
 
 def settings_panel(model: Ensemble, parameters: Mapping[str, Any]) -> Panel:
-    """The estimator's parameters, with the recipe's choices in place of those left unset."""
-    chosen = model.record.settings
-    settings = chosen | {
-        name: value for name, value in parameters.items() if name not in (*chosen, "verbose")
-    }
+    """What the user set and, folded away, the other parameters, with the recipe's choices for those unset."""
+    parameters = {name: value for name, value in parameters.items() if name != "verbose"}
+    given, chosen = set_by_user(parameters), model.record.settings
+    others = {name: value for name, value in (parameters | chosen).items() if name not in given}
     rows = [
         [name, number(value) if isinstance(value, float) else clipped(str(value))]
-        for name, value in settings.items()
+        for name, value in (given | others).items()
     ]
-    return Grid(title="Settings", headings=["setting", "value"], rows=rows, shown=14)
+    return Grid(
+        title="Settings",
+        note=f"{'These were' if given else 'None was'} set for this fit. The rest are defaults, or were "
+        "chosen by plainnet.",
+        headings=["setting", "value"],
+        rows=rows,
+        shown=len(given),
+    )

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import scipy
 
 from plainnet.model.target import Target
 from plainnet.parameters.checks import Goal
-from plainnet.support.errors import InputError, warn
-from plainnet.support.wording import listed, option
+from plainnet.support.errors import InputError, notice, warn
+from plainnet.support.wording import counted, listed, option
 from plainnet.training.features import Features
 
 _FEW_POSITIVES = 20
@@ -51,6 +52,8 @@ def meeting_goal(
         is_positive = answers[known] > 0
         if min(is_positive.sum(), (~is_positive).sum()) >= fewest:
             thresholds.append(_threshold(goal, name, is_positive, chances[known], weights[known]))
+            if target.is_binary:
+                _tell_shortfall(goal, is_positive, chances[known] >= thresholds[-1], weights[known])
         else:
             thresholds.append(_USUAL_THRESHOLD)
             unjudged.append(name)
@@ -60,6 +63,25 @@ def meeting_goal(
             f"label, and {fewest} without. Their threshold is {_USUAL_THRESHOLD}."
         )
     return replace(cast(Any, target), thresholds=tuple(thresholds))
+
+
+def lower_bound(share: float, rows: float) -> float:
+    """What a share of so many rows may fall to on new ones, 1 time in 20 (Clopper and Pearson's bound)."""
+    hits = share * rows
+    return float(scipy.special.betaincinv(hits, rows - hits + 1, 0.05)) if hits else 0.0
+
+
+def _tell_shortfall(goal: Goal, answers: np.ndarray, flagged: np.ndarray, weights: np.ndarray) -> None:
+    """Recall is a share of the rows of the class, and precision of those that are flagged."""
+    among = answers if goal.score == "recall" else flagged
+    if goal.level is None or not among.any():
+        return
+    share = float(np.average((answers & flagged)[among], weights=weights[among]))
+    rows = weights[among].sum() ** 2 / np.square(weights[among]).sum()  # fewer, if their weights differ
+    notice(
+        f"The threshold gives a {goal.score} of {share:.1%} on {counted(int(among.sum()), 'held-out row')}. "
+        f"On new rows like those, it may be as low as {lower_bound(share, rows):.1%}."
+    )
 
 
 def counts_by_threshold(
