@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from plainnet.cli.options import (
     AsJson,
@@ -16,7 +16,7 @@ from plainnet.cli.options import (
     split_flags,
     with_flags,
 )
-from plainnet.cli.output import show_evaluation
+from plainnet.cli.output import show_evaluation, tell
 from plainnet.cli.reporting import Report, report_flag
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy
 from plainnet.support.errors import require
@@ -71,7 +71,7 @@ def compare(
         report.check(data, test)
 
     from plainnet.comparison import compare as comparison
-    from plainnet.comparison.models import named_models
+    from plainnet.comparison.models import failed_throughout, named_models
     from plainnet.datasets.files import load_dataset, load_for_scoring
     from plainnet.datasets.reader import Expected
 
@@ -99,3 +99,6 @@ def compare(
 
         write_comparison(result, labelled.name, labelled.rows, report.command, report.path)
         report.announce()
+    if fault := failed_throughout(dict(result.ranking.select("name", "error").rows()), names is not None):
+        tell(f"Error: {fault}")
+        raise Exit(1)

@@ -18,9 +18,16 @@ def serve(
     workers: Annotated[int, Option(min=1, max=256, metavar="N", help="Processes. Each uses one core.")] = 1,
     max_rows: Annotated[int, Option(min=1, metavar="N", help="In one request.")] = MAX_ROWS,
     max_bytes: Annotated[int, Option(min=1, metavar="N", help="In one request's body.")] = MAX_BYTES,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Also answer under this name, such as a proxy's. May be repeated."),
+    ] = None,
+    no_token: Annotated[
+        bool, Option("--no-token", help="Listen beyond this machine without PLAINNET_TOKEN.")
+    ] = False,
 ) -> None:
     """Serve a model over HTTP. If PLAINNET_TOKEN is set, requests need it as a bearer token."""
     require_extra("serve", "starlette", "uvicorn", "prometheus_client")
     from plainnet.serve.running import run
 
-    run(model, host, port, workers, max_rows, max_bytes, announce=tell)
+    run(model, host, port, workers, max_rows, max_bytes, allow_host or [], no_token, announce=tell)

@@ -1,7 +1,6 @@
 """Categories and free text: one spelling for each value, however it arrives."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from plainnet.columns.schema import WIDEST_CODE, Column
 from plainnet.io.cells import CATEGORY_GAPS, PADDING, null_where, trimmed
 from plainnet.io.frames import CONVERTED_ZONE
 from plainnet.io.notation import PLAIN, Notation
+from plainnet.io.unicode import normalised
 
 _WHOLE = re.compile(r"(-?[0-9]+)(?:[.,]0{1,2})?")
 _CODE_WITH_POINT = r"^[0A-Z][0-9]{2}\.[0-9]+$"
@@ -40,7 +40,7 @@ def tidy(cell: str) -> str | None:
     """A cell without its padding, in composed Unicode; None for a gap."""
     cell = cell.strip(PADDING)
     if not cell.isascii():
-        cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+        cell = normalised("NFC", cell).replace("\xa0", " ")
     return None if cell in CATEGORY_GAPS else cell
 
 

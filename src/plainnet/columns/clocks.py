@@ -1,12 +1,12 @@
 """Times of day and durations as numbers of seconds: 08:15, 1:05:09 PM, 39:30:00, 2 days 01:30:00."""
 
 import re
-import unicodedata
 
 import polars as pl
 
 from plainnet.io.cells import PADDING, without_gaps
 from plainnet.io.notation import HOURS, MINUTES
+from plainnet.io.unicode import normalised
 from plainnet.support.errors import warn
 
 _PATTERN = (
@@ -41,7 +41,7 @@ def clock_unit(name: str, cells: pl.Series) -> str:
 
 def read_clock(cell: str, unit: str) -> float | None:
     """The seconds, or None if the cell is no time."""
-    if (found := _CLOCK.fullmatch(unicodedata.normalize("NFKC", cell).strip(PADDING))) is None:
+    if (found := _CLOCK.fullmatch(normalised("NFKC", cell).strip(PADDING))) is None:
         return None
     days, sign, first, second, third, fraction, half = found.groups("")
     hours, minutes, seconds = int(first), int(second), int(third or 0)

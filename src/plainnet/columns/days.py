@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cache, lru_cache
 
+from plainnet.io.unicode import normalised
+
 _MONTH_NAMES = (
     "january february march april may june july august september october november december",
     "janvier fevrier mars avril mai juin juillet aout septembre octobre novembre decembre",
@@ -171,9 +173,7 @@ def with_directives(text: str, directives: dict[Span, str]) -> str:
 def _without_accents(word: str) -> str:
     if word.isascii() or word in _FILLERS:
         return word
-    return "".join(
-        letter for letter in unicodedata.normalize("NFD", word) if not unicodedata.combining(letter)
-    )
+    return "".join(letter for letter in normalised("NFD", word) if not unicodedata.combining(letter))
 
 
 @cache

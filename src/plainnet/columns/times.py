@@ -1,13 +1,13 @@
 """The part of a cell that gives the time of day and its zone."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from plainnet.io.cells import PADDING
+from plainnet.io.unicode import normalised
 
 # Where a name has several meanings it has its commonest: CST is Chicago's, IST India's and BST Britain's.
 _NAMES_BY_OFFSET = {
@@ -77,7 +77,7 @@ def split_time(cell: str) -> tuple[str, TimeOfDay | None]:
     """The text that names the day, and the time. With no valid time, the text is the whole cell."""
     if len(cell) > _LONGEST:
         return cell, None
-    cell = unicodedata.normalize("NFKC", cell).strip(PADDING)
+    cell = normalised("NFKC", cell).strip(PADDING)
     match = next(filter(None, (pattern.search(cell) for pattern in _TIMES)), None)
     if match is None:
         return cell, None

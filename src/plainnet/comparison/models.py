@@ -115,6 +115,18 @@ def suitable_models(schema: Schema) -> list[str]:
     return [*own, *(name for name, rival in RIVALS.items() if rival.suits(schema))]
 
 
+def failed_throughout(errors: Mapping[str, str | None], were_named: bool) -> str | None:
+    """Why a comparison with these errors, by model, has not done its job; or None if it has.
+
+    A rival that nobody named, and that is not installed, was never expected to run.
+    """
+    if all(errors.values()):
+        return "No model has a result."
+    rivals = [name for name in errors if name in RIVALS]
+    expected = [name for name in rivals if were_named or all(map(find_spec, RIVALS[name].packages))]
+    return "No rival has a result." if expected and all(errors[name] for name in expected) else None
+
+
 def run_model(name: Any, contest: Contest, time_limit: float) -> Outcome | str:
     """The predictions of a named model or of the user's estimator, or why it has none."""
     contest = replace(contest, given=()) if isinstance(name, str) else contest  # which would only be copied

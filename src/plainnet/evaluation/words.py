@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -51,19 +52,27 @@ def words_in_cells(model: Ensemble, table: Table, forward: Forward) -> dict[str,
     """For each text column and target: each row's strongest words, as in "dull (-1.9), fine (+0.4)"."""
     found, columns = explain_words(model, table, forward), {}
     for name in model.schema.names("text"):
+        own = found.filter(pl.col("column") == name)
+        words, rows = own["word"].to_list(), own["row"].to_numpy()
+        bounds = rows.searchsorted(np.arange(table.length + 1)).tolist()  # of each row's words
         for heading in found.columns[3:]:
-            cells, size = np.full(table.length, "", object), pl.col(heading).abs()
-            own = found.filter(pl.col("column") == name, size > 0).sort(
-                size, descending=True, maintain_order=True
-            )
-            for row, words, values in (
-                own.group_by("row").agg(pl.col("word", heading).head(_WORDS_IN_A_CELL)).rows()
-            ):
-                cells[row] = ", ".join(
-                    f"{word} ({value:+.3g})" for word, value in zip(words, values, strict=True)
-                )
-            columns[f"words_{name}{heading.removeprefix('contribution')}"] = cells
+            changes = own[heading].to_list()
+            cells = [_strongest(words[start:end], changes[start:end]) for start, end in pairwise(bounds)]
+            columns[f"words_{name}{heading.removeprefix('contribution')}"] = np.array(cells, object)
     return columns
+
+
+def _strongest(words: list[str], changes: list[float]) -> str:
+    moving = [(word, change) for word, change in zip(words, changes, strict=True) if change]
+    strongest = sorted(moving, key=lambda pair: -abs(pair[1]))[:_WORDS_IN_A_CELL]
+    return ", ".join(f"{word} ({change:+.3g})" for word, change in strongest)
+
+
+def count_pieces(text: str) -> int:
+    """How many predictions it takes to explain this text."""
+    from plainnet.encoders.terms.tokens import WRITTEN_WORD
+
+    return len(list(islice(WRITTEN_WORD.finditer(text), MOST_PIECES)))
 
 
 def _occlusions(texts: list[str | None]) -> Iterator[tuple[np.ndarray, list[str], list[str | None]]]:

@@ -1,6 +1,5 @@
 """What all text cells share: padding, the ways of writing a gap, and sampling a column."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -8,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+
+from plainnet.io.unicode import normalised
 
 # Unicode's White_Space, and the invisible characters that come with text copied from a page.
 PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\u200b\ufeff" + "".join(
@@ -46,7 +47,7 @@ def trimmed(cells: pl.Series) -> pl.Series:
 def is_gap(cell: str, own_words: Sequence[str] = ()) -> bool:
     """Whether a cell among numbers or dates is a gap. `own_words` are its column's, in lower case."""
     word = cell.strip(PADDING).lower()
-    return word in GAPS or word in own_words or unicodedata.normalize("NFKC", word) in GAPS
+    return word in GAPS or word in own_words or normalised("NFKC", word) in GAPS
 
 
 def without_gaps(cells: pl.Series) -> pl.Series:

@@ -2,10 +2,10 @@
 
 import difflib
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from plainnet.io.unicode import normalised
 from plainnet.support.errors import InputError
 from plainnet.support.wording import listed
 
@@ -53,12 +53,12 @@ _PERSONAL = re.compile(
 
 def plain(name: str) -> str:
     """A name without its case, spaces and underscores."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_]+", "", normalised("NFKC", name).casefold())
 
 
 def usable_names(header: Iterable[str | None]) -> list[str]:
     """Trim names, and give blank and repeated ones names of their own."""
-    given = [" ".join(unicodedata.normalize("NFC", name or "").split()) for name in header]
+    given = [" ".join(normalised("NFC", name or "").split()) for name in header]
     return distinct_names([name or f"unnamed_{position}" for position, name in enumerate(given, 1)])
 
 

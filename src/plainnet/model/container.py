@@ -25,6 +25,9 @@ from plainnet.support.variants import Variant
 
 Document = TypeVar("Document")
 
+# safetensors takes a header of 100 MB, in which escapes may double a text. A longer document is an array.
+_LONGEST_IN_HEADER = 40_000_000
+
 
 def write_document(path: Path, kind: str, version: int, document: object, private: bool = False) -> None:
     arrays: dict[str, np.ndarray] = {}
@@ -49,7 +52,11 @@ def write_document(path: Path, kind: str, version: int, document: object, privat
         return value.item() if isinstance(value, np.generic) else value
 
     text = json.dumps(plain(document))
-    header = {"format": kind, "version": str(version), "document": text, "sha256": _digest(text, arrays)}
+    header = {"format": kind, "version": str(version), "sha256": _digest(text, arrays)}
+    if len(text) <= _LONGEST_IN_HEADER:
+        header["document"] = text
+    else:
+        arrays["document"] = np.frombuffer(text.encode(), np.uint8)
     with atomic_output(path, private) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, header))
 
@@ -59,6 +66,7 @@ class StoredDocument:
 
     def __init__(self, path: Path, kind: str, newest_version: int) -> None:
         self._damaged = f"{path} is not a whole {kind} file"
+        self._readers: dict[str, Any] = {}  # for each array, the part of `fields` that has named it
         require(path.is_file(), f"There is no file at {path}.")
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
@@ -67,9 +75,10 @@ class StoredDocument:
                 self.version = int(header["version"])
                 if self.version <= newest_version:
                     self._arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-                    intact = _digest(header["document"], self._arrays) == header["sha256"]
+                    text = header.get("document") or self._arrays.pop("document").tobytes().decode()
+                    intact = _digest(text, self._arrays) == header["sha256"]
                     require(intact, "its checksum is wrong, so it was altered or damaged")
-                    self.fields = json.loads(header["document"])
+                    self.fields = json.loads(text)
         except (
             safetensors.SafetensorError,
             OSError,
@@ -87,9 +96,14 @@ class StoredDocument:
 
     def convert(self, stored: Any, wanted: type[Document]) -> Document:
         """Build and check a dataclass, a variant or an array from `self.fields`, or from a part of them."""
+        named: set[str] = set()
 
         def custom(family: Any, value: Any) -> Any:
             if family is np.ndarray:
+                # An array that stood for many would let a small file take any amount of time and memory.
+                is_own = value not in named and self._readers.setdefault(value, stored) is stored
+                require(is_own, "two of its parts share an array")
+                named.add(value)
                 return self._arrays[value]
             kinds = family.variants()
             require(value["kind"] in kinds, f"it has a part, {value['kind']!r}, that needs a later plainnet")

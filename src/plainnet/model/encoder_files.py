@@ -9,6 +9,7 @@ from typing import Any
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.pretrained import PretrainedEncoder
 from plainnet.model.ensemble import Ensemble
+from plainnet.model.network_shares import is_on_a_share, last_part, without_shares
 from plainnet.model.record import TrainingRecord
 from plainnet.pretrained.source import Source, open_pinned, portable_address, portable_pin
 
@@ -27,6 +28,20 @@ def fetch_encoders(model: Ensemble) -> list[Source]:
     """Each encoder that the model needs, downloaded if it is not on this machine, and checked."""
     pins = dict.fromkeys(encoder.extractor.pin for encoder in pretrained_encoders(model))
     return [open_pinned(pin, download=True) for pin in pins]
+
+
+def off_shares(encoder: Encoder) -> Encoder:
+    """An encoder from a file. If its folder was on a network share, it is looked for only by its name."""
+    if not (isinstance(encoder, PretrainedEncoder) and is_on_a_share(encoder.extractor.pin.name)):
+        return encoder
+    pin = replace(encoder.extractor.pin, name=last_part(encoder.extractor.pin.name))
+    return replace(encoder, extractor=replace(encoder.extractor, pin=pin))
+
+
+def record_off_shares(record: TrainingRecord) -> TrainingRecord:
+    """A record from a file, whose settings name no network share."""
+    candidates = tuple(replace(each, settings=without_shares(each.settings)) for each in record.candidates)
+    return replace(record, settings=without_shares(record.settings), candidates=candidates)
 
 
 class PathRemover:

@@ -1,6 +1,7 @@
 """The model file: an estimator's name and parameters, and its fitted model, in one safetensors container."""
 
 import ast
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,17 +14,18 @@ from plainnet.columns.schema import Schema
 from plainnet.encoders.base import Encoder
 from plainnet.encoders.plan import Plan
 from plainnet.model.container import StoredDocument, write_document
-from plainnet.model.encoder_files import PathRemover, fetch_encoders
+from plainnet.model.encoder_files import PathRemover, fetch_encoders, off_shares, record_off_shares
 from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.intervals import Intervals, NormalIntervals
 from plainnet.model.layers import Weights
 from plainnet.model.migrations import from_version_1
 from plainnet.model.network import Network
+from plainnet.model.network_shares import without_shares
 from plainnet.model.prototypes import Prototypes
 from plainnet.model.record import TrainingRecord
 from plainnet.model.reliability import Reliability
 from plainnet.model.target import Target
-from plainnet.support.errors import InputError, require
+from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.version import __version__
 from plainnet.support.wording import either
 
@@ -32,6 +34,8 @@ FORMAT = "plainnet model"
 # default keeps older files' meaning.
 FORMAT_VERSION = 2
 FORECASTER = "Forecaster"  # the estimator whose model is no single `Ensemble`
+
+_MOST_PLANS = 1_000
 
 
 @dataclass(frozen=True)
@@ -113,9 +117,10 @@ class OpenedFile:
         file = self.document.convert(self.document.fields, _ModelFile)
         self.estimator, self.model, self._record = file.estimator, file.model, file.record
         try:
-            self.parameters = {name: ast.literal_eval(text) for name, text in file.parameters.items()}
+            parameters = {name: ast.literal_eval(text) for name, text in file.parameters.items()}
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
             raise InputError(f"{path} is not a whole {FORMAT} file: a parameter cannot be read.") from error
+        self.parameters = without_shares(parameters)
 
     def ensemble(self, download: bool = False) -> Ensemble:
         """Its model of rows. `download` also fetches a missing encoder."""
@@ -138,12 +143,18 @@ class OpenedFile:
     def ensemble_of(self, stored_model: Any, stored_record: Any) -> Ensemble:
         """The inverse of `stored_form`, for parts of this file."""
         model = self.document.convert(stored_model, _StoredModel)
-        plans = [Plan(model.schema, plan.encoders, plan.precision) for plan in model.plans]
+        # Parts are shared, so without these checks a small file could ask for any amount of work.
+        uses = Counter(model.networks[each.network] for each in model.members)
+        ensure(all(count == 1 for network, count in uses.items() if network.trees), "Members share trees.")
+        ensure(len(model.plans) <= min(len(model.members), _MOST_PLANS), "It has too many plans.")
+        plans = [
+            Plan(model.schema, tuple(map(off_shares, plan.encoders)), plan.precision) for plan in model.plans
+        ]
         members = tuple(
             Member(plans[each.plan], model.networks[each.network], each.weights, each.share)
             for each in model.members
         )
-        record = self.document.convert(stored_record, TrainingRecord)
+        record = record_off_shares(self.document.convert(stored_record, TrainingRecord))
         summaries = model.intervals, model.normal_intervals, model.reliability, model.prototypes
         return Ensemble(model.target, members, record, *summaries)
 

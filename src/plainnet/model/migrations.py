@@ -15,6 +15,7 @@ from plainnet.model.ensemble import Ensemble, Member
 from plainnet.model.intervals import Intervals
 from plainnet.model.layers import Weights
 from plainnet.model.network import perceptron
+from plainnet.model.network_shares import without_shares
 from plainnet.model.record import History, LinearStatistics, TrainingRecord
 from plainnet.model.target import Target
 from plainnet.parameters.words import Nonlinearity
@@ -35,7 +36,7 @@ def from_version_1(stored: StoredDocument, model: dict[str, Any]) -> Ensemble:
     width = model["plan"]["encodings"]["embedding_width"]
     network = perceptron(plan.inputs, hidden, target.objective, settings["activation"], width)
     members = tuple(Member(plan, network, each) for each in stored.convert(model["members"], list[Weights]))
-    record = TrainingRecord(history, _flat_settings(settings), tuple(model["kept_epochs"]))
+    record = TrainingRecord(history, without_shares(_flat_settings(settings)), tuple(model["kept_epochs"]))
     return Ensemble(
         target, members, record, model["intervals"] and stored.convert(model["intervals"], Intervals)
     )

@@ -1,14 +1,16 @@
 """Boosted trees as a layer, held as plain arrays, so that a blend needs LightGBM only to be trained."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from plainnet.encoders.rows import Rows
 from plainnet.model.layers import Layer
-from plainnet.support.errors import ensure
+from plainnet.support.errors import ensure, require
+
+MAX_DEPTH = 1_000
 
 _PATHS_A_BLOCK = 1 << 18  # rows × trees
 
@@ -62,6 +64,18 @@ class Trees(Layer):
             and ((self.children < 0) | (self.children > np.arange(splits)[:, None])).all(),
             "The trees are inconsistent.",
         )
+        # Otherwise a small file could make each of many trees walk one long chain.
+        nodes = np.append(self.roots, self.children)
+        ensure(np.bincount(nodes[nodes >= 0]).max(initial=0) <= 1, "The trees share a split.")
+        require(self._has_depth_within(MAX_DEPTH), f"A tree may be at most {MAX_DEPTH:,} splits deep.")
+
+    def _has_depth_within(self, most: int) -> bool:
+        nodes = self.roots
+        for _ in range(most + 1):
+            if not len(splits := nodes[nodes >= 0]):
+                return True
+            nodes = self.children[splits].ravel()
+        return False
 
     @property
     def reads(self) -> dict[str, int]:
@@ -78,12 +92,8 @@ class Trees(Layer):
     def inputs(self, rows: Rows) -> np.ndarray:
         return tree_inputs(rows, self.levels, self.level_values)
 
-    @cached_property
-    def _adding(self) -> np.ndarray:
-        return np.eye(self.outputs)[self.targets]
-
     def forward(self, x: np.ndarray, rows: Rows, *weights: np.ndarray) -> np.ndarray:
-        inputs, step = self.inputs(rows), max(1, _PATHS_A_BLOCK // max(1, len(self.roots)))
+        inputs, step = self.inputs(rows), max(1, _PATHS_A_BLOCK // max(self.outputs, len(self.roots)))
         sums = np.empty((rows.length, self.outputs), np.float32)
         for start in range(0, rows.length, step):
             block = inputs[start : start + step]
@@ -94,5 +104,7 @@ class Trees(Layer):
                 above = block[moving // len(self.roots), self.features[splits]] > self.thresholds[splits]
                 nodes[moving] = below = self.children[splits, above.view(np.uint8)]
                 moving = moving[below >= 0]
-            sums[start : start + step] = self.leaves[~nodes].reshape(len(block), -1) @ self._adding
+            places = (np.arange(len(block))[:, None] * self.outputs + self.targets).ravel()  # among the sums
+            totals = np.bincount(places, self.leaves[~nodes], len(block) * self.outputs)
+            sums[start : start + step] = totals.reshape(len(block), self.outputs)
         return sums

@@ -13,14 +13,14 @@ from plainnet.support.errors import require, warn
 from plainnet.support.wording import either, option
 
 
-def cost_matrix(target: Target, costs: Mapping[tuple[Any, Any], float]) -> np.ndarray:
-    """(true classes, predicted classes). A pair that is not in `costs` costs 1 if it is a mistake, else 0."""
+def given_costs(target: Target, costs: Mapping[tuple[Any, Any], float]) -> dict[tuple[int, ...], float]:
+    """The checked costs, by the numbers of the true class and of the predicted one."""
     name = either("costs", "--cost")
     require(
         isinstance(costs, Mapping) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in costs),
         f"{name} must be a dict of the form {{(true class, predicted class): cost}}.",
     )
-    matrix, given = 1 - np.eye(len(target.labels)), set[tuple[int, ...]]()
+    given: dict[tuple[int, ...], float] = {}
     for pair, cost in costs.items():
         require(
             isinstance(cost, Real) and abs(cost) < 1e300,
@@ -28,9 +28,20 @@ def cost_matrix(target: Target, costs: Mapping[tuple[Any, Any], float]) -> np.nd
         )
         place = tuple(class_number(target, label, f"In {name},") for label in pair)
         require(place not in given, f"{name} has the pair {pair!r} twice.")
-        given.add(place)
-        matrix[place] = cost
-    return matrix
+        given[place] = cost
+    return given
+
+
+def expected_costs(chances: np.ndarray, given: Mapping[tuple[int, ...], float]) -> np.ndarray:
+    """(rows, classes): of predicting each class. A pair that is not `given` costs 1 if it is a mistake."""
+    classes = np.arange(chances.shape[1])
+    named = np.unique([predicted for _, predicted in given]).astype(int)
+    matrix = (classes[:, None] != named).astype(float)  # (true classes, the predicted ones that are named)
+    for (true, predicted), cost in given.items():
+        matrix[true, named.searchsorted(predicted)] = cost
+    expected = chances.sum(axis=1, keepdims=True) - chances
+    expected[:, named] = chances @ matrix
+    return expected
 
 
 def chosen_classes(
@@ -40,7 +51,7 @@ def chosen_classes(
     if costs is None:
         merits, best = predicted.copy(), model.target.decisions(predicted)
     else:
-        merits = -model.reliability.unweighted(predicted) @ cost_matrix(model.target, costs)
+        merits = -expected_costs(model.reliability.unweighted(predicted), given_costs(model.target, costs))
         best = merits.argmax(axis=1)
     merits[np.arange(len(best)), best] = -np.inf
     return np.column_stack([best, merits.argmax(axis=1)])

@@ -8,7 +8,7 @@ from typing import Any
 from plainnet.model.embedding import embedding_width
 from plainnet.model.ensemble import Ensemble
 from plainnet.model.reliability import FEWEST_ROWS
-from plainnet.prediction.decisions import cost_matrix
+from plainnet.prediction.decisions import given_costs
 from plainnet.support.errors import require
 from plainnet.support.wording import either, option
 
@@ -83,7 +83,7 @@ def _check_share(name: str, share: Any, model: Ensemble) -> None:
 def _check_costs(costs: Any, model: Ensemble, class_weight: Any) -> None:
     name = either("costs", "--cost")
     _require_one_class(name, model)
-    cost_matrix(model.target, costs)
+    given_costs(model.target, costs)
     require(
         class_weight is None or model.reliability.class_factors is not None,
         f"{name} needs true probabilities, and this model has no record of how {option('class_weight')} "

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,10 @@ def run_batches(batches: Sequence[Batch], threads: int) -> Iterator[tuple[Sequen
         return
     from threadpoolctl import threadpool_limits
 
-    pool = ThreadPoolExecutor(threads)
+    pool, context = ThreadPoolExecutor(threads), copy_context()  # the context says where warnings go
     try:
         with threadpool_limits(1, "blas"):
-            yield from pool.map(lambda batch: (batch.rows, batch.features()), batches)
+            yield from pool.map(lambda batch: (batch.rows, context.copy().run(batch.features)), batches)
     finally:
         pool.shutdown(cancel_futures=True)  # after an error or Ctrl-C, the rest are not waited for
 

@@ -34,6 +34,9 @@ class PhotoModel:
         self._offsets += tensors["embeddings.patch_embeddings.projection.bias"]
         self.width = 2 * self._transformer.width
 
+    def count_tokens(self, photo: Photo) -> int:
+        return 1 + self._patches**2
+
     def batches(self, photos: Sequence[Photo]) -> Iterator[Batch]:
         size = max(1, _TOKENS_A_BATCH // (1 + self._patches**2))
         for start in range(0, len(photos), size):

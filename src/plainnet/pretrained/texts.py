@@ -47,12 +47,17 @@ class TextModel:
         self._tokenizer = _open_tokenizer(source.input_file, self._most_tokens)
         self.width = self._transformer.width
 
+    def _tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text[: _CHARACTERS_A_TOKEN * self._most_tokens]).ids or [0]
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._tokens(text))
+
     def batches(self, texts: Sequence[str]) -> Iterator[Batch]:
         """The longest come first, so that the threads finish together."""
-        longest = _CHARACTERS_A_TOKEN * self._most_tokens
         by_length = defaultdict(list)
         for row, text in enumerate(texts):
-            ids = self._tokenizer.encode(text[:longest]).ids or [0]
+            ids = self._tokens(text)
             by_length[len(ids)].append((row, ids))
         for length, own in sorted(by_length.items(), reverse=True):
             size = max(1, _TOKENS_A_BATCH // length)

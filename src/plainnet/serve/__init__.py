@@ -1,5 +1,6 @@
 """A saved model behind HTTP: parsing and printing only."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ def create_app(
     token: str | None = None,
     max_rows: int = MAX_ROWS,
     max_bytes: int = MAX_BYTES,
+    allowed_hosts: Iterable[str] | None = None,
 ) -> Any:
     """The ASGI application that `plainnet serve` runs, for your own server or to mount in another.
 
@@ -27,18 +29,21 @@ def create_app(
     token : str, optional
         Every route but `/` and `/health` then needs it as a bearer token.
     max_rows, max_bytes : int
-        The most in one request.
+        The most in one request. Over 1,000 rows, the limits on a request's work rise in proportion.
+    allowed_hosts : list of str, optional
+        Refuse a request whose Host header names none of these, or a loopback address. By default any will do.
     """
     require_extra("serve", "starlette", "prometheus_client")
     from plainnet.model.file import FORECASTER, OpenedFile
+    from plainnet.serve.access import Access
     from plainnet.serve.app import Application
     from plainnet.serve.description import describe_api, describe_model
     from plainnet.serve.forecasts import ForecastService
     from plainnet.serve.service import Service
 
-    file, guarded = OpenedFile(Path(path)), bool(token)
+    file, guarded, access = OpenedFile(Path(path)), bool(token), Access(token, allowed_hosts)
     if file.estimator == FORECASTER:
         forecasts = ForecastService(file, max_rows, max_bytes)
-        return Application(forecasts, forecasts.describe(), forecasts.describe_api(guarded), token).asgi
+        return Application(forecasts, forecasts.describe(), forecasts.describe_api(guarded), access).asgi
     rows = Service(file, max_rows, max_bytes)
-    return Application(rows, describe_model(rows), describe_api(rows, guarded), token).asgi
+    return Application(rows, describe_model(rows), describe_api(rows, guarded), access).asgi

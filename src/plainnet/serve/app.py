@@ -1,8 +1,7 @@
-"""The routes, the token and the metrics."""
+"""The routes and the metrics."""
 
 import base64
 import hashlib
-import hmac
 import logging
 import os
 import re
@@ -12,21 +11,29 @@ from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any, Protocol
+from urllib.parse import quote
 
 import msgspec
 import prometheus_client as prometheus
 from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from plainnet.serve.requests import RequestError
+from plainnet.serve.access import Access
+from plainnet.serve.backlog import Backlog
+from plainnet.serve.requests import Answer, RequestError
 from plainnet.support.wording import called_from
 
 SHARED_METRICS = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "1"},
+}
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -37,8 +44,11 @@ class Answering(Protocol):
     route: str
     max_bytes: int
 
-    def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
-        """The reply to a request's body, with a list of "predictions". Or a `RequestError`."""
+    def is_quick(self, body: bytes) -> bool:
+        """Whether answering this takes only about a millisecond."""
+
+    def answer(self, body: bytes, is_image: bool = False) -> Answer:
+        """The reply to a request's body, or a `RequestError`."""
 
 
 def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
@@ -46,13 +56,12 @@ def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
 
 
 class Application:
-    """A prediction takes less time than handing it to a thread would, so each worker does one at a time."""
-
     def __init__(
-        self, service: Answering, about: dict[str, Any], api: dict[str, Any], token: str | None
+        self, service: Answering, about: dict[str, Any], api: dict[str, Any], access: Access
     ) -> None:
         """`about` is what `/model` answers, and `api` the OpenAPI schema."""
-        self._service, self._token = service, token.encode(errors="surrogateescape") if token else None
+        self._service, self._api, self._access = service, api, access
+        self._backlog = Backlog(service.max_bytes)
         self._registry = registry = prometheus.CollectorRegistry()
         self._requests = prometheus.Counter(
             "plainnet_requests", "Requests.", ["route", "status"], registry=registry
@@ -64,10 +73,10 @@ class Application:
         self.asgi = Starlette(
             routes=[
                 self._route(service.route, self._predict, "POST"),
-                self._route("/health", _constant(_json({"status": "ok"})), guarded=False),
-                self._route("/", _constant(_page()), guarded=False),  # it holds nothing of the model
-                self._route("/model", _constant(_json(about))),
-                self._route("/openapi.json", _constant(_json(api))),
+                self._route("/health", _constant(partial(_json, {"status": "ok"})), guarded=False),
+                self._route("/", _constant(_page), guarded=False),  # it holds nothing of the model
+                self._route("/model", _constant(partial(_json, about))),
+                self._route("/openapi.json", self._schema),
                 self._route("/metrics", self._metrics),
             ],
             exception_handlers={HTTPException: self._no_route},
@@ -79,17 +88,16 @@ class Application:
         async def endpoint(request: Request) -> Response:
             start = time.perf_counter()
             try:
-                if guarded and self._token:
-                    self._check_token(request, self._token)
+                self._access.check_host(request)
+                if guarded:
+                    self._access.check_token(request)
                 response = await handler(request)
             except RequestError as error:
                 where = {"row": error.row, "column": error.column}
                 content = {"error": str(error)} | {
                     key: each for key, each in where.items() if each is not None
                 }
-                response = _json(
-                    content, error.status, {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
-                )
+                response = _json(content, error.status, _ERROR_HEADERS.get(error.status))
             except Exception as error:  # its message may quote a row, so only where it arose is logged
                 places = "".join(traceback.format_tb(error.__traceback__))
                 logging.getLogger("uvicorn.error").error("%s in %s\n%s", type(error).__name__, path, places)
@@ -104,31 +112,24 @@ class Application:
         self._requests.labels("other", error.status_code).inc()
         return _json({"error": f"{error.detail}."}, error.status_code, error.headers)
 
-    @staticmethod
-    def _check_token(request: Request, token: bytes) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token):
-            raise RequestError(401, "Send the server's token, as Authorization: Bearer TOKEN.")
-
-    def _check_size(self, size: int) -> None:
-        if size > self._service.max_bytes:
-            raise RequestError(413, f"The body is over the limit of {self._service.max_bytes:,} bytes.")
-
     async def _predict(self, request: Request) -> Response:
-        body = bytearray()
-        if (stated := request.headers.get("content-length", "")).isdecimal():
-            self._check_size(int(stated[:20]))
-        try:
-            async for chunk in request.stream():
-                body += chunk
-                self._check_size(len(body))
-        except ClientDisconnect:
-            raise RequestError(400, "The body was cut short.") from None
         is_image = request.headers.get("content-type", "").startswith("image/")
+        async with self._backlog.body_of(request) as received:
+            body = received.removeprefix(b"\xef\xbb\xbf")
+            work = partial(self._answer, body, is_image)
+            answer = await self._backlog.in_turn(work, self._service.is_quick(body))
+        response = self._backlog.response(answer.json)
+        self._rows.inc(answer.rows)
+        return response
+
+    def _answer(self, body: bytes, is_image: bool) -> Answer:
         with called_from(command_line=False):  # a client has no flags, however the server was started
-            answer = self._service.answer(bytes(body).removeprefix(b"\xef\xbb\xbf"), is_image)
-        self._rows.inc(len(answer["predictions"]))
-        return _json(answer)
+            return self._service.answer(body, is_image)
+
+    async def _schema(self, request: Request) -> Response:
+        """Under a prefix, it says so, or a client made from it would miss every route."""
+        prefix = quote(request.scope.get("root_path", ""))
+        return _json(self._api | {"servers": [{"url": prefix}]} if prefix else self._api)
 
     async def _metrics(self, request: Request) -> Response:
         registry = self._registry
@@ -137,9 +138,11 @@ class Application:
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
 
-def _constant(response: Response) -> Handler:
+def _constant(make: Callable[[], Response]) -> Handler:
+    """Each request gets a response of its own, since middleware may change its headers in place."""
+
     async def handler(_: Request) -> Response:
-        return response
+        return make()
 
     return handler
 

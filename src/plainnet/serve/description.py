@@ -14,7 +14,7 @@ from plainnet.model.ensemble import numpy_forward
 from plainnet.prediction.columns import ONLY_PREDICTIONS, prediction_columns
 from plainnet.prediction.outputs import MAX_REASONS, Outputs
 from plainnet.serve.openapi import api_document, json_content, named
-from plainnet.serve.service import MAX_EXPLAINED_ROWS, Service
+from plainnet.serve.service import Service
 from plainnet.support.errors import InputError
 from plainnet.training.profile import levels_of
 
@@ -95,11 +95,7 @@ def describe_model(service: Service) -> dict[str, Any]:
         "intervals": bool(model.intervals or model.normal_intervals),
         "options": _offered(service),
         "columns": columns or [{"name": "image", "type": "image", "format": "", "example": None}],
-        "limits": {
-            "rows": service.max_rows,
-            "explained_rows": min(service.max_rows, MAX_EXPLAINED_ROWS),
-            "bytes": service.max_bytes,
-        },
+        "limits": service.limits.stated,
     }
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from plainnet.columns.unreadable import UnreadableTally
@@ -15,17 +16,15 @@ from plainnet.forecasting.questions import has_future, next_steps, questions_for
 from plainnet.forecasting.records import as_cells
 from plainnet.model.file import OpenedFile
 from plainnet.serve.openapi import api_document, json_content
-from plainnet.serve.requests import RequestError, decoded, recording_warnings
-from plainnet.support.errors import InputError, require
+from plainnet.serve.requests import Answer, BodyReader, RequestError, Row, check_length, require_finite
+from plainnet.support.errors import InputError, collecting_warnings, require
 
 _MOST_QUANTILES = 99
 
-Cell = str | float | int | bool | None
-
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
-    history: list[dict[str, Cell]]
-    future: list[dict[str, Cell]] | None = None
+    history: list[msgspec.Raw]
+    future: list[msgspec.Raw] | None = None
     interval: float | None = None
     quantiles: list[float] = []
 
@@ -48,26 +47,44 @@ class ForecastService:
     def __init__(self, file: OpenedFile, max_rows: int, max_bytes: int) -> None:
         self.name, self.model = file.estimator, read_forecaster(file)
         self.max_rows, self.max_bytes = max(max_rows, self.model.layout.horizon), max_bytes
+        layout = self.model.layout
+        names = [column.name for column in (layout.time, layout.target, *layout.inputs)]
+        self._reader = BodyReader(names, self.max_rows)
         # The kernels are loaded or compiled now, so that no request waits for them.
-        history = made_up_history(self.model.layout)
+        history = made_up_history(layout)
         self.model.forecast(history, next_steps(history))
 
-    def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
-        request = decoded(_BODY, body, '{"history": [{…}]}')
+    def is_quick(self, body: bytes) -> bool:
+        return False
+
+    def answer(self, body: bytes, is_image: bool = False) -> Answer:
+        request = self._reader.decode(_BODY, body, '{"history": [{…}]}')
         try:
-            with recording_warnings() as notes:
+            with collecting_warnings() as notes, np.errstate(over="ignore", invalid="ignore"):
                 forecasts = self._forecast(request)
         except InputError as error:
             raise RequestError(422, str(error)) from None
         time = self.model.layout.time.name
         if forecasts[time].dtype.is_temporal():
             forecasts = forecasts.with_columns(forecasts[time].dt.to_string("iso:strict"))
-        return {"predictions": forecasts.to_dicts()} | ({"warnings": notes} if notes else {})
+        return Answer.of(forecasts.iter_rows(named=True), notes)
+
+    def _rows(self, unparsed: list[msgspec.Raw]) -> list[Row]:
+        """With the model's own columns. The first also keeps its other keys, for a message to suggest."""
+        rows: list[Row] = []
+        for number, raw in enumerate(unparsed):
+            cells, other_keys = self._reader.row(number, raw)
+            for name, cell in cells.items():
+                check_length(number, name, cell)
+            rows.append(
+                cells if number else dict.fromkeys(filter(self._reader.is_foreign, other_keys)) | cells
+            )
+        return rows
 
     def _forecast(self, request: _Body) -> pl.DataFrame:
         require(len(request.quantiles) <= _MOST_QUANTILES, f"The limit is {_MOST_QUANTILES} quantiles.")
         with _refusing_unreadable_cells("history"):
-            history = self.model.read_history(as_cells(request.history, "history"))
+            history = self.model.read_history(as_cells(self._rows(request.history), "history"))
         steps = len(history.own_ends) * history.layout.horizon
         require(
             steps <= self.max_rows,
@@ -79,8 +96,12 @@ class ForecastService:
             'Some columns are known in advance, so the body needs "future": a row with them for each step.',
         )
         with _refusing_unreadable_cells("future"):
-            questions = questions_for(history, request.future)
-        return self.model.forecast(history, questions, request.interval, request.quantiles)
+            future = None if request.future is None else self._rows(request.future)
+            questions = questions_for(history, future)
+        forecasts = self.model.forecast(history, questions, request.interval, request.quantiles)
+        for name in forecasts.columns[questions.frame.width :]:
+            require_finite(name, forecasts[name].to_numpy())
+        return forecasts
 
     def describe(self) -> dict[str, Any]:
         """What `/model` answers."""

@@ -6,8 +6,10 @@ from plainnet.support.version import __version__
 
 _ERRORS = {
     "400": "The body is not JSON.",
+    "408": "The body took too long to arrive.",
     "413": "The body has too many bytes.",
-    "422": "There are too many rows, or a row or an option cannot be used.",
+    "422": "The request is over a limit, or a row or an option cannot be used.",
+    "503": "The server is overloaded. Try again.",
 }
 _ERROR = {
     "type": "object",

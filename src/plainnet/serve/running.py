@@ -4,12 +4,14 @@ import gc
 import ipaddress
 import json
 import logging
+import multiprocessing
 import os
 import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,9 @@ import uvicorn
 
 from plainnet.serve import create_app
 from plainnet.serve.app import SHARED_METRICS
-from plainnet.support.errors import InputError, logger, require, warn
+from plainnet.serve.connections import TimedConnection
+from plainnet.support.errors import InputError, logger, require
+from plainnet.support.wording import called_from
 
 TOKEN = "PLAINNET_TOKEN"
 _FOR_WORKERS = "PLAINNET_SERVE_ARGUMENTS"
@@ -31,6 +35,8 @@ def run(
     workers: int,
     max_rows: int,
     max_bytes: int,
+    allowed_hosts: Sequence[str],
+    no_token: bool,
     announce: Callable[[str], None],
 ) -> None:
     """Until SIGTERM or Ctrl-C, after which the requests under way are finished."""
@@ -38,9 +44,17 @@ def run(
         os.environ.get(TOKEN, "unset").strip(), f"{TOKEN} is set but empty. Give it a value, or unset it."
     )
     address, port = _free_address(host, port)
-    if TOKEN not in os.environ and not ipaddress.ip_address(address).is_loopback:
-        warn(f"Anyone who can reach {host}:{port} can use this model. Set {TOKEN} to require a bearer token.")
-    os.environ[_FOR_WORKERS] = json.dumps({"path": str(path), "max_rows": max_rows, "max_bytes": max_bytes})
+    is_loopback = ipaddress.ip_address(address).is_loopback
+    require(not (no_token and TOKEN in os.environ), f"{TOKEN} is set. Unset it, or leave out --no-token.")
+    require(
+        is_loopback or no_token or TOKEN in os.environ,
+        f"Anyone who can reach {host}:{port} could use this model. Set {TOKEN} to require a bearer token, "
+        "or pass --no-token if none is wanted.",
+    )
+    # A web page can point its own name at a loopback address, and so have a browser here ask for it.
+    hosts = [host, *allowed_hosts] if is_loopback or allowed_hosts else None
+    arguments = {"path": str(path), "max_rows": max_rows, "max_bytes": max_bytes, "allowed_hosts": hosts}
+    os.environ[_FOR_WORKERS] = json.dumps(arguments)
     app = worker_app()  # which also checks the model and compiles the kernels, once for all workers
     shown = f"[{address}]" if ":" in address else address
     announce(
@@ -48,9 +62,9 @@ def run(
         "bytes a request."
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes it on once it has finished
-    with tempfile.TemporaryDirectory(prefix="plainnet-metrics-") as folder:
+    with tempfile.TemporaryDirectory(prefix="plainnet-metrics-") as folder, called_from(command_line=False):
         if workers > 1:
-            app, os.environ[SHARED_METRICS] = f"{__name__}:worker_app", folder
+            app, os.environ[SHARED_METRICS] = f"{__name__}:child_app", folder
         uvicorn.run(
             app,
             factory=workers > 1,
@@ -61,6 +75,7 @@ def run(
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=TimedConnection,
             ws="none",
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
@@ -71,7 +86,20 @@ def worker_app() -> Any:
     logger.setLevel(logging.WARNING)  # a notice is about one request's rows
     gc.freeze()  # so that a collection, which delays a request, passes over what the imports made
     gc.set_threshold(2_000)
+    sys.setswitchinterval(0.001)  # the seconds for which a prediction's thread can keep /health waiting
     return app
+
+
+def child_app() -> Any:
+    """As `worker_app`, in a process that is to end when its parent does, however that ends."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    return worker_app()
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:

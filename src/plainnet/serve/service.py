@@ -2,9 +2,12 @@
 
 import base64
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
 from plainnet.columns.inputs import conform_table
 from plainnet.columns.table import Table
@@ -12,18 +15,24 @@ from plainnet.columns.unreadable import UnreadableTally
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.mixing import neutral_rows
 from plainnet.evaluation.novelty import warn_of_unknown_levels
-from plainnet.io.images.files import MAX_FILE_PIXELS, Photo, count_pixels, decode_files
-from plainnet.io.names import match_names
+from plainnet.io.images.files import Photo, count_pixels, decode_files
 from plainnet.model.file import OpenedFile
 from plainnet.model.target import Label
 from plainnet.prediction.columns import ONLY_PREDICTIONS, Columns, prediction_columns
 from plainnet.prediction.outputs import Outputs
-from plainnet.serve.requests import RequestError, decoded, recording_warnings
-from plainnet.support.errors import InputError, require
+from plainnet.serve.limits import Limits
+from plainnet.serve.requests import (
+    Answer,
+    BodyReader,
+    RequestError,
+    Row,
+    check_length,
+    column_error,
+    require_finite,
+)
+from plainnet.support.errors import InputError, collecting_warnings, require
 
-MAX_EXPLAINED_ROWS = 20  # each takes hundreds of predictions, during which its worker answers no one else
-
-Row = dict[str, Any]
+_QUICK_BYTES = 8_192
 
 
 class _Cost(msgspec.Struct, forbid_unknown_fields=True):
@@ -53,7 +62,19 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
         return Outputs(**options)
 
 
-_BODY, _ROW = msgspec.json.Decoder(_Body), msgspec.json.Decoder(dict[str, Any])
+_BODY = msgspec.json.Decoder(_Body)
+
+
+@dataclass(frozen=True, eq=False)
+class _SentPhoto(Photo):
+    """It is decoded once, though an explanation or a search for a bad row encodes its row many times."""
+
+    _decoded: dict[tuple[Any, ...], np.ndarray] = field(default_factory=dict)
+
+    def pixels(self, *form: Any) -> np.ndarray:
+        if form not in self._decoded:
+            self._decoded[form] = super().pixels(*form)
+        return self._decoded[form]
 
 
 class Service:
@@ -61,35 +82,56 @@ class Service:
 
     def __init__(self, file: OpenedFile, max_rows: int, max_bytes: int) -> None:
         self.name, self.model = file.estimator, file.ensemble()
-        self._class_weight = file.parameters.get("class_weight")
-        self.max_rows, self.max_bytes, self._forward = max_rows, max_bytes, fused_forward()
+        self._class_weight, self._forward = file.parameters.get("class_weight"), fused_forward()
         schema = self.model.schema
         require(
             schema.kind != "sparse", "This model takes a sparse matrix, so it can be used only from Python."
         )
         self.names = [column.name for column in schema.used] or ["image"]
-        # The kernels are loaded or compiled now, so that no request waits for them.
-        prediction_columns(self.model, neutral_rows(self.model), self._forward)
+        self._image_names = set(schema.names("image") if schema.used else self.names)
+        self.limits, self._reader = Limits(self.model, max_rows, max_bytes), BodyReader(self.names, max_rows)
+        self.max_rows, self.max_bytes = self.limits.stated["rows"], max_bytes
+        self._warm_up()
 
-    def answer(self, body: bytes, is_image: bool = False) -> dict[str, Any]:
+    def _warm_up(self) -> None:
+        """Kernels and modules are loaded or compiled now, so that no request waits for them."""
+        prediction_columns(self.model, rows := neutral_rows(self.model), self._forward)
+        for outputs in (Outputs(interval=0.9), Outputs(decide=True)):
+            with suppress(InputError), collecting_warnings():
+                self.check(outputs)
+                prediction_columns(self.model, rows, self._forward, outputs)
+
+    def is_quick(self, body: bytes) -> bool:
+        if len(body) > _QUICK_BYTES or not self.limits.quick_rows:
+            return False
+        request = self._decode(body)
+        asks_much = request.explain or request.reasons or request.costs
+        return len(request.rows) <= self.limits.quick_rows and not asks_much
+
+    def answer(self, body: bytes, is_image: bool = False) -> Answer:
         if is_image and self.model.schema.only_images:
-            rows, outputs = [{self.names[0]: body}], ONLY_PREDICTIONS
+            rows, outputs = [{self.names[0]: _photo(0, self.names[0], body)}], ONLY_PREDICTIONS
         else:
             rows, outputs = self._parse(body)
         if not rows:
-            return {"predictions": []}
+            return Answer.of([])
+        self.limits.check_cells(rows, outputs)
 
         def predict(some: Sequence[Row]) -> Columns:
-            return prediction_columns(self.model, self._table(some), self._forward, outputs)
+            with np.errstate(over="ignore", invalid="ignore"):
+                columns = prediction_columns(self.model, self._table(some), self._forward, outputs)
+            for name, values in columns.items():
+                if name != "unfamiliar" or self.model.prototypes:  # without them it is left empty
+                    require_finite(name, values)
+            return columns
 
-        with recording_warnings() as notes:
+        with collecting_warnings() as notes:
             try:
                 columns = predict(rows)
             except InputError as error:
                 raise self._located(error, rows, predict) from None
         cells = zip(*(values.tolist() for values in columns.values()), strict=True)
-        answer: dict[str, Any] = {"predictions": [dict(zip(columns, row, strict=True)) for row in cells]}
-        return answer | {"warnings": notes} if notes else answer
+        return Answer.of((dict(zip(columns, row, strict=True)) for row in cells), notes)
 
     def check(self, outputs: Outputs) -> None:
         """Raise an `InputError` if this model cannot give them."""
@@ -98,59 +140,36 @@ class Service:
         )
         outputs.check(self.model, self._class_weight)
 
+    def _decode(self, text: bytes) -> _Body:
+        return self._reader.decode(_BODY, text, '{"rows": [{…}]}')
+
     def _parse(self, text: bytes) -> tuple[list[Row], Outputs]:
-        body = decoded(_BODY, text, '{"rows": [{…}]}')
-        slow_option = "explain" if body.explain else "reasons" if body.reasons else None
-        most = min(self.max_rows, MAX_EXPLAINED_ROWS) if slow_option else self.max_rows
-        if len(body.rows) > most:
-            limit = f"{most:,} with {slow_option}" if slow_option else f"{most:,}"
-            raise RequestError(422, f"There are {len(body.rows):,} rows, and the limit is {limit}.")
+        body = self._decode(text)
+        self.limits.check_costs(len(body.costs or ()))
         try:
             self.check(outputs := body.outputs())
         except InputError as error:
             raise RequestError(422, str(error)) from None
+        self.limits.check_count(len(body.rows), outputs)
         return [self._row(number, raw) for number, raw in enumerate(body.rows)], outputs
 
     def _row(self, number: int, raw: msgspec.Raw) -> Row:
         """The model's own columns, under their own names."""
-        try:
-            given = _ROW.decode(raw)
-        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise RequestError(422, f"A row must be an object of columns. {error}.", number) from None
-        row = {}
+        row, other_keys = self._reader.row(number, raw)
         for name in self.names:
-            try:
-                cell = row[name] = given[name] if name in given else given[self._spelling(name, given)]
-                require(
-                    not isinstance(cell, list | dict), "A cell must be one number, string, boolean or null."
-                )
-            except InputError as error:
-                raise RequestError(422, str(error), number, name) from None
+            if name not in row:
+                raise column_error(number, name, other_keys)
+            if name not in self._image_names:
+                check_length(number, name, row[name])
+            elif row[name] is not None or not self.model.schema.used:
+                row[name] = _photo(number, name, row[name])  # further on, a string would be taken for a path
         return row
-
-    def _spelling(self, name: str, given: Row) -> str:
-        spare = [key for key in given if key not in self.names]
-        try:
-            return match_names([name], spare[: 2 * len(self.names) + 20])[0]
-        except InputError as error:
-            raise InputError(f"{str(error).partition(' It has ')[0]} Send null for a gap.") from None
 
     def _table(self, rows: Sequence[Row]) -> Table:
         schema = self.model.schema
-        # Every image's cell is replaced here, since further on a string would be taken for a path.
-        photos = {
-            name: [None if row[name] is None and schema.used else _photo(name, row[name]) for row in rows]
-            for name in (schema.names("image") if schema.used else self.names)
-        }
-        if photos:
-            sent = [photo for own in photos.values() for photo in own if photo]
-            require(
-                sum(map(count_pixels, sent)) <= MAX_FILE_PIXELS,
-                f"The images have more than {MAX_FILE_PIXELS:,} pixels in all, which is the limit.",
-            )
-            if schema.image_shape:
-                return Table(schema, len(rows), images=decode_files(sent, schema.image_shape, schema.tones))
-            rows = [row | {name: own[at] for name, own in photos.items()} for at, row in enumerate(rows)]
+        if schema.image_shape:
+            photos = [row[self.names[0]] for row in rows]
+            return Table(schema, len(rows), images=decode_files(photos, schema.image_shape, schema.tones))
         with (tally := UnreadableTally()).counting():
             table = conform_table(list(rows), schema)
         for cells in sorted(tally.found, key=lambda cells: cells.first_row):
@@ -182,11 +201,16 @@ class Service:
         )
 
 
-def _photo(column: str, cell: Any) -> Photo:
+def _photo(number: int, column: str, cell: Any) -> Photo:
     """A string is only ever decoded: it is never taken for a path or an address."""
     name = f"The image in {column!r}"
     try:
-        sent = cell if isinstance(cell, bytes) else base64.b64decode("".join(cell.split()), validate=True)
+        if not isinstance(cell, bytes):
+            cell = base64.b64decode(cell.encode().translate(None, b" \t\n\r\v\f"), validate=True)
     except (ValueError, AttributeError):
-        raise InputError(f"{name} must be the bytes of its file, in base64.") from None
-    return Photo(sent, name)
+        raise RequestError(422, f"{name} must be the bytes of its file, in base64.", number, column) from None
+    try:
+        count_pixels(photo := _SentPhoto(cell, name))  # which reads its header
+    except InputError as error:
+        raise RequestError(422, str(error), number, column) from None
+    return photo

@@ -5,9 +5,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 logger = logging.getLogger("plainnet")
+_collected: ContextVar[list[str] | None] = ContextVar("collected warnings", default=None)
 
 
 class InputError(ValueError):
@@ -28,7 +30,20 @@ class PlainnetWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Raise a Python warning, which the command line prints on standard error."""
-    warnings.warn(message, PlainnetWarning, stacklevel=2)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, PlainnetWarning, stacklevel=2)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Yields a list that takes our warnings. Unlike Python's filters, it leaves other threads' alone."""
+    token = _collected.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def notice(message: str) -> None:

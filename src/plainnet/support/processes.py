@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from plainnet.support.errors import Messages
@@ -53,15 +54,17 @@ def call_in_subprocess(
     # A pool's worker may have no children lest it orphan them, and this child ends itself.
     is_daemon, caller.daemon = caller.daemon, False
     executor = loky.ProcessPoolExecutor(1, timeout=_ORPHAN_GRACE)
-    with tempfile.NamedTemporaryFile(prefix="plainnet-") as output:
+    # On Windows, no other process can open a temporary file that is open here.
+    with tempfile.TemporaryDirectory(prefix="plainnet-", ignore_cleanup_errors=True) as folder:
+        (output := Path(folder, "output")).touch()
         try:
-            future = executor.submit(_call, function, arguments, wait, on_command_line(), output.name)
+            future = executor.submit(_call, function, arguments, wait, on_command_line(), str(output))
             result, messages = future.result(wait)
         except TimeoutError:
             raise ProcessError(f"timed out: the time limit is {time_limit:g} s") from None
         except loky.BrokenProcessPool as error:
             codes = re.findall(r"exit codes of the workers are \{(.*?)\}", str(error))
-            last_words = output.read().decode(errors="replace").strip().splitlines()[-1:]
+            last_words = output.read_bytes().decode(errors="replace").strip().splitlines()[-1:]
             raise ProcessError(
                 ": ".join(["its process crashed", *filter(None, codes), *last_words])
             ) from None

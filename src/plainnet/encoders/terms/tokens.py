@@ -11,6 +11,7 @@ import numpy as np
 
 from plainnet.columns.table import Strings
 from plainnet.encoders.terms import kernels
+from plainnet.io.unicode import normalised
 from plainnet.support.errors import require
 
 MAX_CHARACTERS = 200_000_000  # in one column at one time; keeps every offset within 32 bits
@@ -59,7 +60,7 @@ def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     # Folding can undo composition (ǰ becomes j and a caron), hence the second pass.
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).casefold())
+    return normalised("NFC", normalised("NFC", text).casefold())
 
 
 @cache
@@ -67,7 +68,7 @@ def _bare_letters() -> np.ndarray:
     """For each of the first code points, that of the same Latin, Greek or Cyrillic letter without accents."""
     bare = np.arange(_LAST_ACCENTED + 1, dtype=np.uint32)
     for point in range(0xC0, len(bare)):
-        letter, *marks = list(unicodedata.normalize("NFD", chr(point)))
+        letter, *marks = list(normalised("NFD", chr(point)))
         if marks and letter.isalpha() and all("\u0300" <= mark <= "\u036f" for mark in marks):
             bare[point] = ord(letter)
     bare[code_points("đłøıħ")] = code_points("dloih")  # Unicode does not take these apart
@@ -84,7 +85,7 @@ def unaccented(points: np.ndarray) -> np.ndarray:
 def without_accents(text: str) -> str:
     if text.isascii():
         return text
-    bare = unaccented(code_points(composed := unicodedata.normalize("NFC", text)))
+    bare = unaccented(code_points(composed := normalised("NFC", text)))
     found = bare.tobytes().decode("utf-32-le", "surrogatepass")
     return text if found == composed else found
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from plainnet.support.devices import usable_cores
 from plainnet.support.errors import InputError, notice, require
 
 MAX_FILE_PIXELS = 80_000_000
+MAX_FILE_SIDE = 65_535  # as in JPEG. Resizing takes memory for each row and column, however few its pixels
 MAX_STORED_PIXELS = 64 * 64  # an MLP has a weight per pixel and unit, and gains little from finer detail
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
@@ -163,8 +165,10 @@ def decode_files(photos: Sequence[Photo], shape: ImageShape, tones: Tones) -> np
         for row in rows.tolist():
             images[row] = photos[row].pixels(shape, tones, 4 * max(shape[:2]))  # four pixels a side for each
 
+    tasks = np.array_split(np.arange(len(photos)), 1 + len(photos) // _PHOTOS_A_TASK)
+    context = copy_context()  # which says where warnings go
     with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(decode, np.array_split(np.arange(len(photos)), 1 + len(photos) // _PHOTOS_A_TASK)))
+        list(pool.map(lambda rows: context.copy().run(decode, rows), tasks))
     return images
 
 
@@ -209,6 +213,11 @@ def _opened(photo: Photo) -> Iterator[Image.Image]:
                 stack.callback(file.close)
                 image = stack.enter_context(Image.open(file, formats=_FORMATS))
             require(image.width * image.height <= MAX_FILE_PIXELS, too_large)
+            require(
+                max(image.size) <= MAX_FILE_SIDE,
+                f"{photo} has a side of more than {MAX_FILE_SIDE:,} pixels, which is the limit. "
+                "Shrink or remove it.",
+            )
             yield image
     except InputError:
         raise

@@ -14,6 +14,7 @@ from scipy import linalg
 from plainnet.model.objectives import Objective
 from plainnet.support.errors import warn
 from plainnet.support.wording import option
+from plainnet.training.linear import many_classes
 from plainnet.training.linear.problem import Design, Problem
 from plainnet.training.linear.scaling import Scaled, standardise
 
@@ -133,10 +134,18 @@ def newton_optimum(
     if rough and scaling.split > _MANY_COLUMNS:  # it may be done before a whole inverse would pay
         precondition, products = _rough_inverse(fits, ridge, 0, objective.outputs), 0
 
+    # The whole inverse costs about as much as one product for every 10 coefficients.
+    whole_price, used = theta.size / 10 if _may_invert_whole(surface) else np.inf, 0
+    is_whole = whole_price <= objective.outputs  # which is then no dearer than an inverse for each class
+
     for _ in range(_MOST_STEPS):
         gradient = surface.gradient(fits, theta)
+        is_whole = is_whole or used >= whole_price
+        if is_whole and products >= whole_price:
+            shards = ((each.X.dense, each.curvature[0], each.shares) for each in fits())
+            precondition, products = many_classes.whole_inverse(shards, ridge[:, 0]), 0
         # A new inverse costs about as much as one product for every 20 columns, so wait until it would pay.
-        if products >= scaling.split / 20:
+        elif not is_whole and products >= scaling.split / 20:
             precondition, products = _rough_inverse(fits, ridge, scaling.split, objective.outputs), 0
         step, used = _conjugate_gradients(
             _hessian(fits, ridge, coarse), precondition, -gradient, value or 1.0, 0.3 if rough else 0.03
@@ -156,6 +165,16 @@ def newton_optimum(
     if not converged:
         warn("The linear model has not converged by Newton's method. A stronger penalty would help.")
     return scaling.in_users_units(theta), bool(converged)
+
+
+def _may_invert_whole(surface: Surface) -> bool:
+    columns, classes = len(surface.ridge), surface.objective.outputs
+    return (
+        surface.objective.link == "softmax"
+        and classes >= many_classes.MANY_CLASSES
+        and surface.scaling.split == columns
+        and columns * classes <= many_classes.MOST_COEFFICIENTS
+    )
 
 
 def _hessian(fits: Fits, ridge: np.ndarray, coarse: bool) -> Operator:
@@ -214,12 +233,16 @@ def _rough_inverse(fits: Fits, ridge: np.ndarray, dense_columns: int, outputs: i
     reciprocal = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
     # Collinear columns must not stop Cholesky's method.
     steadied = (block + (1e-10 * block.max() + 1e-30) * np.eye(split) for block in blocks if split > 1)
-    factors = [linalg.cho_factor(block, check_finite=False) for block in steadied]
+    is_many = outputs >= many_classes.MANY_CLASSES and 1 < split <= many_classes.FEW_COLUMNS
+    by_class = many_classes.inverse_by_class(np.array(list(steadied))) if is_many else None
+    factors = [] if is_many else [linalg.cho_factor(block, check_finite=False) for block in steadied]
 
     def precondition(residual: np.ndarray) -> np.ndarray:
         result = np.empty(residual.shape)
         if split == 1:
             result[0] = residual[0] / (blocks[:, 0, 0] + 1e-30)
+        if by_class:
+            result[:split] = by_class(residual[:split])
         for output, factor in enumerate(factors):
             result[:split, output] = linalg.cho_solve(factor, residual[:split, output], check_finite=False)
         if coupling is not None:  # adding one number to every class's logit changes nothing, so never do so

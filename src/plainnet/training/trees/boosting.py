@@ -1,8 +1,10 @@
 """Growing one member's trees with LightGBM, and turning them into a layer."""
 
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 from typing import Any
 
 import lightgbm
@@ -23,7 +25,8 @@ from plainnet.training.shards import FoldedShard
 
 _MOST_LEAVES = 60_000  # in a member, which bounds the file and a prediction's time
 _PRIOR_ROWS = 10
-_FEWEST_ROUNDS = 20  # grown even past a deadline
+_FEWEST_TREES = 20  # in a member, grown even past a deadline; and so is one for each output
+_ROUNDS_A_COUNT = 20  # of the leaves
 _NAMES = {
     objectives.SquaredError: "l2",
     objectives.AbsoluteError: "l1",
@@ -45,6 +48,7 @@ class Boosting:
     most_rounds: int
     patience: int
     signs: tuple[int, ...]  # as `Network.monotonic`
+    cancelled: threading.Event = field(default_factory=threading.Event)  # ends every member's growth
 
     def grow(self, shard: FoldedShard, fold: Fold, seed: int, deadline: float | None) -> tuple[Member, int]:
         """The member, and the most rounds that any of its outputs kept."""
@@ -56,7 +60,7 @@ class Boosting:
         for number, (column, task_parameters) in enumerate(tasks):
             now = time.monotonic()
             own_deadline = deadline and now + (deadline - now) / (len(tasks) - number)
-            stopping = _Stopping(self.patience, _MOST_LEAVES / len(tasks), own_deadline)
+            stopping = _Stopping(self, _MOST_LEAVES / len(tasks), own_deadline)
             datasets = _datasets(matrices, sides, column)
             if isinstance(self.objective, objectives.Quantiles) and number:  # the first task is the mean
                 for dataset in datasets:
@@ -70,6 +74,24 @@ class Boosting:
         last = Dense(0, layer.outputs, layer.outputs)  # the identity, until a temperature is folded into it
         identity = np.eye(1 + layer.outputs, layer.outputs, -1, np.float32)
         return Member(self.plan, Network((layer, last), self.objective), last.from_matrix(identity)), rounds
+
+    def on_threads(
+        self, grow: Callable[[int], tuple[Member, int]], members: int, threads: int
+    ) -> list[tuple[Member, int]]:
+        """`grow` for each member's number. After Ctrl-C or an error, no member grows another round."""
+        pool = ThreadPoolExecutor(threads)
+        try:
+            futures = [pool.submit(grow, number) for number in range(members)]
+            for future in futures:
+                while wait([future], timeout=0.2).not_done:  # Windows cannot interrupt an endless wait
+                    pass
+                future.result()
+            return [future.result() for future in futures]
+        except BaseException:
+            self.cancelled.set()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _boost(
         self, more: dict[str, Any], datasets: list[lightgbm.Dataset], stopping: "_Stopping"
@@ -163,18 +185,21 @@ def _level_values(
 class _Stopping:
     """LightGBM calls it after each round. It stops without progress, at the limit of leaves, or on time."""
 
-    def __init__(self, patience: int, leaves: float, deadline: float | None) -> None:
-        self.kept, self._best, self._patience = 0, np.inf, patience
-        self._leaves, self._deadline = leaves, deadline
+    def __init__(self, boosting: Boosting, leaves: float, deadline: float | None) -> None:
+        self.kept, self._best, self._patience = 0, np.inf, boosting.patience
+        self._leaves, self._deadline, self._cancelled = leaves, deadline, boosting.cancelled
+        self._fewest_rounds = _FEWEST_TREES / boosting.objective.outputs
 
     def __call__(self, state: Any) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError
         rounds, scores = state.iteration + 1, state.evaluation_result_list
         if not scores or scores[0][2] < self._best:
             self.kept, self._best = rounds, scores[0][2] if scores else np.inf
-        if rounds % _FEWEST_ROUNDS == 0:
-            newest = _read_trees(state.model.model_to_string(_FEWEST_ROUNDS, rounds - _FEWEST_ROUNDS))
+        if rounds % _ROUNDS_A_COUNT == 0:
+            newest = _read_trees(state.model.model_to_string(_ROUNDS_A_COUNT, rounds - _ROUNDS_A_COUNT))
             self._leaves -= sum(int(tree["num_leaves"]) for tree in newest)
-        late = self._deadline and rounds >= _FEWEST_ROUNDS and time.monotonic() > self._deadline
+        late = self._deadline and rounds >= self._fewest_rounds and time.monotonic() > self._deadline
         if rounds - self.kept >= self._patience or self._leaves <= 0 or late:
             raise lightgbm.callback.EarlyStopException(self.kept - 1, scores or [])
 

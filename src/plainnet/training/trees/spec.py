@@ -1,7 +1,6 @@
 """Boosted trees as a candidate, which LightGBM grows on the same rows and folds as the networks have."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from plainnet.engines.fused.trees import CompiledTrees
@@ -54,8 +53,7 @@ class TreesSpec(Candidate):
             own_deadline = deadline and now + (deadline - now) / waves_left
             return boosting.grow(shard, shard.folds[number], self.seed + number, own_deadline)
 
-        with ThreadPoolExecutor(threads) as pool:
-            members, rounds = zip(*pool.map(grow, range(len(shard.folds))), strict=True)
+        members, rounds = zip(*boosting.on_threads(grow, len(shard.folds), threads), strict=True)
         held_out = []
         for member, fold in zip(members, shard.folds, strict=True):
             rows = shard.validation_examples.rows.take(fold.validation)
