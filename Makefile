@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test lint docs benchmarks
+.PHONY: demo quick test browsers lint docs benchmarks
 
 demo: .venv/core.installed
 	$(BIN)/plainnet demo
@@ -15,6 +15,12 @@ quick: .venv/dev.installed
 # Every core has a worker, so a library's idle threads must not spin.
 test: .venv/dev.installed
 	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
+
+# The pages in Firefox, and behind nginx. Later Playwrights send commands that Firefox ESR does not know.
+browsers: .venv/dev.installed
+	$(BIN)/python -m pip install --quiet --upgrade --target .venv/for-firefox playwright==1.62.0
+	CI=true TEST_BROWSER=firefox-esr PYTHONPATH=.venv/for-firefox $(BIN)/pytest tests/report \
+		tests/serve/test_page_in_browser.py tests/serve/behind_nginx.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

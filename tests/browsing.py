@@ -1,4 +1,4 @@
-"""Chromium, for the tests of pages."""
+"""A browser, for the tests of pages: Chromium, or Firefox under `make browsers`."""
 
 import os
 import shutil
@@ -15,11 +15,17 @@ OVERFLOWING = """() => [...document.querySelectorAll('body *')]
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
+    name = os.environ.get("TEST_BROWSER", "chromium")
+    if (path := shutil.which(name)) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on PATH")
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=[f"--disable-{each}" for each in quiet]
-        )
+        if name.startswith("firefox"):  # an ordinary build, through WebDriver BiDi
+            offline = {"network.dns.disabled": True}
+            yield playwright.firefox.launch(
+                channel="moz-firefox", executable_path=path, firefox_user_prefs=offline
+            )
+        else:
+            yield playwright.chromium.launch(
+                executable_path=path, args=[f"--disable-{each}" for each in quiet]
+            )

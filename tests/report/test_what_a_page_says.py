@@ -136,7 +136,9 @@ def test_an_axis_of_whole_numbers_has_no_fractions(report):
 def test_drift_gives_both_ends_of_a_band_two_colours_and_the_predictions_move(view, tmp_path, capsys):
     rng = np.random.default_rng(0)
     past = pl.DataFrame({"size": rng.normal(size=2000), "year": 2000 + rng.integers(0, 20, 2000) / 8})
-    (model := LinearRegression().fit(past, past["size"].to_numpy() + rng.normal(size=2000))).save(tmp_path / "m")
+    (model := LinearRegression().fit(past, past["size"].to_numpy() + rng.normal(size=2000))).save(
+        tmp_path / "m"
+    )
     (new := past.with_columns(pl.col("year") + 0.75)).write_csv(tmp_path / "new.csv")
     assert run("drift", tmp_path / "m", tmp_path / "new.csv", "--report", tmp_path / "r.html") == 0
     page = view(tmp_path / "r.html")

@@ -17,7 +17,6 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
-from browsing import OVERFLOWING
 from command_line import plainnet  # noqa: F401
 from PIL import Image
 from tiny_encoders import photo_folder, tiny
@@ -196,30 +195,7 @@ def test_the_server_keeps_to_its_own_schema(client, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
-@pytest.mark.parametrize("width", [390, 1200])
-def test_the_page_in_a_browser(client, browser, folder, width):
-    page, faults = browser.new_page(viewport={"width": width, "height": 800}), []
-    page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.goto(str(client.base_url))
-    page.get_by_label("token").fill(TOKEN)
-    page.get_by_role("button", name="Continue").click()
-    for name, cell in (row := ROW | {SCRIPT: SCRIPT}).items():
-        page.get_by_label(name).fill(str(cell))
-    page.get_by_role("button", name="Predict").click()
-    page.get_by_text("What moved it").wait_for()
-    assert float(page.inner_text("#answer")) == pytest.approx(load(folder / "m").predict(row)[0], rel=1e-3)
-    assert page.locator(".bar span").all_inner_texts()[0] == "area"
-    assert SCRIPT in page.locator(".bar span").all_inner_texts()
-    assert (page.evaluate(OVERFLOWING), page.locator("img").count(), faults) == ([], 0, [])
-    page.get_by_label("area").fill("large")
-    page.get_by_role("button", name="Predict").click()
-    page.get_by_text("needs a number").wait_for()
-    assert page.get_by_label("area").get_attribute("aria-invalid") == "true"
-    page.close()
-
-
-def test_photos_arrive_as_bytes_and_workers_share_their_counts_and_finish_on_sigterm(folder, browser):
+def test_photos_arrive_as_bytes_and_workers_share_their_counts_and_finish_on_sigterm(folder):
     Image.new("RGB", (40, 30), "white").save(photo := folder / "white.png")
     data = base64.b64encode(photo.read_bytes()).decode()
     Image.new("1", (9000, 8000)).save(large := io.BytesIO(), "png")
@@ -247,14 +223,6 @@ def test_photos_arrive_as_bytes_and_workers_share_their_counts_and_finish_on_sig
             "/predict", json={"rows": [{"image": base64.b64encode(large.getvalue()).decode()}] * 50}
         )
         assert (response.status_code, "pixels in all" in response.text) == (422, True)
-
-        page = browser.new_page()
-        page.goto(str(client.base_url))
-        page.get_by_label("image").set_input_files(photo)
-        page.get_by_role("button", name="Predict").click()
-        page.get_by_text("Probabilities").wait_for()
-        assert page.inner_text("#answer") == "light"
-        page.close()
 
         body = json.dumps({"rows": [{"image": data}]}).encode()
         with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=30) as connection:
@@ -293,8 +261,10 @@ def test_a_column_of_photos_takes_bytes_and_never_a_path_and_words_are_explained
         page.get_by_label("note").fill(f"a good {SCRIPT}")
         page.get_by_label("photo").set_input_files(tmp_path / paths[0])
         page.get_by_role("button", name="Predict").click()
-        page.get_by_text("Words in note").wait_for()
-        assert "good (+" in page.inner_text("#details") and not page.locator("#details img").count()
+        page.get_by_text("The words in “note”").wait_for()
+        assert (
+            page.locator(".bar bdi").first.inner_text() == "good" and not page.locator("#reply img").count()
+        )
         page.close()
 
 

@@ -59,6 +59,11 @@ def model_page(
     return page_for(trial, Run(parameters, command, training, remark, class_names))
 
 
+def split_names(text: str | None) -> tuple[str, ...] | None:
+    """The value of `--class-names`, in which a name with a comma is quoted."""
+    return None if text is None else tuple(name.strip() for name in next(csv.reader([text]), []))
+
+
 def report_flag(
     context: Context,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write a report, as one HTML page.")] = None,
@@ -79,7 +84,5 @@ def model_report_flags(
 ) -> Report | None:
     require(report or class_names is None, "--class-names is for the report, so it needs --report.")
     require(report or id_column is None, "--id-column is for the report, so it needs --report.")
-    names = (
-        None if class_names is None else tuple(name.strip() for name in next(csv.reader([class_names]), []))
-    )
+    names = split_names(class_names)
     return (plain := report_flag(context, report)) and replace(plain, class_names=names, id_column=id_column)

@@ -6,6 +6,7 @@ from typer import Option
 
 from plainnet.cli.options import Model
 from plainnet.cli.output import tell
+from plainnet.cli.reporting import split_names
 from plainnet.serve import MAX_BYTES, MAX_ROWS
 from plainnet.support.extras import require_extra
 
@@ -25,9 +26,13 @@ def serve(
     no_token: Annotated[
         bool, Option("--no-token", help="Listen beyond this machine without PLAINNET_TOKEN.")
     ] = False,
+    class_names: Annotated[
+        str | None, Option(metavar="A,B,…", help="What the page calls the classes, in their sorted order.")
+    ] = None,
 ) -> None:
     """Serve a model over HTTP. If PLAINNET_TOKEN is set, requests need it as a bearer token."""
     require_extra("serve", "starlette", "uvicorn", "prometheus_client")
     from plainnet.serve.running import run
 
-    run(model, host, port, workers, max_rows, max_bytes, allow_host or [], no_token, announce=tell)
+    names = split_names(class_names)
+    run(model, host, port, workers, max_rows, max_bytes, allow_host or [], no_token, names, announce=tell)

@@ -138,7 +138,7 @@ def lines(
 def number_points(figure: Figure, places: Sequence[int]) -> None:
     """Write 1, 2 and so on on these points of the figure's first line."""
     axes = figure.axes[0]
-    points = axes.lines[0].get_xydata()[list(places)]
+    points = np.asarray(axes.lines[0].get_xydata())[list(places)]
     disc = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": BLUE}
     with styled():
         for rank, (x, y) in enumerate(points, 1):

@@ -123,7 +123,7 @@ def _by_band(counts: np.ndarray, cuts: np.ndarray, kind: str) -> dict[str, np.nd
     if not len(cuts):
         return {"not empty": counts.sum(axis=1)}
     ends = np.unique(np.linspace(0, len(cuts) - 1, _BANDS + 1).round().astype(int))
-    names = _distinct_spellings(cuts[ends].astype(np.float64), kind)
+    names = _spelt_cuts(cuts[ends], kind)
     bands = [f"{'over ' if at else ''}{low} to {high}" for at, (low, high) in enumerate(pairwise(names))]
     labels = [f"below {names[0]}", *(bands or names), f"over {names[-1]}"]
     # Cut k has the cell 2k + 1. The first band starts with its lower cut, and each ends with its upper one.
@@ -131,14 +131,10 @@ def _by_band(counts: np.ndarray, cuts: np.ndarray, kind: str) -> dict[str, np.nd
     return {label: part.sum(axis=1) for label, part in zip(labels, parts, strict=True)}
 
 
-def _distinct_spellings(values: np.ndarray, kind: str) -> list[str]:
-    """As short as will tell the values apart."""
-    if kind == "date":
-        moments = (values + _FLOAT32_SECONDS).astype("datetime64[s]"), values.astype("datetime64[s]")
-        tries = [
-            [str(each)[:10] for each in moments[0]],
-            [str(each).replace("T", " ") for each in moments[1]],
-        ]
-    else:
-        tries = [[number(value, digits) for value in values] for digits in (4, 6, 9)]
-    return next((names for names in tries if len(set(names)) == len(names)), tries[-1])
+def _spelt_cuts(cuts: np.ndarray, kind: str) -> list[str]:
+    """Numbers in full, so that a label is true of every row in its band; and days, if those differ."""
+    if kind != "date":
+        return [f"{float(str(cut)):,.12g}" for cut in cuts]  # a float32 prints no more digits than it has
+    moments = cuts.astype(np.int64).astype("datetime64[s]")
+    days = [str(moment + _FLOAT32_SECONDS)[:10] for moment in moments]
+    return days if len(set(days)) == len(days) else [str(moment).replace("T", " ") for moment in moments]

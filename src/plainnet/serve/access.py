@@ -37,7 +37,7 @@ class Access:
             return
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(
-            given.strip().encode("latin-1"), self._token
+            given.encode("latin-1").strip(), self._token
         ):
             raise RequestError(401, "Send the server's token, as Authorization: Bearer TOKEN.")
 

@@ -9,7 +9,6 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
-from importlib.resources import files
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -24,6 +23,7 @@ from starlette.routing import Route
 
 from plainnet.serve.access import Access
 from plainnet.serve.backlog import Backlog
+from plainnet.serve.page import page_html
 from plainnet.serve.requests import Answer, RequestError
 from plainnet.support.wording import called_from
 
@@ -57,10 +57,10 @@ def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
 
 class Application:
     def __init__(
-        self, service: Answering, about: dict[str, Any], api: dict[str, Any], access: Access
+        self, service: Answering, form: Answering, about: dict[str, Any], api: dict[str, Any], access: Access
     ) -> None:
-        """`about` is what `/model` answers, and `api` the OpenAPI schema."""
-        self._service, self._api, self._access = service, api, access
+        """`form` answers the page. `about` is what `/model` answers, and `api` the OpenAPI schema."""
+        self._api, self._access = api, access
         self._backlog = Backlog(service.max_bytes)
         self._registry = registry = prometheus.CollectorRegistry()
         self._requests = prometheus.Counter(
@@ -72,7 +72,8 @@ class Application:
         )
         self.asgi = Starlette(
             routes=[
-                self._route(service.route, self._predict, "POST"),
+                self._route(service.route, partial(self._predict, service), "POST"),
+                self._route(form.route, partial(self._predict, form), "POST"),
                 self._route("/health", _constant(partial(_json, {"status": "ok"})), guarded=False),
                 self._route("/", _constant(_page), guarded=False),  # it holds nothing of the model
                 self._route("/model", _constant(partial(_json, about))),
@@ -112,19 +113,19 @@ class Application:
         self._requests.labels("other", error.status_code).inc()
         return _json({"error": f"{error.detail}."}, error.status_code, error.headers)
 
-    async def _predict(self, request: Request) -> Response:
+    async def _predict(self, service: Answering, request: Request) -> Response:
         is_image = request.headers.get("content-type", "").startswith("image/")
         async with self._backlog.body_of(request) as received:
             body = received.removeprefix(b"\xef\xbb\xbf")
-            work = partial(self._answer, body, is_image)
-            answer = await self._backlog.in_turn(work, self._service.is_quick(body))
+            work = partial(self._answer, service, body, is_image)
+            answer = await self._backlog.in_turn(work, service.is_quick(body))
         response = self._backlog.response(answer.json)
         self._rows.inc(answer.rows)
         return response
 
-    def _answer(self, body: bytes, is_image: bool) -> Answer:
+    def _answer(self, service: Answering, body: bytes, is_image: bool) -> Answer:
         with called_from(command_line=False):  # a client has no flags, however the server was started
-            return self._service.answer(body, is_image)
+            return service.answer(body, is_image)
 
     async def _schema(self, request: Request) -> Response:
         """Under a prefix, it says so, or a client made from it would miss every route."""
@@ -149,7 +150,7 @@ def _constant(make: Callable[[], Response]) -> Handler:
 
 def _page() -> Response:
     """Its policy lets only its own script run, and lets that reach only this server."""
-    html = (files("plainnet.serve") / "page.html").read_text(encoding="utf-8")
+    html = page_html()
     (script,) = re.findall("<script>(.*)</script>", html, re.DOTALL)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = (

@@ -3,22 +3,16 @@
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from plainnet.columns.dates import ISO, read_date
-from plainnet.columns.schema import Column
 from plainnet.columns.table import written_as
-from plainnet.columns.unreadable import Unreadable
 from plainnet.evaluation.mixing import neutral_rows
 from plainnet.model.ensemble import numpy_forward
 from plainnet.prediction.columns import ONLY_PREDICTIONS, prediction_columns
 from plainnet.prediction.outputs import MAX_REASONS, Outputs
+from plainnet.serve.examples import as_typed, choices_of, example_cells
 from plainnet.serve.openapi import api_document, json_content, named
 from plainnet.serve.service import Service
 from plainnet.support.errors import InputError
-from plainnet.training.profile import levels_of
 
-_MOST_LEVELS = 50
 _MEANINGS = {
     "number": "A number, or a string that a file could hold for one",
     "date": "A date, as a string",
@@ -26,6 +20,7 @@ _MEANINGS = {
     "text": "Free text",
 }
 _LABEL = {"type": ["string", "number", "boolean"]}
+_PIXELS = {"name": "image", "type": "image", "format": "", "example": None, "typed_example": ""}
 _FLAG = {"type": "boolean"}
 _SHARE = {"type": ["number", "null"], "exclusiveMinimum": 0, "exclusiveMaximum": 1}
 _COSTS = {
@@ -67,24 +62,17 @@ _OPTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
 
 
 def describe_model(service: Service) -> dict[str, Any]:
-    model, target, levels = service.model, service.model.target, levels_of(service.model)
-    typical, columns = neutral_rows(model), []
+    model, target = service.model, service.model.target
+    examples, choices, columns = example_cells(model), choices_of(model), []
     for column in model.schema.used:
         about: dict[str, Any] = {
             "name": column.name,
             "type": column.type,
             "format": "; ".join(written_as(column)),
+            "example": examples[column.name],
+            "typed_example": as_typed(examples[column.name], column),
         }
-        if column.type == "category":
-            about["levels"] = list(levels[column.name].readable[:_MOST_LEVELS])
-            about["example"] = next(iter(about["levels"]), None)
-        elif column.type in ("text", "image") or np.isnan(value := float(typical.column(column.name)[0])):
-            about["example"] = None
-        elif column.type == "date":
-            about["example"] = _example_date(value, column)
-        else:
-            about["example"] = float(f"{value:.6g}")
-        columns.append(about)
+        columns.append(about | {"levels": choices[column.name]} if column.name in choices else about)
     return {
         "model": service.name,
         "task": target.kind,
@@ -94,18 +82,9 @@ def describe_model(service: Service) -> dict[str, Any]:
         "thresholds": list(target.thresholds),
         "intervals": bool(model.intervals or model.normal_intervals),
         "options": _offered(service),
-        "columns": columns or [{"name": "image", "type": "image", "format": "", "example": None}],
+        "columns": columns or [_PIXELS],
         "limits": service.limits.stated,
     }
-
-
-def _example_date(seconds: float, column: Column) -> str:
-    """In the column's own format, if that can be written and read back, and else in ISO's."""
-    day = np.datetime64(int(seconds), "s").item().date()
-    with suppress(Unreadable, ValueError):
-        read_date(written := day.strftime(column.date_format or ISO), column)
-        return written
-    return f"{day}T00:00:00Z"
 
 
 def _cell(column: dict[str, Any], may_be_gap: bool) -> dict[str, Any]:
@@ -117,11 +96,10 @@ def _cell(column: dict[str, Any], may_be_gap: bool) -> dict[str, Any]:
         }
     kinds = sorted(["string", "number", "boolean", "null"], key=lambda kind: kind != column["type"])
     written = f" ({column['format']})" if column["format"] else ""
-    examples = column.get("levels") or [column["example"]]
     return {
         "type": kinds,
         "description": f"{_MEANINGS[column['type']]}{written}; null for a gap.",
-        "examples": examples[:5],
+        "examples": [column["example"]],
     }
 
 

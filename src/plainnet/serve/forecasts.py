@@ -11,7 +11,7 @@ import polars as pl
 from plainnet.columns.unreadable import UnreadableTally
 from plainnet.forecasting.descriptions import describe_layout
 from plainnet.forecasting.file import read_forecaster
-from plainnet.forecasting.history import made_up_history
+from plainnet.forecasting.history import History, made_up_history
 from plainnet.forecasting.questions import has_future, next_steps, questions_for
 from plainnet.forecasting.records import as_cells
 from plainnet.model.file import OpenedFile
@@ -81,16 +81,20 @@ class ForecastService:
             )
         return rows
 
-    def _forecast(self, request: _Body) -> pl.DataFrame:
-        require(len(request.quantiles) <= _MOST_QUANTILES, f"The limit is {_MOST_QUANTILES} quantiles.")
+    def history(self, unparsed: list[msgspec.Raw]) -> History:
         with _refusing_unreadable_cells("history"):
-            history = self.model.read_history(as_cells(self._rows(request.history), "history"))
+            history = self.model.read_history(as_cells(self._rows(unparsed), "history"))
         steps = len(history.own_ends) * history.layout.horizon
         require(
             steps <= self.max_rows,
             f"The history's {len(history.own_ends):,} series have {steps:,} steps to forecast, and the limit "
             f"is {self.max_rows:,}. Send fewer series at a time.",
         )
+        return history
+
+    def _forecast(self, request: _Body) -> pl.DataFrame:
+        require(len(request.quantiles) <= _MOST_QUANTILES, f"The limit is {_MOST_QUANTILES} quantiles.")
+        history = self.history(request.history)
         require(
             request.future is not None or has_future(history),
             'Some columns are known in advance, so the body needs "future": a row with them for each step.',

@@ -34,6 +34,7 @@ class RequestError(Exception):
         where = "" if row is None else f"Row {row}: " if column is None else f"Row {row}, column {column!r}: "
         super().__init__(where + message[:_LONGEST_ERROR])
         self.status, self.row, self.column = status, row, column
+        self.reason = message[:_LONGEST_ERROR]  # without its place
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ def run(
     max_bytes: int,
     allowed_hosts: Sequence[str],
     no_token: bool,
+    class_names: Sequence[str] | None,
     announce: Callable[[str], None],
 ) -> None:
     """Until SIGTERM or Ctrl-C, after which the requests under way are finished."""
@@ -54,7 +55,7 @@ def run(
     # A web page can point its own name at a loopback address, and so have a browser here ask for it.
     hosts = [host, *allowed_hosts] if is_loopback or allowed_hosts else None
     arguments = {"path": str(path), "max_rows": max_rows, "max_bytes": max_bytes, "allowed_hosts": hosts}
-    os.environ[_FOR_WORKERS] = json.dumps(arguments)
+    os.environ[_FOR_WORKERS] = json.dumps(arguments | {"class_names": class_names})
     app = worker_app()  # which also checks the model and compiles the kernels, once for all workers
     shown = f"[{address}]" if ":" in address else address
     announce(
