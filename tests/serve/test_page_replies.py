@@ -125,7 +125,7 @@ def test_the_threshold_explains_an_answer_that_is_the_less_likely_and_decide_is_
     chance, decided = model.predict_proba(ROW)[0, 1], model.decide(ROW, reasons=1).row(0, named=True)
     assert 0.2 < chance < 0.5 and (reply["answers"], reply["notes"]) == (["Yes"], [])
     threshold, confidence, unfamiliar, reasons = reply["sentences"]
-    assert f"“Yes” from a probability of 20.0%, its threshold. Here it is {chance:.1%}" in threshold
+    assert f"“Yes” is {chance:.1%}, which reaches the model's threshold of 20.0%" in threshold
     assert f"{decided['confidence']:.1%}" in confidence and f"{decided['unfamiliar']:.2g}" in unfamiliar
     assert decided["reason_1"] in reasons
     assert [(bar["label"], bar["whisker"]) for bar in reply["charts"][0]["bars"]] == [
@@ -139,7 +139,9 @@ def test_the_bars_speak_for_the_answer_that_is_given(client, buyers, area, answe
     chart = ask(client, row := ROW | {"area": area})["charts"][1]
     expected = {name: sign * value for name, value in buyers[0].explain(row).row(0, named=True).items()}
     assert f"“{answer}”" in chart["note"] and figures(chart)["area"] > 0
-    assert figures(chart) == pytest.approx({name: expected[name] for name in ROW}, abs=0.006)
+    assert dict.fromkeys(ROW, 0) | figures(chart) == pytest.approx(
+        {name: expected[name] for name in ROW}, abs=0.006
+    )
 
 
 def test_each_target_has_its_own_charts_with_the_words_first(serve, rng):

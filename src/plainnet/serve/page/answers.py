@@ -54,14 +54,15 @@ class Prediction:
         if target.is_binary and target.thresholds:
             name, chance = quoted(self.names[target.positive_class]), self._chances[target.positive_class]
             least, own = _told_apart(target.thresholds[0], chance)
-            yield f"The model answers {name} from a probability of {least}, its threshold. Here it is {own}."
+            verb = "reaches" if chance >= target.thresholds[0] else "is under"
+            yield f"The probability of {name} is {own}, which {verb} the model's threshold of {least}."
         if "lower" in found:
             ends = f"{number(found['lower'])} and {number(found['upper'])}"
             yield f"For {COVERAGE:.0%} of rows like this, the true value is between {ends}."
         for level, value in zip(self.model.quantiles, self._values("quantile_"), strict=True):
             yield f"For {100 * level:g}% of rows like this, it is at most {number(value)}."
         if "confidence" in found:
-            yield f"Confidence: {_chance(found['confidence'])}. That is the chance that this answer is right."
+            yield f"Confidence: {_chance(found['confidence'])}. That is the model's probability of being right."
         if found.get("unfamiliar") is not None:
             yield (
                 f"Unfamiliarity: {number(found['unfamiliar'], 2)}. A usual training row has about 1, and a "
@@ -137,10 +138,14 @@ class Prediction:
 
 
 def _signed_bars(title: str, note: str, labels: Sequence[str], values: np.ndarray) -> Bars:
-    """The largest few, with as many decimals as give the first three digits."""
+    """The largest few, rounded to the first one's third digit. Those that round to 0 are left out."""
     order = np.argsort(-np.abs(values), kind="stable")[:_MOST_BARS]
     decimals = 2 - int(np.floor(np.log10(np.abs(values).max() or 1)))
-    shown = values[order].round(max(0, decimals)) + 0.0  # which turns -0.0 into 0.0
+    rounded = values.round(max(0, decimals))
+    order = order[rounded[order] != 0]
+    if not len(order):
+        return Bars(title=title, note="Nothing here sets it apart from a typical row.", bars=[])
+    shown = rounded[order]
     texts = [signed(value) for value in shown]
     return Bars(title=title, note=note, bars=bars([clipped(labels[at]) for at in order], shown, texts))
 

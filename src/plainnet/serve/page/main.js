@@ -56,7 +56,7 @@ function showForm() {
   $("send").textContent = isForecast ? "Forecast" : "Predict";
   $("about").textContent = isForecast
     ? `Paste the latest rows, with their header. The model has a step ${model.frequency}, and forecasts ${model.horizon} ahead.`
-    : "Leave a field empty if you do not know its value.";
+    : model.columns.length > 1 ? "Leave a field empty if you do not know its value." : "";
   fields = fieldsOf(model);
   $("fields").replaceChildren(...fields.map(each => each.element));
   document.querySelector("main").hidden = false;
