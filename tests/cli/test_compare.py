@@ -1,12 +1,14 @@
 """`plainnet compare`."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
 from command_line import plainnet  # noqa: F401
 
 from plainnet.cli.compare import _MODELS
-from plainnet.comparison.models import MODELS
+from plainnet.comparison.models import MODELS, failed_throughout
 
 COMMAND = ("compare", "shop.csv", "--target", "bought")
 
@@ -37,12 +39,22 @@ def test_json_ranks_the_models_and_scores_the_mlp_as_fit_does(run):
 def test_a_rival_that_times_out_is_a_row_of_the_table_and_of_the_json(run):
     arguments = (*COMMAND, "--models", "tabnet,linear,baseline", "--time-limit", "0.01", "--folds", "3")
     result = run(*arguments)
-    assert result.code == 0
+    assert (result.code, "No rival has a result." in result.err) == (1, True)
     assert [line.split()[0] for line in result.out.splitlines()[2:5]] == ["linear", "baseline", "tabnet"]
     assert "tabnet: timed out" in result.out
     assert "300 held-out rows" in result.err
     error = "timed out: the time limit is 0.01 s"
-    assert run(*arguments, "--json").json["models"][-1] == {"name": "tabnet", "error": error}
+    assert json.loads(run(*arguments, "--json").out)["models"][-1] == {"name": "tabnet", "error": error}
+
+
+def test_it_fails_only_if_no_model_or_no_expected_rival_has_a_result(monkeypatch):
+    assert not failed_throughout({"mlp": None, "blend": "failed"}, were_named=True)
+    assert not failed_throughout({"mlp": None, "lightgbm": None, "tabnet": "crashed"}, were_named=True)
+    assert failed_throughout({"mlp": "failed"}, were_named=True)
+    assert failed_throughout({"mlp": None, "lightgbm": "crashed"}, were_named=False)
+    monkeypatch.setattr("plainnet.comparison.models.find_spec", lambda _: None)
+    assert not failed_throughout({"mlp": None, "lightgbm": "not installed"}, were_named=False)
+    assert failed_throughout({"mlp": None, "lightgbm": "not installed"}, were_named=True)
 
 
 def test_a_test_file_is_scored_as_fit_scores_it(run):

@@ -4,21 +4,27 @@ import hashlib
 import http.server
 import shutil
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub
 import numpy as np
 import polars as pl
 import pytest
+import tokenizers
 from command_line import plainnet  # noqa: F401
 from sklearn.base import clone
+from starlette.testclient import TestClient
 from tiny_encoders import tiny
 
 from plainnet import MLPClassifier, Predictor, load
 from plainnet.model import encoder_files
+from plainnet.model.encoder_files import PathRemover
+from plainnet.model.file import read_model
+from plainnet.model.network_shares import without_shares
 from plainnet.pretrained import features, whereabouts
 from plainnet.pretrained.source import find_source, portable_address
-from plainnet.serve import create_app
+from plainnet.serve import create_app, limits
 from plainnet.support.errors import InputError, PlainnetWarning
 
 COMMIT = "a" * 40
@@ -120,6 +126,46 @@ def test_an_encoder_is_fetched_on_request_and_only_once(requests, plainnet, way)
     requests.clear()
     assert len(Predictor("m").predict(ROWS)) == len(load("m", download=True).predict(ROWS)) == len(ROWS)
     assert not requests
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        r"\\server.invalid\share\encoder",
+        "//server.invalid/share/encoder",
+        r"/\server.invalid\share\encoder",
+        r"\\?\UNC\server.invalid\share\encoder",
+        r"\??\UNC\server.invalid\share\encoder",
+    ],
+)
+def test_nothing_that_a_file_brings_names_a_network_share(folder, monkeypatch, share):
+    model = fit({"note": str(folder)})
+    with monkeypatch.context() as writer:  # as a file from elsewhere may be
+        writer.setattr(encoder_files, "portable_pin", lambda pin: replace(pin, name=share))
+        writer.setattr(
+            PathRemover, "settings", lambda *_: {"pretrained": {"note": share}, "checkpoint": share}
+        )
+        model.save("m")
+    assert Path("m").read_bytes().count(b"server.invalid") >= 4
+    _, parameters, opened = read_model(Path("m"))
+    pins = [each.extractor.pin for each in encoder_files.pretrained_encoders(opened)]
+    assert "server.invalid" not in repr((parameters, opened.record, pins))
+    monkeypatch.setenv("PLAINNET_ENCODERS", str(folder.parent))
+    np.testing.assert_allclose(load("m").predict_proba(ROWS), model.predict_proba(ROWS), atol=1e-6)
+    assert without_shares({"pretrained": [(0, f"name@{share}")]}) == {"pretrained": [(0, "./encoder")]}
+
+
+def test_the_server_counts_the_tokens_that_its_encoder_would_read(folder, monkeypatch):
+    fit(str(folder)).save("m")
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    monkeypatch.setitem(limits._LIMITS, "tokens", 8 * len(tokenizer.encode("the good day").ids))
+    client = TestClient(create_app("m"))
+
+    def status(rows, explain):
+        body = {"rows": [{"note": "the good day"}] * rows, "explain": explain}
+        return client.post("/predict", json=body).status_code
+
+    assert [status(8, False), status(9, False), status(2, True), status(3, True)] == [200, 422, 200, 422]
 
 
 def test_a_fetched_encoder_is_checked(requests, folder):

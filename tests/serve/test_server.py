@@ -16,6 +16,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from browsing import OVERFLOWING
 from command_line import plainnet  # noqa: F401
@@ -82,7 +83,8 @@ def serving(model, *flags, token=None):
 
 @pytest.fixture(scope="module")
 def client(folder):
-    with serving(folder / "m", "--max-rows", "100", "--max-bytes", "50000", token=TOKEN) as (client, process):
+    flags = "--max-rows", "100", "--max-bytes", "50000", "--allow-host", "Models.example"
+    with serving(folder / "m", *flags, token=TOKEN) as (client, process):
         yield client
         process.terminate()
         assert set(process.stderr) <= {"WARNING:  Invalid HTTP request received.\n"}  # so no row's values
@@ -180,6 +182,27 @@ def test_the_token_guards_all_that_tells_of_the_model(client):
         assert "rent" not in found["/"].text.replace("current", "")
 
 
+def test_on_loopback_it_answers_only_under_the_names_that_it_was_told_of(client):
+    known = "localhost", "LOCALHOST.:8000", "127.0.0.1:1", "[::1]:8000", "models.example:443"
+    others = "other.example", "localhost.other.example", "localhost:80@other.example", "models.example.org"
+    for route in ("/", "/model"):
+        statuses = [client.get(route, headers={"Host": host}).status_code for host in (*known, *others)]
+        assert statuses == [200] * len(known) + [400] * len(others)
+
+
+def test_workers_end_with_a_parent_that_is_killed(folder):
+    with serving(folder / "m", "--workers", "2") as (_, process):
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+        try:
+            process.communicate(timeout=60)  # its pipe stays open for as long as any of them lives
+        except subprocess.TimeoutExpired:
+            for worker in workers:
+                worker.kill()
+            raise
+    assert len(workers) >= 2
+
+
 def test_the_server_keeps_to_its_own_schema(client, tmp_path):
     assert client.get("/openapi.json").json()["components"]["schemas"]["Row"]["required"] == X.columns
     # A string can be a number or a date, so not every string that the schema allows can be accepted.
@@ -259,8 +282,7 @@ def test_photos_arrive_as_bytes_and_workers_share_their_counts_and_finish_on_sig
         body = json.dumps({"rows": [{"image": data}]}).encode()
         with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=30) as connection:
             connection.sendall(
-                b"POST /predict HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
-                % len(body)
+                b"POST /predict HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body)
             )
             assert b"100 Continue" in connection.recv(100)
             process.send_signal(signal.SIGTERM)
@@ -298,7 +320,7 @@ def test_a_column_of_photos_takes_bytes_and_never_a_path_and_words_are_explained
         page.close()
 
 
-def test_it_warns_when_open_to_others_and_names_a_port_in_use(folder, plainnet, monkeypatch):  # noqa: F811
+def test_it_is_open_to_others_only_if_told_and_names_a_port_in_use(folder, plainnet, monkeypatch):  # noqa: F811
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Cannot listen on" in plainnet("serve", folder / "m", "--port", taken.getsockname()[1]).err
     # Nothing listens here: the address is only passed on.
@@ -307,10 +329,12 @@ def test_it_warns_when_open_to_others_and_names_a_port_in_use(folder, plainnet, 
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("os.environ", {})
-    assert "Anyone who can reach" in plainnet("serve", folder / "m", "--host", "0.0.0.0").err
-    assert "Anyone" not in plainnet("serve", folder / "m").err
+    open_to_all = "serve", folder / "m", "--host", "0.0.0.0"
+    refusal = plainnet(*open_to_all)
+    assert (refusal.code, "Anyone who can reach" in refusal.err) == (2, True)
+    assert plainnet(*open_to_all, "--no-token").code == plainnet("serve", folder / "m").code == 0
     os.environ["PLAINNET_TOKEN"] = TOKEN
-    assert "Anyone" not in plainnet("serve", folder / "m", "--host", "0.0.0.0").err
+    assert (plainnet(*open_to_all).code, plainnet(*open_to_all, "--no-token").code) == (0, 2)
     os.environ["PLAINNET_TOKEN"] = ""
     assert "set but empty" in plainnet("serve", folder / "m").err
 

@@ -6,7 +6,6 @@
 import string
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -117,9 +116,9 @@ def _share_of_unknown_words(encoder: TextEncoder, cells: Strings) -> np.ndarray:
     """(rows,), with 0 for a text that has no words."""
     from plainnet.encoders.terms.tokens import WRITTEN_WORD
 
-    written = (WRITTEN_WORD.findall(cell or "") for cell in cells)
-    texts = [[bare for word in words if (bare := word.strip(string.punctuation))] for words in written]
-    if not (vocabulary := list[str | None](dict.fromkeys(chain.from_iterable(texts)))):
+    written = (WRITTEN_WORD.finditer(cell or "") for cell in cells)
+    texts = [[bare for word in words if (bare := word[0].strip(string.punctuation))] for words in written]
+    if not (vocabulary := list[str | None]({word: None for words in texts for word in words})):
         return np.zeros(len(texts))
     terms = encoder.encode_texts(vocabulary)[:, : encoder.word_count]
     unknown = set(_marked(vocabulary, np.diff(terms.indptr) == 0))

@@ -23,6 +23,7 @@ GAPS = frozenset(
     {gap.lower() for gap in CATEGORY_GAPS}
     | {"na", "n.a.", "nat", "none", "nil", "missing", "-", "--", "–", "—", ".", "..", "...", ":"}
 )
+_LONGEST_GAP = max(map(len, GAPS))
 
 SAMPLE_SIZE = 2_000
 _ROWS_WORTH_THREADS = 50_000
@@ -47,7 +48,9 @@ def trimmed(cells: pl.Series) -> pl.Series:
 def is_gap(cell: str, own_words: Sequence[str] = ()) -> bool:
     """Whether a cell among numbers or dates is a gap. `own_words` are its column's, in lower case."""
     word = cell.strip(PADDING).lower()
-    return word in GAPS or word in own_words or normalised("NFKC", word) in GAPS
+    if word in GAPS or word in own_words:
+        return True
+    return len(word) <= _LONGEST_GAP and normalised("NFKC", word) in GAPS
 
 
 def without_gaps(cells: pl.Series) -> pl.Series:

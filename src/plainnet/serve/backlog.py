@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 TRANSFER_SECONDS = 20  # for a body to arrive, and for an answer to be taken
 WAITING_SECONDS = 10  # for a turn at the model
 MAX_REQUESTS = 1_000
-MAX_HELD_BYTES = 64 * 2**20  # in large bodies and answers, or room for `_FEWEST_BODIES` of the largest
+MAX_HELD_BYTES = 128 * 2**20  # in large bodies and answers, or room for `_FEWEST_BODIES` of the largest
 
 _FEWEST_BODIES = 8
 _SMALL_BYTES = 2**16  # so much of a body or an answer is not counted, so large ones cannot shut out the small
@@ -84,10 +84,10 @@ class Backlog:
             turn.cancel()
             self._turns -= 1
 
-    def response(self, content: bytes) -> Response:
+    def response(self, content: bytes | bytearray) -> Response:
         """For this JSON. A large one counts as held until the client has taken it."""
         if len(content) <= _SMALL_BYTES:
-            return Response(content, media_type="application/json")
+            return Response(bytes(content), media_type="application/json")
         self._hold(size := min(len(content), self._most_held))
 
         def release() -> None:
@@ -110,18 +110,21 @@ class _LargeResponse(Response):
 
     media_type = "application/json"
 
-    def __init__(self, content: bytes, release: Callable[[], None]) -> None:
-        super().__init__(content)
-        self._release = release
+    def __init__(self, content: bytes | bytearray, release: Callable[[], None]) -> None:
+        super().__init__(headers={"Content-Length": str(len(content))})
+        self._content, self._release = content, release
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             with suppress(TimeoutError):  # the server closes a connection whose response is left unfinished
                 async with asyncio.timeout(TRANSFER_SECONDS):
                     await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-                    for start in range(0, len(self.body), _SMALL_BYTES):
+                    for start in range(0, len(self._content), _SMALL_BYTES):
                         end = start + _SMALL_BYTES
-                        piece = {"body": self.body[start:end], "more_body": end < len(self.body)}
+                        piece = {
+                            "body": bytes(self._content[start:end]),
+                            "more_body": end < len(self._content),
+                        }
                         await send({"type": "http.response.body"} | piece)
         finally:
             self._release()

@@ -19,6 +19,7 @@ _LIMITS = {
     "values": 1_000_000,  # in an answer
     "explained_values": 200_000,
     "explained_characters": 100_000,
+    "decided_characters": 2_000_000,  # each of whose words is looked up, to tell if its row is unfamiliar
     "pixels": 52_000_000,  # a phone's largest photo fits
     "tokens": 32_768,  # through pretrained encoders
 }
@@ -27,6 +28,9 @@ _MULTIPLY_ADDS = 100_000_000_000
 _PREDICTIONS_TO_EXPLAIN = 256  # a row's columns, or two for each column if that is more
 _SHORTEST_SIDE = 224  # an image is resized one side at a time, so a thinner one costs as much as this
 _JPEG_START, _JPEG_SCAN, _MOST_SCANS = b"\xff\xd8", b"\xff\xda", 250  # each scan passes over every pixel
+# In one image. No other thread runs while these kinds are decoded.
+MAX_PIXELS_BY_KIND = {"WebP": 4_200_000, "TIFF": 17_000_000}
+_KIND_BY_START = {b"RI": "WebP", b"II": "TIFF", b"MM": "TIFF"}
 # What takes about a millisecond.
 _QUICK_ROWS, _QUICK_VALUES, _QUICK_MULTIPLY_ADDS = 32, 2_000, 50_000_000
 
@@ -75,12 +79,13 @@ class Limits:
             self._check("explained_values", values, "The explanations would have {} values")
 
     def check_cells(self, rows: Sequence[Row], outputs: Outputs) -> None:
-        """Refuse too much text to explain, or too many pixels or tokens. No image is decoded."""
+        """Refuse too much text, or too many pixels or tokens. No image is decoded."""
         is_explained = bool(_slow_option(outputs))
-        if is_explained:
+        if is_explained or outputs.decides:
             characters = sum(len(cell) for row in rows for cell in row.values() if isinstance(cell, str))
-            advice = "Send fewer rows, or shorter texts."
-            self._check("explained_characters", characters, "There are {} characters to explain", advice)
+            name, job = ("explained", "explain") if is_explained else ("decided", "decide on")
+            fact, advice = f"There are {{}} characters to {job}", "Send fewer rows, or shorter texts."
+            self._check(f"{name}_characters", characters, fact, advice)
         if self._reads_images:
             pixels = sum(
                 self._pixels(cell) for row in rows for cell in row.values() if isinstance(cell, Photo)
@@ -116,6 +121,12 @@ class Limits:
                 422, f"{photo} is a JPEG of more than {_MOST_SCANS} scans, which is the limit."
             )
         height, width, _ = photo.header[0]
+        if (kind := _KIND_BY_START.get(contents[:2])) and height * width > MAX_PIXELS_BY_KIND[kind]:
+            raise RequestError(
+                422,
+                f"{photo} is a {kind} of more than {MAX_PIXELS_BY_KIND[kind]:,} pixels, which is the limit. "
+                "Shrink it, or send a JPEG or PNG.",
+            )
         own_height, own_width, _ = self._model.schema.image_shape or (0, 0, 0)
         return max(height, own_height, _SHORTEST_SIDE) * max(width, own_width, _SHORTEST_SIDE)
 

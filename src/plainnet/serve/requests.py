@@ -39,15 +39,20 @@ class RequestError(Exception):
 @dataclass(frozen=True)
 class Answer:
     rows: int
-    json: bytes
+    json: bytes | bytearray
 
     @classmethod
     def of(cls, predictions: Iterable[Row], warnings: Sequence[str] = ()) -> "Answer":
-        rows = [msgspec.Raw(msgspec.json.encode(row)) for row in predictions]
-        content: dict[str, Any] = {"predictions": rows}
+        json, rows = bytearray(b'{"predictions":['), 0
+        for rows, row in enumerate(predictions, 1):
+            if rows > 1:
+                json += b","
+            json += msgspec.json.encode(row)
+        json += b"]"
         if warnings:
-            content["warnings"] = list(dict.fromkeys(warnings))
-        return cls(len(rows), msgspec.json.encode(content))
+            json += b',"warnings":' + msgspec.json.encode(list(dict.fromkeys(warnings)))
+        json += b"}"
+        return cls(rows, json)
 
 
 class BodyReader:
