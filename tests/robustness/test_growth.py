@@ -168,6 +168,17 @@ def test_past_the_time_limit_a_member_of_many_classes_grows_one_round(rounds, mo
     assert len(rounds) == len(members) > 0
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_past_the_time_limit_most_of_many_labels_get_their_share_of_rows(rounds, monkeypatch):
+    members, grow = [], boosting.Boosting.grow
+    monkeypatch.setattr(boosting.Boosting, "grow", lambda *given: members.append(grow(*given)) or members[-1])
+    labels = RANKS[:, None] < np.arange(100, 300, 2)
+    BlendClassifier(time_limit=1e-6, **QUICK).fit(X, labels.astype(int))
+    assert len(rounds) == 20 * len(members)
+    logits = np.mean([member.network.trees.leaves[-80:] for member, _ in members], axis=0)
+    np.testing.assert_allclose(1 / (1 + np.exp(-logits)), labels.mean(axis=0)[-80:], atol=0.05)
+
+
 def test_after_ctrl_c_no_member_grows_another_round(rounds, monkeypatch):
     grow, begun = boosting.Boosting.grow, threading.Event()
 

@@ -25,7 +25,7 @@ from plainnet.training.shards import FoldedShard
 
 _MOST_LEAVES = 60_000  # in a member, which bounds the file and a prediction's time
 _PRIOR_ROWS = 10
-_FEWEST_TREES = 20  # in a member, grown even past a deadline; and so is one for each output
+_FEWEST_TREES = 20  # in a member, grown even past a deadline, as is one round of a softmax
 _ROUNDS_A_COUNT = 20  # of the leaves
 _NAMES = {
     objectives.SquaredError: "l2",
@@ -59,6 +59,9 @@ class Boosting:
         trees, rounds = list[tuple[int, dict[str, str]]](), 1  # each tree with the output that it adds to
         for number, (column, task_parameters) in enumerate(tasks):
             now = time.monotonic()
+            if deadline and now > deadline and number >= _FEWEST_TREES:
+                trees += self._constant_trees(shard.examples, fold.training, first=number)
+                break
             own_deadline = deadline and now + (deadline - now) / (len(tasks) - number)
             stopping = _Stopping(self, _MOST_LEAVES / len(tasks), own_deadline)
             datasets = _datasets(matrices, sides, column)
@@ -74,6 +77,16 @@ class Boosting:
         last = Dense(0, layer.outputs, layer.outputs)  # the identity, until a temperature is folded into it
         identity = np.eye(1 + layer.outputs, layer.outputs, -1, np.float32)
         return Member(self.plan, Network((layer, last), self.objective), last.from_matrix(identity)), rounds
+
+    def _constant_trees(
+        self, examples: Examples, rows: np.ndarray, first: int
+    ) -> list[tuple[int, dict[str, str]]]:
+        """A lone leaf for each output from `first` on, for which no time is left."""
+        weights = None if examples.weights is None else examples.weights[rows]
+        guesses = np.nan_to_num(self.objective.constant_guess(examples.targets[rows], weights)).tolist()
+        return [
+            (at, {"num_leaves": "1", "leaf_value": str(guesses[at])}) for at in range(first, len(guesses))
+        ]
 
     def on_threads(
         self, grow: Callable[[int], tuple[Member, int]], members: int, threads: int
