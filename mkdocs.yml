@@ -34,11 +34,13 @@ nav:
       - Make a scorecard: additive.md
       - Get intervals and honest scores: decisions.md
       - Judge a model: evaluating.md
+      - See what a model has learnt: report.md
       - Act on a prediction: deciding.md
       - Write up a regression: linear.md
       - Tell if another model is better: compare.md
       - Train on big files: scale.md
       - Deploy a model: deploying.md
+      - Let someone try a model: trying.md
       - Notice drift: drift.md
       - Know what a model gives away: privacy.md
   - How it works:
@@ -48,7 +50,6 @@ nav:
       - Text: text.md
       - Images: images.md
       - Pretrained encoders: pretrained.md
-      - Reports and explanations: report.md
       - The command line: cli.md
       - ONNX: onnx.md
       - GPUs and PyTorch: gpu.md
@@ -62,6 +63,8 @@ nav:
       - Splits: reference/splits.md
       - Training: reference/training.md
       - Evaluation: reference/evaluation.md
+      - Reports and contributions: reference/reports.md
+      - Tests of drift: reference/drift.md
       - Decisions, sets and vectors: reference/deciding.md
       - The forecaster: reference/forecaster.md
       - Series under time_by: reference/series.md

@@ -65,7 +65,7 @@ def view(browser):
         events.clear()
         page.goto(path.as_uri())
         assert faults_of_layout(page, [("screen", 320), ("screen", 1280)]) == []
-        assert events == [path.as_uri()]
+        assert set(events) <= {path.as_uri()}  # Firefox does not count a file as a request
         assert page.locator("script").count() == 0
         assert path.stat().st_size < 2_000_000
         return page
