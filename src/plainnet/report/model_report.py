@@ -29,6 +29,7 @@ from plainnet.report.training import (
     candidate_panels,
     columns_panel,
     gap_between_curves,
+    generated_panels,
     network_panels,
     settings_panel,
     training_panels,
@@ -97,6 +98,7 @@ def write_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike 
                 "The record",
                 [
                     columns_panel(model),
+                    *generated_panels(model),
                     settings_panel(model, run.parameters),
                     *provenance(
                         run.command,
