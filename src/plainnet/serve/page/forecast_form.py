@@ -22,6 +22,7 @@ from plainnet.serve.requests import MAX_ENTRIES, Answer, BodyReader, RequestErro
 from plainnet.support.errors import InputError, collecting_warnings, require
 from plainnet.support.wording import counted, number
 
+_MOST_COLUMNS = 2_000
 _HORIZONS_DRAWN, _FEWEST_DRAWN = 3, 24  # of the past: in horizons, and in steps
 # Advice that names a parameter, as `skipped="zero"` or `future_rows`, is for whoever fitted the model.
 _FOR_PROGRAMMERS = re.compile(r"(?<=\. )[^.]*(\w=\"|future_rows|date_format)[^.]*\.\s*")
@@ -84,6 +85,7 @@ def _rows(text: str, part: str, columns: Sequence[Column]) -> Rows:
         header, *lines = filter(any, reader)
     except (csv.Error, TypeError, ValueError):
         raise InputError(f"The {part} is no table. Put commas, semicolons or tabs between cells.") from None
+    require(len(header) <= _MOST_COLUMNS, f"The {part} has too many columns. Paste only the model's.")
     require(len(set(header)) == len(header), f"Two columns of the {part} have the same name.")
     names = list(dict.fromkeys(column.name for column in columns))
     places = dict(zip(names, map(header.index, match_names(names, header)), strict=True))
