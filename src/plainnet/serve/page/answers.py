@@ -62,7 +62,7 @@ class Prediction:
         for level, value in zip(self.model.quantiles, self._values("quantile_"), strict=True):
             yield f"For {100 * level:g}% of rows like this, it is at most {number(value)}."
         if "confidence" in found:
-            yield f"Confidence: {_chance(found['confidence'])}. That is the model's probability of being right."
+            yield f"Confidence: {_chance(found['confidence'])}. That is how likely the answer is."
         if found.get("unfamiliar") is not None:
             yield (
                 f"Unfamiliarity: {number(found['unfamiliar'], 2)}. A usual training row has about 1, and a "
