@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 from nist import PROBLEMS, correct_digits, read_problem
 from scipy import sparse
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from plainnet import LinearRegression, load
@@ -208,3 +208,13 @@ def test_names_are_printed_as_text():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         LinearRegression(**setting).fit([[0.0], [1.0]], [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_that_are_constant_in_a_fold_do_not_spoil_the_choice_of_penalty(seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([rng.normal(size=(300, 3)), np.tile(rng.normal(0, 1e3, 12), (300, 1))])
+    X[np.arange(12), np.arange(3, 15)] += rng.normal(0, 1e3, 12)  # each varies in one row alone
+    y = X[:, :3] @ [3, -2, 1] + rng.normal(0, 0.1, 300)
+    oracle = RidgeCV(np.geomspace(1e-4, 1e8, 7), cv=5).fit(X, y)
+    assert LinearRegression(alpha="auto").fit(X, y).score(X, y) == pytest.approx(oracle.score(X, y), abs=1e-4)

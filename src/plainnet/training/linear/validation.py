@@ -14,6 +14,7 @@ from plainnet.training.linear.solvers import Penalty, optimum, penalised_path
 _PATH_LENGTH = 100
 _STRIDE, _MOST_STRIDES = 10**0.5, 16
 _ROUGH = 1e-4  # the share of a loss that is too small to matter in choosing
+_ONLY_ROUNDING = 1e-12  # of a column's squares, that centring leaves
 _ENOUGH_ROWS, _WORK_FOR_A_FOLD = 5_000, 2e7  # held out in all; in stored values × outputs, over the folds
 _VERY_ROUGH = 1e-2  # as `_ROUGH`, where only the spread of the held-out probabilities matters
 _ENOUGH_FOR_A_SUMMARY = 3_000  # held-out rows
@@ -179,7 +180,11 @@ def best_strength_for_least_squares(design: Design, l1_ratio: float) -> float:
     errors = np.zeros(len(strengths))
     for fold, trained_on in enumerate(trains_on):
         gram = grams[trained_on].sum(axis=0)
-        norms = np.sqrt(np.diag(moments := centred(gram)).clip(min=1e-300))
+        moments = centred(gram)
+        # A column that is constant in this fold has only rounding left, which must not be scaled up.
+        varies = np.diag(moments) > _ONLY_ROUNDING * np.diag(gram)[start:]
+        moments = moments * np.outer(varies, varies)
+        norms = np.sqrt(np.where(varies, np.diag(moments), 1))
         eigenvalues, vectors = np.linalg.eigh(moments / norms / norms[:, None])
         root = np.sqrt(eigenvalues.clip(0))[:, None] * vectors.T * norms
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a lasso has not converged
