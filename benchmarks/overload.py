@@ -33,7 +33,8 @@ from plainnet.io.limits import MAX_CELL_BYTES
 from plainnet.serve.limits import MAX_PIXELS_BY_KIND
 from plainnet.serve.requests import MAX_ENTRIES, MAX_ROW_ENTRIES
 
-HEALTH_MS, CLOSED_SECONDS, MOST_MIB = 100, 30, 1_536
+HEALTH_MS, CLOSED_SECONDS = 100, 30
+MOST_MIB, MOST_MIB_FOR_PHOTOS = 1_024, 1_536
 STALLED_CLIENTS = 50
 QUICK = {"effort": "quick", "random_state": 0, "n_jobs": 1}
 RNG = np.random.default_rng(0)
@@ -253,9 +254,12 @@ def main():
         os.chdir(folder)
         for name in arguments.only:
             health, failures, lifetime, peak = measure(name, arguments.seconds)
-            is_met = health <= HEALTH_MS and not failures and lifetime <= CLOSED_SECONDS and peak <= MOST_MIB
-            rows.append((name, f"{health:.0f}", failures, f"{lifetime:.0f}", peak, verdict(is_met)))
-    bounds = f"{HEALTH_MS} ms, none, {CLOSED_SECONDS} s, {MOST_MIB:,} MiB"
+            most = MOST_MIB_FOR_PHOTOS if name == "photos" else MOST_MIB
+            is_met = health <= HEALTH_MS and not failures and lifetime <= CLOSED_SECONDS and peak <= most
+            rows.append(
+                (name, f"{health:.0f}", failures, f"{lifetime:.0f}", f"{peak} of {most}", verdict(is_met))
+            )
+    bounds = f"{HEALTH_MS} ms, none, {CLOSED_SECONDS} s, and that memory"
     print_table(("model", "slowest /health, ms", "500s", "longest stall, s", "peak MiB", bounds), rows)
 
 
