@@ -168,7 +168,8 @@ class _CompilationNotice(event.Listener):
     given = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("plainnet."):
+        module = compilation.data["dispatcher"].py_func.__module__ or ""  # a generated function has none
+        if not self.given and module.startswith("plainnet."):
             self.given = True
             print("Compiling plainnet's kernels for this processor (first use only)...", file=sys.stderr)
 

@@ -87,7 +87,7 @@ def prepare(parts: Iterable[Part], cores: int = 1) -> None:
     """Load these parts. Give the largest first, so that all the cores finish compiling together."""
     missing = [part for part in parts if not part.load(may_compile=False)]
     others = min(cores - 1, len(missing) // _PARTS_FOR_A_PROCESS)
-    if others > 0 and missing[0].is_kept and not getattr(sys, "frozen", False):
+    if others > 0 and missing[0].is_kept and sys.executable and not getattr(sys, "frozen", False):
         with suppress(OSError):  # whatever the others fail to do is done below
             _compile_together([part.name for part in missing], others)
     for part in missing:
