@@ -121,7 +121,8 @@ class Service:
             with np.errstate(over="ignore", invalid="ignore"):
                 columns = prediction_columns(self.model, self._table(some), self._forward, outputs)
             for name, values in columns.items():
-                if name != "unfamiliar" or self.model.prototypes:  # without them it is left empty
+                is_left_empty = name == "unfamiliar" and not self.model.prototypes
+                if not (is_left_empty or name.startswith("probability_")):  # which cannot overflow
                     require_finite(name, values)
             return columns
 
