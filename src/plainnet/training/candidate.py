@@ -33,6 +33,9 @@ class Candidate(Variant):
     # It only adds to the recipe's main candidates: it trains only if rows are held out, and is never the
     # model alone.
     auxiliary: bool = False
+    # An auxiliary one that the user did not ask for. It goes unmentioned if it cannot be trained, and leaves
+    # the main candidate some weight, so that the model is still of the kind that was asked for.
+    unasked: bool = False
     monotonic: tuple[
         tuple[str, int], ...
     ] = ()  # columns, and 1 or -1 for how the first output moves with each

@@ -50,6 +50,8 @@ class Combiner:
             held_out.append(replace(rows, outputs=rows.outputs * confidence))
         is_control = np.array([recipe.is_control(run.candidate) for run in runs.finished])
         weights = _weights(target, held_out, ~is_control, recipe.keeps_best_only)
+        if all(run.candidate.unasked for run in compress(runs.finished, weights)):
+            weights = (1 - LEAST_WEIGHT) * weights + LEAST_WEIGHT * np.eye(len(weights))[0]
         outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
         trust = fit_trust(target, replace(held_out[weights.argmax()], outputs=outputs))
         held_out = [trusted_rows(rows, trust) for rows in held_out]
@@ -89,6 +91,7 @@ class Combiner:
         # Members that trained on the same rows agree too well for their mean to be any softer.
         averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
         factor, share = confidence_for(self.confidences[number], averaged), float(self.weights[number])
+        share *= (recipe.holdout.final_members or len(run.members)) / len(run.members)  # an SVM is refitted once
         return [
             replace(member, weights=member.network.scaled(member.weights, factor), share=share)
             for member in run.members

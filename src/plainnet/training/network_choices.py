@@ -26,6 +26,7 @@ from plainnet.training.recipes.judging import USUAL_HOLDOUT
 from plainnet.training.recipes.overrides import with_user_settings
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.series import has_series, series_in, series_recipe
+from plainnet.training.recipes.text import with_svm
 from plainnet.training.runs import Runs, unexplained
 from plainnet.training.settings import changed
 from plainnet.training.targets import floored_at_zero
@@ -80,6 +81,8 @@ class NetworkChoices(Choices):
             recipe = recipe.changed(validation_fraction=USUAL_HOLDOUT)
         if self.blend and problem.has_plain_columns:
             recipe = blend_recipe(recipe, problem, self.effort)
+        if is_auto:
+            recipe = with_svm(recipe, problem, self.settings)
         # The user's settings say whether series can be followed, and then apply to those candidates too.
         series = series_in(data, task.target, with_user_settings(recipe, problem, self.settings))
         recipe = recipe if series is None else series_recipe(recipe, series)

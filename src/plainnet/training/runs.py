@@ -86,7 +86,7 @@ def _warn_of_lost_kinds(
     kinds = {type(run.candidate) for run in finished if run.candidate.auxiliary}
     lost = list[Candidate]()
     for candidate in recipe.candidates:
-        if candidate.auxiliary and type(candidate) not in kinds:
+        if candidate.auxiliary and not candidate.unasked and type(candidate) not in kinds:
             kinds.add(type(candidate))
             lost.append(candidate)
     for candidate in lost:

@@ -5,10 +5,11 @@ same as scaling its weights' rate by s², so here the idea needs no change to th
 """
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from plainnet.encoders.rows import Examples
 from plainnet.model.network import Network
+from plainnet.model.objectives import Objective
 
 _PRIOR_ROWS = 1.0  # imagined rows that have the term and the average target
 _FLOOR = 0.2  # a term that says nothing alone may still matter beside others
@@ -21,31 +22,45 @@ def term_rates(
     """`MemberState.sparse_rates` for a member that trains on these rows, or None if `term_rate` is 0."""
     if not term_rate or examples.rows.sparse is None:
         return None
-    terms = examples.rows.sparse[rows]
-    weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows].astype(np.float64)
-    presence = csr_array(
-        (np.repeat(weights, np.diff(terms.indptr)), terms.indices, terms.indptr), terms.shape
-    )
-    if not presence.data.any():
-        return np.zeros(terms.shape[1], np.float32)
-
-    shifts, counts = _target_shifts(presence, network.objective.ideal(examples.targets[rows]))
-    rates = np.square(shifts / (np.average(shifts, weights=counts) or 1) + _FLOOR)
-
-    # Scaled so that an average row moves its own first-layer sums equally, whatever the features' size.
-    rates /= (presence.data * np.square(terms.data) @ rates[terms.indices]) / weights.sum() or 1
+    rates = term_emphasis(network.objective, examples, rows, power=2)
     # The loss is a mean over the batch and, but for a softmax, over the targets.
     rates *= term_rate * min(batch_size, _LARGEST_BATCH) * network.objective.target_width
     return rates.astype(np.float32)
 
 
-def _target_shifts(presence: csr_array, targets: csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """For each term: how far its rows' mean target lies from the average, and how many rows have it."""
-    sums = (
-        targets.T.tocsr() @ presence
-    ).T  # (terms, targets), sparse, since there may be thousands of classes
-    counts = presence.sum(axis=0)
+def term_emphasis(objective: Objective, examples: Examples, rows: np.ndarray, power: float) -> np.ndarray:
+    """(terms,): how much each says of the targets of these rows, to this power.
+
+    It is scaled so that an average row's Σ emphasis × value² is 1, whatever the features' size.
+    """
+    terms, weights = examples.rows.parts["sparse"], np.zeros(examples.rows.length)
+    weights[rows] = 1 if examples.weights is None else examples.weights[rows]
+    presence = csr_array((np.ones(terms.nnz), terms.indices, terms.indptr), terms.shape)
+    counts = weights @ presence  # (terms,): the weight of the rows that have each
+    if not counts.any():
+        return np.zeros(terms.shape[1])
+
+    targets = objective.ideal(examples.targets[rows]).tocoo()
+    row_ids = rows[targets.row]
+    weighted = csr_array(
+        (targets.data * weights[row_ids], (targets.col, row_ids)), (targets.shape[1], len(weights))
+    )
+    shifts = _target_shifts((weighted @ presence).T, counts)
+    emphasis = (shifts / (np.average(shifts, weights=counts) or 1) + _FLOOR) ** power
+    return emphasis / (weights @ (squared(terms) @ emphasis.astype(np.float32)) / weights.sum() or 1)
+
+
+def squared(terms: csr_array) -> csr_array:
+    """Each value's square. SciPy's `power` would first sort each row's terms, which takes far longer."""
+    return csr_array((np.square(terms.data), terms.indices, terms.indptr), terms.shape)
+
+
+def _target_shifts(sums: csc_array, counts: np.ndarray) -> np.ndarray:
+    """For each term: how far its rows' mean target lies from the average.
+
+    `sums` is (terms, targets), and sparse, since there may be thousands of classes.
+    """
     average = sums.sum(axis=0) / counts.sum()
     # |sums − counts·average|², expanded so that nothing is made dense.
-    squares = sums.power(2).sum(axis=1) - 2 * counts * (sums @ average) + counts**2 * (average @ average)
-    return np.sqrt(np.maximum(squares, 0)) / (counts + _PRIOR_ROWS), counts
+    squares = squared(sums.T).sum(axis=0) - 2 * counts * (sums @ average) + counts**2 * (average @ average)
+    return np.sqrt(np.maximum(squares, 0)) / (counts + _PRIOR_ROWS)

@@ -1,20 +1,40 @@
 """The "auto" recipes for text, for tables with text columns, and for sparse matrices."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 from plainnet.training.recipe import Recipe
 from plainnet.training.recipes.judging import with_judging
 from plainnet.training.recipes.problem import Problem, auto_network
 from plainnet.training.recipes.tables import adamw_network, muon_network
 from plainnet.training.settings import flat
+from plainnet.training.svm.spec import SvmSpec
 
 _UNITS = 64
 _NARROW = 1000  # a sparse matrix with no more columns than this is a table that happens to have zeros
 _SPARSE_WEIGHTS = 1 << 26  # over all members: 256 MiB
+_MOST_SVM_OUTPUTS = 128  # it has a weight for each term and output, and would outgrow the networks
+_MOST_SVM_DUALS = 1 << 25  # rows × outputs, which each member keeps in memory: 160 MiB with their signs
 
 
 def text_recipe(problem: Problem) -> Recipe:
     recipe = subword_network(problem)
     has_holdout = problem.has_plain_columns or problem.target.is_regression
     return recipe if has_holdout else with_judging(recipe, problem)
+
+
+def with_svm(recipe: Recipe, problem: Problem, given: Collection[str]) -> Recipe:
+    """A classifier of texts alone also tries a linear SVM, which does better where labels are noisy.
+
+    Not so if a setting that the user has `given` describes the network, which is then what they want.
+    """
+    table, target = problem.table, problem.target
+    has_only_terms = table.texts and not (problem.has_plain_columns or table.photos or problem.pretrained)
+    is_affordable = target.outputs <= _MOST_SVM_OUTPUTS and problem.rows * target.outputs <= _MOST_SVM_DUALS
+    describes_network = any(name in given for name in (*flat(recipe.first), "most_epochs", "members"))
+    if not has_only_terms or target.is_regression or not is_affordable or describes_network:
+        return recipe
+    return replace(recipe, candidates=(*recipe.candidates, SvmSpec()))
 
 
 def subword_network(problem: Problem) -> Recipe:

@@ -1,0 +1,1 @@
+"""A linear support vector machine on the terms of texts, as a candidate."""

@@ -1,0 +1,152 @@
+"""A linear SVM as a candidate. Its member is a network with no hidden layer, whose outputs are logits."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Self, cast
+
+import numpy as np
+
+from plainnet.datasets.folds import AllRows
+from plainnet.model.ensemble import Member
+from plainnet.model.network import perceptron
+from plainnet.training.calibration import fit_confidence
+from plainnet.training.candidate import Candidate, Run
+from plainnet.training.features import Features
+from plainnet.training.held_out import HeldOut, averaged
+from plainnet.training.networks.term_rates import term_emphasis
+from plainnet.training.progress import MemberProgress, Progress
+from plainnet.training.run_files import RunFile
+from plainnet.training.runtime import Runtime
+from plainnet.training.svm.solver import Machine
+from plainnet.training.task import Task
+
+_COST_STEP = 3  # between one cost that is tried and the next
+_TOLERANCE = 0.02  # it has converged once a pass moves a row's margins by less than this, squared and summed
+_STEPS_A_TYPICAL_WEIGHT = 4
+_ENOUGH_HELD_OUT_ROWS = 50_000  # no further shard is read
+
+
+@dataclass(frozen=True)
+class SvmSpec(Candidate):
+    """See `Candidate` for the last two fields."""
+
+    kind, auxiliary, unasked = "svm", True, True
+
+    cost: float = 0.6  # of a row inside the margin, against the weights' size. Noisy labels need a low one
+    logit_scale: float = 5.0  # the logit of a score of 1
+    emphasis_power: float = 1.0  # as in `term_emphasis`; 0 for a plain SVM
+    epochs: int = 20  # the most
+    # How `partial_fit` goes on with its member, which it trains as it does any network.
+    hidden_layer_sizes: tuple[int, ...] = ()
+    lazy_sparse: bool = True
+
+    name: str = "linear SVM"
+    seed: int = 0
+
+    def fit(self, task: Task, features: Features, runtime: Runtime, file: RunFile | None) -> Run:
+        """Held-out rows choose the cost and the logits' scale, which the run's candidate then has.
+
+        It is quick and repeatable, so a checkpoint keeps nothing of it.
+        """
+        if isinstance(features.folds, AllRows):  # members on the same rows would find the same optimum
+            features = features.for_member(0)
+        first = features.read(0)
+        emphases = [
+            term_emphasis(features.objective, first.examples, fold.training, self.emphasis_power)
+            for fold in first.folds
+        ]
+
+        def with_cost(cost: float) -> tuple[float, Run]:
+            return replace(self, cost=cost)._calibrated_run(features, emphases, runtime)
+
+        best_loss, best = with_cost(self.cost)
+        if not features.validates:
+            return best
+        # Try a lower cost, and then go one step beyond whichever of the two is better.
+        cost = self.cost / _COST_STEP
+        for _ in range(2):
+            if _is_late(runtime):
+                break
+            loss, run = with_cost(cost)
+            if loss < best_loss:
+                best_loss, best, cost = loss, run, cost / _COST_STEP
+            else:
+                cost = self.cost * _COST_STEP
+        return best
+
+    def for_refit(self, run: Run) -> Self:
+        return cast(Self, run.candidate)
+
+    def _calibrated_run(
+        self, features: Features, emphases: Sequence[np.ndarray], runtime: Runtime
+    ) -> tuple[float, Run]:
+        """Its held-out log loss, and the run."""
+        objective = features.objective
+        machines = [Machine(objective, self.cost, each.astype(np.float32), self.seed) for each in emphases]
+        epochs = self._solve(machines, features, runtime)
+        scores = averaged(list(_held_out_scores(machines, features)), objective)
+        factor, loss = fit_confidence(
+            objective, self.logit_scale * scores.outputs, scores.targets, scores.weights
+        )
+        scale = self.logit_scale * factor
+        return loss, Run(
+            replace(self, logit_scale=scale),
+            tuple(_member(machine, scale, features) for machine in machines),
+            replace(scores, outputs=scale * scores.outputs),
+            Progress([MemberProgress(kept_epoch=epochs) for _ in machines], epochs),
+        )
+
+    def _solve(self, machines: Sequence[Machine], features: Features, runtime: Runtime) -> int:
+        """Train each on its fold, on one thread, so `n_jobs` changes nothing. Returns the epochs taken."""
+        enough = _TOLERANCE * features.sizes[..., 0].sum()
+        with ThreadPoolExecutor(runtime.threads) as pool:
+            for epoch in range(1, self.epochs + 1):
+                moved = 0.0
+                for index in range(len(features.shards)):
+                    shard = features.read(index)
+                    rows = [fold.training for fold in shard.folds]
+                    moved += sum(pool.map(Machine.train, machines, repeat(index), repeat(shard.examples), rows))
+                    if _is_late(runtime):
+                        return epoch
+                if moved <= enough:
+                    return epoch
+        return self.epochs
+
+
+def _is_late(runtime: Runtime) -> bool:
+    return runtime.deadline is not None and time.monotonic() > runtime.deadline
+
+
+def _held_out_scores(machines: Sequence[Machine], features: Features) -> Iterator[HeldOut]:
+    """A part for each shard and machine."""
+    rows_before = taken = 0
+    for index in range(len(features.shards) if features.validates else 0):
+        shard = features.read(index)
+        rows = shard.validation_examples.rows
+        for machine, fold in zip(machines, shard.folds, strict=True):
+            scores = machine.scores(rows.parts["sparse"][fold.validation])
+            yield shard.held_out(fold.validation, scores, rows_before)
+        rows_before += rows.length
+        taken += len(shard.folds[0].validation)
+        if taken >= _ENOUGH_HELD_OUT_ROWS:
+            return
+
+
+def _member(machine: Machine, scale: float, features: Features) -> Member:
+    network = perceptron(features.plan.inputs, (), features.objective)
+    matrix = np.vstack([machine.bias, rounded(machine.weights)]) * np.float32(scale)
+    return Member(features.plan, network, network.dense[0].from_matrix(matrix))
+
+
+def rounded(weights: np.ndarray) -> np.ndarray:
+    """In steps of a quarter of a typical weight, which is far less than a weight's own uncertainty.
+
+    An exact weight is the sum of the duals of the rows that have the term. Those sums could be taken apart,
+    and so show which terms one row had.
+    """
+    sizes = np.abs(weights)
+    step = sizes.sum() / max(1, np.count_nonzero(sizes)) / _STEPS_A_TYPICAL_WEIGHT
+    return np.rint(weights / np.float32(step)) * np.float32(step) if step else weights
