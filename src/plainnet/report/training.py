@@ -49,7 +49,7 @@ def network_panels(model: Ensemble) -> list[Panel]:
     """None for a linear model, or for a blend that kept only trees."""
     if model.record.linear or not (members := [each for each in model.members if not each.network.trees]):
         return []
-    network = max(members, key=lambda member: member.share).network
+    network = max(members, key=lambda member: (bool(member.network.hidden), member.share)).network
     ending = network.objective.link.replace("identity", "")
     width, outputs = network.dense[0].inputs + network.dense[0].sparse, network.outputs
     hidden = [

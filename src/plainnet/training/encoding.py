@@ -108,5 +108,5 @@ def _without_accents(data: Dataset) -> tuple[list[list[str | None]], np.ndarray]
     from plainnet.encoders.terms.tokens import without_accents  # which loads kernels
 
     texts = [list(cells) for cells in data.table.texts]
-    bare = [[cell and without_accents(cell) for cell in cells] for cells in texts]
+    bare = [without_accents(cells) for cells in texts]
     return bare, np.flatnonzero((np.array(texts, object) != np.array(bare, object)).any(axis=0))

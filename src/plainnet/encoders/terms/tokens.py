@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -81,12 +81,19 @@ def unaccented(points: np.ndarray) -> np.ndarray:
     return np.where(points <= _LAST_ACCENTED, _bare_letters().take(points, mode="clip"), points)
 
 
-def without_accents(text: str) -> str:
-    if text.isascii():
-        return text
-    bare = unaccented(code_points(composed := unicodedata.normalize("NFC", text)))
-    found = bare.tobytes().decode("utf-32-le", "surrogatepass")
-    return text if found == composed else found
+def without_accents(texts: Sequence[str | None]) -> list[str | None]:
+    """Each text without its accents. One that has none stays exactly as it is."""
+    rows = [row for row, text in enumerate(texts) if text and not text.isascii()]
+    composed = [unicodedata.normalize("NFC", texts[row] or "") for row in rows]
+    # All at once, since NumPy's calls would take most of the time for each text alone.
+    joined = unaccented(code_points("".join(composed))).tobytes().decode("utf-32-le", "surrogatepass")
+    found, start = list(texts), 0
+    for row, text in zip(rows, composed, strict=True):
+        bare = joined[start : start + len(text)]
+        start += len(text)
+        if bare != text:
+            found[row] = bare
+    return found
 
 
 def code_points(text: str) -> np.ndarray:

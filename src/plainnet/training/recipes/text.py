@@ -7,12 +7,13 @@ from plainnet.training.recipe import Recipe
 from plainnet.training.recipes.judging import with_judging
 from plainnet.training.recipes.problem import Problem, auto_network
 from plainnet.training.recipes.tables import adamw_network, muon_network
-from plainnet.training.settings import flat
+from plainnet.training.settings import changed, flat
 from plainnet.training.svm.spec import SvmSpec
 
 _UNITS = 64
 _NARROW = 1000  # a sparse matrix with no more columns than this is a table that happens to have zeros
 _SPARSE_WEIGHTS = 1 << 26  # over all members: 256 MiB
+_FEW_CLASSES, _FEWEST_EPOCHS = 20, 4
 _MOST_SVM_OUTPUTS = 128  # it has a weight for each term and output, and would outgrow the networks
 _MOST_SVM_DUALS = 1 << 25  # rows × outputs, which each member keeps in memory: 160 MiB with their signs
 
@@ -34,7 +35,11 @@ def with_svm(recipe: Recipe, problem: Problem, given: Collection[str]) -> Recipe
     describes_network = any(name in given for name in (*flat(recipe.first), "most_epochs", "members"))
     if not has_only_terms or target.is_regression or not is_affordable or describes_network:
         return recipe
-    return replace(recipe, candidates=(*recipe.candidates, SvmSpec()))
+    # The SVM fits the rows closely, so the networks need only half as long, unless they have many classes.
+    epochs = flat(recipe.first)["epochs"]
+    if target.outputs <= _FEW_CLASSES:
+        epochs = max(epochs // 2, min(epochs, _FEWEST_EPOCHS))
+    return replace(recipe, candidates=(changed(recipe.first, {"epochs": epochs}), SvmSpec()))
 
 
 def subword_network(problem: Problem) -> Recipe:

@@ -23,8 +23,8 @@ from plainnet.training.runtime import Runtime
 from plainnet.training.svm.solver import Machine
 from plainnet.training.task import Task
 
-_COST_STEP = 3  # between one cost that is tried and the next
-_TOLERANCE = 0.02  # it has converged once a pass moves a row's margins by less than this, squared and summed
+_COST_STEP, _MOST_COSTS = 3, 4  # each cost that is tried is this many times lower than the last
+_TOLERANCE = 0.05  # it has converged once a pass moves a row's margins by less than this, squared and summed
 _STEPS_A_TYPICAL_WEIGHT = 4
 _ENOUGH_HELD_OUT_ROWS = 50_000  # no further shard is read
 
@@ -35,7 +35,7 @@ class SvmSpec(Candidate):
 
     kind, auxiliary, unasked = "svm", True, True
 
-    cost: float = 0.6  # of a row inside the margin, against the weights' size. Noisy labels need a low one
+    cost: float = 0.9  # of a row inside the margin, against the weights' size. Noisy labels need a low one
     logit_scale: float = 5.0  # the logit of a score of 1
     emphasis_power: float = 1.0  # as in `term_emphasis`; 0 for a plain SVM
     epochs: int = 20  # the most
@@ -47,7 +47,7 @@ class SvmSpec(Candidate):
     seed: int = 0
 
     def fit(self, task: Task, features: Features, runtime: Runtime, file: RunFile | None) -> Run:
-        """Held-out rows choose the cost and the logits' scale, which the run's candidate then has.
+        """The cost falls while held-out rows gain by it. The run's candidate has the best, with its scale.
 
         It is quick and repeatable, so a checkpoint keeps nothing of it.
         """
@@ -58,23 +58,15 @@ class SvmSpec(Candidate):
             term_emphasis(features.objective, first.examples, fold.training, self.emphasis_power)
             for fold in first.folds
         ]
-
-        def with_cost(cost: float) -> tuple[float, Run]:
-            return replace(self, cost=cost)._calibrated_run(features, emphases, runtime)
-
-        best_loss, best = with_cost(self.cost)
-        if not features.validates:
-            return best
-        # Try a lower cost, and then go one step beyond whichever of the two is better.
-        cost = self.cost / _COST_STEP
-        for _ in range(2):
-            if _is_late(runtime):
+        best_loss, best = self._calibrated_run(features, emphases, runtime)
+        for step in range(1, _MOST_COSTS):
+            if not features.validates or _is_late(runtime):
                 break
-            loss, run = with_cost(cost)
-            if loss < best_loss:
-                best_loss, best, cost = loss, run, cost / _COST_STEP
-            else:
-                cost = self.cost * _COST_STEP
+            softer = replace(self, cost=self.cost / _COST_STEP**step)
+            loss, run = softer._calibrated_run(features, emphases, runtime)
+            if loss >= best_loss:
+                break
+            best_loss, best = loss, run
         return best
 
     def for_refit(self, run: Run) -> Self:
