@@ -21,12 +21,11 @@ from benchmarks.common import (
     SHARED_DATA,
     calibration_error,
     machine,
-    manifest,
     print_table,
     seconds,
     verdict,
 )
-from benchmarks.text import SETS, load
+from benchmarks.text_sets import SHARED, load
 from plainnet import MLPClassifier
 from plainnet.encoders.pretrained import ENGLISH, PHOTOS, PretrainedEncoder
 from plainnet.io.images.files import Photo
@@ -57,9 +56,9 @@ def without_accents(text):
 
 
 def all_labels():
-    found = np.empty((2, len(SETS) + 1, SEEDS, 2))
-    for column, name in enumerate(SETS):
-        X, X_test, y, y_test = load(manifest()[name])
+    found = np.empty((2, len(SHARED) + 1, SEEDS, 2))
+    for column, name in enumerate(SHARED):
+        X, X_test, y, y_test = load(name)
         for row, seed in np.ndindex(2, SEEDS):
             model = MLPClassifier(pretrained=(None, "auto")[row], random_state=seed).fit(X, y)
             found[row, column, seed] = scores(model, X_test, y_test)
@@ -67,14 +66,14 @@ def all_labels():
                 found[row, -1, seed] = scores(model, list(map(without_accents, X_test)), y_test)
     accuracies, errors = np.moveaxis(found.mean(axis=2), -1, 0)
     print_table(
-        (f"accuracy (calibration error), mean of {SEEDS} seeds", *SETS, "uit_vsfc without accents", "mean"),
+        (f"accuracy (calibration error), mean of {SEEDS} seeds", *SHARED, "uit_vsfc without accents", "mean"),
         [
             (name, *(f"{a:.1f} ({e:.1f})" for a, e in zip(own, gaps, strict=True)), f"{own[:-1].mean():.2f}")
             for name, own, gaps in zip(("the default", "pretrained"), accuracies, errors, strict=True)
         ],
     )
     plain, encoded = accuracies[:, :-1]
-    lost, worst = (accuracies[:, SETS.index("uit_vsfc")] - accuracies[:, -1]).max(), errors[:, :-1].max()
+    lost, worst = (accuracies[:, SHARED.index("uit_vsfc")] - accuracies[:, -1]).max(), errors[:, :-1].max()
     print_table(
         ("target", "measured", ""),
         [
@@ -91,7 +90,7 @@ def few_labels():
     """Logistic regression gets the features raw, at unit length, and standardised; the best counts."""
     rows = []
     for name, each_class in (("banking77", 4), ("sst2", None)):
-        X, X_test, y, y_test = load(manifest()[name])
+        X, X_test, y, y_test = load(name)
         found = []
         for seed in range(DRAWS):
             order = np.random.default_rng(seed).permutation(len(y))
@@ -172,7 +171,7 @@ def speed():
             with torch.inference_mode():
                 network(**processor(images, return_tensors="pt"))
 
-    texts = [text for name in ("sst2", "banking77") for text in list(set(load(manifest()[name])[1]))[:400]]
+    texts = [text for name in ("sst2", "banking77") for text in list(set(load(name)[1]))[:400]]
     (name, revision), (vision, commit) = ENGLISH.split("@"), PHOTOS.split("@")
     peer, rows = SentenceTransformer(name, revision=revision, device="cpu"), []
     network, processor = (

@@ -1,47 +1,31 @@
-"""`MLPClassifier()` on five text sets, from raw strings, against three peers.
+"""`MLPClassifier()` on labelled texts, from raw strings.
 
-A time is that of fitting plus predicting the test split, featurising included: the median over the seeds,
-of which an accuracy is the mean. scikit-learn's MLP runs once, on word TF-IDF (its smallest input) and for
-at most SKLEARN_EPOCHS of its default 200, so the speed-up over it is a lower bound.
+peers   On the five shared sets, against three peers. A time is that of fitting plus predicting the test
+        split, featurising included: the median over the seeds, of which an accuracy is the mean.
+        scikit-learn's MLP runs once, on word TF-IDF (its smallest input) and for at most SKLEARN_EPOCHS of
+        its default 200, so the speed-up over it is a lower bound.
+svm     Against the linear SVM alone, on every set in `benchmarks.text_sets`, whole and cut to 2,000 training
+        rows. Each seed draws another 2,000, which both get.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from sklearn import neural_network
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
-from benchmarks.common import SHARED_DATA, machine, manifest, print_table, verdict
+from benchmarks.common import machine, print_table, verdict
+from benchmarks.text_sets import CHOSEN_ON, FROM_TABLES, LEFT_OUT, SHARED, load
 from plainnet import MLPClassifier
 from plainnet.support.devices import usable_cores
 
-SETS = ("sst2", "banking77", "sms_spam", "uit_vsfc", "trec6")
-SEEDS, SKLEARN_EPOCHS = 3, 20
-
-
-def load(entry, rows=None):
-    """Training texts, test texts, and the labels of each as numbers."""
-
-    def read(file):
-        frame = pl.read_csv(SHARED_DATA / file)
-        return frame[entry["text"][0]].to_list(), frame[entry["target"]].to_list()
-
-    if "files" in entry:
-        (X, y), (X_test, y_test) = read(entry["files"]["train"]), read(entry["files"]["test"])
-    else:
-        X, X_test, y, y_test = train_test_split(*read(entry["file"]), test_size=0.2, random_state=42)
-    labels = np.unique(y + y_test, return_inverse=True)[1]
-    step = len(X) // rows if rows else 1
-    return X[::step], X_test, labels[: len(y) : step], labels[len(y) :]
+SEEDS, SKLEARN_EPOCHS, SMALL_SAMPLE = 3, 20, 2_000
 
 
 def plainnet(X, y, X_test, seed):
@@ -78,39 +62,61 @@ def sklearn_mlp(X, y, X_test, seed):
         return make_pipeline(TfidfVectorizer(), network).fit(X, y).predict(X_test)
 
 
-def measure(contender, data, seeds):
-    """Accuracy in percent, and seconds."""
+def sampled(data, rows, seed):
+    """With only so many of the training rows, unless that is None."""
+    if rows is None:
+        return data
     X, X_test, y, y_test = data
-    accuracies, times = [], []
+    kept = np.random.default_rng(seed).permutation(len(X))[:rows]
+    return [X[row] for row in kept], X_test, y[kept], y_test
+
+
+def measure(contender, data, seeds, rows=None):
+    """(seeds, 2): accuracy in percent, and seconds."""
+    results = []
     for seed in range(seeds):
+        X, X_test, y, y_test = sampled(data, rows, seed)
         start = time.perf_counter()
         predicted = contender(X, y, X_test, seed)
-        times.append(time.perf_counter() - start)
-        accuracies.append(100 * np.mean(predicted == y_test))
-    return statistics.mean(accuracies), statistics.median(times)
+        results.append((100 * np.mean(predicted == y_test), time.perf_counter() - start))
+    return np.array(results)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, help="train on about this many rows, once, to check the script")
-    rows = parser.parse_args().rows
-    seeds = 1 if rows else SEEDS
+def against_the_svm(names, corpora, seeds, most_rows):
+    """A line for each set and size, with the lead's standard deviation over the seeds."""
+    left_out, lines = [reader.__name__ for reader in LEFT_OUT], []
+    for name in names:
+        data = load(name, corpora)
+        whole = len(data[0])
+        for rows in [most_rows] if most_rows else [None, SMALL_SAMPLE][: 1 + (whole > SMALL_SAMPLE)]:
+            ours = measure(plainnet, data, seeds, rows)[:, 0]
+            svm = measure(linear_svc, data, seeds if rows else 1, rows)[:, 0]  # its optimum needs no seed
+            lead, noise = np.mean(ours - svm), np.std(ours - svm, ddof=int(seeds > 1))
+            sizes = f"{min(rows or whole, whole):,}", f"{len(data[1]):,}"
+            figures = f"{ours.mean():.1f}", f"{svm.mean():.1f}", f"{lead:+.1f} ± {noise:.1f}"
+            lines.append((name, "yes" * (name in left_out), *sizes, *figures, verdict(lead >= -noise)))
+    print_table(
+        ("set", "left out", "rows", "test rows", "plainnet", "SVM", "lead", "within the noise"), lines
+    )
+
+
+def against_the_peers(seeds, rows):
     contenders = {
         "plainnet": (plainnet, seeds),
         "word and character TF-IDF + LinearSVC": (linear_svc, seeds),
         "fastText": (fast_text, seeds),
         f"word TF-IDF + scikit-learn's MLP, {SKLEARN_EPOCHS} epochs": (sklearn_mlp, 1),
     }
-    plainnet(["good", "bad"] * 9, [1, 0] * 9, ["good"], 0)  # loads the compiled kernels
-    results = np.empty((len(contenders), len(SETS), 2))
-    for column, name in enumerate(SETS):
-        data = load(manifest()[name], rows)
-        results[:, column] = [measure(contender, data, count) for contender, count in contenders.values()]
+    results = np.empty((len(contenders), len(SHARED), 2))
+    for column, name in enumerate(SHARED):
+        data = load(name)
+        for row, (contender, count) in enumerate(contenders.values()):
+            by_seed = measure(contender, data, count, rows)
+            results[row, column] = by_seed[:, 0].mean(), np.median(by_seed[:, 1])
     accuracies, totals = results[..., 0], results[..., 1].sum(axis=1)
 
-    print(machine())
     print_table(
-        ("test accuracy, %", *SETS, "mean", "total seconds"),
+        ("test accuracy, %", *SHARED, "mean", "total seconds"),
         [
             (name, *(f"{each:.1f}" for each in row), f"{row.mean():.2f}", f"{total:.1f}")
             for name, row, total in zip(contenders, accuracies, totals, strict=True)
@@ -127,6 +133,24 @@ def main():
             ("5× as fast as scikit-learn's MLP", f"{over_mlp:.1f}× at least", verdict(over_mlp >= 5)),
         ],
     )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", choices=("peers", "svm"))
+    parser.add_argument("--corpora", type=Path, help="the folder that benchmarks/text_sets.py describes")
+    parser.add_argument("--sets", nargs="+", help="compare with the SVM on only these")
+    parser.add_argument("--rows", type=int, help="train on this many rows, once, to check the script")
+    given = parser.parse_args()
+    seeds = 1 if given.rows else SEEDS
+    others = [reader.__name__ for reader in (*CHOSEN_ON, *LEFT_OUT)] if given.corpora else FROM_TABLES
+
+    plainnet([f"text {row}" for row in range(200)], [1, 0] * 100, ["text"], 0)  # loads the compiled kernels
+    print(machine())
+    if given.only != "svm":
+        against_the_peers(seeds, given.rows)
+    if given.only != "peers":
+        against_the_svm(given.sets or (*SHARED, *others), given.corpora, seeds, given.rows)
 
 
 if __name__ == "__main__":

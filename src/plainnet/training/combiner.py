@@ -91,7 +91,9 @@ class Combiner:
         # Members that trained on the same rows agree too well for their mean to be any softer.
         averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
         factor, share = confidence_for(self.confidences[number], averaged), float(self.weights[number])
-        share *= (recipe.holdout.final_members or len(run.members)) / len(run.members)  # an SVM is refitted once
+        share *= (recipe.holdout.final_members or len(run.members)) / len(
+            run.members
+        )  # an SVM is refitted once
         return [
             replace(member, weights=member.network.scaled(member.weights, factor), share=share)
             for member in run.members

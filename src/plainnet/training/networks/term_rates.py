@@ -7,7 +7,7 @@ same as scaling its weights' rate by s², so here the idea needs no change to th
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from plainnet.encoders.rows import Examples
+from plainnet.encoders.rows import Examples, Rows
 from plainnet.model.network import Network
 from plainnet.model.objectives import Objective
 
@@ -33,7 +33,7 @@ def term_emphasis(objective: Objective, examples: Examples, rows: np.ndarray, po
 
     It is scaled so that an average row's Σ emphasis × value² is 1, whatever the features' size.
     """
-    terms, weights = examples.rows.parts["sparse"], np.zeros(examples.rows.length)
+    terms, weights = terms_of(examples.rows), np.zeros(examples.rows.length)
     weights[rows] = 1 if examples.weights is None else examples.weights[rows]
     presence = csr_array((np.ones(terms.nnz), terms.indices, terms.indptr), terms.shape)
     counts = weights @ presence  # (terms,): the weight of the rows that have each
@@ -48,6 +48,11 @@ def term_emphasis(objective: Objective, examples: Examples, rows: np.ndarray, po
     shifts = _target_shifts((weighted @ presence).T, counts)
     emphasis = (shifts / (np.average(shifts, weights=counts) or 1) + _FLOOR) ** power
     return emphasis / (weights @ (squared(terms) @ emphasis.astype(np.float32)) / weights.sum() or 1)
+
+
+def terms_of(rows: Rows) -> csr_array:
+    """(rows, terms), with no columns if no training text had a term."""
+    return csr_array((rows.length, 0), dtype=np.float32) if rows.sparse is None else rows.sparse
 
 
 def squared(terms: csr_array) -> csr_array:

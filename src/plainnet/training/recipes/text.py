@@ -14,6 +14,7 @@ _UNITS = 64
 _NARROW = 1000  # a sparse matrix with no more columns than this is a table that happens to have zeros
 _SPARSE_WEIGHTS = 1 << 26  # over all members: 256 MiB
 _FEW_CLASSES, _FEWEST_EPOCHS = 20, 4
+_FEWEST_SVM_ROWS = 200  # fewer cannot tell which candidate is better, and the network usually is
 _MOST_SVM_OUTPUTS = 128  # it has a weight for each term and output, and would outgrow the networks
 _MOST_SVM_DUALS = 1 << 25  # rows × outputs, which each member keeps in memory: 160 MiB with their signs
 
@@ -29,17 +30,22 @@ def with_svm(recipe: Recipe, problem: Problem, given: Collection[str]) -> Recipe
 
     Not so if a setting that the user has `given` describes the network, which is then what they want.
     """
-    table, target = problem.table, problem.target
-    has_only_terms = table.texts and not (problem.has_plain_columns or table.photos or problem.pretrained)
-    is_affordable = target.outputs <= _MOST_SVM_OUTPUTS and problem.rows * target.outputs <= _MOST_SVM_DUALS
     describes_network = any(name in given for name in (*flat(recipe.first), "most_epochs", "members"))
-    if not has_only_terms or target.is_regression or not is_affordable or describes_network:
+    if describes_network or not _suits_an_svm(problem):
         return recipe
     # The SVM fits the rows closely, so the networks need only half as long, unless they have many classes.
     epochs = flat(recipe.first)["epochs"]
-    if target.outputs <= _FEW_CLASSES:
+    if problem.target.outputs <= _FEW_CLASSES:
         epochs = max(epochs // 2, min(epochs, _FEWEST_EPOCHS))
     return replace(recipe, candidates=(changed(recipe.first, {"epochs": epochs}), SvmSpec()))
+
+
+def _suits_an_svm(problem: Problem) -> bool:
+    table, outputs = problem.table, problem.target.outputs
+    has_other_inputs = problem.has_plain_columns or table.photos or problem.pretrained
+    if not table.texts or has_other_inputs or problem.target.is_regression:
+        return False
+    return outputs <= _MOST_SVM_OUTPUTS and _FEWEST_SVM_ROWS <= problem.rows <= _MOST_SVM_DUALS // outputs
 
 
 def subword_network(problem: Problem) -> Recipe:

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from plainnet.encoders.rows import Examples
 from plainnet.model.objectives import Objective, SoftmaxCrossEntropy
-from plainnet.training.networks.term_rates import squared
+from plainnet.training.networks.term_rates import squared, terms_of
 from plainnet.training.svm.kernels import sweep
 
 
@@ -47,7 +47,7 @@ class Machine:
 
     def train(self, shard: int, examples: Examples, rows: np.ndarray) -> float:
         """One pass over these rows of a shard. Returns the sum of the squared moves of their margins."""
-        terms = examples.rows.parts["sparse"]
+        terms = terms_of(examples.rows)
         if shard not in self._shards:
             signs = _signs(self.objective, examples.targets)
             lengths = 1 + squared(terms) @ self.emphasis
@@ -75,7 +75,6 @@ class Machine:
     def scores(self, terms: csr_array) -> np.ndarray:
         """(rows, outputs), for (rows, terms)."""
         return terms @ self.weights + self.bias
-
 
 
 def _signs(objective: Objective, targets: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from plainnet.training.calibration import fit_confidence
 from plainnet.training.candidate import Candidate, Run
 from plainnet.training.features import Features
 from plainnet.training.held_out import HeldOut, averaged
-from plainnet.training.networks.term_rates import term_emphasis
+from plainnet.training.networks.term_rates import term_emphasis, terms_of
 from plainnet.training.progress import MemberProgress, Progress
 from plainnet.training.run_files import RunFile
 from plainnet.training.runtime import Runtime
@@ -37,7 +37,7 @@ class SvmSpec(Candidate):
 
     cost: float = 0.9  # of a row inside the margin, against the weights' size. Noisy labels need a low one
     logit_scale: float = 5.0  # the logit of a score of 1
-    emphasis_power: float = 1.0  # as in `term_emphasis`; 0 for a plain SVM
+    emphasis_power: float = 0.5  # as in `term_emphasis`; 0 for a plain SVM
     epochs: int = 20  # the most
     # How `partial_fit` goes on with its member, which it trains as it does any network.
     hidden_layer_sizes: tuple[int, ...] = ()
@@ -100,7 +100,9 @@ class SvmSpec(Candidate):
                 for index in range(len(features.shards)):
                     shard = features.read(index)
                     rows = [fold.training for fold in shard.folds]
-                    moved += sum(pool.map(Machine.train, machines, repeat(index), repeat(shard.examples), rows))
+                    moved += sum(
+                        pool.map(Machine.train, machines, repeat(index), repeat(shard.examples), rows)
+                    )
                     if _is_late(runtime):
                         return epoch
                 if moved <= enough:
@@ -119,7 +121,7 @@ def _held_out_scores(machines: Sequence[Machine], features: Features) -> Iterato
         shard = features.read(index)
         rows = shard.validation_examples.rows
         for machine, fold in zip(machines, shard.folds, strict=True):
-            scores = machine.scores(rows.parts["sparse"][fold.validation])
+            scores = machine.scores(terms_of(rows)[fold.validation])
             yield shard.held_out(fold.validation, scores, rows_before)
         rows_before += rows.length
         taken += len(shard.folds[0].validation)
