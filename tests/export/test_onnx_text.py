@@ -51,6 +51,16 @@ def test_real_sentences(name, encoding, shared_data, manifest, tmp_path):
             np.testing.assert_allclose(found, model.predict_proba(rows), rtol=1e-4)
 
 
+def test_the_default_with_its_svm(shared_data, manifest, tmp_path):
+    frame = pl.read_csv(shared_data / manifest["uit_vsfc"]["files"]["dev"])
+    texts, y = frame[manifest["uit_vsfc"]["text"][0]].to_list(), frame[manifest["uit_vsfc"]["target"]]
+    model = MLPClassifier(effort="quick", random_state=0).fit(texts[:300], y[:300])
+    assert not all(member.network.hidden for member in model.model_.members)
+    (session, terms), new = exported(model, tmp_path), [*texts[300:340], ""]
+    found = session.run(["probabilities"], {"text": terms(new)})[0]
+    np.testing.assert_allclose(found, model.predict_proba(new), rtol=1e-4)
+
+
 def test_several_texts_among_other_columns(tmp_path):
     rng = np.random.default_rng(0)
     texts = [

@@ -90,12 +90,12 @@ class Combiner:
         """The temperature is folded into each last layer, so that nothing that walks the layers needs it."""
         # Members that trained on the same rows agree too well for their mean to be any softer.
         averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
-        factor, share = confidence_for(self.confidences[number], averaged), float(self.weights[number])
-        share *= (recipe.holdout.final_members or len(run.members)) / len(
-            run.members
-        )  # an SVM is refitted once
+        factor = confidence_for(self.confidences[number], averaged)
+        weight = float(self.weights[number]) / sum(member.share for member in run.members)
         return [
-            replace(member, weights=member.network.scaled(member.weights, factor), share=share)
+            replace(
+                member, weights=member.network.scaled(member.weights, factor), share=weight * member.share
+            )
             for member in run.members
         ]
 

@@ -100,9 +100,8 @@ class SvmSpec(Candidate):
                 for index in range(len(features.shards)):
                     shard = features.read(index)
                     rows = [fold.training for fold in shard.folds]
-                    moved += sum(
-                        pool.map(Machine.train, machines, repeat(index), repeat(shard.examples), rows)
-                    )
+                    moves = pool.map(Machine.train, machines, repeat(index), repeat(shard.examples), rows)
+                    moved += sum(moves)
                     if _is_late(runtime):
                         return epoch
                 if moved <= enough:
