@@ -57,7 +57,7 @@ def network_panels(model: Ensemble) -> list[Panel]:
     ]
     note = f"{network.weight_count:,} weights"
     if len(members) > 1:
-        note += f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(members)} networks"
+        note += f" in {'each' if len(model.groups) == 1 else 'one'} of {len(members)} networks"
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:
         hidden = [*hidden[:2], (0, f"{len(hidden) - 3} more\nlayers"), hidden[-1]]
