@@ -67,7 +67,7 @@ def network_panels(model: Ensemble) -> list[Panel]:
     """None for a linear model, or for a blend that kept only trees."""
     if model.record.linear or not (members := [each for each in model.members if not each.network.trees]):
         return []
-    network = max(members, key=lambda member: member.share).network
+    network = max(members, key=lambda member: (bool(member.network.hidden), member.share)).network
     ending = network.objective.link.replace("identity", "")
     width, outputs = network.dense[0].inputs + network.dense[0].sparse, network.outputs
     hidden = [
@@ -75,7 +75,7 @@ def network_panels(model: Ensemble) -> list[Panel]:
     ]
     note = f"{network.weight_count:,} weights"
     if len(members) > 1:
-        note += f" in {'each' if len(model.groups) == 1 else 'the leader'} of {len(members)} networks"
+        note += f" in {'each' if len(model.groups) == 1 else 'one'} of {len(members)} networks"
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:
         hidden = [*hidden[:2], (0, f"{len(hidden) - 3} more\nlayers"), hidden[-1]]

@@ -48,6 +48,8 @@ class Combiner:
             held_out.append(rows)
         is_control = np.array([recipe.is_control(run.candidate) for run in runs.finished])
         weights = _weights(target, held_out, ~is_control, recipe.keeps_best_only)
+        if all(run.candidate.unasked for run in compress(runs.finished, weights)):
+            weights = (1 - LEAST_WEIGHT) * weights + LEAST_WEIGHT * np.eye(len(weights))[0]
         outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
         trust = fit_trust(target, replace(held_out[weights.argmax()], outputs=outputs))
         held_out = [trusted_rows(rows, trust) for rows in held_out]
