@@ -87,6 +87,36 @@ def test_hardly_anything_is_generated_where_no_formula_matters(kind):
     assert found <= 1
 
 
+@pytest.mark.parametrize("loss", [None, "poisson"])
+@pytest.mark.parametrize("kind", ["rare counts", "rare amounts", "long tail"])
+def test_hardly_anything_is_generated_for_a_skewed_target_that_is_only_noise(kind, loss):
+    found = 0
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        y = rng.lognormal(0, 2, 1500) if kind == "long tail" else rng.poisson(0.05, 1500)
+        y = y * rng.gamma(2, 500, 1500) if kind == "rare amounts" else y
+        found += len(MLPRegressor(loss=loss, **QUICK).fit(rng.normal(size=(1500, 8)), y).generated_features_)
+    assert found <= 1
+
+
+def test_the_time_between_two_dates_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    start, days = np.datetime64("2020-01-01") + rng.integers(1500, size=1500), rng.integers(60, size=1500)
+    X = pl.DataFrame({"end": start + days, "start": start})
+    model = MLPRegressor(**QUICK).fit(X, np.sin(days / 3) + rng.normal(0, 0.2, 1500))
+    assert model.generated_features_ == ["end − start"]
+    assert np.abs(model.predict(X) - np.sin(days / 3)).mean() < 0.1
+    np.testing.assert_allclose(
+        in_onnx(model, X, tmp_path / "graph", "prediction"), model.predict(X), atol=1e-4
+    )
+
+
+def test_a_row_a_day_gets_its_ratio_though_it_could_be_a_series():
+    table = loans(2000).with_columns(day=np.datetime64("2020-01-01") + np.arange(2000))
+    model = MLPRegressor(time_by="day", **QUICK).fit(table, "risk")
+    assert model.generated_features_[0] in ("debt / income", "income / debt")
+
+
 def test_the_score_is_a_chi_square_tests_z():
     rng = np.random.default_rng(0)
     bins, y = np.arange(4000) % 20, rng.random(4000) < 0.5 + 0.1 * (np.arange(4000) % 20 == 3)
@@ -97,7 +127,7 @@ def test_the_score_is_a_chi_square_tests_z():
     counts = np.array([np.bincount(bins, y), np.bincount(bins, ~y)])
     expected = 200 * np.array([[y.mean()], [1 - y.mean()]]).repeat(20, axis=1)
     p_value = chisquare(counts.ravel(), expected.ravel(), ddof=20).pvalue
-    assert residuals.score(bins) == pytest.approx(norm.isf(p_value), abs=0.02)
+    assert residuals.score(bins) == pytest.approx(norm.isf(p_value), abs=0.05)
 
 
 def test_any_value_of_a_formulas_columns_gives_one_finite_answer_everywhere(tmp_path):

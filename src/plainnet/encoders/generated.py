@@ -22,7 +22,7 @@ from plainnet.support.errors import ensure
 class OperandEncoder(Encoder):
     """Keeps the columns that formulas read, unscaled. No network reads them."""
 
-    kind, reads, part, position = "operands", ("number",), "operands", 35
+    kind, reads, part, position = "operands", ("number", "date"), "operands", 35
     columns: tuple[str, ...]
     fill: np.ndarray  # (columns,) float64: what a gap is read as
 
@@ -34,7 +34,7 @@ class OperandEncoder(Encoder):
 
     @classmethod
     def of(cls, names: Sequence[str], sample: Sample) -> "OperandEncoder":
-        """For these columns of numbers. A gap is read as the column's median."""
+        """For these columns of numbers, or of dates in seconds. A gap is read as the column's median."""
         columns = [sample.table.column(name) for name in names]
         robust = Encodings(numeric="robust", rank_crowded=False)
         return cls(tuple(names), fit_scaler(columns, sample, robust).fill)
@@ -51,14 +51,14 @@ class OperandEncoder(Encoder):
         return np.where(np.isnan(values), self.fill, values)
 
     def describe(self, column: str) -> str:
-        return "also combined with other numbers"
+        return "also combined with another column"
 
 
 @dataclass(frozen=True, eq=False)
 class GeneratedEncoder(Encoder):
     """Works out each formula, which is then scaled and embedded as any number is."""
 
-    kind, reads, part, position, derived = "generated", ("number",), "numbers", 80, True
+    kind, reads, part, position, derived = "generated", ("number", "date"), "numbers", 80, True
     columns: tuple[str, ...]  # the one behind each column of `Rows.operands`
     formulas: tuple[Formula, ...]
     scaler: Scaler

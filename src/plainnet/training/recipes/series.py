@@ -15,6 +15,8 @@ from plainnet.training.settings import changed
 
 # What a series' past says better. Through these, a network could tell one past week from another.
 _REPLACED = ("dates", "seasons", "statistics")
+# The scout knows no baselines, so what it finds is for the control alone.
+_SCREENED = ("operands", "generated", "combinations")
 # All the rows of one date share its surprises, so there is far less to learn from than the rows suggest.
 _GENTLE = {"weight_decay": 0.6, "bin_rate": 0.05, "category_dropout": 0.15}
 
@@ -37,7 +39,7 @@ def _sample(data: Dataset, exposure: str = "") -> Sample:
 
 def _following(candidate: Candidate) -> Candidate:
     """What a baseline leaves over is mostly noise, so a late epoch must really be the best to be kept."""
-    return changed(candidate, {"unread": (*candidate.unread, *_REPLACED), "keep_slack": 0.0})
+    return changed(candidate, {"unread": (*candidate.unread, *_REPLACED, *_SCREENED), "keep_slack": 0.0})
 
 
 def series_recipe(recipe: Recipe, names: tuple[str, ...]) -> Recipe:
@@ -49,6 +51,4 @@ def series_recipe(recipe: Recipe, names: tuple[str, ...]) -> Recipe:
         control = changed(first, {"name": "without series", "unread": (*first.unread, *SERIES_KINDS)})
         return [*map(_following, followers), control]
 
-    # A scout's errors would be mostly each series' own level, which the baselines take away.
-    recipe = recipe.changed(series=names, screening=False)
-    return replace(recipe.with_lists(with_a_control), on_trial=SERIES_KINDS)
+    return replace(recipe.changed(series=names).with_lists(with_a_control), on_trial=SERIES_KINDS)

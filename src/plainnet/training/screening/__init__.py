@@ -14,6 +14,7 @@ from plainnet.columns.categories import count_levels
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.resampling import member_folds
 from plainnet.encoders.combinations import CombinationEncoder
+from plainnet.encoders.generated import GeneratedEncoder
 from plainnet.encoders.statistics import MANY_LEVELS
 from plainnet.model.target import Target
 from plainnet.support.errors import DivergenceError
@@ -51,7 +52,9 @@ def screened(recipe: Recipe, data: Dataset, task: Task, runtime: Runtime) -> Rec
         return recipe
 
     halves = member_folds(rows, 2, 0.5, recipe.seed)
-    preparation = changed(recipe.preparation, {"combinations": tried, "member_features": False})
+    preparation = changed(
+        recipe.preparation, {"combinations": tried, "member_features": False, "series": None}
+    )
     features = Features.fit(rows, task, halves, preparation, recipe.seed)
     if not features.validates:
         return recipe
@@ -71,8 +74,12 @@ def screened(recipe: Recipe, data: Dataset, task: Task, runtime: Runtime) -> Rec
 
 
 def _scout(recipe: Recipe, sampled_share: float) -> Candidate:
-    """The first network, cut short. A stream's sample gets the epochs that a table of its size would."""
-    first = next(candidate for candidate in recipe.candidates if not candidate.auxiliary)
+    """The first network that will read what is found, cut short.
+
+    A stream's sample gets the epochs that a table of its size would.
+    """
+    readers = (candidate for candidate in recipe.candidates if GeneratedEncoder.kind not in candidate.unread)
+    first = next(candidate for candidate in readers if not candidate.auxiliary)
     epochs = _SCOUT_LENGTH * flat(first)["epochs"] / sampled_share**0.5
     return changed(first, {"epochs": max(1, round(epochs))})
 

@@ -17,13 +17,15 @@ _FALSE_ALARMS = 0.05  # the chance that any formula is chosen where none explain
 _FEWEST_VALUES = 9  # a column with fewer is more like a category
 _ROWS_TO_COUNT_VALUES = 5000
 _MOST_COLUMNS, _FINALISTS = 24, 60
+_STRAY_SHARE = 0.01  # of a divisor's values may be negative
 _LIKE_SPREADS = 5  # columns whose spreads are within this factor may have one unit, so are added as they are
 
 
 def operand_names(table: Table, excluded: Collection[str]) -> list[str]:
-    """The columns of numbers that a formula may read."""
+    """The columns that a formula may read: numbers, and dates if there are two to subtract."""
     step = 1 + table.length // _ROWS_TO_COUNT_VALUES
-    names = (name for name in table.schema.names("number") if name not in excluded)
+    numbers, dates = table.schema.names("number"), table.schema.names("date")
+    names = (name for name in (numbers + dates if len(dates) > 1 else numbers) if name not in excluded)
     return [name for name in names if len(np.unique(table.column(name)[::step])) >= _FEWEST_VALUES]
 
 
@@ -43,7 +45,12 @@ def choose_formulas(sample: Sample, names: Sequence[str], residuals: Residuals) 
     def bins(formula: Formula) -> np.ndarray:
         return residuals.bins(formula.apply(columns[formula.left], columns[formula.right]))
 
-    ranked = sorted(_formulas_to_try(columns), key=lambda formula: -residuals.score(bins(formula)))
+    dates = [name for name in columns if sample.table.schema.places[name][0] == "date"]
+    numbers = {name: values for name, values in columns.items() if name not in dates}
+    ranked = sorted(
+        [*_formulas_to_try(numbers), *_durations(dates, columns)],
+        key=lambda formula: -residuals.score(bins(formula)),
+    )
     finalists, chosen = {formula: bins(formula) for formula in ranked[:_FINALISTS]}, list[Formula]()
     least_score = ndtri(1 - _FALSE_ALARMS / max(len(ranked), 1))
     while finalists and len(chosen) < MOST_FORMULAS:
@@ -82,6 +89,12 @@ def _formulas_to_try(columns: Mapping[str, np.ndarray]) -> Iterator[Formula]:
             yield Formula(right, "/", left, floors[left])
 
 
+def _durations(dates: Sequence[str], columns: Mapping[str, np.ndarray]) -> Iterator[Formula]:
+    """For each pair of dates, the one that is usually later less the other."""
+    for earlier, later in combinations(sorted(dates, key=lambda name: np.median(columns[name])), 2):
+        yield Formula(later, "+", earlier, -1.0)
+
+
 def _spread(values: np.ndarray) -> float:
     lowest, low, high, highest = np.quantile(values, [0, 0.1, 0.9, 1], method="nearest").tolist()
     return float(high - low or highest - lowest)
@@ -89,7 +102,7 @@ def _spread(values: np.ndarray) -> float:
 
 def _floor(values: np.ndarray) -> float:
     """The least that a divisor counts as: under nearly all its positive values. 0 if it is no divisor."""
-    if values.min() < 0 or values.max() == 0:
+    if np.mean(values < 0) > _STRAY_SHARE or values.max() <= 0:
         return 0.0
     return _two_digits(float(np.quantile(values[values > 0], 0.002, method="lower")) / 2)
 

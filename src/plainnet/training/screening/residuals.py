@@ -1,5 +1,6 @@
 """What a model got wrong on held-out rows, and how well the bins of some number explain it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from plainnet.training.held_out import HeldOut
 _MOST_ROWS, _MOST_OUTPUTS = 20_000, 4
 _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS = 60, 6, 48
 _ROWS_FOR_EDGES = 1000
+_LEAST_SHARE = 0.7  # the share of its expected variance under which a bin's own is not believed
+_ROWS_FOR_A_VARIANCE, _MOST_VARIANCES = 500, 10
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Residuals:
     row_ids: np.ndarray  # in a random order
     gradients: np.ndarray  # of the loss
     curvatures: np.ndarray  # how much of a correction to a bin's output each row takes
-    variances: np.ndarray  # of the gradients, if nothing explains them
+    variances: np.ndarray  # that a gradient is expected to have, from the row's prediction
     targets: np.ndarray  # the perfect predictions
 
     @classmethod
@@ -33,13 +36,13 @@ class Residuals:
         gradients = objective.gradient(outputs, rows.targets)
         kept = np.argsort(-gradients.var(axis=0), kind="stable")[:_MOST_OUTPUTS]
         gradients = gradients.T[kept]
-        curvatures, variances = np.ones_like(gradients), np.square(gradients)
-        if not target.is_regression:
-            # A sure and right prediction leaves a tiny gradient, but always of one sign. By its square alone
-            # that would seem significant, so the variance that its probability implies counts too.
-            chances = objective.predict(outputs).T[kept]
-            curvatures = chances * (1 - chances) / objective.target_width
-            variances = (variances + curvatures / objective.target_width) / 2
+        predicted = objective.predict(outputs).T[kept]
+        if target.is_regression:
+            curvatures = np.ones_like(gradients)
+            variances = np.array(list(map(_mean_among_like, np.square(gradients), predicted)))
+        else:
+            curvatures = predicted * (1 - predicted) / objective.target_width
+            variances = curvatures / objective.target_width
         targets = objective.ideal(rows.targets)[:, kept].toarray().T
         found = cls(rows.row_ids, gradients * weights, curvatures * weights, variances * weights**2, targets)
         return found.less(np.zeros(len(weights), np.intp))
@@ -63,8 +66,7 @@ class Residuals:
     def score(self, bins: np.ndarray) -> float:
         """How far the bins' sums are from 0: a z-score, which is standard normal if that is only chance."""
         chi_square, freedom = 0.0, 0
-        for gradients, variances in zip(self.gradients, self.variances, strict=True):
-            sums, expected = np.bincount(bins, gradients), np.bincount(bins, variances)
+        for sums, expected in self._sums(bins):
             filled = expected > 0
             chi_square += float((np.square(sums[filled]) / expected[filled]).sum())
             freedom += max(int(filled.sum()) - 1, 0)
@@ -78,12 +80,28 @@ class Residuals:
 
         A step is cut by what chance explains. One outlier would otherwise give its whole bin an error.
         """
-        left = []
-        for gradients, curvatures, variances in zip(
-            self.gradients, self.curvatures, self.variances, strict=True
-        ):
-            sums = np.bincount(bins, gradients)
-            real = np.maximum(1 - np.bincount(bins, variances) / (np.square(sums) + 1e-300), 0)
-            steps = real * sums / (np.bincount(bins, curvatures) + curvatures.max() + 1e-300)
-            left.append(gradients - curvatures * steps[bins])
-        return replace(self, gradients=np.array(left))
+        steps = []
+        for (sums, expected), curvatures in zip(self._sums(bins), self.curvatures, strict=True):
+            real = np.maximum(1 - expected / (np.square(sums) + 1e-300), 0)
+            steps.append(real * sums / (np.bincount(bins, curvatures) + curvatures.max() + 1e-300))
+        return replace(self, gradients=self.gradients - self.curvatures * np.array(steps)[:, bins])
+
+    def _sums(self, bins: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each output: each bin's sum of gradients, and the square that chance would give that.
+
+        That is the sum of the bin's own squares, which allows for an outlier in it. But those understate it
+        if the bin happens to lack a rare, large error, such as a claim, so the expected ones set a floor.
+        """
+        for gradients, variances in zip(self.gradients, self.variances, strict=True):
+            squares = np.bincount(bins, np.square(gradients))
+            yield (
+                np.bincount(bins, gradients),
+                np.maximum(squares, _LEAST_SHARE * np.bincount(bins, variances)),
+            )
+
+
+def _mean_among_like(values: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """For each row, the mean of these (rows,) values over the rows whose predictions are near its own."""
+    count = min(1 + len(values) // _ROWS_FOR_A_VARIANCE, _MOST_VARIANCES)
+    bands = np.argsort(np.argsort(predicted, kind="stable")) * count // len(values)
+    return (np.bincount(bands, values) / np.bincount(bands))[bands]
