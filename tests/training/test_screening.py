@@ -190,6 +190,14 @@ def test_no_combination_is_stored_where_it_does_not_pay():
     assert not MLPClassifier(**QUICK).fit(table, "label").model_.leader.plan.of_type(CombinationEncoder)
 
 
+@pytest.mark.parametrize("given", [{"categorical_encoding": "onehot"}, {"numeric_encoding": "zscore"}])
+def test_an_encoding_that_the_user_chose_gets_nothing_that_it_cannot_read(given):
+    table = loans(1000).hstack(visits(1000).drop("label"))
+    model = MLPRegressor(epochs=8, **QUICK, **given).fit(table, "risk")
+    assert bool(model.generated_features_) == ("categorical_encoding" in given)
+    assert not model.settings_["combinations"]
+
+
 def test_a_combination_is_stored_only_as_a_short_hash():
     (encoder,) = clinic().model_.leader.plan.of_type(CombinationEncoder)
     assert encoder.keys.max() < 256 * 6000

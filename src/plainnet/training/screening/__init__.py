@@ -47,7 +47,8 @@ def screened(recipe: Recipe, data: Dataset, task: Task, runtime: Runtime) -> Rec
     # A constrained column may act only through itself, or the model would not be monotonic in it.
     names = operand_names(data.table, excluded=(task.target.exposure, *encodings.ordinal))
     names = names if encodings.numeric == "piecewise" else []
-    tried = _combinations_to_try(data) if encodings.level_statistics else ()
+    has_statistics = encodings.level_statistics and encodings.categorical == "embedding"
+    tried = _combinations_to_try(data) if has_statistics else ()
     if len(names) < 2 and not tried:
         return recipe
 
