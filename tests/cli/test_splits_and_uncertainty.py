@@ -2,6 +2,7 @@
 # ruff: noqa: F811  (the fixture is imported, then named as an argument)
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,8 @@ def test_members_hold_out_whole_groups_and_the_column_is_no_feature(plainnet, fo
     frame, unit = visits()
     frame.to_csv("data.csv", index=False)
     assert plainnet(*FIT, "--group-by", "patient", "--refit", "--out", "m.plainnet").code == 0
-    for fold in folds_used[-1]:
+    scout, race, _ = folds_used[-3:]  # the last members hold nothing out
+    for fold in (*scout, *race):
         assert len(fold.validation) and len(fold.training) + len(fold.validation) == len(frame)
         assert not set(unit[fold.training]) & set(unit[fold.validation])
     frame.drop(columns=["patient", "y"]).to_csv("new.csv", index=False)
@@ -72,7 +74,8 @@ def test_members_learn_from_most_of_the_past_and_are_judged_on_what_follows(plai
     result = plainnet(*FIT, *flags, *dropped)
     assert result.code == 0 and "too good" not in result.err
     both = np.concatenate([day[day < 120], day[day >= 120]])
-    for folds, days in ((folds_used[0], day[day < 120]), (folds_used[-2], both)):
+    # Each fit runs a scout, the members that are judged, and those that train on every row.
+    for folds, days in ((folds_used[1], day[day < 120]), (folds_used[-2], both)):
         assert len(folds) == 3
         for fold in folds:
             assert days[fold.training].max() < days[fold.validation].min()
@@ -96,7 +99,7 @@ def test_a_few_uneven_groups_still_train_and_the_report_repeats_the_flag(plainne
     for seed in range(3):
         assert "scored on 30 others" in plainnet(*FIT, "--group-by", "site", "--seed", seed).out
     assert plainnet(*FIT, "--group-by", "site", "--report", "r.html").code == 0
-    assert "--group-by site" in Path("r.html").read_text(encoding="utf-8")
+    assert "--group-by site" in re.sub("<[^>]*>", "", Path("r.html").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("flags", [("--group-by", "patient"), ("--time-by", "day")])

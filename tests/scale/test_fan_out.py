@@ -34,7 +34,7 @@ def assert_same_model(model, other):
 def test_members_on_dask(client):
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as tasks:
         spread = fit_members()
-    assert len(tasks.data) == 3 * len(spread.candidates_)
+    assert len(tasks.data) == 2 + 3 * len(spread.candidates_)  # the scout has two members
     assert len(set(spread.model_.record.kept_epochs)) > 1
     assert_same_model(spread, fit_members())
 

@@ -193,9 +193,11 @@ def test_a_stream_gets_the_candidates_settings_and_encoders_of_the_loaded_rows(s
     loaded, streamed = (
         kind(random_state=0, **options).fit(X, "y").model_ for X in (table, scanned(table, 1500))
     )
-    assert [each.settings for each in streamed.record.candidates] == [
-        each.settings for each in loaded.record.candidates
-    ]
+    for one, other in zip(streamed.record.candidates, loaded.record.candidates, strict=True):
+        # Rows come in another order, so a candidate may just win the race in one fit and not in the other.
+        added = {0, one.settings["added_members"]}
+        assert abs(one.settings["members"] - other.settings["members"]) in added
+        assert one.settings | {"members": 0} == other.settings | {"members": 0}
     assert [each.kind for each in streamed.leader.plan.encoders] == [
         each.kind for each in loaded.leader.plan.encoders
     ]
