@@ -161,6 +161,7 @@ def _inspect_model(path: Path, as_json: bool) -> None:
         ]
         show_table(["candidate", "held-out error", "weight", "seconds"], rows, right=[1, 2, 3])
         show()
+    settings.pop("formulas", None)  # they stand above, as a person would write them
     show_table(["setting", "value"], settings.items())
     history = {name: values for name, values in getattr(estimator, "history_", {}).items() if len(values)}
     if history:
