@@ -39,7 +39,8 @@ def whole_inverse(shards: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], r
     scale = hessian.diagonal().max()
     hessian += np.kron(np.full((classes, classes), scale / classes), np.eye(columns))
     hessian[np.diag_indices_from(hessian)] += 1e-10 * np.abs(blocks).max() + 1e-30  # for collinear columns
-    factor = linalg.cho_factor(hessian, check_finite=False)
+    # By NumPy, like the products above: SciPy has a BLAS of its own, whose threads would fight with NumPy's.
+    factor = np.linalg.cholesky(hessian).T, False
 
     def precondition(residual: np.ndarray) -> np.ndarray:
         result = linalg.cho_solve(factor, residual.T.ravel(), check_finite=False).reshape(classes, columns)
