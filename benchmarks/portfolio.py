@@ -77,7 +77,7 @@ def train(candidate, split):
     spec = CANDIDATES[candidate](choices.problem(data, task, None))
     start = time.process_time()
     run = changed(spec, {"seed": list(CANDIDATES).index(candidate)}).fit(task, features, runtime, None)
-    runs = Runs((run,)).with_added_members(np.ones(1), recipe, task, features, runtime, lambda _: None)
+    runs = Runs((run,)).refitted(np.ones(1), recipe, task, features, runtime, lambda _: None)
     seconds = time.process_time() - start
     noisy = not spec.auxiliary and shows_noise(run, features, recipe.if_noisy)
     held, factor = calibrated(target, run.held_out)

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.sparse import csr_array, issparse
+from scout_findings import FINDINGS
 from tiny_encoders import tiny
 
 from plainnet import MLPRegressor, load
 from plainnet.columns.inputs import conform_table
 from plainnet.columns.schema import Column, Schema
 from plainnet.encoders.base import Encoder
-from plainnet.encoders.formulas import Formula
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.series.earlier import EarlierSeriesEncoder
 from plainnet.export.onnx.check import feeds
@@ -51,15 +51,6 @@ CASES = {
     "sparse": (csr_array((ROW[:, None] % np.arange(2, 9) == 0) * 3.0), {}),
 }
 
-FOUND = {
-    "formulas": (
-        Formula("size", "/", "cost", 0.1),
-        Formula("size", "×", "cost"),
-        Formula("cost", "+", "size", -2.0),
-    ),
-    "combinations": (("shop", "item", "till"),),
-}
-
 
 @cache
 def fitted(name, engine="fused"):
@@ -68,7 +59,7 @@ def fitted(name, engine="fused"):
     model = MLPRegressor((8,), epochs=2, members=2, random_state=0, engine=engine, device="cpu")
     with pytest.MonkeyPatch.context() as patch:
         if name == "screened":  # so few rows would show the scout nothing
-            patch.setattr("plainnet.training.fitting.screened", lambda recipe, *_: recipe.changed(**FOUND))
+            patch.setattr("plainnet.training.fitting.screened", lambda recipe, *_: recipe.changed(**FINDINGS))
         return model.set_params(**parameters).fit(X, Y)
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from scout_findings import FINDINGS
 from tiny_encoders import MINI, photos
 
 import plainnet
 from plainnet.encoders.base import Encoder
-from plainnet.encoders.formulas import Formula
 from plainnet.model.file import FORMAT_VERSION
 from plainnet.model.layers import Layer
 from plainnet.model.objectives import Objective
@@ -170,17 +170,8 @@ if __name__ == "__main__":
         ("policies-median", plainnet.LinearRegression(loss="absolute_error"), number),
         ("policies-tags", plainnet.LogisticRegression(), [["a", "é"][: row % 3] for row in range(80)]),
     ]
-    # So few rows would show a scout nothing.
-    found = {
-        "formulas": (
-            Formula("size", "/", "cost", 0.1),
-            Formula("size", "×", "cost"),
-            Formula("cost", "+", "size", -2.0),
-        ),
-        "combinations": (("shop", "item", "till"),),
-    }
     fitting.screened = lambda recipe, data, *_: (
-        recipe.changed(**found) if "till" in data.table.schema.places else recipe
+        recipe.changed(**FINDINGS) if "till" in data.table.schema.places else recipe
     )
     folder = SAVED / str(FORMAT_VERSION)
     folder.mkdir(exist_ok=True)

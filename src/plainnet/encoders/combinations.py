@@ -6,6 +6,7 @@ sum of a random salt for each of its levels, modulo a number of buckets.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -36,8 +37,9 @@ class CombinationHash:
             "The combinations of categories are inconsistent.",
         )
 
-    @property
+    @cached_property
     def first_salts(self) -> np.ndarray:
+        """Where each column's salts start."""
         return np.cumsum([0, *self.levels[:-1]])
 
     def keys(self, codes: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ class Run:
     state: Any = None  # what `partial_fit` needs to go on from it, beside the model
 
     def joined_by(self, other: "Run", share: float) -> "Run":
-        """With the members of another run of the same candidate, which get this share of its say."""
+        """With the members of another run of the same candidate, which together get `share` of its weight."""
         own = [replace(member, share=(1 - share) / len(self.members)) for member in self.members]
         added = [replace(member, share=share / len(other.members)) for member in other.members]
         network = self.members[0].network

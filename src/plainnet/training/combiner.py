@@ -16,7 +16,7 @@ from plainnet.model.target import SMALLEST_PROBABILITY, Target
 from plainnet.training.baselines import fit_trust, trusted_plan, trusted_rows
 from plainnet.training.calibration import calibrated, confidence_for
 from plainnet.training.candidate import Run
-from plainnet.training.held_out import HeldOut
+from plainnet.training.held_out import HeldOut, is_beyond_chance
 from plainnet.training.recipe import Recipe
 from plainnet.training.runs import Runs
 
@@ -130,7 +130,7 @@ def _is_clearly_better(
         for predicted in predictions
     )
     gains = weights * (tried_squares - control_squares)  # (rows,)
-    return bool(gains.mean() > _BEYOND_CHANCE * gains.std() / np.sqrt(len(gains)))
+    return is_beyond_chance(gains, _BEYOND_CHANCE)
 
 
 def _combined(target: Target, held_out: Sequence[HeldOut], weights: np.ndarray) -> np.ndarray:

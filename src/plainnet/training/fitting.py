@@ -52,7 +52,6 @@ def fit(
     runs = Runs.fit(recipe, task, features, runtime, files)
     combiner = Combiner.fit(task.target, recipe, runs)
     runs = runs.refitted(combiner.weights, recipe, task, features, runtime, files)
-    runs = runs.with_added_members(combiner.weights, recipe, task, features, runtime, files)
     decisions = Decisions.fit(task, combiner, goal, recipe.holdout)
     model = decisions.applied_to(combiner.model(task.target, recipe, runs))
     if recipe.additive:

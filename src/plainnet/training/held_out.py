@@ -40,6 +40,11 @@ class HeldOut:
         return truth, weights if class_weights is None else weights / class_weights[truth]
 
 
+def is_beyond_chance(gains: np.ndarray, standard_errors: float) -> bool:
+    """Whether the mean of these (rows,) gains of one model over another is so many standard errors over 0."""
+    return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
+
+
 def averaged(parts: Sequence[HeldOut], objective: Objective) -> HeldOut:
     """Each row once, in order, with the mean of the outputs of the members that held it out."""
     if not parts:

@@ -25,6 +25,8 @@ _OWN_SEEDS = 1000  # added to a candidate's seed, so that added members do not s
 RunFiles = Callable[
     [str], RunFile | None
 ]  # from a run's name to its place in the checkpoint, if there is one
+# From a run's number, a spec and a runtime to that spec's members, trained on every row.
+_Refit = Callable[[int, Candidate, Runtime], Run]
 
 
 @dataclass(frozen=True)
@@ -65,50 +67,45 @@ class Runs:
         runtime: Runtime,
         files: RunFiles,
     ) -> "Runs":
-        """With the members of each run that has weight trained afresh on every row, if the recipe says so.
+        """The runs after those with weight have trained on every row, if the recipe asks for that.
 
-        The latest rows say most about the future, and a few texts or images cannot be spared. So once such
-        rows have judged the candidates, they are trained on too.
+        The new members either join those that held rows out, as on a table, or replace them. They replace
+        them where every row is needed: the latest rows say most about the future, and a few texts or images
+        cannot be spared.
         """
-        if not (recipe.refits and (features.validates or recipe.holdout.final_members)):
-            return self
-        every_row = features.for_refit(recipe.holdout.final_members or features.members)
+        holdout = recipe.holdout
+        every_row = features.for_refit(holdout.added_members or holdout.final_members or features.members)
+
+        def refit(number: int, spec: Candidate, runtime: Runtime) -> Run:
+            return _timed_fit(spec, task, every_row, runtime, files(f"final-{number + 1}"))
+
+        if holdout.added_members and features.validates:
+            return self._with_added_members(weights, refit, runtime)
+        if recipe.refits and (features.validates or holdout.final_members):
+            return self._with_replaced_members(weights, refit, runtime)
+        return self
+
+    def _with_replaced_members(self, weights: np.ndarray, refit: _Refit, runtime: Runtime) -> "Runs":
+        """Each run that has weight gets new members in place of its own. They share the time equally."""
         finished, chosen = list(self.finished), np.flatnonzero(weights).tolist()
         for done, number in enumerate(chosen):
             run, own_time = finished[number], runtime.with_part_of_the_time(len(chosen) - done)
-            again = _timed_fit(
-                run.candidate.for_refit(run), task, every_row, own_time, files(f"final-{number + 1}")
-            )
+            again = refit(number, run.candidate.for_refit(run), own_time)
             finished[number] = replace(run, members=again.members, seconds=run.seconds + again.seconds)
         return replace(self, finished=tuple(finished))
 
-    def with_added_members(
-        self,
-        weights: np.ndarray,
-        recipe: Recipe,
-        task: Task,
-        features: Features,
-        runtime: Runtime,
-        files: RunFiles,
-    ) -> "Runs":
-        """With more members for each run that has won enough weight, if the recipe says so.
-
-        They train on every row, for the epochs that the folds chose. The heaviest run comes first, for when
-        time runs out.
-        """
-        if not (recipe.holdout.added_members and features.validates):
-            return self
-        every_row, finished = features.for_refit(recipe.holdout.added_members), list(self.finished)
+    def _with_added_members(self, weights: np.ndarray, refit: _Refit, runtime: Runtime) -> "Runs":
+        """Each run that has won enough weight gets more members. The heaviest come first."""
+        finished = list(self.finished)
         for number in np.argsort(-weights, kind="stable").tolist():
             run = finished[number]
             if weights[number] < _WINNING_WEIGHT / len(weights):
                 break
-            spec = changed(run.candidate.for_refit(run), {"seed": run.candidate.seed + _OWN_SEEDS})
             if runtime.deadline and time.monotonic() + run.seconds > runtime.deadline:
                 continue
-            with suppress(DivergenceError):  # the members of the folds are a whole model
-                added = _timed_fit(spec, task, every_row, runtime, files(f"final-{number + 1}"))
-                finished[number] = run.joined_by(added, _SHARE_OF_ADDED)
+            spec = changed(run.candidate.for_refit(run), {"seed": run.candidate.seed + _OWN_SEEDS})
+            with suppress(DivergenceError):  # the members that it has already make a whole model
+                finished[number] = run.joined_by(refit(number, spec, runtime), _SHARE_OF_ADDED)
         return replace(self, finished=tuple(finished))
 
 

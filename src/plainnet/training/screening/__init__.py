@@ -21,7 +21,7 @@ from plainnet.support.errors import DivergenceError
 from plainnet.training.calibration import calibrated
 from plainnet.training.candidate import Candidate
 from plainnet.training.features import Features, sample_of
-from plainnet.training.held_out import HeldOut
+from plainnet.training.held_out import HeldOut, is_beyond_chance
 from plainnet.training.recipe import Recipe
 from plainnet.training.runtime import Runtime
 from plainnet.training.screening.formulas import choose_formulas, operand_names
@@ -86,7 +86,7 @@ def _scout(recipe: Recipe, sampled_share: float) -> Candidate:
 
 
 def _combinations_to_try(data: Dataset) -> tuple[tuple[str, ...], ...]:
-    """Of the categories with the most levels, if three or more have many."""
+    """Each three, and all four, of the four categories with most levels, as far as those have many."""
     if data.rows > _MOST_COMBINED_ROWS:
         return ()
     names = data.table.schema.names("category")
@@ -109,6 +109,4 @@ def _with_or_without_combinations(
         rows.weights * target.objective.losses(rows.outputs, rows.targets)
         for rows in (plain.take(shared[0]), combined.take(shared[1]))
     )
-    gains = before - after  # (rows,)
-    is_better = gains.mean() > _BEYOND_CHANCE * gains.std() / np.sqrt(len(gains))
-    return (combined, True) if is_better else (plain, False)
+    return (combined, True) if is_beyond_chance(before - after, _BEYOND_CHANCE) else (plain, False)

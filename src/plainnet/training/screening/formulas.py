@@ -12,7 +12,7 @@ from plainnet.encoders.formulas import Formula
 from plainnet.encoders.generated import OperandEncoder
 from plainnet.training.screening.residuals import Residuals
 
-MOST_FORMULAS = 6
+_MOST_FORMULAS = 6
 _FALSE_ALARMS = 0.05  # the chance that any formula is chosen where none explains anything
 _FEWEST_VALUES = 9  # a column with fewer is more like a category
 _ROWS_TO_COUNT_VALUES = 5000
@@ -30,7 +30,7 @@ def operand_names(table: Table, excluded: Collection[str]) -> list[str]:
 
 
 def choose_formulas(sample: Sample, names: Sequence[str], residuals: Residuals) -> tuple[Formula, ...]:
-    """Those on these columns whose bins explain the residuals beyond chance, the best first.
+    """The formulas of the columns `names` whose bins explain the residuals beyond chance, the best first.
 
     Each is taken out of the residuals before the next is chosen, so that no two say the same.
     """
@@ -53,7 +53,7 @@ def choose_formulas(sample: Sample, names: Sequence[str], residuals: Residuals) 
     )
     finalists, chosen = {formula: bins(formula) for formula in ranked[:_FINALISTS]}, list[Formula]()
     least_score = ndtri(1 - _FALSE_ALARMS / max(len(ranked), 1))
-    while finalists and len(chosen) < MOST_FORMULAS:
+    while finalists and len(chosen) < _MOST_FORMULAS:
         scores = {formula: residuals.score(its_bins) for formula, its_bins in finalists.items()}
         best = max(scores, key=scores.__getitem__)
         if scores[best] < least_score:
@@ -64,15 +64,17 @@ def choose_formulas(sample: Sample, names: Sequence[str], residuals: Residuals) 
 
 
 def _most_important(columns: Mapping[str, np.ndarray], residuals: Residuals) -> list[str]:
-    """The names of those that say most of the target by themselves, the most telling first."""
+    """The names of the columns that say most of the target by themselves, the most telling first."""
     unexplained = residuals.of_a_constant_guess()
-    return sorted(columns, key=lambda name: -unexplained.score(unexplained.bins(columns[name])))[
-        :_MOST_COLUMNS
-    ]
+    ranked = sorted(columns, key=lambda name: -unexplained.score(unexplained.bins(columns[name])))
+    return ranked[:_MOST_COLUMNS]
 
 
 def _formulas_to_try(columns: Mapping[str, np.ndarray]) -> Iterator[Formula]:
-    """Constants have two digits, so that they give no row's value away."""
+    """The sums, differences, product and ratio of each pair of columns.
+
+    Constants are rounded to two digits, so that they give no row's value away.
+    """
     spreads = {name: _spread(values) for name, values in columns.items()}
     floors = {name: _floor(values) for name, values in columns.items()}
     for left, right in combinations([name for name in columns if 0 < spreads[name] < np.inf], 2):
@@ -101,7 +103,7 @@ def _spread(values: np.ndarray) -> float:
 
 
 def _floor(values: np.ndarray) -> float:
-    """The least that a divisor counts as: under nearly all its positive values. 0 if it is no divisor."""
+    """A small positive number to divide by in place of any lower value; or 0 if the column cannot divide."""
     if np.mean(values < 0) > _STRAY_SHARE or values.max() <= 0:
         return 0.0
     return _two_digits(float(np.quantile(values[values > 0], 0.002, method="lower")) / 2)

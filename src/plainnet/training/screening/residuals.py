@@ -11,7 +11,7 @@ from plainnet.training.held_out import HeldOut
 _MOST_ROWS, _MOST_OUTPUTS = 20_000, 4
 _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS = 60, 6, 48
 _ROWS_FOR_EDGES = 1000
-_LEAST_SHARE = 0.7  # the share of its expected variance under which a bin's own is not believed
+_LEAST_SHARE = 0.7  # a bin's variance counts as at least this share of the one that is expected
 _ROWS_FOR_A_VARIANCE, _MOST_VARIANCES = 500, 10
 
 
@@ -27,7 +27,10 @@ class Residuals:
 
     @classmethod
     def of(cls, target: Target, held_out: HeldOut, units: np.ndarray | None) -> "Residuals":
-        """From some of the rows, and the outputs that are furthest off. `units` are as in `Sample`."""
+        """Those of a sample of the held-out rows, for the few outputs with the largest errors.
+
+        `units` are as in `Sample`: only one row of each is used.
+        """
         order = np.random.default_rng(0).permutation(len(held_out.row_ids))
         if units is not None:  # copies, or a group's rows, would agree in any bin
             order = order[np.sort(np.unique(units[held_out.row_ids[order]], return_index=True)[1])]
@@ -48,7 +51,7 @@ class Residuals:
         return found.less(np.zeros(len(weights), np.intp))
 
     def of_a_constant_guess(self) -> "Residuals":
-        """For the same rows. Bins that explain these are of a number that matters."""
+        """The residuals of always guessing the mean. A column whose bins explain them matters by itself."""
         errors = self.targets - self.targets.mean(axis=1, keepdims=True)
         spreads = np.broadcast_to(errors.var(axis=1, keepdims=True), errors.shape).copy()
         return replace(self, gradients=errors, curvatures=np.ones_like(errors), variances=spreads)
