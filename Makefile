@@ -1,6 +1,13 @@
 # Each target sets up what it needs in .venv, so a fresh machine needs only Python 3.11+ and make.
 PYTHON ?= python3
 BIN := .venv/bin
+PIP ?= $(BIN)/python -m pip
+
+# Containers often set this. Each of the tests' processes would then compile PyTorch and the rest again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# Every core has a worker, so a library's idle threads must not spin.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 .PHONY: demo quick test browsers lint docs benchmarks
 
@@ -9,12 +16,12 @@ demo: .venv/core.installed
 
 # The contracts, the saved files and the solvers: what a small edit is most likely to break.
 quick: .venv/dev.installed
-	$(BIN)/pytest -n auto --dist loadfile tests/contracts tests/storage tests/encoders tests/training \
-		tests/api/test_python_jobs.py tests/data/test_cells.py tests/evaluation/test_metrics.py
+	$(PYTEST) tests/contracts tests/storage tests/encoders tests/training \
+		tests/api/test_python_jobs.py tests/data/test_cells.py tests/evaluation/test_metrics.py \
+		--ignore tests/training/test_portfolio.py --ignore tests/training/test_screening.py
 
-# Every core has a worker, so a library's idle threads must not spin.
 test: .venv/dev.installed
-	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --no-loadscope-reorder
 
 # The pages in Firefox, and behind nginx. Later Playwrights send commands that Firefox ESR does not know.
 browsers: .venv/dev.installed
@@ -45,5 +52,5 @@ $(BIN)/python:
 
 # Most modules of the large packages are never imported, so none is compiled beforehand.
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
+	$(PIP) install --quiet --no-compile --editable ".[$*]"
 	touch $@

@@ -20,7 +20,7 @@ from benchmarks import table_data
 from benchmarks.common import SHARED_DATA, machine, print_table, seconds
 from benchmarks.large_table import mixed_table
 from plainnet import MLPClassifier, MLPRegressor
-from plainnet.training import incremental, network_choices, recipes
+from plainnet.training import network_choices, recipes
 from plainnet.training.networks import spec
 from plainnet.training.recipes import tables, text
 
@@ -123,9 +123,7 @@ def narrow_sparse():
 
 def by_chunks():
     splits = load(("california", "adult", "diamonds", "magic", "letter", "bank_marketing"))
-    yield row(
-        "partial_fit", splits, [], [(incremental, "adamw_network", tables.muon_network)], fit=fit_by_chunks
-    )
+    yield row("partial_fit", splits, [], [(recipes, "adamw_network", tables.muon_network)], fit=fit_by_chunks)
 
 
 def beside_photos():

@@ -4,6 +4,7 @@ Every contender is warm, and all but scikit-learn (which has no dropout either) 
 after each epoch. plainnet's time is a whole `fit` call on the raw arrays.
 """
 
+import argparse
 import statistics
 import warnings
 from itertools import pairwise
@@ -16,7 +17,7 @@ from benchmarks.common import SHARED_DATA, machine, print_table, seconds, verdic
 from benchmarks.peak import peak_gflops
 from plainnet import MLPRegressor
 
-EPOCHS, BATCH, ROUNDS = 50, 32, 3
+EPOCHS, BATCH = 50, 32
 WIDTHS = (8, 64, 32, 1)
 
 
@@ -145,17 +146,19 @@ def jax_fit(*data):
 
 
 def main():
-    data = load()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="in each, every contender runs")
+    rounds, data = parser.parse_args().rounds, load()
     contenders = {  # the least speed-up wanted, and the runs in each round
-        "plainnet": (plainnet_fit(*data), None, 7),
-        "PyTorch, a DataLoader loop": (torch_fit(*data), 130, 1),
+        "plainnet": (plainnet_fit(*data), None, 15),
+        "PyTorch, a DataLoader loop": (torch_fit(*data), 150, 1),
         "scikit-learn MLPRegressor": (sklearn_fit(*data), 50, 1),
         "JAX, a jitted `scan` an epoch": (jax_fit(*data), 4, 3),
     }
     times, losses = {name: [] for name in contenders}, {}
     for fit, _, _ in contenders.values():
         fit(1)
-    for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
+    for _ in range(rounds):  # in turns, so that a slow spell of the machine falls on all alike
         for name, (fit, _, runs) in contenders.items():
             times[name] += [seconds(lambda: losses.update({name: fit(EPOCHS)})) for _ in range(runs)]  # noqa: B023
 
@@ -175,7 +178,8 @@ def main():
     training = 3 * forward - 2 * WIDTHS[0] * WIDTHS[1]  # the input needs no gradient
     flops = EPOCHS * (training * len(data[0]) + forward * len(data[1]))
     rate, peak = flops / ours / 1e9, peak_gflops()
-    print(f"{rate:.0f} GFLOP/s of a core's peak of {peak:.0f}. Half wanted: {verdict(rate >= peak / 2)}.")
+    share = f"{rate / peak:.0%}, of 60% wanted: {verdict(rate >= 0.6 * peak)}"
+    print(f"{rate:.0f} GFLOP/s of a core's peak of {peak:.0f}. That is {share}.")
 
 
 if __name__ == "__main__":

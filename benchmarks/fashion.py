@@ -29,7 +29,6 @@ from plainnet.support.devices import usable_cores
 from plainnet.teaching.experiments.fashion import read_part, textbook_model
 
 EPOCHS, BATCH, RATE, MOMENTUM = 10, 128, 0.01, 0.9
-SEEDS, ROUNDS = 5, 3
 MODELS = {"softmax": (), "MLP": (256,)}
 
 
@@ -82,17 +81,17 @@ def engine_classes(start, hidden, images, y, orders, test_images):
     return outputs[0].argmax(axis=1)
 
 
-def agreement(images, y, test_images, y_test):
+def agreement(images, y, test_images, y_test, seeds):
     X, X_test, rows = scaled(images), scaled(test_images), []
     for name, hidden in MODELS.items():
         ours, theirs = [], []
-        for seed in range(SEEDS):
+        for seed in range(seeds):
             start, orders = torch_network(hidden, seed), shuffles(len(y), seed)
             ours.append(engine_classes(start, hidden, images, y, orders, test_images) == y_test)
             theirs.append(torch_train(start, X, y, orders)(X_test) == y_test)
         ours, theirs = 100 * np.mean(ours), 100 * np.mean(theirs)
         rows.append((name, f"{ours:.2f}", f"{theirs:.2f}", "within 0.5", verdict(abs(ours - theirs) <= 0.5)))
-    heading = f"test accuracy, %: same first weights and batches, mean of {SEEDS} seeds"
+    heading = f"test accuracy, %: same first weights and batches, mean of {seeds} seeds"
     print_table((heading, "plainnet", "PyTorch", "target", ""), rows)
 
 
@@ -149,7 +148,7 @@ def jax_trainer(X, y):
     return fit
 
 
-def speed(images, y, test_images, y_test):
+def speed(images, y, test_images, y_test, rounds, with_default):
     X, X_test = scaled(images), scaled(test_images)
 
     def torch_fit(seed):
@@ -161,13 +160,18 @@ def speed(images, y, test_images, y_test):
         "scikit-learn": (lambda seed: sklearn_fit(X, y, seed), X_test),
         "PyTorch, indexed tensors, fused optimiser": (torch_fit, X_test),
         "JAX, a jitted `scan` an epoch": (jax_trainer(X, y), X_test),
-        "default": (lambda seed: MLPClassifier(random_state=seed).fit(images, y).predict, test_images),
     }
-    MLPClassifier(epochs=1).fit(images[:200], y[:200])
+    textbook_model((256,), 0).fit(images[:200], y[:200])
+    if with_default:
+        MLPClassifier(epochs=1).fit(images[:200], y[:200])
+        contenders["default"] = (
+            lambda seed: MLPClassifier(random_state=seed).fit(images, y).predict,
+            test_images,
+        )
     torch_train(torch_network((256,), 0), X, y, [np.arange(200)])
     sklearn_fit(X[:200], y[:200], 0)
     times, accuracies = {name: [] for name in contenders}, {name: [] for name in contenders}
-    for seed in range(ROUNDS):  # in turns, so that a slow spell of the machine falls on all alike
+    for seed in range(rounds):  # in turns, so that a slow spell of the machine falls on all alike
         for name, (fit, test_input) in contenders.items():
             fitted = []
             times[name].append(seconds(lambda: fitted.append(fit(seed))))  # noqa: B023
@@ -175,21 +179,23 @@ def speed(images, y, test_images, y_test):
     taken = {name: statistics.median(each) for name, each in times.items()}
 
     rows = []
-    for name, target in zip(contenders, (None, 3.5, 1.8, 1.8 if LANES == 16 else 1.3), strict=False):
+    for name, target in zip(contenders, (None, 3.5, 1.8, 1.8 if LANES == 16 else 1.5), strict=False):
         ratio = taken[name] / taken["plainnet"]
         outcome = (f"{ratio:.2f}×", f"{target}×", verdict(ratio >= target)) if target else ("", "", "")
         rows.append((name, f"{taken[name]:.2f}", f"{np.mean(accuracies[name]):.2f}", *outcome))
     print_table(("fashion MLP recipe", "seconds", "test accuracy, %", "speed-up", "target", ""), rows)
     flops = EPOCHS * len(y) * 2 * (2 * 784 * 256 + 3 * 256 * 10)  # the input needs no gradient
     share = flops / taken["plainnet"] / 1e9 / (peak_gflops() * usable_cores())
-    print(f"{share:.0%} of the cores' peak, of 70% wanted: {verdict(share >= 0.7)}.\n")
+    print(f"{share:.0%} of the cores' peak, of 75% wanted: {verdict(share >= 0.75)}.\n")
+    if not with_default:
+        return
 
     scores, ours, limit = accuracies["default"], taken["default"], taken["scikit-learn"]
     spread = f"{np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f})"
     print_table(
         ("`MLPClassifier()`", "measured", "target", ""),
         [
-            (f"test accuracy, %, mean of {ROUNDS} seeds", spread, "90.0", verdict(np.mean(scores) >= 90)),
+            (f"test accuracy, %, mean of {rounds} seeds", spread, "90.0", verdict(np.mean(scores) >= 90)),
             ("seconds", f"{ours:.2f}", f"under scikit-learn's {limit:.2f}", verdict(ours < limit)),
         ],
     )
@@ -200,13 +206,18 @@ def main():
     parser.add_argument("--data", type=Path, default=FASHION)
     parser.add_argument("--rows", type=int, help="train on this many images, to check the script")
     parser.add_argument("--only", choices=("agreement", "speed"))
+    parser.add_argument("--seeds", type=int, default=5, help="for the agreement with PyTorch")
+    parser.add_argument("--rounds", type=int, default=3, help="in each, every contender is timed once")
+    parser.add_argument("--no-default", action="store_true", help="time only the textbook recipe")
     options = parser.parse_args()
     images, y = (part[: options.rows] for part in read_part(options.data, "train"))
     torch.set_num_threads(usable_cores())
     print(machine())
-    for part in (agreement, speed):
-        if options.only in (None, part.__name__):
-            part(images, y, *read_part(options.data, "t10k"))
+    data = images, y, *read_part(options.data, "t10k")
+    if options.only != "speed":
+        agreement(*data, options.seeds)
+    if options.only != "agreement":
+        speed(*data, options.rounds, not options.no_default)
 
 
 if __name__ == "__main__":

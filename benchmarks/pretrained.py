@@ -8,10 +8,14 @@ import sys
 import tarfile
 import unicodedata
 import warnings
+from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
@@ -155,10 +159,46 @@ def pixels():
     print_table(("Fashion-MNIST", "accuracy", "calibration error", "seconds", "target", ""), rows)
 
 
+def image_sets():
+    """By name: training images, their labels, test images, their labels, and the sizes to train at."""
+    digits = load_digits()
+    images, labels = (digits.images * 255 / 16).round().astype(np.uint8), digits.target
+    with TemporaryDirectory() as folder:
+        cifar, unpacked = [], unpack("cifar10_sample", folder)
+        for part in ("train", "test"):
+            files = sorted((unpacked / part).glob("*/*"))
+            cifar.append(np.array([Image.open(file).convert("RGB") for file in files]))
+            cifar.append(np.unique([file.parent.name for file in files], return_inverse=True)[1])
+    return {
+        "Fashion-MNIST": (*read_part(FASHION, "train"), *read_part(FASHION, "t10k"), (1_000, 5_000)),
+        "digits": (images[:1200], labels[:1200], images[1200:], labels[1200:], (1_200,)),
+        "cifar10_sample": (*cifar, (1_500, 8_000)),
+    }
+
+
+def few_pixels():
+    """The default beside its first network alone, which is all that trains if no row is held out."""
+    rows, contenders = [], ({}, {"validation_fraction": 0})
+    for name, (X, y, X_test, y_test, sizes) in image_sets().items():
+        MLPClassifier(epochs=1).fit(X[::10], y[::10])  # loads the compiled kernels
+        for size in sizes:
+            found = np.empty((len(contenders), SEEDS, 3))
+            for seed, (at, settings) in product(range(SEEDS), enumerate(contenders)):
+                drawn = np.random.default_rng(seed).permutation(len(y))[:size]
+                model = MLPClassifier(random_state=seed, **settings)
+                taken = seconds(partial(model.fit, X[drawn], y[drawn]))
+                found[at, seed] = *scores(model, X_test, y_test), taken
+            cells = [
+                f"{own[:, 0].mean():.1f} ({own[:, 1].mean():.1f}) in {np.median(own[:, 2]):.1f} s"
+                for own in found
+            ]
+            rows.append((name, f"{size:,}", *cells))
+    print_table(("accuracy (calibration error)", "images", "the default", "the plain network"), rows)
+
+
 def speed():
     """Distinct texts and files, with nothing kept from before. Every model is loaded and warm."""
     import torch
-    from PIL import Image
     from sentence_transformers import SentenceTransformer
     from transformers import AutoImageProcessor, AutoModel
 
@@ -200,7 +240,7 @@ def speed():
 
 
 def main():
-    parts = {part.__name__: part for part in (all_labels, few_labels, photos, pixels, speed)}
+    parts = {part.__name__: part for part in (all_labels, few_labels, photos, pixels, few_pixels, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     warnings.simplefilter("ignore")

@@ -33,6 +33,10 @@ from catboost import CatBoostClassifier
 model = CatBoostClassifier().load_model("peer.cbm")
 """
 ONE_ROW = CATBOOST + 'print(model.predict_proba(list(json.load(open("row.json"))["rows"][0].values())))'
+OUR_ROW = """
+import json, plainnet
+print(plainnet.Predictor("m.plainnet").predict_proba(json.load(open("row.json"))["rows"][0]))
+"""
 # It runs on the event loop and checks nothing, which is as fast as such a route can be.
 ROUTE = (
     CATBOOST
@@ -69,6 +73,7 @@ def prepare():
 def cold():
     commands = {
         "plainnet predict": ["-m", "plainnet", "predict", "m.plainnet", "row.csv"],
+        "plainnet.Predictor": ["-c", OUR_ROW],
         "CatBoost": ["-c", ONE_ROW],
     }
     compileall.compile_dir(Path(plainnet.__file__).parent, quiet=1)  # as pip does, and did for the peer

@@ -43,6 +43,11 @@ def run(python: str, arguments: list[str], site: Path, cache: Path) -> tuple[flo
     return time.perf_counter() - start, done.stderr
 
 
+def against_peer(what: str, taken: float, peer: float, most: float) -> list[str]:
+    """A row of the table, for a time that may be `most` times the peer's."""
+    return [what, f"{taken:.2f} s, {taken / peer:.2f}× that", f"{most}× that", verdict(taken <= most * peer)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
@@ -70,16 +75,10 @@ def main() -> None:
     print_table(
         ["what", "measured", "target", "verdict"],
         [
-            [
-                "compiling (first fit less a warm one)",
-                f"{first - warm:.1f} s",
-                "20 s",
-                verdict(first - warm <= 20),
-            ],
             [f"`{PEER}`", f"{importing:.2f} s", "", ""],
-            ["the first fit, whole process", f"{first:.1f} s", "4× that", verdict(first <= 4 * importing)],
+            against_peer("the first fit, whole process", first, importing, 3),
             ["only the first says that it compiles", "yes" if told else "no", "yes", verdict(told)],
-            ["a warm fit, whole process", f"{warm:.2f} s", "1.5× that", verdict(warm <= 1.5 * importing)],
+            against_peer("a warm fit, whole process", warm, importing, 1.2),
             ["`--help`", f"{helping:.2f} s", "0.3 s", verdict(helping <= 0.3)],
             ["ran read-only, install unchanged", "yes" if untouched else "no", "yes", verdict(untouched)],
         ],

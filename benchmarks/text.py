@@ -4,6 +4,7 @@ peers   On the five shared sets, against three peers. A time is that of fitting 
         split, featurising included: the median over the seeds, of which an accuracy is the mean.
         scikit-learn's MLP runs once, on word TF-IDF (its smallest input) and for at most SKLEARN_EPOCHS of
         its default 200, so the speed-up over it is a lower bound.
+time    Only the first two of those, by turns, in about a minute.
 svm     Against the linear SVM alone, on every set in `benchmarks.text_sets`, whole and cut to 2,000 training
         rows. Each seed draws another 2,000, which both get.
 """
@@ -71,15 +72,17 @@ def sampled(data, rows, seed):
     return [X[row] for row in kept], X_test, y[kept], y_test
 
 
+def measure_once(contender, data, seed, rows):
+    """Accuracy in percent, and seconds."""
+    X, X_test, y, y_test = sampled(data, rows, seed)
+    start = time.perf_counter()
+    predicted = contender(X, y, X_test, seed)
+    return 100 * np.mean(predicted == y_test), time.perf_counter() - start
+
+
 def measure(contender, data, seeds, rows=None):
-    """(seeds, 2): accuracy in percent, and seconds."""
-    results = []
-    for seed in range(seeds):
-        X, X_test, y, y_test = sampled(data, rows, seed)
-        start = time.perf_counter()
-        predicted = contender(X, y, X_test, seed)
-        results.append((100 * np.mean(predicted == y_test), time.perf_counter() - start))
-    return np.array(results)
+    """(seeds, 2): `measure_once` with each."""
+    return np.array([measure_once(contender, data, seed, rows) for seed in range(seeds)])
 
 
 def against_the_svm(names, corpora, seeds, most_rows):
@@ -97,6 +100,28 @@ def against_the_svm(names, corpora, seeds, most_rows):
             lines.append((name, "yes" * (name in left_out), *sizes, *figures, verdict(lead >= -noise)))
     print_table(
         ("set", "left out", "rows", "test rows", "plainnet", "SVM", "lead", "within the noise"), lines
+    )
+
+
+def time_against_the_svm(seeds, rows):
+    lines, totals = [], np.zeros(2)
+    for name in SHARED:
+        data = load(name)
+        # (seeds, contenders, 2). They take turns, so that a change in the machine's speed slows both.
+        found = np.array(
+            [
+                [measure_once(each, data, seed, rows) for each in (plainnet, linear_svc)]
+                for seed in range(seeds)
+            ]
+        )
+        accuracies, times = found[..., 0].mean(axis=0), np.median(found[..., 1], axis=0)
+        lines.append((name, *(f"{each:.1f}" for each in accuracies), *(f"{each:.2f}" for each in times)))
+        totals += times
+    lines.append(("all", "", "", *(f"{each:.2f}" for each in totals)))
+    print_table(("set", "accuracy", "LinearSVC's", "seconds", "LinearSVC's"), lines)
+    share = totals[0] / totals[1]
+    print_table(
+        ("target", "measured", ""), [("half of LinearSVC's time", f"{share:.2f}", verdict(share <= 0.5))]
     )
 
 
@@ -128,7 +153,7 @@ def against_the_peers(seeds, rows):
         ("target", "measured", ""),
         [
             ("mean accuracy at least LinearSVC's", f"{lead:+.2f} points", verdict(lead >= 0)),
-            ("no more time than LinearSVC", f"{over_svc:.1f}× as fast", verdict(over_svc >= 1)),
+            ("half of LinearSVC's time", f"{over_svc:.1f}× as fast", verdict(over_svc >= 2)),
             ("above fastText on each set", f"{least_lead:+.2f} points at least", verdict(least_lead > 0)),
             ("5× as fast as scikit-learn's MLP", f"{over_mlp:.1f}× at least", verdict(over_mlp >= 5)),
         ],
@@ -137,7 +162,7 @@ def against_the_peers(seeds, rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", choices=("peers", "svm"))
+    parser.add_argument("--only", choices=("peers", "time", "svm"))
     parser.add_argument("--corpora", type=Path, help="the folder that benchmarks/text_sets.py describes")
     parser.add_argument("--sets", nargs="+", help="compare with the SVM on only these")
     parser.add_argument("--rows", type=int, help="train on this many rows, once, to check the script")
@@ -147,9 +172,11 @@ def main():
 
     plainnet([f"text {row}" for row in range(200)], [1, 0] * 100, ["text"], 0)  # loads the compiled kernels
     print(machine())
-    if given.only != "svm":
+    if given.only == "time":
+        time_against_the_svm(seeds, given.rows)
+    if given.only in (None, "peers"):
         against_the_peers(seeds, given.rows)
-    if given.only != "peers":
+    if given.only in (None, "svm"):
         against_the_svm(given.sets or (*SHARED, *others), given.corpora, seeds, given.rows)
 
 

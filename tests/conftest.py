@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -14,14 +15,34 @@ settings.load_profile("seeded")
 # A job started in the background inherits an ignored SIGINT, which the tests of Ctrl-C would then miss.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+TESTS = Path(__file__).resolve().parent
+SHARED_DATA = TESTS.parents[1] / "shared" / "data"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+# One worker compiles the kernels while another needs none. Slow files are next, so none ends the run alone.
+RUN_FIRST = ("engines/test_fused_against_torch", "data/test_ragged_files")
+RUN_FIRST += ("engines", "scale", "serve", "report", "forecasting", "export", "test_docs")
+
+
+def pytest_configure():
+    folders = [str(TESTS / "startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The test modules import a million objects that never die, so the garbage collector leaves them out."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
-    """The folders with the slowest files go first, so that no worker ends the run alone."""
-    slowest = ("scale", "serve", "engines", "report", "forecasting")
-    items.sort(key=lambda item: item.path.parent.name not in slowest)
+    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{start}") for start in RUN_FIRST])
 
 
 def present_or_skip(folder, reason):

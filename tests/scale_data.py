@@ -23,10 +23,10 @@ def shop_table(rows, seed=0):
 
 
 @contextmanager
-def started(*arguments, launcher=(), **options):
+def started(*arguments, launcher=(), variables=None, **options):
     """plainnet's process. It and its children are killed at the end."""
     command = [sys.executable, *map(str, launcher), "-m", "plainnet", *map(str, arguments)]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | (variables or {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with psutil.Popen(command, env=environment, **pipes, **options) as process:
         try:
@@ -42,7 +42,7 @@ def wait_for(condition, process):
     while not condition():
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
-        time.sleep(0.001)
+        time.sleep(0.01)
 
 
 def assert_same_weights(model, other, tolerance=0.0):

@@ -148,7 +148,8 @@ def test_test_files_refits_and_seeds(plainnet, regressor):
     houses(50, seed=1).write_csv("test.csv")
     command = ("fit", "houses.csv", "--target", "Sale Price", "--json", *QUICK)
     first = plainnet(*command, "--test", "test.csv", "--out", "a.plainnet").json
-    assert plainnet("evaluate", "a.plainnet", "test.csv", "--json").json["metrics"] == first["metrics"]
+    again = plainnet("evaluate", "a.plainnet", "test.csv", "--json").json["metrics"]
+    assert again == pytest.approx(first["metrics"], rel=1e-5, abs=1e-3)  # NumPy's float32, and the kernel's
 
     refitted = plainnet(*command, "--test", "test.csv", "--out", "b.plainnet", "--refit").json
     assert refitted["metrics"] == first["metrics"]

@@ -69,10 +69,9 @@ def test_rows_are_predicted_alike_in_blocks(mixed, monkeypatch):
 def test_a_saved_model_runs_in_numpy_alone(mixed, tmp_path):
     mixed.save(tmp_path / "model")
     script = (
-        "import sys, pathlib; from plainnet.model.file import read_model;"
-        "from plainnet.columns.inputs import conform_table; model = read_model(pathlib.Path('model'))[2];"
-        f"print(model.predict(conform_table({X.row(0, named=True)}, model.schema))[0, 0],"
-        "*{'numba', 'torch', 'sklearn'} & sys.modules.keys())"
+        "import sys, plainnet; model = plainnet.Predictor('model');"
+        f"print(model.predict_proba({X.row(0, named=True)})[0, 0],"
+        "*{'numba', 'torch', 'sklearn', 'PIL', 'scipy.special', 'plainnet.io.formats'} & sys.modules.keys())"
     )
     chance, *imported = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, text=True

@@ -26,7 +26,7 @@ def test_every_form_of_the_same_photos_gives_the_same_model(tmp_path):
         pd.DataFrame({"file": images}),
         pl.DataFrame({"file": list(map(str, files))}),
     ]
-    models = [MLPClassifier(epochs=20, random_state=0).fit(each, labels) for each in forms]
+    models = [MLPClassifier(epochs=20, members=2, random_state=0).fit(each, labels) for each in forms]
     assert models[0].predict(photos(8, seed=1)[0]).tolist() == labels[:8]
     for model, form in zip(models, forms[::-1], strict=True):
         np.testing.assert_array_equal(model.predict_proba(form), models[0].predict_proba(files))
@@ -49,7 +49,8 @@ def test_paths_are_relative_to_their_tables_file(plainnet, tmp_path, slash, view
     table = pl.DataFrame({"picture": [path.replace("/", slash) for path in paths], "colour": labels})
     table.write_csv(tmp_path / "data" / "t.csv")
     assert read_table("data/t.csv")["picture"].to_list() == [str(tmp_path / "data" / path) for path in paths]
-    fitted = plainnet("fit", "data/t.csv", "--target", "colour", "--out", "m", "--report", "r.html", "--json")
+    flags = "--target", "colour", "--effort", "quick", "--out", "m", "--report", "r.html", "--json"
+    fitted = plainnet("fit", "data/t.csv", *flags)
     assert fitted.json["metrics"]["accuracy"] == 1
     assert {"The classes", "First-layer weights"} <= titles(view(tmp_path / "r.html"))
     assert pl.read_csv(plainnet("predict", "m", "data/t.csv").out.encode())["prediction"].to_list() == labels

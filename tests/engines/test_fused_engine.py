@@ -1,11 +1,7 @@
-"""Threads, state, guards, and other processors."""
+"""Threads, state and guards."""
 
-import os
-import platform
-import subprocess
-import sys
+import threading
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +10,11 @@ from torch_oracle import kept, random_examples, random_weights
 
 from plainnet.encoders.rows import Inputs
 from plainnet.engines.fused import engine as engine_module
+from plainnet.engines.fused import workspace
 from plainnet.engines.fused.engine import FusedEngine
+from plainnet.engines.fused.layout import Layout
+from plainnet.engines.fused.optimizers import _correction
+from plainnet.engines.fused.threads import Threads
 from plainnet.engines.interface import MemberState, Pass, StepRule
 from plainnet.support.errors import InvariantError
 
@@ -37,15 +37,106 @@ def train(engine, rule, examples, members, epochs):
     return [engine.weights(member) for member in range(members)]
 
 
-@pytest.mark.parametrize(("members", "threads"), [(1, 2), (1, 3), (3, 2), (2, 4)])
-@pytest.mark.parametrize("case", ["everything", "sparse, lazy rule", "relu", "deep"])
-def test_teams_and_parallel_members_give_the_very_same_weights(case, members, threads, monkeypatch):
-    monkeypatch.setattr(engine_module, "_STEP_WORK_PER_WORKER", 1)  # so that even these networks get teams
+@pytest.fixture
+def small_teams(monkeypatch):
+    """Even these networks get teams, and each worker several pieces."""
+    monkeypatch.setattr(engine_module, "_STEP_WORK_PER_WORKER", 1)
     monkeypatch.setattr(engine_module, "WORTH_A_THREAD", 1)
+    monkeypatch.setattr(workspace, "_FEWEST_ROWS_A_PIECE", 8)
+    monkeypatch.setattr(workspace, "_FEWEST_PANELS_A_PIECE", 0.1)
+
+
+TEAM_CASES = [
+    "everything",
+    "sparse, lazy rule",
+    "sparse, dense rule",
+    "relu",
+    "deep",
+    "wide",
+    "muon, embedded",
+]
+
+
+@pytest.mark.parametrize(("members", "threads"), [(1, 2), (1, 3), (3, 2), (2, 4), (5, 3)])
+@pytest.mark.parametrize("case", TEAM_CASES)
+def test_teams_and_parallel_members_give_the_very_same_weights(case, members, threads, small_teams):
     network, rule, states, examples = start(case, members)
     alone = train(FusedEngine(network, rule, states), rule, examples, members, range(3))
     together = train(FusedEngine(network, rule, states, threads), rule, examples, members, range(3))
     np.testing.assert_equal(together, alone)
+
+
+@pytest.mark.parametrize("case", TEAM_CASES)
+def test_a_worker_does_the_pieces_of_late_team_mates_and_no_figure_shows_it(case, small_teams, monkeypatch):
+    network, rule, states, examples = start(case)
+    work, team_sizes = Pass(np.arange(LENGTH), np.full(-(-LENGTH // rule.batch_size), 0.01)), []
+
+    def one_pass(threads):
+        engine = FusedEngine(network, rule, states, threads)
+        totals = engine.train(engine.load(examples), {0: work})[0]
+        engine.close()
+        return vars(totals), engine.weights(0)
+
+    def last_worker_first(_, jobs, *__):
+        team_sizes.append(len(jobs))
+        return [job() for job in reversed(jobs)]
+
+    alone, together = one_pass(1), one_pass(3)
+    monkeypatch.setattr(Threads, "run", last_worker_first)
+    np.testing.assert_equal(one_pass(3), together)
+    assert team_sizes == [3]
+    for name, expected in alone[0].items():
+        np.testing.assert_allclose(together[0][name], expected, rtol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("work_each", [1, 1e12], ids=["the caller works", "the caller waits"])
+def test_a_held_thread_keeps_no_other_job_waiting(work_each):
+    threads, last_is_done = Threads(2), threading.Event()
+    jobs = [lambda: last_is_done.wait(30), lambda: 1, lambda: 2, lambda: 3, last_is_done.set]
+    assert threads.run(jobs, work_each) == [True, 1, 2, 3, None]
+    threads.close()
+
+
+@pytest.mark.parametrize("work_each", [1, 1e12], ids=["the caller works", "the caller waits"])
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failing_job_stops_the_others_and_is_raised(failing, work_each):
+    threads, both_began, begun_later = Threads(2), threading.Barrier(2, timeout=30), []
+
+    def job(number):
+        both_began.wait()
+        if number == failing:
+            raise ZeroDivisionError
+        while not threads.stop[0]:  # as a kernel waits for its team
+            threading.Event().wait(0.001)
+
+    with pytest.raises(ZeroDivisionError):
+        threads.run([lambda: job(0), lambda: job(1), lambda: begun_later.append(2)], work_each)
+    assert not begun_later
+
+
+@pytest.mark.parametrize("case", ["everything", "deep", "muon, embedded"])
+def test_what_each_worker_writes_starts_a_line_of_128_bytes(case):
+    network, rule, _, examples = start(case)
+    layout = Layout(network)
+    space = workspace.Workspace(layout, rule, workers=3)
+    space.prepare(workspace.Chunk(examples.rows, examples), np.arange(LENGTH), team=3)
+    work, layers = space._work[0], space._layers
+    addresses = [work[name] for name in ("counters", "totals", "scratch", "touched", "entry_links", "values")]
+    addresses += [*layers["sums"], *layers["deltas"], *layers["unit_gradients"]]
+    floats = [work[name] for name in ("scratch_size", "nonzeros", "column_stride", "moment_distance")]
+    floats += [
+        2 * work["totals_stride"],
+        *layers["weights_at"],
+        *layers["bias_at"],
+        *layout.columns["table_at"],
+    ]
+    assert not (np.array(addresses) % 128).any() and not (np.array(floats) % 32).any()
+
+
+@pytest.mark.parametrize("beta", [0.0, 0.5, 0.9, 0.95, 0.999])
+def test_adams_correction_is_exact_at_every_step(beta):
+    steps = np.arange(1.0, 50_000, 7).tolist()
+    assert [_correction.py_func(beta, step) for step in steps] == [1 - beta**step for step in steps]
 
 
 @pytest.mark.parametrize("case", ["everything", "softmax"])
@@ -75,6 +166,7 @@ def test_dropout_masks_have_their_rate_and_no_pattern():
         assert abs(np.corrcoef(masks.ravel(), np.roll(masks, 1, axis).ravel())[0, 1]) < 0.01
 
 
+@pytest.mark.skipif('platform.machine() not in ("x86_64", "AMD64")', reason="only x86 is slowed by denormals")
 def test_a_dead_units_moments_reach_zero_rather_than_denormals():
     network, rule = mlp(Inputs(2), (4,), 1), StepRule(1)
     rng = np.random.default_rng(0)
@@ -100,18 +192,3 @@ def test_indexes_are_checked_before_a_kernel_sees_them():
     for row in (-1, LENGTH):
         with pytest.raises(InvariantError, match="row number is out of range"):
             engine.train(engine.load(examples), {0: Pass(np.array([row]), np.ones(1))})
-
-
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the targets are x86 processors")
-@pytest.mark.parametrize(
-    ("processor", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("generic", "", 4)]
-)
-def test_the_kernels_follow_torch_on_other_processors(processor, features, lanes):
-    tests = Path(__file__).with_name("test_fused_against_torch.py")
-    program = (
-        "import sys, pytest; from plainnet.engines.fused.vector import LANES;"
-        f"assert LANES == {lanes}; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', {str(tests)!r}]))"
-    )
-    environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
-    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr

@@ -76,3 +76,18 @@ def test_a_number_finds_its_bin_among_any_count(bins):
     rows = Rows(len(numbers), numbers)
     found = CompiledNetworks(network, [weights]).outputs(rows)[0]
     np.testing.assert_allclose(found, network.forward(weights, rows), atol=1e-4)
+
+
+@pytest.mark.parametrize(("inputs", "hidden"), [(1, (3,)), (64, (64, 65)), (200, (130, 219, 16))])
+def test_a_batch_of_one_row_gets_the_floats_that_it_gets_among_others(inputs, hidden):
+    rng = np.random.default_rng(inputs)
+    network = mlp(Inputs(inputs), hidden, 2)
+    compiled = CompiledNetworks(network, [random_weights(network, rng) for _ in range(2)])
+    numbers = (rng.normal(size=(9, inputs)) * (rng.random((9, inputs)) < 0.7)).astype(np.float32)
+    among_others = compiled.outputs(Rows(9, numbers))
+    row, alone = np.zeros((1, inputs), np.float32), np.empty((2, 1, 2), np.float32)
+    predict = compiled.bound(Rows(1, row), alone)
+    for at in range(9):
+        row[:] = numbers[at]
+        predict()
+        np.testing.assert_array_equal(alone[:, 0], among_others[:, at])

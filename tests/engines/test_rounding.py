@@ -1,35 +1,39 @@
-"""Products with rounded factors, against PyTorch's bfloat16."""
+"""Products with rounded factors, against PyTorch's bfloat16. Another processor emulates the instructions."""
 
+import sys
 from dataclasses import replace
 
-import numba
+import kernel_jobs
 import numpy as np
 import pytest
 import torch
 from engine_cases import CASES
 from hypothesis import example, given
 from hypothesis import strategies as st
+from other_processors import EMULATED, process_for
 from torch_oracle import random_examples, random_weights
 
 from plainnet import MLPRegressor
-from plainnet.engines.fused import engine as engine_module
-from plainnet.engines.fused import workspace
-from plainnet.engines.fused.engine import FusedEngine
 from plainnet.engines.fused.layout import row_stride
 from plainnet.engines.fused.matrix import CLAIM, GATE, KEEP, RECTIFY, ROW_GROUP, SCALE
-from plainnet.engines.fused.memory import FEATURES, floats
-from plainnet.engines.fused.rounding import DEPTH_BLOCK, ROW_BLOCK, multiply_rounded
+from plainnet.engines.fused.memory import FEATURES, IS_X86
+from plainnet.engines.fused.rounding import DEPTH_BLOCK, ROW_BLOCK
 from plainnet.engines.interface import MemberState, Pass
-from plainnet.support.parts import prepare
 
-pytestmark = pytest.mark.skipif("avx512bf16" not in FEATURES, reason="needs a processor with bfloat16")
+HAS_BFLOAT16 = "avx512bf16" in FEATURES
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux" or not IS_X86, reason="only x86 Linux ever rounds")
 
 
-@numba.njit
-def run(out, bias, left, steps, right, shape, finish, other):
-    stride, at = out.shape[1], (out.ctypes.data, bias.ctypes.data, left.ctypes.data, right.ctypes.data)
-    operands = (floats(at[0]), stride, floats(at[1]), 0, floats(at[2]), steps[0], steps[1], floats(at[3]))
-    multiply_rounded(*operands, stride, *shape, finish, floats(other.ctypes.data), 2.0)
+@pytest.fixture(scope="module")
+def run():
+    with process_for(None if HAS_BFLOAT16 else EMULATED) as process:
+        yield lambda *job: process.submit(*job).result()
+
+
+def test_the_products_compile_to_the_real_instructions():
+    with process_for(None if HAS_BFLOAT16 else "AVX-512") as process:
+        assert process.submit(kernel_jobs.compile_products).result() == [True] * 3
 
 
 def among_nans(matrix):
@@ -38,14 +42,14 @@ def among_nans(matrix):
     return whole
 
 
-def product(bias, left, right, finish, other, transposed):
-    prepare([multiply_rounded])
+def product(run, bias, left, right, finish, other, transposed):
     given, out = among_nans(left.T if transposed else left), among_nans(other)
     steps, shape = (1, given.shape[1]) if transposed else (given.shape[1], 1), (*other.shape, len(right))
-    beyond = out[-(-len(other) // ROW_GROUP) * ROW_GROUP :]
-    beyond[:] = 7
-    run(out, among_nans(bias), given, steps, among_nans(right), shape, finish, among_nans(other))
-    assert (beyond == 7).all()
+    beyond = slice(-(-len(other) // ROW_GROUP) * ROW_GROUP, None)
+    out[beyond] = 7
+    operands = among_nans(bias), given, steps, among_nans(right), shape, finish, among_nans(other)
+    out = run(kernel_jobs.rounded_product, out, *operands)
+    assert (out[beyond] == 7).all()
     return out[: len(other), : other.shape[1]]
 
 
@@ -58,43 +62,39 @@ def rounded(matrix):
     finish=st.sampled_from([KEEP, RECTIFY, GATE, SCALE, CLAIM]),
     transposed=st.booleans(),
 )
-@example((ROW_BLOCK + 1, 49, 2 * DEPTH_BLOCK + 1), RECTIFY, False)
-@example((2 * ROW_BLOCK + 9, 64, DEPTH_BLOCK + 17), GATE, True)
-@example((ROW_BLOCK, 32, DEPTH_BLOCK), SCALE, False)
-def test_a_product_sums_its_rounded_factors(shape, finish, transposed):
+@example(shape=(ROW_BLOCK + 1, 49, 2 * DEPTH_BLOCK + 1), finish=RECTIFY, transposed=False)
+@example(shape=(2 * ROW_BLOCK + 9, 64, DEPTH_BLOCK + 17), finish=GATE, transposed=True)
+@example(shape=(ROW_BLOCK, 32, DEPTH_BLOCK), finish=SCALE, transposed=False)
+def test_a_product_sums_its_rounded_factors(run, shape, finish, transposed):
     (rows, columns, depth), rng = shape, np.random.default_rng(0)
     left = rng.standard_normal((rows, depth), np.float32)
     bias, right, other = (rng.standard_normal((height, columns), np.float32) for height in (1, depth, rows))
     sums = bias + rounded(left) @ rounded(right)
     expected = {RECTIFY: sums.clip(min=0), GATE: 2 * sums * (other > 0), SCALE: sums * other}
-    found = product(bias, left, right, finish, other, transposed)
+    found = product(run, bias, left, right, finish, other, transposed)
     np.testing.assert_allclose(found, expected.get(finish, sums), atol=5e-4)
 
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf])
-def test_a_product_shows_a_divergence(value, transposed):
+def test_a_product_shows_a_divergence(run, value, transposed):
     left, ones = np.zeros((9, 70)), np.ones((70, 20))
     left[8, 66] = value
-    found = product(ones[:1], left, ones, RECTIFY, ones[:9], transposed)
+    found = product(run, ones[:1], left, ones, RECTIFY, ones[:9], transposed)
     assert np.isfinite(found).all(axis=1).tolist() == [True] * 8 + [False]
 
 
 @pytest.mark.parametrize("case", ["everything", "long sums", "wide", "muon, embedded", "muon, wide"])
-def test_rounded_steps_are_near_the_exact_ones_on_any_threads(case, monkeypatch):
-    monkeypatch.setattr(workspace, "CAN_ROUND", True)
-    monkeypatch.setattr(engine_module, "_STEP_WORK_PER_WORKER", 1)  # so that even these networks get teams
-    monkeypatch.setattr(engine_module, "WORTH_A_THREAD", 1)
+def test_rounded_steps_are_near_the_exact_ones_on_any_threads(run, case):
     (network, rule), rng = CASES[case], np.random.default_rng(0)
     first, examples = random_weights(network, rng), random_examples(network, 97, rng)
 
     def change(mixed_precision, threads=1):
         own = replace(rule, mixed_precision=mixed_precision)
-        engine = FusedEngine(network, own, [MemberState(first, 0)], threads)
-        rates = np.full(-(-97 // rule.batch_size), 1e-4)
-        engine.train(engine.load(examples), {0: Pass(np.arange(97), rates)})
-        engine.close()
-        return np.concatenate([(engine.weights(0)[name] - first[name]).ravel() for name in first])
+        one_pass = Pass(np.arange(97), np.full(-(-97 // rule.batch_size), 1e-4))
+        job = network, own, MemberState(first, 0), examples, one_pass, threads
+        weights = run(kernel_jobs.train_where_it_may_round, *job)
+        return np.concatenate([(weights[name] - first[name]).ravel() for name in first])
 
     exact, alone = change(False), change(True)
     assert 0 < np.linalg.norm(alone - exact) < 0.1 * np.linalg.norm(exact)
@@ -102,12 +102,11 @@ def test_rounded_steps_are_near_the_exact_ones_on_any_threads(case, monkeypatch)
 
 
 @pytest.mark.parametrize(("recipe", "rounds"), [("auto", True), ("textbook", False)])
-def test_the_textbook_recipe_is_never_rounded(recipe, rounds, monkeypatch):
+def test_the_textbook_recipe_is_never_rounded(run, recipe, rounds):
     X = np.random.default_rng(0).random((300, 20))
 
     def predictions(can_round):
-        monkeypatch.setattr(workspace, "CAN_ROUND", can_round)
         model = MLPRegressor(effort="quick", epochs=2, random_state=0, recipe=recipe)
-        return model.fit(X, X.sum(axis=1)).predict(X)
+        return run(kernel_jobs.fit_and_predict, model, X, X.sum(axis=1), can_round)
 
     assert np.array_equal(predictions(True), predictions(False)) != rounds

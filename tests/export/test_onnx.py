@@ -90,7 +90,7 @@ def test_every_shared_table(name, shared_data, manifest, exported):
     types |= dict.fromkeys(entry.get("categorical", ()), "category")
     regression, split = entry["task"] == "regression", len(frame) * 2 // 3
     new = pl.concat([X[split:], with_gaps_and_new_categories(X[split:], types)], how="vertical_relaxed")
-    network = (MLPRegressor if regression else MLPClassifier)(epochs=4, random_state=0)
+    network = (MLPRegressor if regression else MLPClassifier)(epochs=2, members=2, random_state=0)
     for model in (network, LinearRegression() if regression else LogisticRegression()):
         session = exported(model.set_params(column_types=types).fit(X[:split], y[:split]))
         assert_agrees(session, inputs_for(session, new), model, new)

@@ -15,6 +15,8 @@ from plainnet.columns.inputs import conform_table, infer_table
 from plainnet.encoders import pretrained
 from plainnet.support.errors import InputError
 
+QUICK = {"effort": "quick", "random_state": 0}
+
 
 def test_few_labels_go_further_with_an_encoder(shared_data, report):
     train, test = (pl.read_csv(shared_data / f"text/banking77_{part}.csv.gz") for part in ("train", "test"))
@@ -76,9 +78,9 @@ def test_texts_and_photos_beside_a_tables_columns(kind, tmp_path, report):
         }
     )
     y = 3 * size + good + 2 * (np.array(colours) == "red")
-    model = kind(
-        pretrained={"photo": tiny("dinov2"), 2: tiny()}, column_types={"note": "text"}, random_state=0
-    ).fit(X[:90], y[:90])
+    model = kind(pretrained={"photo": tiny("dinov2"), 2: tiny()}, column_types={"note": "text"}, **QUICK).fit(
+        X[:90], y[:90]
+    )
     assert model.score(X[90:], y[90:]) > 0.9
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(X), predicted := model.predict(X))
@@ -92,7 +94,7 @@ def test_texts_and_photos_beside_a_tables_columns(kind, tmp_path, report):
 def test_an_array_of_pixels_may_go_through_an_encoder(report):
     images, labels = photos(40)
     X = np.array([each.resize((16, 16)) for each in images])
-    model = MLPClassifier(pretrained=tiny("vit"), random_state=0).fit(X[:30], labels[:30])
+    model = MLPClassifier(pretrained=tiny("vit"), **QUICK).fit(X[:30], labels[:30])
     assert model.predict(X[30:]).tolist() == labels[30:]
     assert model.explain(X[:2]).columns == ["image", "baseline"]
     assert "First-layer weights" not in titles(report(model, X, labels[::-1]))

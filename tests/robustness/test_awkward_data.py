@@ -24,7 +24,7 @@ NEW = {"x": [0.0], "colour": ["red"], "code": [2], "blank": [None]}
 
 
 def new(kind):
-    return kind(random_state=0) if "random_state" in kind().get_params() else kind()
+    return kind(effort="quick", random_state=0) if kind in (MLPClassifier, MLPRegressor) else kind()
 
 
 @pytest.fixture(scope="module", params=[MLPRegressor, LinearRegression])

@@ -55,13 +55,14 @@ def test_a_kill_in_mid_write_leaves_the_earlier_file(tmp_path):
 
 @linux_only
 @pytest.mark.parametrize("name", ["m.plainnet", "p.csv", "p.parquet"])
-def test_a_full_disk_leaves_the_earlier_file_and_no_litter(tmp_path, model_path, name):
+def test_a_full_disk_leaves_the_earlier_file_and_no_litter(tmp_path, model_path, name, monkeypatch):
     import resource
 
     from plainnet.io.writing import write_table
 
     path, model = tmp_path / name, load(model_path)
     path.write_text("earlier")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # or an import could leave a cut .pyc file
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
     try:

@@ -20,6 +20,7 @@ from plainnet.training.run_files import FORMAT_VERSION, read_run
 SAVED = Path(__file__).parents[1] / "storage" / "saved_checkpoints"
 STAGES, FIRST = Path("progress", "fit.checkpoint"), Path("progress", "fit-1.checkpoint")
 FIT = ("fit", "rows.csv", "--target", "sales")
+REFIT = ("--refit", "--hidden-layer-sizes", 16, "--members", 2)
 SAVING_EVERY_EPOCH = """
 import sys
 from plainnet.cli import main
@@ -73,12 +74,18 @@ def test_kill_9_in_training_and_in_the_middle_of_a_save(plainnet):
     assert broken.history_ == unbroken.history_
 
 
+@pytest.fixture(scope="module")
+def unbroken_fits():
+    """The models of fits that never stopped, by their flags."""
+    return {}
+
+
 @pytest.mark.parametrize(
     ("flags", "saves"),
     [
-        (("--refit",), 3),  # a candidate has 25 to 100 epochs, so these fall in different runs
-        (("--refit",), 60),
-        (("--refit",), 130),
+        (REFIT, 3),  # a candidate has 25 to 100 epochs, so these fall in different runs
+        (REFIT, 60),
+        (REFIT, 130),
         (("--patience", 2, "--epochs", 60, "--learning-rate", 0.05), 5),
         (("--recipe", "textbook", "--optimizer", "sgd", "--dropout", 0.2, "--epochs", 6), 2),
         (("--chunk-rows", 200, "--epochs", 6), 3),
@@ -88,13 +95,15 @@ def test_kill_9_in_training_and_in_the_middle_of_a_save(plainnet):
         (("--model", "blend", "--effort", "quick"), 5),
     ],
 )
-def test_any_run_continues_to_the_very_same_model(plainnet, monkeypatch, flags, saves):
+def test_any_run_continues_to_the_very_same_model(plainnet, monkeypatch, unbroken_fits, flags, saves):
     resumable = (*FIT, *flags, "--checkpoint", "progress", "--out", "broken.plainnet")
     stop_after_saving(monkeypatch, saves)
     assert plainnet(*resumable).code == 130
     assert "Continuing from" in plainnet(*resumable, "--n-jobs", 1).err
-    plainnet(*FIT, *flags, "--out", "unbroken.plainnet")
-    broken, unbroken = load("broken.plainnet"), load("unbroken.plainnet")
+    if flags not in unbroken_fits:
+        plainnet(*FIT, *flags, "--out", "unbroken.plainnet")
+        unbroken_fits[flags] = load("unbroken.plainnet")
+    broken, unbroken = load("broken.plainnet"), unbroken_fits[flags]
     assert_same_weights(broken, unbroken)
     assert_same_history(broken, unbroken)
 

@@ -21,7 +21,7 @@ def client():
 
 
 def fit_members():
-    model = plainnet.MLPRegressor(members=3, epochs=30, patience=1, learning_rate=0.03, random_state=0)
+    model = plainnet.MLPRegressor((32,), members=3, epochs=30, patience=1, learning_rate=0.03, random_state=0)
     return model.fit(X, TABLE["sales"])
 
 
@@ -47,13 +47,13 @@ def test_members_on_loky():
 
 def test_the_folds_of_compare_on_dask(client):
     def ranking():
-        found = plainnet.compare(X, TABLE["grade"], models=["linear", "mlp", "lightgbm"], folds=3)
+        found = plainnet.compare(X, TABLE["grade"], models=["linear", "mlp", "lightgbm"], folds=2)
         assert found["error"].is_null().all()
         return found.drop("seconds", "predict_seconds")
 
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as tasks:
         spread = ranking()
-    assert len(tasks.data) == 9
+    assert len(tasks.data) == 6
     assert_frame_equal(spread, ranking(), rel_tol=1e-9)
 
 

@@ -26,12 +26,27 @@ from plainnet.support.team import Team, current_team
 FIT = ("fit", "rows.csv", "--device", "cpu")
 
 
-def torchrun(nodes=1, each=2):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    where = ("--master-addr", "127.0.0.1", "--master-port", port)
+        return probe.getsockname()[1]
+
+
+def torchrun(nodes=1, each=2):
+    where = ("--master-addr", "127.0.0.1", "--master-port", free_port())
     return ("-m", "torch.distributed.run", "--nnodes", nodes, "--nproc-per-node", each, *where)
+
+
+def nodes_under_torchrun():
+    launcher = torchrun(nodes=2, each=1)
+    return [{"launcher": (*launcher, "--node-rank", rank)} for rank in range(2)]
+
+
+def bare_nodes():
+    """Two nodes with the variables that torchrun gives them, which spares two imports of PyTorch."""
+    job = {"TORCHELASTIC_RUN_ID": "none", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    job |= {"WORLD_SIZE": "2", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"}
+    return [{"variables": job | {"RANK": rank}} for rank in "01"]
 
 
 def run_ranks(*arguments):
@@ -75,6 +90,7 @@ def test_ranks_that_share_a_stream_and_its_members_give_the_very_model_of_one_pr
     write_parts(Path("parts"), lambda text: text + "1,2,3,4,5,6\n1,2,Hue,low\n")
     command = ("fit", "parts", "--target", "grade", "--chunk-rows", 60, "--skip-bad-rows", "--json")
     command += ("--members", 3, "--epochs", 6, "--patience", 1, "--class-weight", "balanced")
+    command += ("--hidden-layer-sizes", 16)
     alone = plainnet(*command, "--out", "alone.plainnet")
     out, err = run_ranks(*command, "--engine", "fused", "--out", "ranks.plainnet")
     assert json.loads(out)["metrics"] == alone.json["metrics"]
@@ -147,9 +163,12 @@ def test_a_lost_rank_ends_the_job_and_a_restart_continues(plainnet):
     assert_same_weights(load("ranks.plainnet"), load("alone.plainnet"))
 
 
-@pytest.mark.parametrize(("same_data", "flags"), [(True, ()), (False, ()), (False, ("--stream",))])
-def test_two_nodes_with_folders_of_their_own(tmp_path, same_data, flags):
-    table, launcher = shop_table(200), torchrun(nodes=2, each=1)
+@pytest.mark.parametrize(
+    ("same_data", "flags", "nodes"),
+    [(True, (), nodes_under_torchrun), (False, (), bare_nodes), (False, ("--stream",), bare_nodes)],
+)
+def test_two_nodes_with_folders_of_their_own(tmp_path, same_data, flags, nodes):
+    table, (first_node, second_node) = shop_table(200), nodes()
     first, second = tmp_path / "first", tmp_path / "second"
     for folder, rows in (
         (first, table),
@@ -160,8 +179,8 @@ def test_two_nodes_with_folders_of_their_own(tmp_path, same_data, flags):
     command = (*FIT, "--target", "sales", "--epochs", 1, "--checkpoint", "progress", "--out", "m.plainnet")
     command += flags
     with (
-        started(*command, launcher=(*launcher, "--node-rank", 0), cwd=first) as lead,
-        started(*command, launcher=(*launcher, "--node-rank", 1), cwd=second) as other,
+        started(*command, **first_node, cwd=first) as lead,
+        started(*command, **second_node, cwd=second) as other,
     ):
         (_, err), (other_out, _) = lead.communicate(timeout=PATIENCE), other.communicate(timeout=PATIENCE)
     assert (other_out, list(second.iterdir())) == ("", [second / "rows.csv"])

@@ -45,6 +45,7 @@ def test_the_plan_comes_from_the_whole_input(plainnet, monkeypatch):
     table[4999, "kind"], table[4998, "y"] = "last", "c"
     table.write_parquet("rows.parquet")
     command = ("fit", "rows.parquet", "--target", "y", "--test", "rows.parquet", "--out", "m.plainnet")
+    command += ("--effort", "quick")
     assert plainnet(*command, "--chunk-rows", 500, "--json").json["metrics"]["accuracy"] > 0.999
     model = load("m.plainnet")
     assert model.classes_.tolist() == ["a", "b", "c"]
@@ -92,7 +93,8 @@ def test_a_streamed_linear_classifier_reaches_the_same_optimum(plainnet, shops, 
 
 @pytest.mark.parametrize("target", ["sales", "grade"])
 def test_predict_and_evaluate_give_what_they_do_in_memory(plainnet, shops, target):
-    assert plainnet("fit", "train.csv", "--target", target, "--epochs", 2, "--out", "m.plainnet").code == 0
+    small = ("--epochs", 2, "--members", 2)
+    assert plainnet("fit", "train.csv", "--target", target, *small, "--out", "m.plainnet").code == 0
     predict = ("predict", "m.plainnet", "test.csv", "--keep", "town")
     expected = pl.read_csv(io.StringIO(plainnet(*predict).out))
     assert expected.height == 1500

@@ -199,6 +199,9 @@ def test_a_connection_is_closed_wherever_its_client_stalls(folder, monkeypatch):
         unread.close()
         with sending(client, b"GET /health HTTP/1.1\r\nLong: " + b"a" * 2**16) as connection:
             assert b"headers are over the limit" in connection.recv(1_000)
+        for size, status in ((60_000, b"200"), (66_000, b"400")):  # whole requests, which arrive at once
+            with sending(client, b"GET /health HTTP/1.1\r\nLong: " + b"a" * size + b"\r\n\r\n") as connection:
+                assert connection.recv(1_000).split()[1] == status
 
 
 def run_with_client(app, scenario):

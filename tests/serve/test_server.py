@@ -48,7 +48,7 @@ def folder(tmp_path_factory):
     images = (
         RNG.integers(0, 100, (60, 8, 8), np.uint8) + 150 * (np.arange(60, dtype=np.uint8) % 2)[:, None, None]
     )
-    MLPClassifier(random_state=0).fit(images, ["dark", "light"] * 30).save(folder / "photos")
+    MLPClassifier(members=2, random_state=0).fit(images, ["dark", "light"] * 30).save(folder / "photos")
     return folder
 
 
@@ -264,7 +264,8 @@ def test_a_column_of_photos_takes_bytes_and_never_a_path_and_words_are_explained
     paths, colours = photo_folder(tmp_path, 60)
     notes = RNG.choice(["a good one", "a bad one"], 60)
     table = pl.DataFrame({"note": notes, "photo": [str(tmp_path / path) for path in paths]})
-    model = MLPRegressor(pretrained={"photo": tiny("vit")}, column_types={"note": "text"}, random_state=0)
+    columns = {"pretrained": {"photo": tiny("vit")}, "column_types": {"note": "text"}}
+    model = MLPRegressor(**columns, effort="quick", random_state=0)
     model.fit(table, (np.array(colours) == "red") + 2.0 * (notes == "a good one")).save(tmp_path / "m")
     cells = [base64.b64encode((tmp_path / path).read_bytes()).decode() for path in paths]
     with serving(tmp_path / "m") as (client, _):

@@ -99,7 +99,9 @@ def everything_shown(model, folder):
 )
 def test_a_string_of_one_cell_is_in_nothing_saved_exported_or_served(seed, kind, way, tmp_path):
     frame, secrets = planted(seed)
-    X, y, model = frame.drop("pay"), frame["pay"], MODELS[kind](column_types=TYPES)
+    # With nothing held out, the network that reads the text is sure to be the model.
+    more = {"validation_fraction": 0} if kind == "mlp" else {}
+    X, y, model = frame.drop("pay"), frame["pay"], MODELS[kind](column_types=TYPES, **more)
     if way == "loaded":
         model.fit(X, y)
     elif way == "streamed":

@@ -89,7 +89,7 @@ def answers(model, X):
 )
 def test_a_saved_file_predicts_as_it_did(path):
     expected = json.loads(path.with_name("expected.json").read_text(encoding="utf-8"))[path.stem]
-    model = plainnet.load(path)
+    model = plainnet.load(path, download=True)
     assert type(model).__name__ == path.stem.split("-")[-1]
     found = answers(model, INPUTS[path.stem.split("-")[0]])
     for name, values in expected.items():

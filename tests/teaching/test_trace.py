@@ -61,7 +61,9 @@ def test_the_check_catches_a_wrong_gradient():
     ("model", "target", "looked_up"),
     [
         (
-            MLPRegressor(members=1, epochs=2, numeric_encoding="piecewise", categorical_encoding="embedding"),
+            MLPRegressor(
+                members=1, epochs=2, validation_fraction=0
+            ),  # so the network that reads the text is kept
             "price",
             "SBEV",
         ),

@@ -13,7 +13,8 @@ from plainnet.training.linear.information import Information
 from plainnet.training.linear.newton import newton_optimum
 from plainnet.training.linear.problem import Design, Problem
 
-pytestmark = pytest.mark.filterwarnings("error")
+# scikit-learn 1.10 deprecates the oracle's C, for an alpha that earlier ones lack.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:'C' was deprecated")
 
 
 def optimum(X, labels, C, weights=None, words=None, intercept=True):

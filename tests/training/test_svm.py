@@ -54,6 +54,15 @@ def test_it_finds_liblinears_optimum(classes, shards):
     np.testing.assert_allclose(found, by_liblinear(y, weights), atol=2e-3)
 
 
+@pytest.mark.parametrize("labels", [6, 83])
+def test_a_label_is_solved_alike_among_any_number_of_others(labels):
+    """These fill every width of block that the kernel has."""
+    targets = np.random.default_rng(0).integers(0, 2, (ROWS, labels)).astype(float)
+    together = solved(BinaryCrossEntropy(labels), targets)
+    for label in range(labels - 1, -1, -5):
+        np.testing.assert_allclose(together[:, [label]], by_liblinear(targets[:, label]), atol=2e-3)
+
+
 def test_each_label_is_solved_on_the_rows_that_have_it():
     labels = np.random.default_rng(0).integers(0, 2, (ROWS, 2)).astype(float)
     labels[:30, 1] = np.nan

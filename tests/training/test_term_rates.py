@@ -19,14 +19,17 @@ def examples(terms=TERMS, classes=CLASSES, weights=None):
     return Examples(rows, classes[:, None].astype(np.float32), weights)
 
 
-def test_rates_follow_the_formula_written_densely():
-    present, targets = TERMS != 0, np.eye(3)[CLASSES]
+@pytest.mark.parametrize("classes", [3, 40])  # of 40, most have fewer entries than there are terms
+def test_rates_follow_the_formula_written_densely(classes):
+    labels = np.random.default_rng(1).integers(0, classes, 60)
+    network = perceptron(Inputs(sparse=20), (4,), SoftmaxCrossEntropy(classes))
+    present, targets = TERMS != 0, np.eye(classes)[labels]
     average = np.average(targets, axis=0, weights=present.sum(axis=1))
     shifts = [np.linalg.norm((targets[has] - average).sum(axis=0)) / (has.sum() + 1) for has in present.T]
     expected = (shifts / np.average(shifts, weights=present.sum(axis=0)) + 0.2) ** 2
     expected *= 2 * 8 / (TERMS**2 @ expected).mean()
     np.testing.assert_allclose(
-        term_rates(NETWORK, RATE, BATCH, examples(), np.arange(60)), expected, rtol=1e-5
+        term_rates(network, RATE, BATCH, examples(classes=labels), np.arange(60)), expected, rtol=1e-5
     )
 
 

@@ -1,10 +1,9 @@
 """The jobs that judge models: `evaluate` for those that are fitted, and `cross_validate`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,32 +14,24 @@ from plainnet.api.dividing import Source
 from plainnet.api.foreign import Given, answers_of, fit_afresh
 from plainnet.api.out_of_fold import fit_fold, folds_of, held_out_rows, out_of_fold
 from plainnet.api.pairing import (
-    predicts,
     require_alike,
-    require_one_target,
-    respelt,
-    typed_like,
-    warn_of_another_target,
-    with_positive_of,
 )
+from plainnet.api.trials import Entrant, OwnModel, trial_of
 from plainnet.datasets.arguments import read_dataset, require_same_order, target_columns
 from plainnet.datasets.dataset import Dataset
-from plainnet.datasets.files import load_for_scoring, should_stream
 from plainnet.datasets.folds import Fold
-from plainnet.datasets.labels import for_scoring, spelt_as
+from plainnet.datasets.labels import spelt_as
 from plainnet.datasets.missing_codes import require_no_missing_codes
-from plainnet.datasets.scan import TableScan, open_scan
+from plainnet.datasets.scan import TableScan
 from plainnet.datasets.scanned import scan_for_scoring
 from plainnet.estimators.base import Estimator
 from plainnet.evaluation.result import Evaluation
-from plainnet.evaluation.scored import expected_by, require_a_known_label
-from plainnet.evaluation.trial import Entry, Trial, enter
+from plainnet.evaluation.scored import expected_by
+from plainnet.evaluation.trial import Entry, Trial
 from plainnet.evaluation.user_metrics import user_metrics
-from plainnet.io.options import ReadOptions, Roles, Settled, Streaming
-from plainnet.model.ensemble import Ensemble
+from plainnet.io.options import Roles, Settled
 from plainnet.model.target import Target, class_target, with_usual_positive
 from plainnet.prediction.predictor import Predictor
-from plainnet.pretrained.features import encoding_job
 from plainnet.report.run import Run
 from plainnet.report.writers import page_for
 from plainnet.support.errors import require
@@ -82,7 +73,8 @@ def evaluate(
     require_same_order(X, groups=groups, by=by)
     group_values = None if isinstance(groups, str) else groups
     datasets = [_read(model, X, y, sample_weight, group_values) for model in named.values()]
-    trial = _trial_of(named, datasets, X, y)
+    entrants = {name: _entrant(model, X, y) for name, model in named.items()}
+    trial = trial_of(entrants, datasets, from_file=isinstance(X, TableScan))
     source = Source.in_python(datasets[0] if datasets[0].stream else trial.data, X)
     trial = replace(
         trial,
@@ -154,33 +146,6 @@ def cross_validate(
     return _evaluation(trial, model, f"plainnet.cross_validate(model, X, y, folds={len(splits)})")
 
 
-def trial_on_file(
-    models: Mapping[str, Estimator],
-    path: Path,
-    targets: Sequence[str],
-    reading: ReadOptions,
-    streaming: Streaming,
-    roles: Roles,
-    by: Sequence[str],
-) -> Trial:
-    """Each model reads the file as it read its own training data. The first names the target."""
-    require_alike(list(models), len({predicts(model.model_.target) for model in models.values()}) == 1)
-    if not targets:
-        require_one_target({name: model.model_.target for name, model in models.items()})
-    streams, datasets = should_stream(streaming, path), []
-    for model in models.values():
-        expected = expected_by(model.model_, targets, roles)
-        targets = [name for name in expected.targets if name]
-        if streams:
-            datasets.append(scan_for_scoring(open_scan([path], reading, streaming.chunk_rows), expected))
-        else:
-            datasets.append(load_for_scoring(path, reading, expected))
-    source = Source.in_file(datasets[0], path, reading)
-    groups = source.groups(roles.by.name) if roles.by else None
-    segments = source.named_segments(by)  # before the scoring, so that a wrong name is refused at once
-    return replace(_trial_of(models, datasets), groups=groups, by=segments)
-
-
 def _by_name(models: Any) -> dict[str, Any]:
     named = dict(models) if isinstance(models, Mapping) else {type(models).__name__: models}
     require(named, "No model is given.")
@@ -221,51 +186,37 @@ def _for_a_foreign_model(data: Dataset) -> Dataset:
     return data
 
 
-def _trial_of(models: Mapping[str, Any], datasets: Sequence[Dataset], X: Any = None, y: Any = None) -> Trial:
-    """`datasets` has the same rows as each model reads them. X and y are Python's arguments, if any."""
-    entries: dict[str, Entry] = {}
-    first, rows = None, datasets[0].sample
-    for (name, model), data in zip(models.items(), datasets, strict=True):
-        target = model._model.target if isinstance(model, Ours) else _foreign_target(model, data)
-        require_alike(list(models), predicts(target) == predicts(first or target))
-        warn_of_another_target(name, target, data.target_names)
-        if target.one_class_a_row and not isinstance(X, TableScan | None):  # a file's reader has done this
-            target = typed_like(target, data.y) if isinstance(model, Ours) else target
-            data = for_scoring(target.classes, data)
-        if first is None:
-            first, rows = target, data.sample
-        else:
-            target = with_positive_of(first, target)
-        require_alike(list(models), np.array_equal(data.sample.row_ids, rows.row_ids))
-        if isinstance(model, Ours):
-            entry = _enter(model, replace(model._model, target=target), data)
-        else:
-            entry = Entry(answers_of(model, Given(X, y, data).features_of(model), target, data))
-        require_a_known_label(target, entry.answers.truth, data.sample.y)
-        entries[name] = replace(entry, answers=replace(entry.answers, target=respelt(target, first.labels)))
-    return Trial(entries, rows)
-
-
 def _classifies(model: Any) -> bool:
     return not model._model.target.is_regression if isinstance(model, Ours) else hasattr(model, "classes_")
 
 
-def _enter(owner: Ours, model: Ensemble, data: Dataset) -> Entry:
-    with encoding_job(getattr(owner, "n_jobs", None), False):
-        entry = enter(model, data, owner._forward)[0]
-    require_no_missing_codes(None, data, model.usual_range)  # last, so that a stream is read once
-    return entry
+def _entrant(model: Any, X: Any, y: Any) -> Entrant:
+    if isinstance(model, Ours):
+        return OwnModel(model._model, model._forward, getattr(model, "n_jobs", None))
+    return _ForeignModel(model, X, y)
 
 
-def _foreign_target(model: Any, data: Dataset) -> Target:
-    if not data.classification:
-        return fit_target(data)
-    classes = np.asarray(model.classes_)
-    target = class_target(classes.tolist(), classes.dtype.str, data.target_names)
-    if not target.is_binary:
-        return target
-    data = spelt_as(classes, data)
-    return with_usual_positive(target, np.bincount(target.truth(data.y), data.weights, 2))
+@dataclass(frozen=True)
+class _ForeignModel:
+    """Another library's, as an `Entrant`, with the rows as the user passed them."""
+
+    model: Any
+    X: Any
+    y: Any
+
+    def target_for(self, data: Dataset) -> Target:
+        if not data.classification:
+            return fit_target(data)
+        classes = np.asarray(self.model.classes_)
+        target = class_target(classes.tolist(), classes.dtype.str, data.target_names)
+        if not target.is_binary:
+            return target
+        data = spelt_as(classes, data)
+        return with_usual_positive(target, np.bincount(target.truth(data.y), data.weights, 2))
+
+    def enter(self, target: Target, data: Dataset) -> Entry:
+        features = Given(self.X, self.y, data).features_of(self.model)
+        return Entry(answers_of(self.model, features, target, data))
 
 
 def _fit_foreign_fold(model: Any, given: Given, target: Target, fold: Fold) -> Entry:

@@ -64,12 +64,13 @@ def evaluate(
     if group_by is not None:
         roles = replace(roles, by=SplitBy("group", group_by))
 
-    from plainnet.api.evaluating import trial_on_file
-    from plainnet.estimators.loading import load_estimator
+    from plainnet.api.trials import trial_on_file
+    from plainnet.estimators.saved import SavedModel
+    from plainnet.model.file import OpenedFile
 
-    models = dict(zip(_names(paths), map(load_estimator, paths), strict=True))
+    models = {name: SavedModel.of(OpenedFile(path)) for name, path in zip(_names(paths), paths, strict=True)}
     trial = trial_on_file(models, data, target or (), reading, streaming, roles, by or ())
-    page = model_page(report, trial, next(iter(models.values())).get_params(deep=False))
+    page = model_page(report, trial, next(iter(models.values())).parameters._values())
     evaluation = trial.evaluation(page, facts=decision(trial.target))
     complaints = _complaints(evaluation, metric or trial.target.error, bool(metric)) if fail_if_worse else []
     if report:

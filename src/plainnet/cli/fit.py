@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -28,6 +28,7 @@ from plainnet.cli.output import decision, show, show_evaluation, show_label_thre
 from plainnet.cli.reporting import Report, model_page, model_report_flags
 from plainnet.cli.settings import model_flags
 from plainnet.io.options import ColumnChoices, ReadOptions, Roles, SplitBy, Streaming
+from plainnet.support.collector import making_lasting_objects
 from plainnet.support.errors import require
 from plainnet.support.files import check_output, require_distinct_outputs
 from plainnet.support.launch import Launch, current_launch
@@ -108,45 +109,47 @@ def fit(
     if not launch.rank:
         _check_outputs([data, test], out, predictions, report)
 
-    from plainnet.api.dividing import Source
-    from plainnet.api.fitting import (
-        TrainingFile,
-        fit_and_score,
-        fit_in_folds,
-        new_parameters,
-        open_folds,
-        open_split,
-    )
-    from plainnet.training.advice import tell_of_positive_class
-    from plainnet.training.checkpoints import Checkpoint
-    from plainnet.training.requests import runtime_of, save_model
+    with _compiling_early(model, launch, settings):
+        with making_lasting_objects():
+            from plainnet.api.dividing import Source
+            from plainnet.api.fitting import (
+                TrainingFile,
+                fit_and_score,
+                fit_in_folds,
+                new_parameters,
+                open_folds,
+                open_split,
+            )
+            from plainnet.training.advice import tell_of_positive_class
+            from plainnet.training.checkpoints import Checkpoint
+            from plainnet.training.requests import runtime_of, save_model
 
-    file = TrainingFile(
-        data,
-        target or [None],
-        reading,
-        streaming,
-        choices,
-        task,
-        replace(roles, by=split_by, id_column=report.id_column if report else None),
-        "pretrained" in settings,
-    )
-    with _joining_ranks(launch, settings) as share_out:
-        checkpoint = Checkpoint.at(None if model == "linear" else settings.get("checkpoint"))
-        if folds:
-            split = open_folds(file, folds, seed)
-        else:
-            split = open_split(file, test or test_fraction or TEST_FRACTION, seed, refit, checkpoint)
-        parameters = new_parameters(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
-        if not as_json:
-            show_data(split.shown)
-        if report:
-            report.check_class_names(split.train)
-        segments = Source.in_file(split.test, test or data, reading).named_segments(by) if by else None
-        if folds:
-            fitted: Fitted | None = fit_in_folds(parameters, split, keep=out is not None)
-        else:
-            fitted = fit_and_score(parameters, split, share_out(runtime_of(parameters)), checkpoint)
+        file = TrainingFile(
+            data,
+            target or [None],
+            reading,
+            streaming,
+            choices,
+            task,
+            replace(roles, by=split_by, id_column=report.id_column if report else None),
+            "pretrained" in settings,
+        )
+        with _joining_ranks(launch, settings) as share_out:
+            checkpoint = Checkpoint.at(None if model == "linear" else settings.get("checkpoint"))
+            if folds:
+                split = open_folds(file, folds, seed)
+            else:
+                split = open_split(file, test or test_fraction or TEST_FRACTION, seed, refit, checkpoint)
+            parameters = new_parameters(model, split.shown, settings, seed, verbose=sys.stderr.isatty())
+            if not as_json:
+                show_data(split.shown)
+            if report:
+                report.check_class_names(split.train)
+            segments = Source.in_file(split.test, test or data, reading).named_segments(by) if by else None
+            if folds:
+                fitted: Fitted | None = fit_in_folds(parameters, split, keep=out is not None)
+            else:
+                fitted = fit_and_score(parameters, split, share_out(runtime_of(parameters)), checkpoint)
     if fitted is None:
         return
     if out is not None and fitted.kept:
@@ -199,6 +202,14 @@ def _check_outputs(
         from plainnet.io.writing import check_table_name
 
         check_table_name(predictions)
+
+
+def _compiling_early(model: str, launch: Launch, settings: dict[str, Any]) -> AbstractContextManager[None]:
+    """On a machine's first fit, the other cores compile while this one imports and reads."""
+    from plainnet.engines.fused.head_start import head_start
+
+    on_one_cpu = launch.size == 1 and settings.get("device", "auto") in ("auto", "cpu")
+    return head_start(settings.get("n_jobs")) if on_one_cpu and model != "linear" else nullcontext()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
@@ -10,7 +10,12 @@ from plainnet.cli.columns import describe_columns, show_columns, show_image_shap
 from plainnet.cli.options import AsJson, column_flags, reading_flags, with_flags
 from plainnet.cli.output import decision, figure, show, show_decision, show_json, show_table
 from plainnet.io.options import ColumnChoices, ReadOptions
+from plainnet.parameters.table import Perceptron
 from plainnet.support.wording import counted, listed
+
+if TYPE_CHECKING:
+    from plainnet.estimators.saved import SavedModel
+    from plainnet.model.file import OpenedFile
 
 
 @with_flags(choices=column_flags, reading=reading_flags)
@@ -27,7 +32,7 @@ def inspect(
     from plainnet.io.sources import is_image_source
 
     if _is_model(path):
-        _inspect_model(path, as_json)
+        _inspect_file(path, as_json)
     elif is_image_source(path):
         _inspect_images(path, as_json)
     else:
@@ -88,9 +93,22 @@ def _inspect_images(path: Path, as_json: bool) -> None:
         show_table(["class", "images"], sorted(Counter(found.labels.tolist()).items()), right=[1])
 
 
-def _inspect_forecaster(forecaster: Any, as_json: bool) -> None:
+def _inspect_file(path: Path, as_json: bool) -> None:
+    from plainnet.estimators.saved import SavedModel
+    from plainnet.model.file import FORECASTER, OpenedFile
+
+    file = OpenedFile(path)
+    if file.estimator == FORECASTER:
+        _inspect_forecaster(file, as_json)
+    else:
+        _inspect_model(SavedModel.of(file), as_json)
+
+
+def _inspect_forecaster(file: "OpenedFile", as_json: bool) -> None:
+    from plainnet.estimators.forecaster import Forecaster
     from plainnet.forecasting.descriptions import describe_layout
 
+    forecaster = Forecaster._from_file(file)
     about, candidates = describe_layout(forecaster.model_.layout), forecaster.candidates_
     if as_json:
         show_json({"model": type(forecaster).__name__, **about, "candidates": candidates.to_dicts()})
@@ -105,39 +123,38 @@ def _inspect_forecaster(forecaster: Any, as_json: bool) -> None:
     show_table(["candidate", "loss", "weight in the median", "in the mean"], rows, right=[1, 2, 3])
 
 
-def _inspect_model(path: Path, as_json: bool) -> None:
+def _inspect_model(saved: "SavedModel", as_json: bool) -> None:
     from plainnet.columns.table import written_as
-    from plainnet.estimators.loading import load
+    from plainnet.estimators.saved import candidates_frame
+    from plainnet.evaluation.summary import summarise
 
-    estimator = load(path)
-    if hasattr(estimator, "forecast"):
-        _inspect_forecaster(estimator, as_json)
-        return
-    schema, target = estimator.model_.schema, estimator.model_.target
-    classes = None if target.is_regression else estimator.classes_.tolist()
-    settings, candidates = _settings(estimator), estimator.model_.record.candidates
-    generated = estimator.model_.generated_features
+    model, name = saved.model, saved.parameters.estimator_name
+    summary = summarise(model, model.record.linear) if model.record.linear else None
+    schema, target = model.schema, model.target
+    classes = None if target.is_regression else target.classes.tolist()
+    settings, candidates = _settings(saved), model.record.candidates
+    generated = model.generated_features
     if as_json:
         columns = [{"name": column.name, "type": column.type} for column in schema.columns]
         about: dict[str, Any] = {
-            "model": type(estimator).__name__,
+            "model": name,
             "task": target.kind,
             "targets": list(target.names),
         }
         about |= {"classes": classes, "columns": columns, "settings": settings} | decision(target)
-        if estimator.model_.record.linear:
-            found = estimator.summary().coefficients.iter_rows(named=True)
+        if summary is not None:
+            found = summary.coefficients.iter_rows(named=True)
             about["coefficients"] = [
                 {key: None if each in (inf, -inf) else each for key, each in row.items()} for row in found
             ]
         if candidates:
-            about |= {"candidates": estimator.candidates_.to_dicts(), "generated_features": generated}
+            about |= {
+                "candidates": candidates_frame(model.record).to_dicts(),
+                "generated_features": generated,
+            }
         show_json(about)
         return
-    show(
-        f"{type(estimator).__name__} ({target.kind})"
-        + (f" for {listed(target.names)}" if target.names else "")
-    )
+    show(f"{name} ({target.kind})" + (f" for {listed(target.names)}" if target.names else ""))
     if classes is not None:
         show(f"Classes: {listed(classes, 20)}")
     show_decision(target)
@@ -150,10 +167,10 @@ def _inspect_model(path: Path, as_json: bool) -> None:
         rows = [[column.name, column.type, "; ".join(written_as(column))] for column in schema.columns]
         show_table(["column", "type", "format"], rows)
     show()
-    if estimator.model_.record.linear:
-        show(f"{estimator.summary()}\n")
+    if summary is not None:
+        show(f"{summary}\n")
     if generated:
-        show_table(["generated feature"], [[name] for name in generated])
+        show_table(["generated feature"], [[feature] for feature in generated])
         show()
     if len(candidates) > 1:
         rows = [
@@ -163,17 +180,18 @@ def _inspect_model(path: Path, as_json: bool) -> None:
         show()
     settings.pop("formulas", None)  # they stand above, as a person would write them
     show_table(["setting", "value"], settings.items())
-    history = {name: values for name, values in getattr(estimator, "history_", {}).items() if len(values)}
+    history = {key: values for key, values in model.record.history.items() if len(values)}
     if history:
         show()
-        rows = [[name, figure(values[0]), figure(values[-1])] for name, values in history.items()]
+        rows = [[key, figure(values[0]), figure(values[-1])] for key, values in history.items()]
         last = max(map(len, history.values()))
         show_table(["history", "epoch 1", f"epoch {last}"], rows, right=[1, 2])
 
 
-def _settings(estimator: Any) -> dict[str, Any]:
+def _settings(saved: "SavedModel") -> dict[str, Any]:
     """What training used: the user's parameters, and over them whatever a recipe filled in."""
-    settings = {name: value for name, value in estimator.get_params().items() if value is not None}
-    settings |= getattr(estimator, "settings_", {})
+    settings = {name: value for name, value in saved.parameters._values().items() if value is not None}
+    if isinstance(saved.parameters, Perceptron):  # as its `settings_` has them
+        settings |= saved.model.record.settings
     settings.pop("verbose", None)
     return settings

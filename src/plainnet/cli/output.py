@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from plainnet.support.errors import PlainnetWarning, logger
-from plainnet.support.terminal import figure, inert, show_table
+from plainnet.support.terminal import figure, inert, say, show_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,12 +19,23 @@ if TYPE_CHECKING:
     from plainnet.model.target import Target
 
 
+def use_utf8_unless_on_a_terminal() -> None:
+    """A pipe or a file would get the system's encoding, which on Windows lacks most of the world's letters.
+
+    A terminal keeps its own. What it cannot show is spelt out, as in \\u7a0e.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def show(text: str = "") -> None:
-    print(inert(text))
+    say(inert(text))
 
 
 def tell(text: str) -> None:
-    print(inert(text), file=sys.stderr)
+    say(inert(text), sys.stderr)
 
 
 def show_csv(chunks: Iterable["pl.DataFrame"]) -> None:
@@ -40,7 +51,7 @@ def show_csv(chunks: Iterable["pl.DataFrame"]) -> None:
 
 
 def show_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))
+    say(json.dumps(result, allow_nan=False))
 
 
 def show_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
@@ -96,9 +107,6 @@ def messages_to_stderr() -> Iterator[None]:
         def emit(self, record: logging.LogRecord) -> None:
             once(record.getMessage())
 
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     handler, level = Notices(), logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

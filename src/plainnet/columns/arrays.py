@@ -16,11 +16,11 @@ _BLOCK_CELLS = 1 << 18
 
 
 def as_array(X: Any) -> np.ndarray:
-    require(
-        X is not None and not isinstance(X, str | bytes),
-        f"X must be a frame, an array or a list of rows or texts, not {listed([X])}. "
-        "Read a file with read_table, and put a single text in a list.",
-    )
+    if X is None or isinstance(X, str | bytes):
+        raise InputError(
+            f"X must be a frame, an array or a list of rows or texts, not {listed([X])}. "
+            "Read a file with read_table, and put a single text in a list."
+        )
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     if isinstance(X, list | tuple) and any(isinstance(row, str) for row in X):

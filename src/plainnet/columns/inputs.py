@@ -49,6 +49,8 @@ from plainnet.support.errors import require, warn
 from plainnet.support.extras import is_sparse
 from plainnet.support.wording import either, listed
 
+_NOT_IN_NUMPY = (pl.Boolean, pl.Int128, pl.UInt128)  # as numbers
+
 ColumnTypes = Mapping[Any, str]  # by name or position
 
 
@@ -248,4 +250,4 @@ def assemble(schema: Schema, length: int, values: Sequence[Given]) -> Table:
 def _as_numpy(numbers: Given) -> np.ndarray:
     if isinstance(numbers, list):
         return np.array(numbers, np.float64)
-    return (numbers.cast(pl.Float64) if numbers.dtype == pl.Boolean else numbers).to_numpy()
+    return (numbers.cast(pl.Float64) if numbers.dtype in _NOT_IN_NUMPY else numbers).to_numpy()

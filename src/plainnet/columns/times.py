@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
 from plainnet.io.cells import PADDING
@@ -60,9 +60,14 @@ _AFTER_CLOCK = (
     r"(?: [A-Z]{3,4}$| \([A-Za-z ]+\)|\[[\w/+-]+\])?"  # a name that only repeats the offset
     rf"| ?[(\[]?(?P<zone>{'|'.join(_OFFSET_OF)}|[A-Z][a-z]+(?:/[A-Z]\w+){{1,2}})\b[)\]]?)?"
 )
-_TIMES = [re.compile(clock + _AFTER_CLOCK, re.ASCII) for clock in _CLOCKS]
 _LONGEST = 200
 _JOINT = re.compile(r"(?:[ ,@_:-]|(?<=\d)T| (?:at|à|um|klo) )+$")
+
+
+@cache
+def _time_patterns() -> list[re.Pattern[str]]:
+    """They are slow to compile, and most tables have no times."""
+    return [re.compile(clock + _AFTER_CLOCK, re.ASCII) for clock in _CLOCKS]
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def split_time(cell: str) -> tuple[str, TimeOfDay | None]:
     if len(cell) > _LONGEST:
         return cell, None
     cell = normalised("NFKC", cell).strip(PADDING)
-    match = next(filter(None, (pattern.search(cell) for pattern in _TIMES)), None)
+    match = next(filter(None, (pattern.search(cell) for pattern in _time_patterns())), None)
     if match is None:
         return cell, None
     parts = match.groupdict("")

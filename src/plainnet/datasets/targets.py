@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import issparse
 
 from plainnet.columns.conforming import conform_column
 from plainnet.columns.conventions import Formats
@@ -20,6 +19,7 @@ from plainnet.datasets.tags import TagLists, Tags, column_or_lists, find_tags, r
 from plainnet.io.frames import as_frame, from_vector
 from plainnet.io.names import find_name
 from plainnet.support.errors import InputError, require
+from plainnet.support.extras import is_sparse
 from plainnet.support.wording import either, listed, option
 
 TargetCells = tuple[str, pl.Series, Formats]  # a column's name, its cells, and how they are written
@@ -93,7 +93,7 @@ def _as_array(y: Any, classification: bool) -> np.ndarray:
     if isinstance(y, np.ma.MaskedArray):
         masked = np.ma.getmaskarray(y)
         y = np.where(masked, np.array(None), y.data.astype(object)) if masked.any() else y.data
-    values = y.toarray() if issparse(y) else _stacked(y)
+    values = y.toarray() if is_sparse(y) else _stacked(y)
     if (
         values.dtype.kind == "U"
         and isinstance(y, list | tuple)

@@ -18,7 +18,8 @@ def odd_values(values: np.ndarray, jump: float = _JUMP) -> np.ndarray:
     if len(values) < _FEWEST_VALUES:
         return values[:0]
     # A sample rules out most columns without sorting them.
-    lower, upper = np.quantile(values[:: 1 + len(values) // 2000], [0.25, 0.75])
+    sample = np.sort(values[:: 1 + len(values) // 2000])
+    lower, upper = np.interp([0.25, 0.75], np.linspace(0, 1, len(sample)), sample)  # np.quantile is slower
     if np.ptp(values) < jump * (upper - lower):
         return values[:0]
     distances = np.abs(values - np.median(values))

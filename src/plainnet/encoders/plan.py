@@ -87,6 +87,14 @@ class Plan:
         )
         return list(zip(encoders, map(slice, ends, ends[1:]), strict=True))
 
+    def positions(self, part: str) -> list[tuple[Encoder, np.ndarray]]:
+        """Each encoder of this part of `Rows`, with the column that each of its features is written to."""
+        encoders = self._writing[part]
+        ends = np.cumsum([each.width for each in encoders], dtype=int)
+        order = self.number_order if part == "numbers" else None
+        columns = np.arange(ends.max(initial=0)) if order is None else np.argsort(order)
+        return list(zip(encoders, np.split(columns, ends[:-1]), strict=False))
+
     def encode(self, table: Table) -> Rows:
         return self.derive(self.encode_columns(table))
 

@@ -85,6 +85,14 @@ class TextEncoder(Encoder):
 
         return self._weigh(token_stream(cells, self.encoding == "subword"))
 
+    def encode_edits(self, originals: Strings, copies: Strings, sources: np.ndarray) -> Any:
+        """The `EditedRows` of copies, each the original numbered in `sources` with one stretch changed."""
+        from plainnet.encoders.terms.edits import weigh_edits
+        from plainnet.encoders.terms.tokens import token_stream
+
+        before, after = (token_stream(cells, self.encoding == "subword") for cells in (originals, copies))
+        return weigh_edits(before, after, sources, self._lexicon, self.weights, self.word_count)
+
     def as_if_new(
         self, encoded: scipy.sparse.csr_array, texts_with_term: np.ndarray
     ) -> scipy.sparse.csr_array:
@@ -96,24 +104,30 @@ class TextEncoder(Encoder):
         from plainnet.encoders.terms.kernels import normalise
 
         shared = encoded.copy()
-        shared.data *= texts_with_term[shared.indices] > 1
+        shared.data *= (texts_with_term > 1)[shared.indices]
         shared.eliminate_zeros()
         if self.encoding == "subword":
-            columns, ends = shared.indices.astype(np.int32), shared.indptr[1:].astype(np.int64)
+            columns, ends = shared.indices.astype(np.int32, copy=False), shared.indptr[1:].astype(np.int64)
             normalise(shared.data, columns, ends, self.word_count)
         return shared
 
     def _weigh(self, stream: Any) -> scipy.sparse.csr_array:
         from plainnet.encoders.terms.vocabulary import weigh_terms
 
-        return weigh_terms(stream, self._index, self.weights, self.word_count, self.twins, self._by_hash)
+        return weigh_terms(stream, self._lexicon, self.weights, self.word_count)
+
+    @cached_property
+    def _lexicon(self) -> Any:
+        from plainnet.encoders.terms.vocabulary import Lexicon
+
+        return Lexicon(self._index, self.twins, self._by_hash)
 
     @property
     def readable_words(self) -> int:
         """How many of the first columns are words and pairs that the vocabulary spells out."""
         return self.word_count - (0 if self.hashes is None else len(self.hashes))
 
-    @cached_property
+    @property
     def _by_hash(self) -> np.ndarray | None:
         if self.hashes is None:
             return None

@@ -130,6 +130,7 @@ class Engine(Protocol):
 
 def checked_rows(rows: np.ndarray, length: int) -> np.ndarray:
     """Row numbers as contiguous int64, once they are known to lie in a chunk of this length."""
-    rows = np.require(rows, np.int64, ["C", "W"])
+    rows = np.ascontiguousarray(rows, np.int64)
+    rows = rows if rows.flags.writeable else rows.copy()  # to Numba, a read-only array is another type
     ensure(rows.view(np.uint64).max(initial=0) < max(length, 1), "A row number is out of range.")
     return rows

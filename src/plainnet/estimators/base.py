@@ -39,6 +39,7 @@ from plainnet.model.embedding import embed
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.model.record import History
 from plainnet.parameters.declaring import Parameters
+from plainnet.prediction.one_row import predict_one_row
 from plainnet.prediction.outputs import Outputs
 from plainnet.prediction.predictor import checked, decide_on, predict_sets, predict_with, tables_of
 from plainnet.pretrained.features import encoding_job
@@ -246,6 +247,11 @@ class Estimator(BaseEstimator, Parameters):
         with self._encoding():
             return predict_with(method, X, self._model, type(self).__name__, *arguments, self._forward)
 
+    def _predicted(self, X: Any) -> np.ndarray:
+        """What `Ensemble.predict` gives for all the rows."""
+        predicted = predict_one_row(self._model, X)
+        return self._predict_with(Ensemble.predict, X) if predicted is None else predicted
+
     def _read_scan(self, X: TableScan, y: Any, roles: Roles) -> Dataset:
         return scan_for_scoring(X, expected_by(self._model, target_columns(y), roles))
 
@@ -282,7 +288,7 @@ class Estimator(BaseEstimator, Parameters):
         X : the kind of input given to `fit`, or a list of dicts, or one dict
             Named columns are matched by name, and others are ignored. A scan is read a chunk at a time.
         """
-        return self._model.target.point_predictions(self._predict_with(Ensemble.predict, X))
+        return self._model.target.point_predictions(self._predicted(X))
 
     def decide(
         self,
@@ -478,7 +484,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes): the probability of each class in `classes_`."""
-        return self._predict_with(Ensemble.predict, X)
+        return self._predicted(X)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(rows, classes) booleans: sets of `classes_` that hold the true one for about `coverage` of rows.

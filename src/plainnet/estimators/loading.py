@@ -4,19 +4,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import is_classifier
-
 from plainnet.estimators.base import Estimator
 from plainnet.estimators.blend import BlendClassifier, BlendRegressor
 from plainnet.estimators.linear import (
-    LinearEstimator,
     LinearRegression,
     LogisticRegression,
     SoftmaxRegression,
 )
 from plainnet.estimators.mlp import MLPClassifier, MLPRegressor
+from plainnet.estimators.saved import SavedModel
 from plainnet.model.file import FORECASTER, OpenedFile
-from plainnet.support.errors import require
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind
@@ -58,17 +55,7 @@ def load_estimator(path: Path) -> Any:
 
 
 def _estimator_of(file: OpenedFile, download: bool) -> Any:
-    path, name, parameters, model = file.path, file.estimator, file.parameters, file.ensemble(download)
-    require(name in _ESTIMATORS, f"{path} holds a {name!r}, which this plainnet does not have.")
-    estimator = _ESTIMATORS[name]()
-    require(
-        parameters.keys() <= estimator.get_params().keys(),
-        f"{path} has settings that this plainnet does not know. Upgrade plainnet to open it.",
-    )
-    require(
-        is_classifier(estimator) != model.target.is_regression
-        and isinstance(estimator, LinearEstimator) == bool(model.record.linear),
-        f"{path} holds a model that is no {name}.",
-    )
-    estimator.set_params(**parameters).model_ = model
+    saved = SavedModel.of(file, download)
+    estimator = _ESTIMATORS[file.estimator](**file.parameters)
+    estimator.model_ = saved.model
     return estimator

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainnet.estimators.base import Estimator, Regressor
+from plainnet.estimators.saved import candidates_frame
 from plainnet.model.ensemble import Ensemble
 
 CANDIDATES = """\
@@ -19,9 +20,7 @@ CANDIDATES = """\
 class PortfolioEstimator(Estimator):
     @property
     def candidates_(self) -> pl.DataFrame:
-        schema = {"name": pl.String, "loss": pl.Float64, "weight": pl.Float64, "seconds": pl.Float64}
-        rows = [[getattr(candidate, name) for name in schema] for candidate in self.model_.record.candidates]
-        return pl.DataFrame(rows, schema, orient="row")
+        return candidates_frame(self.model_.record)
 
     @property
     def generated_features_(self) -> list[str]:

@@ -16,6 +16,7 @@ import scipy
 from plainnet.columns.table import Table
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import ALL_PARTS, Rows
+from plainnet.encoders.text import TextEncoder
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.extras import is_sparse
 
@@ -31,22 +32,35 @@ def values_per_row(encoded: ByPlan) -> int:
     return sum(rows.values_per_row for rows in encoded.values())
 
 
+def _runs_of_columns(plan: Plan, part: str) -> tuple[list[str], list[int] | int]:
+    """The columns behind a part's features, and how many features in a row each stands for."""
+    if part != "sparse":
+        return [feature.column for feature in plan.features(part)], 1
+    names, lengths = list[str](), list[int]()
+    for encoder in (each for each in plan.encoders if each.part == part and each.width):
+        if isinstance(encoder, TextEncoder):  # naming its terms would take longer than the explanations
+            names.append(encoder.columns[0])
+            lengths.append(encoder.width)
+        else:
+            names += [feature.column for feature in encoder.features()]
+            lengths += [1] * encoder.width
+    return names, lengths or 1
+
+
 class Sources:
     """A model's original columns, and which of them lies behind each feature of each plan."""
 
     def __init__(self, model: Ensemble) -> None:
-        columns = {
-            plan: {part: [each.column for each in plan.features(part)] for part in ALL_PARTS}
-            for plan in model.plans
-        }
-        found = (name for parts in columns.values() for names in parts.values() for name in names)
+        runs = {plan: {part: _runs_of_columns(plan, part) for part in ALL_PARTS} for plan in model.plans}
+        found = (name for parts in runs.values() for names, _ in parts.values() for name in names)
         self.names = [column.name for column in model.schema.used] or list(dict.fromkeys(found))
         position = {name: index for index, name in enumerate(self.names)}
         self.behind = {
             plan: {
-                part: np.array([position[name] for name in names], np.int64) for part, names in parts.items()
+                part: np.array([position[name] for name in names], np.int64).repeat(lengths)
+                for part, (names, lengths) in parts.items()
             }
-            for plan, parts in columns.items()
+            for plan, parts in runs.items()
         }
 
     def mix(self, chosen: np.ndarray, first: ByPlan, second: ByPlan) -> ByPlan:

@@ -105,10 +105,9 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
     freedom = np.resize(goodness.freedom, len(outputs)).repeat(len(shown))
     if statistics.error_freedom is not None:
         freedom = statistics.error_freedom[shown].T.ravel()
-    distribution = scipy.stats.t(freedom)
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         ratios = theta / errors
-    margins = distribution.ppf((1 + _COVERAGE) / 2) * errors
+    margins = scipy.special.stdtrit(freedom, (1 + _COVERAGE) / 2) * errors
     names = pl.Series(["intercept", *model.leader.plan.feature_names()]).gather(shown)
     inflation = np.append(
         np.nan,
@@ -128,7 +127,7 @@ def summarise(model: Ensemble, statistics: LinearStatistics) -> Summary:
             "coefficient": theta,
             "std_error": errors,
             "t": ratios,
-            "p": 2 * distribution.sf(np.abs(ratios)),
+            "p": 2 * scipy.special.stdtr(freedom, -np.abs(ratios)),
             "ci_low": theta - margins,
             "ci_high": theta + margins,
             "vif": np.tile(inflation[shown], len(outputs)),
@@ -159,10 +158,11 @@ def _figures(model: Ensemble, statistics: LinearStatistics, fit: GoodnessOfFit) 
         adjusted = 1 - (1 - statistics.r2) * (fit.rows - statistics.fit_intercept) / (
             fit.rows - fit.parameters
         )
-    p = (
-        scipy.stats.f.sf(fit.test, fit.test_freedom, fit.freedom)
+    test, tested = np.maximum(fit.test, 0), np.where(fit.test_freedom > 0, fit.test_freedom, np.nan)
+    p = (  # `scipy.stats` has these too, but is slow to import
+        scipy.special.fdtrc(tested, fit.freedom, test)
         if least_squares
-        else scipy.stats.chi2.sf(fit.test, fit.test_freedom)
+        else scipy.special.chdtrc(tested, test)
     )
     return [
         statistics.r2,

@@ -8,14 +8,18 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.table import Table
+from plainnet.evaluation.edited_texts import predict_edited, reads_only_terms
 from plainnet.evaluation.explanations import explained_scores, leading_classes
 from plainnet.model.ensemble import Ensemble, Forward
 from plainnet.support.errors import require
 
-MOST_PIECES = 60  # of one text, since each costs a prediction. A longer one is cut into this many phrases.
+MOST_PIECES = 60  # of one text. A longer one is cut into this many phrases.
 
-_CHARACTERS_A_BLOCK = 2_000_000
+_CHARACTERS_A_BLOCK = 2_000_000  # in the texts' copies
+_CHARACTERS_FOR_SUMS = 100  # a copy counts as so many more, for the memory that its first layer's sums take
+_WORTH_SHARING = 30_000  # characters. Fewer are encoded in full sooner than their sums can be shared
 _WORDS_IN_A_CELL = 5
+_SCHEMA = {"row": pl.Int64, "column": pl.String, "word": pl.String}
 
 
 def explain_words(
@@ -30,22 +34,22 @@ def explain_words(
     encoded = model.encode(table)
     rivals = leading_classes(model, encoded, forward) if rivals is None else rivals
     whole = explained_scores(target, model.predict_encoded(encoded, forward), rivals)
-    found, changes = [], [np.empty((0, target.width))]
+    frames, changes = [pl.DataFrame(schema=_SCHEMA)], [np.empty((0, target.width))]
     for at, name in enumerate(names):
-        for rows, words, rests in _occlusions(list(table.texts[at])):
-            copies = table.take(rows)
-            copies = replace(copies, texts=[*copies.texts[:at], rests, *copies.texts[at + 1 :]])
-            predicted = model.predict(copies, forward)
-            changes.append(
-                whole[rows] - explained_scores(target, predicted, None if rivals is None else rivals[rows])
-            )
-            found += [(first_row + row, name, word) for row, word in zip(rows.tolist(), words, strict=True)]
+        for rows, words, rests, size in _occlusions(list(table.texts[at])):
+            if size > _WORTH_SHARING and reads_only_terms(model, name):
+                predicted, is_changed = predict_edited(model, table, encoded, name, rows, rests, forward)
+            else:
+                copies = table.take(rows)
+                copies = replace(copies, texts=[*copies.texts[:at], rests, *copies.texts[at + 1 :]])
+                predicted, is_changed = model.predict(copies, forward), np.ones(len(rows), bool)
+            scores = explained_scores(target, predicted, None if rivals is None else rivals[rows])
+            changes.append(np.where(is_changed[:, None], whole[rows] - scores, 0))
+            frames.append(pl.DataFrame([first_row + rows, [name] * len(rows), words], _SCHEMA, orient="col"))
     outputs = [f" ({name})" for name in target.names or range(target.width)] if target.width > 1 else [""]
-    frame = pl.DataFrame(found, {"row": pl.Int64, "column": pl.String, "word": pl.String}, orient="row")
     pairs = zip(outputs, np.concatenate(changes).T, strict=True)
-    return frame.with_columns(pl.Series(f"contribution{name}", own) for name, own in pairs).sort(
-        "row", maintain_order=True
-    )
+    contributions = (pl.Series(f"contribution{name}", own) for name, own in pairs)
+    return pl.concat(frames).with_columns(contributions).sort("row", maintain_order=True)
 
 
 def words_in_cells(model: Ensemble, table: Table, forward: Forward) -> dict[str, np.ndarray]:
@@ -69,29 +73,26 @@ def _strongest(words: list[str], changes: list[float]) -> str:
 
 
 def count_pieces(text: str) -> int:
-    """How many predictions it takes to explain this text."""
+    """How many copies of this text it takes to explain it."""
     from plainnet.encoders.terms.tokens import WRITTEN_WORD
 
     return len(list(islice(WRITTEN_WORD.finditer(text), MOST_PIECES)))
 
 
-def _occlusions(texts: list[str | None]) -> Iterator[tuple[np.ndarray, list[str], list[str | None]]]:
-    """In blocks: for each word, its row, itself, and its text without it."""
+def _occlusions(texts: list[str | None]) -> Iterator[tuple[np.ndarray, list[str], list[str | None], int]]:
+    """In blocks: for each word, its row, itself, and its text without it; and about their characters."""
     from plainnet.encoders.terms.tokens import WRITTEN_WORD
 
     rows, words, rests, size = [], [], list[str | None](), 0
     for row, text in enumerate(text or "" for text in texts):
         spans = [found.span() for found in WRITTEN_WORD.finditer(text)]
-        count = min(len(spans), MOST_PIECES)
-        for piece in range(count):
-            start, end = (
-                spans[piece * len(spans) // count][0],
-                spans[(piece + 1) * len(spans) // count - 1][1],
-            )
-            rows.append(row)
-            words.append(text[start:end])
-            rests.append((text[:start] + text[end:]).strip() or None)
-        size += count * len(text)
-        if rows and (size > _CHARACTERS_A_BLOCK or row == len(texts) - 1):
-            yield np.array(rows), words, rests
+        if len(spans) > MOST_PIECES:
+            cuts = [piece * len(spans) // MOST_PIECES for piece in range(MOST_PIECES + 1)]
+            spans = [(spans[first][0], spans[after - 1][1]) for first, after in pairwise(cuts)]
+        rows += [row] * len(spans)
+        words += [text[start:end] for start, end in spans]
+        rests += [(text[:start] + text[end:]).strip() or None for start, end in spans]
+        size += len(spans) * len(text)
+        if rows and (size + _CHARACTERS_FOR_SUMS * len(rows) > _CHARACTERS_A_BLOCK or row == len(texts) - 1):
+            yield np.array(rows), words, rests, size
             rows, words, rests, size = [], [], [], 0

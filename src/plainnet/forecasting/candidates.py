@@ -1,6 +1,7 @@
 """The candidates of a forecaster: statistical methods, and networks that are trained by the ordinary fit."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import AllRows, Folds
+from plainnet.encoders.plan import Plan
+from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.forecasting.calendar import Cycle
 from plainnet.forecasting.inputs import (
@@ -205,6 +208,8 @@ class _WindowChoices(Choices):
     def advise_before(self, data: Dataset, recipe: Recipe) -> None:
         """The rows are our own, so there is nothing to tell the user of them."""
 
-    def summarised(self, model: Ensemble, data: Dataset, runtime: Runtime) -> Ensemble:
+    def summarised(
+        self, model: Ensemble, data: Dataset, encoded: Mapping[Plan, Rows], runtime: Runtime
+    ) -> Ensemble:
         """Windows are never checked for drift, so none is summarised."""
         return model

@@ -1,14 +1,13 @@
 """What all text cells share: padding, the ways of writing a gap, and sampling a column."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from plainnet.io.unicode import normalised
+from plainnet.support.threads import side_by_side
 
 # Unicode's White_Space, and the invisible characters that come with text copied from a page.
 PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\u200b\ufeff" + "".join(
@@ -34,11 +33,7 @@ Result = TypeVar("Result")
 
 def each_column(job: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
     """Polars works through one column on one thread, so long columns go side by side."""
-    if rows < _ROWS_WORTH_THREADS:
-        return list(map(job, columns))
-    context = copy_context()  # which holds a stream's tally of unreadable
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(lambda column: context.copy().run(job, column), columns))
+    return side_by_side(job, columns, pl.thread_pool_size() if rows >= _ROWS_WORTH_THREADS else 1)
 
 
 def trimmed(cells: pl.Series) -> pl.Series:

@@ -40,8 +40,8 @@ def _sample(blocks: Iterator[bytes]) -> bytes:
     block = start = next(blocks, b"")
     while block and block.isascii():
         block = next(blocks, b"")
-    if not block:
-        return start[:_START_BYTES]
+    if not block:  # UTF-16 and ISO 2022 can be written in ASCII's bytes, with zeros or escapes among them
+        return start[:_START_BYTES] if b"\0" in start or b"\x1b" in start else b""
     if b"\0" in block[:_START_BYTES]:  # as in UTF-16 and UTF-32, whose lines cannot be cut at a byte
         return block
     lines = (block + next(blocks, b"")).splitlines(keepends=True)

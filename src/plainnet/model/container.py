@@ -67,6 +67,7 @@ class StoredDocument:
     def __init__(self, path: Path, kind: str, newest_version: int) -> None:
         self._damaged = f"{path} is not a whole {kind} file"
         self._readers: dict[str, Any] = {}  # for each array, the part of `fields` that has named it
+        path = path.expanduser()
         require(path.is_file(), f"There is no file at {path}.")
         try:
             with safetensors.safe_open(path, framework="numpy") as file:

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from plainnet.columns.conforming import FEW_ROWS
 from plainnet.columns.schema import Schema
 from plainnet.columns.table import Table
 from plainnet.encoders.generated import GeneratedEncoder
@@ -26,6 +27,7 @@ from plainnet.support.wording import either, option
 
 _OUTPUTS_A_BLOCK = 1 << 21  # members × rows × outputs that are held at once
 _USUAL_DEVIATIONS = 3
+_MOST_STACKED = 2_000_000  # weights, which stacking copies
 _NUMPY_ROWS = 2048  # at a time, since the embeddings' intermediate arrays are large
 
 
@@ -66,6 +68,14 @@ class Group:
     weights: list[Weights]
     shares: np.ndarray  # (members, 1, 1)
 
+    @cached_property
+    def stacked(self) -> Weights | None:
+        """Each array of weights for all the members at once, if they are several, small and not sparse."""
+        count = len(self.weights)
+        if count == 1 or self.network.reads["sparse"] or count * self.network.weight_count > _MOST_STACKED:
+            return None
+        return {name: np.stack([weights[name] for weights in self.weights]) for name in self.weights[0]}
+
 
 # Runs a group on encoded rows, and returns each member's last layer: (members, rows, outputs).
 Forward = Callable[[Group, Rows], np.ndarray]
@@ -74,6 +84,9 @@ Forward = Callable[[Group, Rows], np.ndarray]
 def numpy_forward(group: Group, rows: Rows) -> np.ndarray:
     outputs = np.empty((len(group.weights), rows.length, group.network.outputs), group.plan.precision)
     with np.errstate(over="ignore", invalid="ignore"):
+        if rows.length <= FEW_ROWS and group.stacked:  # their time is all in NumPy's calls
+            outputs[:] = group.network.forward(group.stacked, rows)
+            return outputs
         for start in range(0, rows.length, _NUMPY_ROWS):
             some = rows.take(block := slice(start, start + _NUMPY_ROWS))
             outputs[:, block] = [group.network.forward(weights, some) for weights in group.weights]
@@ -171,6 +184,12 @@ class Ensemble:
         encoders = (encoder for plan in self.plans for encoder in plan.of_type(GeneratedEncoder))
         return list(dict.fromkeys(formula.name for encoder in encoders for formula in encoder.formulas))
 
+    @cached_property
+    def rejected_columns(self) -> list[str]:
+        """The columns of texts or photos that no member reads: held-out rows did better without them."""
+        read = {name for plan in self.plans for encoder in plan.encoders for name in encoder.columns}
+        return [name for name in self.schema.names("text") + self.schema.names("image") if name not in read]
+
     @property
     def quantiles(self) -> tuple[float, ...]:
         objective = self.target.objective
@@ -197,7 +216,10 @@ class Ensemble:
         return self.predict_encoded(self.encode(table), forward)
 
     def predict_encoded(self, encoded: Mapping[Plan, Rows], forward: Forward = numpy_forward) -> np.ndarray:
-        values = self._mean(encoded, forward)
+        return self.without_quantiles(self._mean(encoded, forward))
+
+    def without_quantiles(self, values: np.ndarray) -> np.ndarray:
+        """The predictions alone, from the (rows, values) of `mean_of`, in which any quantiles follow them."""
         return values[:, :1] if self.quantiles else values
 
     def predict_quantiles(self, table: Table, forward: Forward = numpy_forward) -> np.ndarray:
@@ -254,8 +276,10 @@ class Ensemble:
         for group in self.groups:
             rows = encoded[group.plan]
             parts.append(from_baseline(forward(group, rows), rows, self.target.objective))
-        outputs = np.concatenate(parts)  # decoded together, since one row's time is all in NumPy's calls
+        return self.mean_of(np.concatenate(parts), encoded[self.plans[0]].exposure)
+
+    def mean_of(self, outputs: np.ndarray, exposure: np.ndarray | None = None) -> np.ndarray:
+        """(rows, values) in the user's terms, from the (members, rows, outputs) of the `groups` in turn."""
         require(np.isfinite(outputs).all(), "Some rows hold values too large for this model to take.")
         total = (self.target.decode(outputs) * self._shares).sum(axis=0)
-        exposure = encoded[self.plans[0]].exposure
         return total / self.total_share if exposure is None else total * (exposure / self.total_share)

@@ -1,7 +1,8 @@
 """The layers. Each says which weights it has, how they start, and what it computes, in NumPy.
 
 A network passes one matrix, x, through its layers. It starts with no columns: each input layer reads a part
-of the encoded rows and adds columns to it, and the later layers transform it.
+of the encoded rows and adds columns to it, and the later layers transform it. Several members'
+weights may be stacked along a first axis, and x then gets that axis too.
 """
 
 from collections.abc import Mapping
@@ -89,7 +90,11 @@ class InputLayer(Layer):
 
     def forward(self, x: np.ndarray, rows: Rows, *weights: np.ndarray) -> np.ndarray:
         added = self.read(rows, *weights)
-        return np.concatenate([x, added], axis=1) if x.shape[1] else added
+        if not x.shape[-1]:
+            return added
+        if added.ndim < x.ndim:  # it has no weights, so it is the same for every member
+            added = added[None].repeat(len(x), axis=0)
+        return np.concatenate([x, added], axis=-1)
 
 
 def _uniform(shape: tuple[int, ...], bound: float, rng: np.random.Generator) -> np.ndarray:
@@ -151,8 +156,8 @@ class PiecewiseLinear(InputLayer):
         (slopes, bins), (starts, inverse_widths, places) = weights, self.ramps
         numbers = rows.numbers[:, : len(self.knots)].T[..., None].astype(slopes.dtype)  # (numbers, rows, 1)
         filled = ((numbers - starts[:, None]) * inverse_widths[:, None]).clip(0, 1)
-        embedded = numbers * slopes[:, None] + filled @ bins.take(places, axis=0)
-        return embedded.transpose(1, 0, 2).reshape(rows.length, self.columns)
+        embedded = numbers * slopes[..., None, :] + filled @ bins.take(places, axis=-2)
+        return embedded.swapaxes(-3, -2).reshape(*slopes.shape[:-2], rows.length, self.columns)
 
 
 @dataclass(frozen=True)
@@ -185,7 +190,9 @@ class Embedding(InputLayer):
         return [table]
 
     def read(self, rows: Any, *weights: np.ndarray) -> np.ndarray:
-        return weights[0].take(rows.codes + self.first_rows, axis=0).reshape(rows.length, self.columns)
+        (table,) = weights
+        embedded = table.take(rows.codes + self.first_rows, axis=-2)
+        return embedded.reshape(*table.shape[:-2], rows.length, self.columns)
 
     def check(self, rows: Any) -> None:
         codes = rows.codes.view(np.uint32)  # unsigned, so that a negative code shows too
@@ -259,7 +266,7 @@ class Dense(Layer):
         return [_uniform(shape, each, rng) for shape, each in zip(self.shapes.values(), bounds, strict=False)]
 
     def forward(self, x: np.ndarray, rows: Rows, *weights: np.ndarray) -> np.ndarray:
-        sums = x @ weights[0] + weights[1]
+        sums = x @ weights[0] + weights[1][..., None, :]
         return sums + rows.sparse @ weights[2] if self.sparse else sums
 
     def check(self, rows: Any) -> None:

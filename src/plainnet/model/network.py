@@ -63,7 +63,7 @@ class Network:
     def dense(self) -> list[Dense]:
         return [layer for layer in self.layers if isinstance(layer, Dense)]
 
-    @property
+    @cached_property
     def hidden(self) -> tuple[int, ...]:
         """The units of each hidden layer."""
         return tuple(layer.units for layer in self.dense[:-1])

@@ -8,9 +8,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-# As in \\server\share, //server/share, \\?\UNC\server and \??\UNC\server. After "@" comes a hub's revision,
-# which is joined to the path of its cache.
-_SHARE = re.compile(r"(?:^|@)[\\/](?:[\\/]|\?\?)")
+# Two slashes first, as in \\server\share, //server/share and \\?\UNC\server. After "@" comes a hub's
+# revision, which is joined to the path of its cache.
+# Or the \??\ of \??\UNC\server, wherever it is: tidying a path such as \a\..\??\UNC brings it to the front.
+_SHARE = re.compile(r"(?:^|@)[\\/]{2}|[\\/]\?\?[\\/]")
 
 
 def is_on_a_share(path: object) -> bool:

@@ -70,8 +70,8 @@ def fit_prototypes(vectors: np.ndarray, probabilities: np.ndarray | None, most: 
     large_enough = [part for part in by_class if len(part) >= FEWEST_IN_A_CLUSTER]
     clusters = _clusters(large_enough or [points], most)  # the mean of all is known from the columns' anyway
 
-    origin, centres = points.mean(axis=0), np.array([cluster.mean(axis=0) for cluster in clusters])
-    deviation = np.median([_spread(cluster) / cluster.size for cluster in clusters]) ** 0.5
+    origin, centres = points.mean(axis=0), np.array([cluster.mean for cluster in clusters])
+    deviation = np.median([cluster.spread / cluster.points.size for cluster in clusters]) ** 0.5
     step = float(deviation / _STEPS_A_DEVIATION) or 1.0
     steps = ((centres - origin) / step).round().clip(-_LARGEST, _LARGEST).astype(np.float16)
     unscaled, some = Prototypes(origin, step, steps), slice(0, None, 1 + len(points) // _ROWS_FOR_THE_SCALE)
@@ -80,33 +80,33 @@ def fit_prototypes(vectors: np.ndarray, probabilities: np.ndarray | None, most: 
     return replace(unscaled, usual=float(usual) or 1.0)
 
 
-def _spread(points: np.ndarray) -> float:
-    """The sum of their squared distances from their mean."""
-    return float(np.square(points - points.mean(axis=0), dtype=np.float64).sum())
+class _Cluster:
+    def __init__(self, points: np.ndarray) -> None:
+        self.points, self.mean = points, points.sum(axis=0) / len(points)
+        self.centred = points - self.mean
+        self.spread = float(np.square(self.centred, dtype=np.float64).sum())
+
+    def halves(self) -> list["_Cluster"]:
+        """Cut through the mean, across about the direction in which the points vary most."""
+        centred = self.centred / (np.abs(self.centred).max() or 1)
+        direction = centred[np.square(centred).sum(axis=1).argmax()]
+        for _ in range(2):  # the power method
+            direction = centred @ direction @ centred
+        places = centred @ direction
+        cut = min(max(np.count_nonzero(places < 0), FEWEST_IN_A_CLUSTER), len(places) - FEWEST_IN_A_CLUSTER)
+        ordered = self.points.take(places.argsort(), axis=0)
+        return [_Cluster(ordered[:cut]), _Cluster(ordered[cut:])]
 
 
-def _clusters(parts: list[np.ndarray], most: int) -> list[np.ndarray]:
+def _clusters(parts: list[np.ndarray], most: int) -> list[_Cluster]:
     """Halve the most spread of these sets of points, until there are `most` or all are too small."""
-    numbers, small = count(), list[np.ndarray]()
-    widest_first = sorted((-_spread(part), next(numbers), part) for part in parts)
+    numbers, small = count(), list[_Cluster]()
+    widest_first = sorted((-part.spread, next(numbers), part) for part in map(_Cluster, parts))
     while widest_first and len(widest_first) + len(small) < most:
-        points = heapq.heappop(widest_first)[2]
-        if len(points) < 2 * FEWEST_IN_A_CLUSTER:
-            small.append(points)
+        cluster = heapq.heappop(widest_first)[2]
+        if len(cluster.points) < 2 * FEWEST_IN_A_CLUSTER:
+            small.append(cluster)
             continue
-        for half in _halves(points):
-            heapq.heappush(widest_first, (-_spread(half), next(numbers), half))
-    return small + [points for _, _, points in widest_first]
-
-
-def _halves(points: np.ndarray) -> list[np.ndarray]:
-    """Cut through their mean, across about the direction in which they vary most."""
-    centred = points - points.mean(axis=0)
-    centred /= np.abs(centred).max() or 1
-    direction = centred[np.square(centred).sum(axis=1).argmax()]
-    for _ in range(2):  # the power method
-        direction = centred @ direction @ centred
-    places = centred @ direction
-    cut = min(max(np.count_nonzero(places < 0), FEWEST_IN_A_CLUSTER), len(points) - FEWEST_IN_A_CLUSTER)
-    order = places.argsort()
-    return [points[order[:cut]], points[order[cut:]]]
+        for half in cluster.halves():
+            heapq.heappush(widest_first, (-half.spread, next(numbers), half))
+    return small + [cluster for _, _, cluster in widest_first]

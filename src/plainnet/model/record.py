@@ -87,7 +87,7 @@ class PredictionSummary:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             means = predicted.mean(axis=0)
             deviations = predicted.std(axis=0)
-            kurtoses = np.mean(((predicted - means) / deviations) ** 4, axis=0)
+            kurtoses = np.mean(np.square(np.square((predicted - means) / deviations)), axis=0)
         # Whole numbers are precise enough, and tell nothing of a single row.
         return cls(len(predicted), means, deviations, np.ceil(np.nan_to_num(kurtoses, nan=1.0)))
 

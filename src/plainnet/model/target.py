@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 
-from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.tags import Tags
 from plainnet.encoders.exposure import read_exposure
 from plainnet.model.objectives import (
@@ -22,6 +21,9 @@ from plainnet.model.positive_labels import settled_positive
 from plainnet.support.errors import InputError, ensure, require
 from plainnet.support.variants import Variant
 from plainnet.support.wording import either, listed, option
+
+if TYPE_CHECKING:  # a prediction from Python needs none of the readers of files
+    from plainnet.datasets.dataset import Dataset
 
 SMALLEST_PROBABILITY = 1e-15
 
@@ -90,7 +92,7 @@ class Target(Variant):
         """(rows, width) float64, as the objective takes it."""
         return self.truth(y) if self.center is None else (self.truth(y) - self.center) / self.scale
 
-    def training_form(self, data: Dataset, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray | None]:
+    def training_form(self, data: "Dataset", dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray | None]:
         """The encoded targets and their weights.
 
         With an exposure e, the loss of e·ŷ against y is e^degree times that of ŷ against y / e. So a model

@@ -41,10 +41,8 @@ def prediction_columns(
         columns["set"] = _likeliest_first(model, predicted, class_sets(model, predicted, outputs.coverage))
     if outputs.top is not None:
         columns |= _top_classes(target, predicted, outputs.top)
-    elif not target.is_regression:
-        columns |= _named(
-            "probability", target.labels if target.one_class_a_row else _names(target), predicted
-        )
+    else:
+        columns |= _probabilities(target, predicted)
     if model.quantiles:
         columns |= _named("quantile", model.quantiles, model.predict_quantiles(rows, forward))
     if outputs.interval is not None:
@@ -56,6 +54,11 @@ def prediction_columns(
         vectors = embed(model, rows)
         columns |= _named("embedding", range(1, vectors.shape[1] + 1), vectors)
     return columns
+
+
+def plain_columns(target: Target, predicted: np.ndarray) -> Columns:
+    """What `prediction_columns` gives unasked for these predictions, if the model has no quantiles."""
+    return _points(target, predicted) | _probabilities(target, predicted)
 
 
 def decision_columns(model: Ensemble, rows: Table, forward: Forward, outputs: Outputs) -> Columns:
@@ -107,6 +110,12 @@ def _points(target: Target, predicted: np.ndarray) -> Columns:
     if target.width == 1 or target.tags:
         return {"prediction": points.ravel()}
     return _named("prediction", _names(target), points)
+
+
+def _probabilities(target: Target, predicted: np.ndarray) -> Columns:
+    if target.is_regression:
+        return {}
+    return _named("probability", target.labels if target.one_class_a_row else _names(target), predicted)
 
 
 def _likeliest_first(model: Ensemble, predicted: np.ndarray, in_set: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`Predictor`, and what it shares with the estimators."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from os import PathLike
@@ -11,8 +12,6 @@ import polars as pl
 
 from plainnet.columns.inputs import conform_table
 from plainnet.columns.table import Table
-from plainnet.datasets.reader import conform_cells
-from plainnet.datasets.scan import TableScan
 from plainnet.encoders.rows import Rows
 from plainnet.evaluation.novelty import warn_if_unlike_training
 from plainnet.model.embedding import embed
@@ -46,7 +45,10 @@ class GrowingForward:
 
 def tables_of(X: Any, model: Ensemble, name: str) -> Iterable[Table]:
     """Whatever `predict` takes, as one table or as a scan's chunks. `name` is the model's, for messages."""
-    if isinstance(X, TableScan):
+    scans = sys.modules.get("plainnet.datasets.scan")  # without it X is no scan, and no reader need be loaded
+    if scans and isinstance(X, scans.TableScan):
+        from plainnet.datasets.reader import conform_cells
+
         return X.read(partial(conform_cells, schema=model.schema))
     return [conform_table(X, model.schema, name)]
 

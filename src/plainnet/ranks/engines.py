@@ -4,7 +4,7 @@ See docs/scale.md for the costs.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -36,25 +36,34 @@ def across_ranks(runtime: Runtime, ranks: Ranks, threads_were_set: bool) -> Runt
         f"{option('time_limit')} makes a run depend on the clock, so it cannot be shared under torchrun.",
     )
     threads = runtime.threads if threads_were_set else max(1, runtime.threads // ranks.local_size)
-    return replace(runtime, threads=threads, start_engine=partial(_start_engine, ranks))
+    advised = list[str]()
+
+    def advise(message: str) -> None:
+        """Only once, though a fit has many runs and each has its own figures."""
+        if not advised:
+            advised.append(message)
+            warn(message)
+
+    return replace(runtime, threads=threads, start_engine=partial(_start_engine, ranks, advise))
 
 
 def _start_engine(
     ranks: Ranks,
+    advise: Callable[[str], None],
     runtime: Runtime,
     network: Network,
     rule: StepRule,
     members: Sequence[MemberState],
     work: Work,
 ) -> Engine:
-    if not _spreads_members(runtime, ranks, work):
+    if not _spreads_members(runtime, ranks, work, advise):
         return TorchEngine(network, rule, members, ranks.device, runtime.threads, ranks)
     stretch = math.ceil(_SECONDS_BETWEEN_EXCHANGES / work.fused_step_seconds(runtime.threads))
     return SpreadEngine(network, rule, members, runtime.threads, ranks, stretch)
 
 
-def _spreads_members(runtime: Runtime, ranks: Ranks, work: Work) -> bool:
-    """Whether each rank takes whole members, or else a slice of every batch. Warns if neither pays.
+def _spreads_members(runtime: Runtime, ranks: Ranks, work: Work, advise: Callable[[str], None]) -> bool:
+    """Whether each rank takes whole members, or else a slice of every batch. Advises if neither pays.
 
     Exchanges are timed on the real connection. The arithmetic is estimated.
     """
@@ -73,13 +82,13 @@ def _spreads_members(runtime: Runtime, ranks: Ranks, work: Work) -> bool:
     together = spread if spreads else sliced
     alone = work.fused_step_seconds(threads * ranks.local_size) if on_cpus else work.gpu_step_seconds
     if together > _CLEARLY_SLOWER * alone:
-        warn(
+        advise(
             f"One process would be faster than these {ranks.size} ranks. A step should take about "
             f"{together * 1e3:,.2f} ms here, and about {alone * 1e3:,.2f} ms without torchrun. Distributing "
             "pays only for many rows and a member for each rank, or for wide networks and large batches."
         )
     elif spreads and work.members < ranks.size:
-        warn(
+        advise(
             f"Each rank trains whole members, so only {work.members} of the {ranks.size} ranks train. "
             f"Raise {option('members')}, or start fewer ranks."
         )

@@ -50,6 +50,7 @@ def write_report(evaluation: Evaluation, trial: Trial, run: Run, path: PathLike 
     linear_scores = linear.scores if linear else None
     importance = evaluation.importance.filter(model=next(iter(trial.entries)))
     columns = importance["column"].to_list() or [column.name for column in schema.used]
+    columns = [name for name in columns if name not in model.rejected_columns]  # their cells stay private
     periods = error_by_period(scored, data, run.training, run.parameters.get("time_by"))
     assert constant.scores is not None
 
@@ -122,7 +123,8 @@ def _subject(scored: Scored) -> str:
 
 def _introduction(scored: Scored, trial: Trial, run: Run, periods: Periods | None) -> str:
     schema, target = scored.model.schema, scored.target
-    inputs = "an image" if schema.only_images else counted(len(schema.used) or schema.width, "column")
+    columns = len(schema.used) - len(scored.model.rejected_columns)
+    inputs = "an image" if schema.only_images else counted(columns or schema.width, "column")
     if [column.type for column in schema.used] == ["text"]:
         inputs = "a text"
     what = _subject(scored)

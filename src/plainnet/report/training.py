@@ -155,6 +155,8 @@ def _treatment(model: Ensemble, column: Column) -> str:
     if column.type == "ignored":
         return "not used"
     phrases = [phrase for plan in model.plans for phrase in plan.describe(column.name)]
+    if column.name in model.rejected_columns:
+        return "not used: the held-out rows were predicted better without it"
     return "; ".join([*written_as(column), *dict.fromkeys(phrases)])
 
 

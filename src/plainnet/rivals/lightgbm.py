@@ -11,6 +11,8 @@ from plainnet.rivals.base import Rival
 from plainnet.rivals.tree_columns import MAX_ROUNDS, PATIENCE, TreeColumns
 from plainnet.support.devices import usable_cores
 
+_FEW_CELLS = 20_000  # in a table whose trees are so quick that threads would mostly wait for each other
+
 
 class LightGBM(Rival):
     """Gradient-boosted trees at half the default rate, grown until the validation loss stops falling.
@@ -24,22 +26,21 @@ class LightGBM(Rival):
         self, table: Table, truth: np.ndarray, val_table: Table, val_truth: np.ndarray, seed: int
     ) -> None:
         self.columns_ = TreeColumns(table)
+        matrix = self._matrix(table)
         parameters = {
             "objective": self.target_.kind,
             "num_class": self.target_.outputs,
             "learning_rate": 0.05,
             # The default of 20 leaves a small table with no split to make.
             "min_data_in_leaf": int(np.clip(table.length // 20, 1, 20)),
-            "num_threads": usable_cores(),
+            "num_threads": usable_cores() if matrix.size > _FEW_CELLS else 1,
             "seed": seed,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
         }
         categories = list(range(len(table.categories)))
-        training = lightgbm.Dataset(
-            self._matrix(table), truth, weight=self._weights[0], categorical_feature=categories
-        )
+        training = lightgbm.Dataset(matrix, truth, weight=self._weights[0], categorical_feature=categories)
         self.booster_ = lightgbm.train(
             parameters,
             training,

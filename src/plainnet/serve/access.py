@@ -3,6 +3,7 @@
 import hmac
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from starlette.requests import Request
 
@@ -42,6 +43,7 @@ class Access:
             raise RequestError(401, "Send the server's token, as Authorization: Bearer TOKEN.")
 
 
+@lru_cache(maxsize=16)
 def _bare_name(host: str) -> str:
     """Without its port, case, final dot, or an IPv6 address's brackets."""
     parts = _NAME_AND_PORT.fullmatch(host)

@@ -28,11 +28,17 @@ class TimedConnection(HttpToolsProtocol):
         self._start_clock()
 
     def data_received(self, data: bytes) -> None:
-        if self._header_bytes is not None:
-            self._header_bytes += len(data)
-        super().data_received(data)
-        if (self._header_bytes or 0) > MAX_HEADER_BYTES:
-            self.send_400_response(f"The headers are over the limit of {MAX_HEADER_BYTES:,} bytes.")
+        """Headers are parsed only up to their limit, however many bytes arrive at once."""
+        while data and not self.transport.is_closing():
+            if self._header_bytes == MAX_HEADER_BYTES:
+                self.send_400_response(f"The headers are over the limit of {MAX_HEADER_BYTES:,} bytes.")
+                return
+            count = len(data)
+            if self._header_bytes is not None:
+                count = min(count, MAX_HEADER_BYTES - self._header_bytes)
+                self._header_bytes += count
+            super().data_received(data[:count])
+            data = data[count:]
 
     def on_headers_complete(self) -> None:
         self._header_bytes = None

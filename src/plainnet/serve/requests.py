@@ -21,6 +21,7 @@ _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_CHANGES = np.zeros(256, np.int8)  # by byte
 _DEPTH_CHANGES[list(b"[{")], _DEPTH_CHANGES[list(b"]}")] = 1, -1
 _LONGEST_ERROR = 2_000  # characters, since a parser's message may quote any amount of the body
+_CONTAINERS = frozenset({list, dict})
 _SPARE_KEYS, _SPARE_CHARACTERS = 20, 100
 
 Row = dict[str, Any]
@@ -100,14 +101,16 @@ class BodyReader:
             given = _ROW.decode(raw)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise RequestError(422, f"A row must be an object of columns. {error}.", number) from None
-        cells, others = {name: given[name] for name in self.names if name in given}, []
+        has_just_the_columns = given.keys() == self._exact
+        cells = given if has_just_the_columns else {name: given[name] for name in self.names if name in given}
+        others: list[str] = []
         if len(cells) < len(self.names):
             others = [key for key in given if key not in self._exact and len(key) <= self._longest_key]
             del others[2 * len(self.names) + _SPARE_KEYS :]
             cells |= self._loosely_named(number, given, others)
-        for name, cell in cells.items():
-            if isinstance(cell, list | dict):
-                raise RequestError(422, "A cell must be one number, string, boolean or null.", number, name)
+        if not _CONTAINERS.isdisjoint(map(type, cells.values())):
+            name = next(name for name in self.names if type(cells.get(name)) in _CONTAINERS)
+            raise RequestError(422, "A cell must be one number, string, boolean or null.", number, name)
         return cells, others
 
     def is_foreign(self, key: str) -> bool:

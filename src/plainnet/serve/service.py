@@ -16,9 +16,11 @@ from plainnet.engines.fused.predictor import fused_forward
 from plainnet.evaluation.mixing import neutral_rows
 from plainnet.evaluation.novelty import warn_of_unknown_levels
 from plainnet.io.images.files import Photo, count_pixels, decode_files
+from plainnet.io.limits import MAX_CELL_BYTES
 from plainnet.model.file import OpenedFile
 from plainnet.model.target import Label
-from plainnet.prediction.columns import ONLY_PREDICTIONS, Columns, prediction_columns
+from plainnet.prediction.columns import ONLY_PREDICTIONS, Columns, plain_columns, prediction_columns
+from plainnet.prediction.one_row import predict_one_row
 from plainnet.prediction.outputs import Outputs
 from plainnet.serve.limits import Limits
 from plainnet.serve.requests import (
@@ -96,6 +98,7 @@ class Service:
     def _warm_up(self) -> None:
         """Kernels and modules are loaded or compiled now, so that no request waits for them."""
         prediction_columns(self.model, rows := neutral_rows(self.model), self._forward)
+        predict_one_row(self.model, dict.fromkeys(self.names))
         for outputs in (Outputs(interval=0.9), Outputs(decide=True)):
             with suppress(InputError), collecting_warnings():
                 self.check(outputs)
@@ -119,7 +122,7 @@ class Service:
 
         def predict(some: Sequence[Row]) -> Columns:
             with np.errstate(over="ignore", invalid="ignore"):
-                columns = prediction_columns(self.model, self._table(some), self._forward, outputs)
+                columns = self._columns(some, outputs)
             for name, values in columns.items():
                 is_left_empty = name == "unfamiliar" and not self.model.prototypes
                 if not (is_left_empty or name.startswith("probability_")):  # which cannot overflow
@@ -134,6 +137,12 @@ class Service:
         cells = zip(*(values.tolist() for values in columns.values()), strict=True)
         return Answer.of((dict(zip(columns, row, strict=True)) for row in cells), notes)
 
+    def _columns(self, rows: Sequence[Row], outputs: Outputs) -> Columns:
+        is_plain = outputs is ONLY_PREDICTIONS and not self.model.quantiles
+        if is_plain and (predicted := predict_one_row(self.model, rows)) is not None:
+            return plain_columns(self.model.target, predicted)
+        return prediction_columns(self.model, self._table(rows), self._forward, outputs)
+
     def check(self, outputs: Outputs) -> None:
         """Raise an `InputError` if this model cannot give them."""
         require(
@@ -146,17 +155,24 @@ class Service:
 
     def _parse(self, text: bytes) -> tuple[list[Row], Outputs]:
         body = self._decode(text)
+        has_no_options = body == _Body(body.rows)
+        outputs = ONLY_PREDICTIONS if has_no_options else self._checked_outputs(body)
+        self.limits.check_count(len(body.rows), outputs)
+        return [self._row(number, raw) for number, raw in enumerate(body.rows)], outputs
+
+    def _checked_outputs(self, body: _Body) -> Outputs:
         self.limits.check_costs(len(body.costs or ()))
         try:
             self.check(outputs := body.outputs())
         except InputError as error:
             raise RequestError(422, str(error)) from None
-        self.limits.check_count(len(body.rows), outputs)
-        return [self._row(number, raw) for number, raw in enumerate(body.rows)], outputs
+        return outputs
 
     def _row(self, number: int, raw: msgspec.Raw) -> Row:
         """The model's own columns, under their own names."""
         row, other_keys = self._reader.row(number, raw)
+        if len(row) == len(self.names) and len(raw) <= MAX_CELL_BYTES and not self._image_names:
+            return row  # no column is missing, and no cell can be too long
         for name in self.names:
             if name not in row:
                 raise column_error(number, name, other_keys)

@@ -4,6 +4,7 @@ import glob
 import os
 import secrets
 import stat
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from plainnet.support.errors import InputError, require, warn
 PathLike = str | os.PathLike[str]
 
 PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds, between tries at replacing a file
 
 
 @contextmanager
@@ -31,11 +33,21 @@ def atomic_output(path: PathLike, private: bool = False) -> Iterator[Path]:
         if not private:
             with suppress(OSError):  # some file systems have no permissions
                 draft.chmod(_usual_mode(target))
-        draft.replace(target)
+        _replace(draft, target)
     except OSError as error:
         raise _unwritable(path, error) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while any program has either file open, as a virus scanner briefly has each new one."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    draft.replace(target)
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -63,6 +75,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
                 "read as data. Write it elsewhere."
             )
     _reserve_draft(path).unlink()
+    try:  # only so does Windows tell of a name that it forbids, or of a file that is open in Excel
+        with suppress(FileNotFoundError):
+            os.close(os.open(target, os.O_WRONLY))
+    except OSError as error:
+        raise _unwritable(path, error) from error
 
 
 def require_distinct_outputs(outputs: Mapping[str, PathLike | None]) -> None:
@@ -126,7 +143,9 @@ def _reserve_draft(path: PathLike, mode: int = PRIVATE_FILE) -> Path:
 
 
 def _unwritable(path: PathLike, error: OSError) -> InputError:
-    return InputError(f"Cannot write {path}: {error.strerror or error}.")
+    may_be_open = isinstance(error, PermissionError) and os.access(Path(path).expanduser(), os.W_OK)
+    hint = " If another program has it open, close it there." if may_be_open else ""
+    return InputError(f"Cannot write {path}: {error.strerror or error}.{hint}")
 
 
 def cache_root() -> Path:

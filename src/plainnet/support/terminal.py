@@ -1,6 +1,8 @@
 """Text and tables for a terminal, in which users' text stays text."""
 
+import errno
 import io
+import os
 import re
 import shutil
 import sys
@@ -26,6 +28,17 @@ def figure(value: float | None) -> str:
     return f"{value:.4f}" if 0.001 <= abs(value) < 1 or value == 0 else f"{value:#.4g}"
 
 
+def say(text: str, file: TextIO | None = None) -> None:
+    """Print a line. If a pipe's reader has gone, as `head` does, the job goes on to write its files."""
+    file = file or sys.stdout
+    try:
+        print(text, file=file, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' name for it
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+
+
 def show_table(
     headings: Sequence[str],
     rows: Iterable[Sequence[object]],
@@ -47,7 +60,9 @@ def show_table(
     for row in rows:
         table.add_row(*map(cell, row))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED_WIDTH
-    Console(file=file, width=width, force_jupyter=False).print(table)
+    with (console := Console(file=file, width=width, force_jupyter=False)).capture() as drawn:
+        console.print(table)
+    say(drawn.get().removesuffix("\n"), file)
 
 
 def table_text(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> str:

@@ -107,7 +107,7 @@ def _suggest_loss(data: Dataset) -> None:
     if y.size != len(data.y) or y.size < FEWEST_TO_JUDGE_A_SHAPE or y.min() < 0 or not np.ptp(y):
         return
     standard = (scaled := y / y.max()) - scaled.mean()
-    skewness = np.mean(standard**3) / standard.std() ** 3
+    skewness = np.mean(standard**2 * standard) / standard.std() ** 3
     if (y == y.round()).all() and y.min() <= 1 and np.median(y) <= 1000 and skewness > 0.5:
         what, loss = "looks like counts", "poisson"
     elif skewness >= _LONG_TAIL:

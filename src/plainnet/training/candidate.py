@@ -47,6 +47,12 @@ class Candidate(Variant):
         """
         raise NotImplementedError
 
+    def fit_from(
+        self, starts: Sequence[Member], task: Task, features: Features, runtime: Runtime, file: RunFile | None
+    ) -> "Run":
+        """As `fit`, but its first members go on from these of its own, if its kind can."""
+        return self.fit(task, features, runtime, file)
+
     def with_user_settings(self, settings: Mapping[str, Any]) -> Self:
         """With those of the user's settings that it has, in place of the recipe's."""
         return changed(self, settings)

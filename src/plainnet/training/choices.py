@@ -1,10 +1,13 @@
 """What the user asked of a fit, checked. Each family of models says how that becomes the first stages."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.folds import Folds
+from plainnet.encoders.plan import Plan
+from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.predictor import fused_forward
 from plainnet.model.ensemble import Ensemble
 from plainnet.training.advice import advise_on
@@ -39,9 +42,15 @@ class Choices:
     def advise_after(self, data: Dataset, recipe: Recipe, features: Features, runs: Runs) -> None:
         """Tell the user of any other choice that the runs show to be worth trying."""
 
-    def summarised(self, model: Ensemble, data: Dataset, runtime: Runtime) -> Ensemble:
-        """The model with the summaries of its training rows, which later rows are compared with."""
-        return with_summaries(with_prototypes(model, data), data.table, fused_forward(runtime.threads))
+    def summarised(
+        self, model: Ensemble, data: Dataset, encoded: Mapping[Plan, Rows], runtime: Runtime
+    ) -> Ensemble:
+        """The model with the summaries of its training rows, which later rows are compared with.
+
+        `encoded` has those rows as some of the plans encode them.
+        """
+        model = with_prototypes(model, data, encoded, runtime.threads)
+        return with_summaries(model, data.table, fused_forward(runtime.threads))
 
     def described(self, data: Dataset) -> dict[str, Any]:
         """Those that were set and that shape the result, by name, for a checkpoint to compare."""

@@ -91,11 +91,13 @@ def with_unaccented_copies(shard: Shard, plan: Plan, data: Dataset) -> Shard:
     """
     bare_texts, copied = _without_accents(data)
     length = data.table.length
-    rows, originals = shard.examples.rows, shard.examples.rows.take(copied)
+    rows = shard.examples.rows
+    originals = replace(rows, sparse=None).take(copied)
     copies = plan.encode(replace(data.table, texts=bare_texts).take(copied))
     for _, columns in plan.derived_numbers:  # worked out afresh, these would know the row's own target
         copies.parts["numbers"][:, columns] = originals.parts["numbers"][:, columns]
-    both = shard.take(np.append(np.arange(length), copied))
+    without_rows = replace(shard, examples=replace(shard.examples, rows=Rows(length)))
+    both = without_rows.take(np.append(np.arange(length), copied))
     made_up = np.arange(len(both.positions)) >= length
     weights = np.ones(len(made_up), np.float32) if both.examples.weights is None else both.examples.weights
     weights[made_up] *= _COPY_WEIGHT

@@ -161,6 +161,21 @@ class Features:
         """Whether it can be sent to another process."""
         return not isinstance(self.shards, Spool)
 
+    @property
+    def known_encodings(self) -> dict[Plan, Rows]:
+        """By plan: the rows as prediction would encode them, followed by any made-up ones.
+
+        It is empty where training sees them otherwise: shuffled into shards, or with features from targets.
+        """
+        plan = self.layout.plan
+        if (
+            isinstance(self.shards, Spool)
+            or plan.stages[1]
+            or self.shards[0].examples.rows.offset is not None
+        ):
+            return {}
+        return {plan: self.shards[0].examples.rows}
+
     @cached_property
     def sizes(self) -> np.ndarray:
         """(shards, members, 2): how many rows each member trains on, and how many it holds out."""
@@ -273,8 +288,10 @@ def _count_texts(shards: Sequence[Shard] | Spool, plan: Plan) -> np.ndarray:
     """For each sparse column: how many of the real rows have it."""
     counts = np.zeros(plan.inputs.sparse, np.int64)
     for index in range(len(shards)):
-        terms = shards[index].without_made_up_rows().examples.rows.parts["sparse"]
-        counts += np.bincount(terms.indices, minlength=len(counts))
+        shard = shards[index]
+        terms = shard.examples.rows.parts["sparse"]
+        is_real = slice(None) if shard.made_up is None else np.repeat(~shard.made_up, np.diff(terms.indptr))
+        np.add.at(counts, terms.indices[is_real], 1)
     return counts
 
 
@@ -286,6 +303,8 @@ def _as_new_texts(plan: Plan, examples: Examples, texts_with_term: np.ndarray) -
     terms, parts, start = examples.rows.parts["sparse"], [], 0
     for encoder in plan.of_type(TextEncoder):
         columns = slice(start, start + encoder.width)
-        parts.append(encoder.as_if_new(terms[:, columns], texts_with_term[columns]))
+        own = terms if encoder.width == terms.shape[1] else terms[:, columns]
+        parts.append(encoder.as_if_new(own, texts_with_term[columns]))
         start += encoder.width
-    return replace(examples, rows=replace(examples.rows, sparse=hstack(parts, format="csr")))
+    as_new = parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+    return replace(examples, rows=replace(examples.rows, sparse=as_new))

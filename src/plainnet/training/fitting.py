@@ -58,4 +58,5 @@ def fit(
         model = as_one_sum(model, data, task, fused_forward(runtime.threads))
 
     choices.advise_after(data, recipe, features, runs)
-    return Fit(choices.summarised(model, given, runtime), runs.finished[0].state)
+    encoded = features.known_encodings if data is given else {}
+    return Fit(choices.summarised(model, given, encoded, runtime), runs.finished[0].state)

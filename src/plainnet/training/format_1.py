@@ -280,7 +280,8 @@ class Begun:
                 lambda planned: [begun.get(at, candidate) for at, candidate in enumerate(planned)]
             )
         candidates = list(begun.values())
-        was_a_pair = today.if_noisy and not had_one and choices.effort != "quick" and data.rows < 10_000
+        is_plain_table = today.if_noisy and not data.table.texts
+        was_a_pair = is_plain_table and not had_one and choices.effort != "quick" and data.rows < 10_000
         if was_a_pair and len(candidates) == 1:
             sharp = _sharp_partner(candidates[0], data, self._revision)
             candidates.append(

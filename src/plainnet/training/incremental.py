@@ -37,11 +37,10 @@ from plainnet.training.networks.spec import NetworkSpec, member_seeds
 from plainnet.training.profile import with_summaries
 from plainnet.training.progress import MemberProgress, Progress, training_figures
 from plainnet.training.recipe import Recipe
-from plainnet.training.recipes import auto_recipe, textbook_recipe, with_effort
+from plainnet.training.recipes import auto_recipe, textbook_recipe, without_a_race
 from plainnet.training.recipes.additive import additive_recipe
 from plainnet.training.recipes.overrides import with_user_settings
 from plainnet.training.recipes.problem import Problem
-from plainnet.training.recipes.tables import adamw_network
 from plainnet.training.run_files import RunState
 from plainnet.training.runtime import Runtime
 from plainnet.training.settings import flat
@@ -136,7 +135,7 @@ def train_warm(data: Dataset, choices: NetworkChoices, runtime: Runtime, earlier
     fitted = earlier
     for _ in range(min(limits, default=_WARM_EPOCHS)):
         fitted = train_on(data, choices, runtime, fitted)
-    model = with_prototypes(fitted.model, data)
+    model = with_prototypes(fitted.model, data, {})
     return replace(fitted, model=with_summaries(model, data.table, fused_forward(runtime.threads)))
 
 
@@ -167,11 +166,9 @@ def _first_recipe(data: Dataset, target: Target, choices: NetworkChoices) -> Rec
     problem = Problem(data.table, target, max(data.rows, _ASSUMED_ROWS), pretrained, may_share_targets=False)
     if choices.recipe_name == "textbook":
         return with_user_settings(textbook_recipe(problem), problem, choices.settings)
-    recipe = auto_recipe(problem, choices.effort)
+    recipe = without_a_race(auto_recipe(problem, choices.effort), problem, choices.effort)
     if choices.additive:  # a mean of several members' probabilities would be no sum of points
         recipe = additive_recipe(recipe, problem, choices.effort).changed(members=1)
-    elif recipe.if_noisy:  # a table's portfolio
-        recipe = with_effort(adamw_network(problem), choices.effort)
     recipe = recipe.changed(
         bins=min(recipe.preparation.encodings.bins, max(4, data.rows // 25)),
         batch_size=min(flat(recipe.first)["batch_size"], 64),
@@ -239,6 +236,7 @@ def _at_a_constant_rate(settings: Mapping[str, Any], given: Mapping[str, Any]) -
         "keep_best": False,
         "calibrate": False,
         "final_members": 0,
+        "continued_share": 0.0,
         "added_members": 0,
         "shift": 0,
         "mirror": False,

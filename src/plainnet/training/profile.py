@@ -123,17 +123,13 @@ def _rows_of_rare_levels(codes: np.ndarray) -> int:
     return sum(count for code, count in Counter(codes.tolist()).items() if count == 1 or code == 0)
 
 
-def _cuts(values: np.ndarray, kind: str) -> np.ndarray:
-    if kind == "category":
-        counts = np.bincount(values.astype(np.int64), minlength=1)[1:]
-        chosen = (
-            1.0
-            + np.argsort(-counts, kind="stable")[
-                : min(CUTS - 1, np.count_nonzero(counts >= FEWEST_ROWS_TO_NAME))
-            ]
-        )
-    else:
-        chosen = _quantiles(values)
+def _commonest(codes: np.ndarray) -> np.ndarray:
+    counts = np.bincount(codes.astype(np.int64), minlength=1)[1:]
+    named = min(CUTS - 1, np.count_nonzero(counts >= FEWEST_ROWS_TO_NAME))
+    return 1.0 + np.argsort(-counts, kind="stable")[:named]
+
+
+def _cuts(chosen: np.ndarray) -> np.ndarray:
     cuts = np.full(CUTS, np.nan, np.float32)
     with np.errstate(over="ignore"):
         chosen = np.unique(chosen.astype(np.float32))
@@ -156,11 +152,12 @@ def with_summaries(model: Ensemble, table: Table, forward: Forward) -> Ensemble:
     most = _MOST_ROWS if table.schema.used and not table.photos else 2 * _PREDICTED_ROWS
     table, summaries, cuts, counts = scattered(table, min(most, _MOST_CELLS // len(columns))), [], [], []
     for (_, kind), values in zip(columns, measures(model, table), strict=True):
-        cuts.append(_cuts(values, kind))
+        marks = _commonest(values) if kind == "category" else _quantiles(values)
+        cuts.append(_cuts(marks))
         counts.append(count_cells(values, cuts[-1], kind))
         ranged = kind in ("number", "date") and len(values)
         once = _rows_of_rare_levels(values) if kind == "category" else 0
-        ends = _quantiles(values)[[0, -1]] if ranged else (np.nan, np.nan)
+        ends = marks[[0, -1]] if ranged else (np.nan, np.nan)
         summaries.append([1 - len(values) / table.length, *ends, once / table.length, *_moments(values)])
     *ranges, means, deviations = np.array(summaries).T
     distributions = Distributions(table.length, np.array(cuts), np.array(counts, np.int32), means, deviations)

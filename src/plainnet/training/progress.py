@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def epoch_figures(network: Network, training: Totals, validation: Totals | None)
                 squares / training.steps
             ) ** 0.5  # root mean square over steps
         dead = (training.unit_gradients == 0).tolist()  # no gradient reached the unit in the whole epoch
-        for layer, (start, end) in enumerate(pairwise(np.cumsum([0, *network.hidden]).tolist()), 1):
+        for layer, (start, end) in enumerate(pairwise(accumulate(network.hidden, initial=0)), 1):
             figures[f"dead_units_{layer}"] = sum(dead[start:end]) / (end - start)
     return figures
 

@@ -18,6 +18,8 @@ class Holdout:
     validation_fraction: float = 0.0
     # If not 0, `members` only judge a candidate on their folds, and this many then train on every row.
     final_members: int = 0
+    # If not 0, those do not start afresh. Each goes on from one that judged, for this share of its epochs.
+    continued_share: float = 0.0
     # If not 0, the folds are a race. A candidate that wins enough weight gets this many more members, which
     # train on every row and join the others.
     added_members: int = 0
@@ -25,11 +27,12 @@ class Holdout:
 
 @dataclass(frozen=True)
 class NoisyTable:
-    """The candidates for a table that the first network shows to be noisy, and what shows that."""
+    """The candidates for a table that an early network shows to be noisy, and what shows that."""
 
     candidates: tuple[Candidate, ...]  # one for each of the recipe's own
     early_peak: float  # it was at its best before this share of its epochs,
     unexplained: float  # and its held-out loss was then over this share of a constant guess's
+    judge: int = 0  # which candidate shows it, counted from 0 among those that are not auxiliary
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Recipe:
     holdout: Holdout = field(default_factory=Holdout)
     if_noisy: NoisyTable | None = None
     keeps_best_only: bool = False  # one candidate gets all the weight
-    refits: bool = False  # the candidates that get weight are then trained afresh on every row
+    refits: bool = False  # the candidates that get weight are then trained on every row
     additive: bool = False  # the members, which have no hidden layer, then become one sum of points
     seed: int = 0
     # Kinds of encoder that held-out rows accept or reject outright: the weight goes either to the candidates

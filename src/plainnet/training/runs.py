@@ -1,12 +1,15 @@
 """The stage of a fit that trains the candidates, and the later one that gives the chosen ones every row."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from plainnet.model.ensemble import Member
 from plainnet.support.errors import DivergenceError, notice, warn
 from plainnet.support.wording import option
 from plainnet.training.candidate import Candidate, Run
@@ -37,7 +40,8 @@ class Runs:
     @classmethod
     def fit(cls, recipe: Recipe, task: Task, features: Features, runtime: Runtime, files: RunFiles) -> "Runs":
         """Train, in order, the candidates that there is time and reason for."""
-        runtime = runtime.with_part_of_the_time(2 if recipe.refits else 1)
+        refit_share = recipe.holdout.continued_share or 1  # of this round's time
+        runtime = runtime.with_part_of_the_time(1 + refit_share if recipe.refits else 1)
         finished, errors = list[Run](), dict[Candidate, DivergenceError]()
         for number in range(len(recipe.candidates)):
             main_runs = _main_runs(finished)
@@ -77,7 +81,10 @@ class Runs:
         every_row = features.for_refit(holdout.added_members or holdout.final_members or features.members)
 
         def refit(number: int, spec: Candidate, runtime: Runtime) -> Run:
-            return _timed_fit(spec, task, every_row, runtime, files(f"final-{number + 1}"))
+            starts = self.finished[number].members if holdout.continued_share else ()
+            if starts:
+                spec = changed(spec, {"epochs": math.ceil(holdout.continued_share * flat(spec)["epochs"])})
+            return _timed_fit(spec, task, every_row, runtime, files(f"final-{number + 1}"), starts)
 
         if holdout.added_members and features.validates:
             return self._with_added_members(weights, refit, runtime)
@@ -134,17 +141,24 @@ def _main_runs(runs: Sequence[Run]) -> list[Run]:
 
 
 def _candidates_after(main_runs: Sequence[Run], recipe: Recipe, features: Features) -> Sequence[Candidate]:
-    """The recipe's candidates, or those for a noisy table if the first run has shown it to be one."""
-    if main_runs and recipe.if_noisy and shows_noise(main_runs[0], features, recipe.if_noisy):
-        return recipe.if_noisy.candidates
+    """The recipe's candidates, or those for a noisy table if a run has shown it to be one."""
+    test = recipe.if_noisy
+    if test and test.judge < len(main_runs) and shows_noise(main_runs[test.judge], features, test):
+        return test.candidates
     return recipe.candidates
 
 
 def _timed_fit(
-    candidate: Candidate, task: Task, features: Features, runtime: Runtime, file: RunFile | None
+    candidate: Candidate,
+    task: Task,
+    features: Features,
+    runtime: Runtime,
+    file: RunFile | None,
+    starts: Sequence[Member] = (),
 ) -> Run:
     start = time.monotonic()
-    run = candidate.fit(task, features.without(candidate.unread), runtime, file)
+    fit = partial(candidate.fit_from, starts) if starts else candidate.fit
+    run = fit(task, features.without(candidate.unread), runtime, file)
     return replace(run, seconds=time.monotonic() - start)
 
 

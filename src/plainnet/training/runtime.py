@@ -26,7 +26,7 @@ class Runtime:
             return self
         return replace(self, deadline=time.monotonic() + _SHARE_FOR_TRAINING * self.time_limit)
 
-    def with_part_of_the_time(self, parts: int) -> "Runtime":
+    def with_part_of_the_time(self, parts: float) -> "Runtime":
         """With one of so many equal parts of the time that is left."""
         if self.deadline is None:
             return self

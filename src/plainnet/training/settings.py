@@ -5,7 +5,8 @@ record holds it.
 """
 
 from collections.abc import Mapping
-from dataclasses import Field, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 Record = TypeVar("Record")
@@ -14,22 +15,32 @@ Record = TypeVar("Record")
 def flat(record: Any) -> dict[str, Any]:
     """Every setting of a record and of the records within it."""
     settings: dict[str, Any] = {}
-    for field in fields(record):
-        value = getattr(record, field.name)
-        settings |= flat(value) if is_dataclass(value) else {_name(field): value}
+    for field, setting in _settings_of(record):
+        value = getattr(record, field)
+        if _settings_of(value):
+            settings |= flat(value)
+        else:
+            settings[setting] = value
     return settings
 
 
 def changed(record: Record, settings: Mapping[str, Any]) -> Record:
-    """A copy of the record with those of these settings that it has, at any depth."""
+    """The record with those of these settings that it has, at any depth."""
     values = {}
-    for field in fields(record):  # type: ignore[arg-type]
-        value = getattr(record, field.name)
-        values[field.name] = (
-            changed(value, settings) if is_dataclass(value) else settings.get(_name(field), value)
-        )
-    return replace(record, **values)  # type: ignore[type-var]
+    for field, setting in _settings_of(record):
+        value = getattr(record, field)
+        new = changed(value, settings) if _settings_of(value) else settings.get(setting, value)
+        if new is not value:
+            values[field] = new
+    return replace(record, **values) if values else record  # type: ignore[type-var]
 
 
-def _name(field: Field[Any]) -> str:
-    return field.metadata.get("setting", field.name)
+def _settings_of(value: Any) -> tuple[tuple[str, str], ...]:
+    """The name of each of a record's fields, beside its name as a setting. Any other value has none."""
+    return _settings_of_class(value.__class__)
+
+
+@cache
+def _settings_of_class(kind: Any) -> tuple[tuple[str, str], ...]:
+    own = fields(kind) if is_dataclass(kind) else ()
+    return tuple((field.name, field.metadata.get("setting", field.name)) for field in own)

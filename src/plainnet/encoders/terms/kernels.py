@@ -6,7 +6,7 @@ is one stretch of it. A *span* is (start, length, kind) of such a stretch.
 
 import numpy as np
 
-from plainnet.support.jit import kernel
+from plainnet.support.jit import inlined, kernel
 
 # What a character does in a text. Zero is left free to mean "not looked up yet".
 BLANK, INVISIBLE, LETTER, MARK, SOLITARY, PUNCTUATION, APOSTROPHE = range(1, 8)
@@ -63,43 +63,73 @@ def write_tokens(
         start = end
 
 
+@inlined
+def _hash(stream: np.ndarray, start: int, length: int, kind: int) -> np.uint64:
+    """64 bits a term: among a million terms, the chance that any two agree is 3 in 100 million."""
+    value = np.uint64(kind + 1) * _MULTIPLIER
+    for at in range(start, start + length):
+        value = (value ^ np.uint64(stream[at])) * _MULTIPLIER
+        value ^= value >> _HALF
+    return value
+
+
+@inlined
+def _add_span(spans: np.ndarray, count: int, start: int, length: int, kind: int) -> int:
+    spans[count, 0], spans[count, 1], spans[count, 2] = start, length, kind
+    return count + 1
+
+
 @kernel
 def find_spans(
-    stream: np.ndarray, bounds: np.ndarray, subword: bool, spans: np.ndarray, span_ends: np.ndarray
-) -> None:
-    """List each text's tokens and, if `subword`, its pairs of tokens and pieces of tokens."""
-    count = 0
-    for row in range(len(span_ends)):
+    stream: np.ndarray,
+    bounds: np.ndarray,
+    subword: bool,
+    recent: np.ndarray,
+    spans: np.ndarray,
+    occurrences: np.ndarray,
+    ends: np.ndarray,
+) -> int:
+    """List each text's tokens and, if `subword`, its pairs of tokens and pieces of tokens.
+
+    Each is an occurrence, which is the number of a span; text i's stop at ends[i]. A token that was met
+    lately gets the same spans again, so it and its pieces are looked up once. `recent` is (2ⁿ, 3) zeros, in
+    which to note a token's hash, its first span and its last. Returns the number of spans.
+    """
+    count = size = 0
+    for row in range(len(ends)):
         previous = -1
         start = bounds[row] + 1
         for stop in range(start, bounds[row + 1]):
             if stream[stop] != SPACE:
                 continue
-            spans[count, 0], spans[count, 1], spans[count, 2] = start, stop - start, WORDS
-            count += 1
-            if subword:
-                if previous >= 0:
-                    spans[count, 0], spans[count, 1], spans[count, 2] = previous, stop - previous, WORDS
-                    count += 1
+            key = np.int64(_hash(stream, start, stop - start, WORDS))
+            slot = (key >> 32) & (len(recent) - 1)
+            if recent[slot, 0] != key:
+                recent[slot, 0], recent[slot, 1] = key, count
+                count = _add_span(spans, count, start, stop - start, WORDS)
                 # A piece may take in the space at either end, which tells a prefix from a suffix.
-                for length in range(SHORTEST_PIECE, LONGEST_PIECE + 1):
+                for length in range(SHORTEST_PIECE, LONGEST_PIECE + 1 if subword else 0):
                     for first in range(start - 1, stop + 2 - length):
-                        spans[count, 0], spans[count, 1], spans[count, 2] = first, length, PIECE
-                        count += 1
+                        count = _add_span(spans, count, first, length, PIECE)
+                recent[slot, 2] = count - 1
+            occurrences[size] = recent[slot, 1]
+            size += 1
+            if subword and previous >= 0:
+                occurrences[size] = count
+                size += 1
+                count = _add_span(spans, count, previous, stop - previous, WORDS)
+            for piece in range(recent[slot, 1] + 1, recent[slot, 2] + 1):
+                occurrences[np.uint64(size)] = piece
+                size += 1
             previous, start = start, stop + 1
-        span_ends[row] = count
+        ends[row] = size
+    return count
 
 
 @kernel
 def hash_spans(stream: np.ndarray, spans: np.ndarray, hashes: np.ndarray) -> None:
-    """64 bits a term: among a million terms, the chance that any two agree is 3 in 100 million."""
     for span in range(len(hashes)):
-        start = spans[span, 0]
-        value = np.uint64(spans[span, 2] + 1) * _MULTIPLIER
-        for at in range(start, start + spans[span, 1]):
-            value = (value ^ np.uint64(stream[at])) * _MULTIPLIER
-            value ^= value >> _HALF
-        hashes[span] = value
+        hashes[span] = _hash(stream, spans[span, 0], spans[span, 1], spans[span, 2])
 
 
 @kernel
@@ -127,25 +157,41 @@ def look_up(
 
 
 @kernel
-def tally(ids: np.ndarray, ends: np.ndarray, places: np.ndarray, counts: np.ndarray) -> None:
-    """Shrink each text's ids, in place, to its distinct known ones; `ends` moves with them.
+def tally(
+    occurrences: np.ndarray,
+    ends: np.ndarray,
+    ids: np.ndarray,
+    seen: np.ndarray,
+    terms: np.ndarray,
+    counts: np.ndarray,
+    term_ends: np.ndarray,
+) -> None:
+    """Write each text's distinct terms and how often it has each; text i's stop at term_ends[i].
 
-    `places` has an entry per id and need not be cleared: an entry counts only if it points back at its id.
+    `ids` is (spans, 1 or 2): the terms that each span counts as, or -1. `seen` is a zero for each term, and
+    one more. Whether a term is new is too hard to guess for a branch, so it is written in any case.
     """
     start = size = 0
+    seen[-1] = 1  # so an unknown term is never new
     for row in range(len(ends)):
         row_start = size
-        for at in range(start, ends[row]):
-            term = ids[at]
-            if term < 0:
-                continue
-            place = places[term]
-            if row_start <= place < size and ids[place] == term:
-                counts[place] += 1
-            else:
-                places[term], ids[size], counts[size] = size, term, 1
-                size += 1
-        start, ends[row] = ends[row], size
+        for span in occurrences[start : ends[row]]:
+            for form in range(ids.shape[1]):
+                term = terms[np.uint64(size)] = ids[span, form]
+                before = seen[term]
+                seen[term] = before + 1
+                size += before == 0
+        for at in range(row_start, size):
+            term = terms[at]
+            counts[at], seen[term] = seen[term], 0
+        start, term_ends[row] = ends[row], size
+
+
+@kernel
+def multiply(values: np.ndarray, columns: np.ndarray, factors: np.ndarray) -> None:
+    """Multiply each value by its column's factor. NumPy would make two arrays as large as the values."""
+    for at in range(len(values)):
+        values[at] *= factors[columns[at]]
 
 
 @kernel
@@ -153,12 +199,13 @@ def normalise(values: np.ndarray, columns: np.ndarray, ends: np.ndarray, word_co
     """Give unit length to each row's words, and to its pieces, so that the many pieces do not drown them."""
     start = 0
     for end in ends:
+        own_values, own_columns = values[start:end], columns[start:end]
         words = pieces = 1e-30
-        for at in range(start, end):
-            square = values[at] * values[at]
-            words += square if columns[at] < word_count else 0.0
-            pieces += 0.0 if columns[at] < word_count else square
+        for at in range(len(own_values)):
+            square, is_word = np.float64(own_values[at] * own_values[at]), own_columns[at] < word_count
+            words += square * is_word
+            pieces += square * (not is_word)
         words, pieces = 1 / np.sqrt(words), 1 / np.sqrt(pieces)
-        for at in range(start, end):
-            values[at] *= words if columns[at] < word_count else pieces
+        for at in range(len(own_values)):
+            own_values[at] *= words if own_columns[at] < word_count else pieces
         start = end

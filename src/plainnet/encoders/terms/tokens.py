@@ -15,7 +15,8 @@ from plainnet.io.unicode import normalised
 from plainnet.support.errors import require
 
 MAX_CHARACTERS = 200_000_000  # in one column at one time; keeps every offset within 32 bits
-_POINTS_PER_CHUNK = 1 << 15  # small enough that a chunk's spans stay in the processor's cache
+_POINTS_PER_CHUNK = 1 << 18  # enough for most of a chunk's tokens to be repeats
+_POINTS_A_SLOT = 16  # of the table in which they are recognised
 
 _IDEOGRAPHS_AND_KANA = ((0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
 _VARIATION_SELECTORS = ((0xFE00, 0xFE0F), (0xE0100, 0xE01EF))
@@ -106,6 +107,25 @@ def from_code_points(points: np.ndarray) -> str:
 
 
 @dataclass(frozen=True)
+class Occurrences:
+    """Every occurrence of a term in some texts. A repeated token's occurrences mostly share their spans."""
+
+    spans: np.ndarray  # (spans, 3) int32
+    numbers: np.ndarray  # (occurrences,) uint32: each one's span
+    ends: np.ndarray  # (texts,) int64: where each text's occurrences end
+
+    def count(self, ids: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each text's distinct terms, how often it has each, and where each text's end.
+
+        `ids` is (spans, 1 or 2) int32: the terms that each span counts as, which are below `width`, or -1.
+        """
+        room, ends = len(self.numbers) * ids.shape[1] + 1, np.empty_like(self.ends)
+        terms, counts = np.empty(room, np.int32), np.empty(room, np.float32)
+        kernels.tally(self.numbers, self.ends, ids, np.zeros(width + 1, np.int32), terms, counts, ends)
+        return terms[: ends[-1]], counts[: ends[-1]], ends
+
+
+@dataclass(frozen=True)
 class TokenStream:
     """Texts as code points, each written " token token token ". Text i is points[bounds[i]:bounds[i + 1]]."""
 
@@ -113,16 +133,20 @@ class TokenStream:
     bounds: np.ndarray
     subword: bool
 
-    def spans(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Every occurrence of a term, a few texts at a time: spans (n, 3), and where each text's end."""
+    def occurrences(self) -> Iterator[Occurrences]:
+        """A chunk of the texts at a time."""
         first, rows = 0, len(self.bounds) - 1
         while first < rows:
             last = min(rows, int(self.bounds.searchsorted(self.bounds[first] + _POINTS_PER_CHUNK)))
             bounds = self.bounds[first : last + 1]
-            spans = np.empty(((bounds[-1] - bounds[0]) * kernels.SPANS_PER_POINT, 3), np.int32)
-            ends = np.empty(last - first, np.int64)
-            kernels.find_spans(self.points, bounds, self.subword, spans, ends)
-            yield spans[: ends[-1]], ends
+            points = int(bounds[-1] - bounds[0])
+            recent = np.zeros(
+                (1 << (min(points, _POINTS_PER_CHUNK) // _POINTS_A_SLOT).bit_length(), 3), np.int64
+            )
+            spans = np.empty((points * kernels.SPANS_PER_POINT, 3), np.int32)
+            numbers, ends = np.empty(len(spans), np.uint32), np.empty(last - first, np.int64)
+            count = kernels.find_spans(self.points, bounds, self.subword, recent, spans, numbers, ends)
+            yield Occurrences(spans[:count], numbers[: ends[-1]], ends)
             first = last
 
     def shuffled(self) -> "TokenStream":

@@ -69,23 +69,6 @@ def find_twins(index: TermIndex, lines: str, word_count: int) -> np.ndarray | No
     return twins if (twins >= 0).any() else None
 
 
-def _beside(
-    first: np.ndarray, second: np.ndarray, wanted: np.ndarray, ends: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`first`, with its `second` after each item that is `wanted`; and where each text's now end."""
-    after = np.concatenate([[0], (1 + wanted).cumsum()])
-    both = np.empty((after[-1], *first.shape[1:]), first.dtype)
-    both[after[:-1]], both[after[:-1][wanted] + 1] = first, second[wanted]
-    return both, after[ends]
-
-
-def count_terms(ids: np.ndarray, ends: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each text's distinct terms, and how often it has each. Overwrites `ids`, and updates `ends`."""
-    counts = np.empty(len(ids), np.float32)
-    kernels.tally(ids, ends, np.empty(width, np.int32), counts)
-    return ids[: ends[-1]], counts[: ends[-1]]
-
-
 @dataclass(frozen=True)
 class Vocabulary:
     lines: str  # one term a line, words first
@@ -121,7 +104,7 @@ def choose_vocabulary(
     buckets = max(_FEWEST_HASHES, _HASHES_A_TERM * len(rare))
     short, places = np.unique(_short_hashes(points, spans[rare], buckets), return_inverse=True)
     # No text can have a stand-in as a term, since a bracket is a token of its own.
-    stand_ins = "".join(f"(rare {number})\n" for number in range(1, len(short) + 1))
+    stand_ins = "(rare %d)\n" * len(short) % tuple(range(1, len(short) + 1))
     shared = np.bincount(places, frequencies[rare]).clip(max=FEWEST_ROWS_TO_NAME - 1).astype(np.int64)
     return Vocabulary(
         _spell(points, spans[words]) + stand_ins + _spell(points, spans[pieces]),
@@ -149,18 +132,22 @@ def _candidates(stream: TokenStream, twins: bool) -> tuple[np.ndarray, np.ndarra
             np.append(np.int32(0), changed.cumsum(dtype=np.int32)),
         )
     examples, frequencies = np.empty((0, 3), np.int32), np.empty(0, np.int64)
-    for spans, ends in stream.spans():
-        known = index.size
+    for found in stream.occurrences():
+        spans, known = found.spans, index.size
         if accents is not None:
-            wanted = accents[spans[:, 0] + spans[:, 1]] > accents[spans[:, 0]]
-            spans, ends = _beside(spans, spans + np.array([len(bare), 0, 0], np.int32), wanted, ends)
+            accented = np.flatnonzero(accents[spans[:, 0] + spans[:, 1]] > accents[spans[:, 0]])
+            spans = np.vstack([spans, spans[accented] + np.array([len(bare), 0, 0], np.int32)])
         ids = index.ids(points, spans, room=MAX_CANDIDATES)
         if len(frequencies) < index.size:
             extra = len(index.hashes) - len(frequencies)
             examples, frequencies = np.pad(examples, ((0, extra), (0, 0))), np.pad(frequencies, (0, extra))
         new = np.flatnonzero(ids >= known)
         examples[ids[new]] = spans[new]
-        np.add.at(frequencies, count_terms(ids, ends, index.size)[0], 1)
+        forms = ids[: len(found.spans), None]
+        if accents is not None:
+            forms = np.column_stack([forms, np.full_like(forms, -1)])
+            forms[accented, 1] = ids[len(forms) :]
+        np.add.at(frequencies, found.count(forms, index.size)[0], 1)
     return points, examples[: index.size], frequencies[: index.size], index.hashes[: index.size]
 
 
@@ -173,34 +160,49 @@ def _spell(points: np.ndarray, spans: np.ndarray) -> str:
     return from_code_points(lines)
 
 
-def weigh_terms(
-    stream: TokenStream,
-    index: TermIndex,
-    weights: np.ndarray,
-    word_count: int,
-    twins: np.ndarray | None,
-    by_hash: np.ndarray | None,
-) -> csr_array:
-    """(texts, terms) float32. A row's columns are distinct, but in no particular order.
+@dataclass(frozen=True)
+class Lexicon:
+    """Finds the columns of terms."""
 
-    `by_hash` has the column for each short hash of a word or pair that is not in the index, or -1.
-    """
-    all_values, all_columns = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
-    all_ends = [np.zeros(1, np.int64)]
-    for spans, ends in stream.spans():
-        ids = index.ids(stream.points, spans)
+    index: TermIndex
+    twins: np.ndarray | None  # as `find_twins` gives them
+    by_hash: np.ndarray | None  # the column for each short hash of a word or pair not in the index, or -1
+
+    def columns(self, points: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """(spans, 1 or 2) int32: each one's column and, if there are twins, its twin's; -1 for none."""
+        ids, by_hash = self.index.ids(points, spans), self.by_hash
         if by_hash is not None and len(others := np.flatnonzero((ids < 0) & (spans[:, 2] == kernels.WORDS))):
-            ids[others] = by_hash[_short_hashes(stream.points, spans[others], len(by_hash))]
-        if twins is not None:
-            ids, ends = _beside(ids, others := twins[ids], (ids >= 0) & (others >= 0), ends)
-        columns, values = count_terms(ids, ends, len(weights))
-        if stream.subword:
-            values = 1 + np.log(values)
-        values = values * weights.take(columns)
-        if stream.subword:
-            kernels.normalise(values, columns, ends, word_count)
-        all_values.append(values)
+            ids[others] = by_hash[_short_hashes(points, spans[others], len(by_hash))]
+        if self.twins is None:
+            return ids[:, None]
+        return np.column_stack([ids, np.where(ids < 0, ids, self.twins[ids])])
+
+
+def count_terms(stream: TokenStream, lexicon: Lexicon, width: int) -> csr_array:
+    """(texts, terms) float32: how often each has each. A row's columns are distinct, but in no order."""
+    all_counts, all_columns = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
+    all_ends = [np.zeros(1, np.int64)]
+    for found in stream.occurrences():
+        columns, counts, ends = found.count(lexicon.columns(stream.points, found.spans), width)
+        all_counts.append(counts)
         all_columns.append(columns)
         all_ends.append(ends + all_ends[-1][-1])
-    parts = np.concatenate(all_values), np.concatenate(all_columns), np.concatenate(all_ends, dtype=np.int32)
-    return csr_array(parts, shape=(len(stream.bounds) - 1, len(weights)))
+    parts = np.concatenate(all_counts), np.concatenate(all_columns), np.concatenate(all_ends, dtype=np.int32)
+    return csr_array(parts, shape=(len(stream.bounds) - 1, width))
+
+
+def damped(counts: np.ndarray, subword: bool) -> np.ndarray:
+    """Counts of 1 or more as they are weighed, in place: under "subword" a repeat adds less and less."""
+    if subword:
+        np.log(counts, out=counts)
+        counts += 1
+    return counts
+
+
+def weigh_terms(stream: TokenStream, lexicon: Lexicon, weights: np.ndarray, word_count: int) -> csr_array:
+    """As `count_terms`, with each count weighed."""
+    terms = count_terms(stream, lexicon, len(weights))
+    kernels.multiply(damped(terms.data, stream.subword), terms.indices, weights)
+    if stream.subword:
+        kernels.normalise(terms.data, terms.indices, terms.indptr[1:].astype(np.int64), word_count)
+    return terms

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numba import int64
+
 from plainnet.engines.fused.matrix import CLAIM, GATE, KEEP, RECTIFY, SCALE, multiply, transpose
 from plainnet.engines.fused.memory import floats, shift
 from plainnet.engines.fused.optimizers import Update, apply_update
@@ -10,14 +12,23 @@ from plainnet.engines.fused.records import (
     Layer,
     Layers,
 )
-from plainnet.engines.fused.rounding import ROW_BLOCK, multiply_rounded
-from plainnet.engines.fused.skipping import STRIP, multiply_skipping
-from plainnet.engines.fused.vector import LANES, fma, load, magnitude, store, total, zero
+from plainnet.engines.fused.rounding import multiply_rounded
+from plainnet.engines.fused.skipping import STRIP, multiply_row, multiply_skipping
+from plainnet.engines.fused.vector import (
+    LANES,
+    Tile,
+    fma,
+    load,
+    load_tile,
+    magnitude,
+    store,
+    store_totals,
+    total,
+    zero,
+    zeros_of,
+)
 from plainnet.support.jit import helper, inlined
 from plainnet.support.parts import Part
-
-# Rows of W whose gradient is made and applied together, while it is still in the first-level cache.
-PANEL = 24
 
 
 @inlined
@@ -53,6 +64,17 @@ def forward(layer: Layer, parameters: Floats, first: int, end: int, sums_started
         1.0,
     )
     product(layer.rounded, layer.skips_inputs, operands)
+
+
+@inlined
+def forward_row(layer: Layer, parameters: Floats, sums_started: bool) -> None:
+    """As `forward`, for a batch of one row."""
+    sums, weights = floats(layer.sums), shift(parameters, layer.weights_at)
+    start, finish = (
+        sums if sums_started else shift(parameters, layer.bias_at),
+        RECTIFY if layer.rectified else KEEP,
+    )
+    multiply_row(sums, start, floats(layer.input), weights, layer.stride, layer.columns, layer.inputs, finish)
 
 
 @inlined
@@ -99,8 +121,7 @@ def step_weights(
 ) -> float:
     """Step rows first_input..end_input of W on a batch of `rows`. Returns their gradient's squared norm."""
     in_team = end_input - first_input < layer.inputs
-    stride, squares = layer.stride, zero()
-    height = ROW_BLOCK if layer.rounded else STRIP if layer.skips_deltas and not layer.skips_inputs else PANEL
+    stride, height, squares = layer.stride, layer.panel, zero()
     for panel in range(first_input, end_input, height):
         count = height if height < end_input - panel else end_input - panel
         weights = shift(parameters, layer.weights_at + panel * stride)
@@ -191,25 +212,30 @@ def step_bias(
 ) -> float:
     """∂loss/∂b is the sum of δ over the batch. Returns its squared norm."""
     unit_gradients, columns = floats(layer.unit_gradients), layer.columns
-    _sum_rows(gradients, floats(layer.deltas), rows, columns, layer.stride, one, 0)
+    _sum_rows(gradients, floats(layer.deltas), rows, columns, layer.stride, one, int64(0))
     for unit in range(0, columns, LANES):
         store(unit_gradients, unit, load(unit_gradients, unit) + magnitude(load(gradients, unit)))
     return total(apply_update(update, shift(parameters, layer.bias_at), gradients, 1, columns, columns))
 
 
 # A layer of one unit would fill one lane of each tile, so its vectors run along the inputs instead.
+_SINGLE_ROWS = 4
+_single_tile = zeros_of(Tile(_SINGLE_ROWS, 1))
 
 
 @inlined
 def forward_single(layer: Layer, parameters: Floats, first: int, end: int) -> None:
     weights, bias, sums = shift(parameters, layer.weights_at), parameters[layer.bias_at], floats(layer.sums)
     inputs, stride, input_stride, rectified = layer.inputs, layer.stride, layer.input_stride, layer.rectified
-    for row in range(first, end):
-        products, values = zero(), shift(floats(layer.input), row * input_stride)
+    for row in range(first, end, _SINGLE_ROWS):
+        products, values = _single_tile(), shift(floats(layer.input), row * input_stride)
         for column in range(0, inputs, LANES):
-            products = fma(load(values, column), load(weights, column), products)
-        z = total(products) + bias
-        sums[row * stride] = 0.0 if rectified and z < 0 else z
+            factors = load_tile(products, shift(weights, column), 0)
+            products = fma(load_tile(products, shift(values, column), input_stride), factors, products)
+        store_totals(shift(sums, row * stride), stride, products, bias)
+    for row in range(first, end if rectified else first):
+        if sums[row * stride] < 0:
+            sums[row * stride] = 0.0
 
 
 @inlined

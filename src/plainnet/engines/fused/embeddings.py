@@ -6,10 +6,20 @@ from plainnet.engines.fused.memory import floats, ints, octets, prefetch, shift
 from plainnet.engines.fused.noise import draw
 from plainnet.engines.fused.optimizers import Update, apply_update, clear
 from plainnet.engines.fused.records import LINE, Chunk, Column, Columns, Floats, Layer, Longs, Work
-from plainnet.engines.fused.vector import QUAD, count_up_to, fma, load_quad, store, zero_quad
+from plainnet.engines.fused.vector import (
+    LANES,
+    QUAD,
+    count_up_to,
+    fma,
+    load_bytes,
+    load_quad,
+    store,
+    zero_quad,
+)
 from plainnet.support.parts import Part
 
-_ROWS_AHEAD = 24  # shuffled rows miss the cache, so they are asked for early
+_ROWS_AHEAD = 40  # shuffled rows miss the cache, so they are asked for early
+_IMAGES_AHEAD = 4
 
 
 @Part
@@ -25,34 +35,46 @@ def gather(
     all_numbers, all_codes, all_pixels = floats(chunk.numbers), ints(chunk.codes), octets(chunk.pixels)
     targets, target_width, stride = floats(chunk.targets), work.target_width, layer.input_stride
     plain = shift(floats(layer.input), (embedded + categories) * work.embedding_width)
-    whole = embedded + (numbers - embedded) // QUAD * QUAD
+    has_targets = chunk.targets != 0
     for row in range(first, end):
-        ahead = batch[min(row + _ROWS_AHEAD, rows_left - 1)]
-        prefetch(all_numbers, ahead * numbers)
-        prefetch(all_codes, ahead * categories)
-        prefetch(targets, ahead * target_width)
+        ahead = batch[row + _ROWS_AHEAD if row + _ROWS_AHEAD < rows_left else row]
+        # An absent array has the address 0, and asking for that walks the page tables every time.
+        if numbers:
+            prefetch(all_numbers, ahead * numbers)
+            prefetch(all_numbers, (ahead + 1) * numbers - 1)
+        if categories:
+            prefetch(all_codes, ahead * categories)
+        if has_targets:
+            prefetch(targets, ahead * target_width)
         row_numbers, to = shift(all_numbers, batch[row] * numbers), shift(plain, row * stride - embedded)
-        for column in range(embedded):
-            values[column * column_stride + row] = row_numbers[column]
-        for column in range(embedded, whole, QUAD):
+        column = embedded
+        while column + QUAD <= numbers:
             store(to, column, load_quad(row_numbers, column))
-        for column in range(whole, numbers):
+            column += QUAD
+        while column < numbers:
             to[column] = row_numbers[column]
+            column += 1
 
-    for row in range(first, end if categories else first):
-        row_codes = shift(all_codes, batch[row] * categories)
-        for column in range(categories):
-            entries[(embedded + column) * column_stride + row] = row_codes[column]
+    for column in range(embedded):
+        for row in range(first, end):
+            values[column * column_stride + row] = all_numbers[batch[row] * numbers + column]
+    for column in range(categories):
+        for row in range(first, end):
+            entries[(embedded + column) * column_stride + row] = all_codes[batch[row] * categories + column]
 
-    pixel_values = floats(work.pixel_values)
+    # The table is read a pixel at a time, but byte / 255 can be worked out a vector at a time.
+    pixel_values, divided = floats(work.pixel_values), work.unit_pixels * (pixels // LANES * LANES)
     for row in range(first, end if pixels else first):
+        ahead = batch[row + _IMAGES_AHEAD if row + _IMAGES_AHEAD < rows_left else row]
         for pixel in range(0, pixels, 4 * LINE):
-            prefetch(all_pixels, batch[min(row + 2, rows_left - 1)] * pixels + pixel)
+            prefetch(all_pixels, ahead * pixels + pixel)
         to, row_pixels = (
             shift(plain, row * stride + numbers - embedded),
             shift(all_pixels, batch[row] * pixels),
         )
-        for pixel in range(pixels):
+        for pixel in range(0, divided, LANES):
+            store(to, pixel, load_bytes(row_pixels, pixel) / 255.0)
+        for pixel in range(divided, pixels):
             to[pixel] = pixel_values[row_pixels[pixel]]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from plainnet.engines.interface import MemberState, Pass, StepRule, Totals, chec
 from plainnet.model.layers import Weights
 from plainnet.model.network import Network
 from plainnet.support.errors import ensure
+from plainnet.support.threads import side_by_side
 
 FORWARD_BATCH = 96  # rows at a time when nothing is trained: few enough to stay in cache
+_FORWARD_JOB = 20 * FORWARD_BATCH
 
 # Multiply-adds in a step for each worker in a team; with fewer, passing weights between cores costs more.
 _STEP_WORK_PER_WORKER = 1.5e6
@@ -47,18 +49,23 @@ class _Member:
 
 
 class FusedEngine:
-    """See `Engine`. Members train on a thread each; spare threads join in teams on large networks."""
+    """See `Engine`. Threads take members as they come free, and spare ones join teams on large networks."""
 
     def __init__(
         self, network: Network, rule: StepRule, members: Sequence[MemberState], threads: int = 1
     ) -> None:
         ensure(len(rule.dropout) <= len(network.hidden), "There are more dropout rates than hidden layers.")
         self._network, self._rule, self._layout = network, rule, Layout(network)
-        self._members = [_Member(self._layout, state, rule.optimizer != "sgd") for state in members]
+        lay_out = partial(_Member, self._layout, adam=rule.optimizer != "sgd")
+        self._members = side_by_side(lay_out, members, threads if self._layout.inputs["sparse"] else 1)
         self._threads = Threads(threads)
-        lanes = min(threads, len(members))
-        self._training_spaces = [Workspace(self._layout, rule, threads) for _ in range(lanes)]
+        # Idle workspaces. A list's pop and append are atomic, so jobs take and return them without a lock.
+        self._training_spaces = [Workspace(self._layout, rule, threads)]
         self._forward_spaces: list[Workspace] = []
+        inputs = self._layout.inputs
+        self._moving_weights = (
+            self._layout.size - rule.lazy_sparse * inputs["sparse"] * inputs["sparse_stride"]
+        )
 
     def load(self, examples: Examples) -> Chunk:
         self._network.check_examples(examples)
@@ -70,78 +77,82 @@ class FusedEngine:
         return self._network.dense_products + 8 * nonzeros * self._layout.inputs["sparse_stride"] + 500
 
     def train(self, chunk: Chunk, passes: Mapping[int, Pass]) -> dict[int, Totals]:
-        rule, threads = self._rule, self._threads.count
-        lazy_weights = rule.lazy_sparse * prod(
-            self._layout.inputs[key] for key in ("sparse", "sparse_stride")
-        )
-        step_work = 3 * rule.batch_size * self._row_work(chunk) + 10 * (self._layout.size - lazy_weights)
+        step_work = 3 * self._rule.batch_size * self._row_work(chunk) + 10 * self._moving_weights
         pass_work = step_work * max(len(each.rates) for each in passes.values())
-        side_by_side = threads if pass_work > WORTH_A_THREAD else 1
-        totals, waiting = {}, list(passes)
-        while waiting:
-            wave, waiting = waiting[:side_by_side], waiting[side_by_side:]
-            team = max(1, min(side_by_side // len(wave), int(step_work / _STEP_WORK_PER_WORKER)))
-            jobs = []
-            for index, space in zip(wave, self._training_spaces, strict=False):
-                jobs += self._training_jobs(space, chunk, self._members[index], passes[index], team)
-            sums = np.reshape(self._threads.run(jobs, pass_work), (len(wave), team, -1)).sum(axis=1)
-            for index, space, member_sums in zip(wave, self._training_spaces, sums, strict=False):
-                steps = len(passes[index].rates)
-                self._members[index].steps += steps
-                totals[index] = Totals(
-                    *_row_totals(member_sums),
-                    steps,
-                    member_sums[GRADIENT_TOTALS:],
-                    space.take_unit_gradients(),
-                )
+        threads = self._threads.count if pass_work > WORTH_A_THREAD else 1
+        # The members that are left over, when each thread has had as many, may get a team each.
+        members, left_over = list(passes), len(passes) % threads
+        team = min(threads // left_over, int(step_work / _STEP_WORK_PER_WORKER)) if left_over else 1
+        alone, in_teams = (members[:-left_over], members[-left_over:]) if team > 1 else (members, [])
+        while len(self._training_spaces) < min(threads, len(alone)) + len(in_teams):
+            self._training_spaces.append(Workspace(self._layout, self._rule, self._threads.count))
+
+        team_spaces = {index: self._training_spaces.pop() for index in in_teams}
+        jobs: list[Callable[[], Any]] = [
+            partial(self._train_alone, chunk, index, passes[index]) for index in alone
+        ]
+        for index, space in team_spaces.items():
+            run = self._prepared(space, chunk, index, passes[index], team)
+            jobs += [partial(run, worker=worker) for worker in range(team)]
+        totals = dict(zip(alone, self._threads.run(jobs, pass_work, threads), strict=False))
+        for index, space in team_spaces.items():
+            totals[index] = self._finished(space, index, passes[index])
         return totals
 
-    def _training_jobs(
-        self, space: Workspace, chunk: Chunk, member: _Member, work: Pass, team: int
-    ) -> list[Callable[[], np.ndarray]]:
-        order, rates = work.checked(chunk.length, self._rule.batch_size)
-        space.prepare(chunk, order, member.sparse_rates)
-        run = partial(
-            space.run, chunk, member.address, order, self._threads.stop, rates=rates, seed=member.seed
-        )
-        return [partial(run, first_step=member.steps, worker=worker, workers=team) for worker in range(team)]
+    def _train_alone(self, chunk: Chunk, index: int, work: Pass) -> Totals:
+        space = self._training_spaces.pop()
+        self._prepared(space, chunk, index, work, team=1)()
+        return self._finished(space, index, work)
+
+    def _prepared(
+        self, space: Workspace, chunk: Chunk, index: int, work: Pass, team: int
+    ) -> Callable[..., None]:
+        """What each worker calls to train a member in this space."""
+        member, (order, rates) = self._members[index], work.checked(chunk.length, self._rule.batch_size)
+        space.prepare(chunk, order, member.sparse_rates, team)
+        given = chunk, member.address, order, self._threads.stop
+        return partial(space.run, *given, rates=rates, seed=member.seed, first_step=member.steps)
+
+    def _finished(self, space: Workspace, index: int, work: Pass) -> Totals:
+        """A member's totals, taken from its space, which is then idle."""
+        steps, sums, unit_gradients = len(work.rates), space.totals(), space.take_unit_gradients()
+        self._members[index].steps += steps
+        self._training_spaces.append(space)
+        return Totals(*_row_totals(sums), steps, np.array(sums[GRADIENT_TOTALS:]), unit_gradients)
 
     def _forward(
         self, chunk: Chunk, rows: Mapping[int, np.ndarray], outputs: Mapping[int, np.ndarray]
-    ) -> dict[int, np.ndarray]:
-        """Run each member on its rows, in pieces of a fixed size so that sums do not depend on threads."""
-        piece_rows = FORWARD_BATCH * 20
-        pieces = [
-            (index, slice(start, start + piece_rows))
-            for index, order in rows.items()
-            for start in range(0, len(order), piece_rows)
-        ]
+    ) -> dict[int, Totals]:
+        """Run each member on its rows, in jobs of a fixed size so that sums do not depend on threads."""
+        jobs = []
+        for index, given in rows.items():
+            order = checked_rows(given, chunk.length)
+            for start in range(0, len(order), _FORWARD_JOB):
+                part = slice(start, start + _FORWARD_JOB)
+                out = outputs[index][part] if outputs else None
+                jobs.append(partial(self._forward_part, chunk, index, order[part], out))
         work = self._row_work(chunk) * sum(map(len, rows.values()))
-        lanes = max(1, min(self._threads.count, len(pieces), int(work / WORTH_A_THREAD)))
-        while len(self._forward_spaces) < lanes:
+        threads = max(1, min(self._threads.count, len(jobs), int(work / WORTH_A_THREAD)))
+        while len(self._forward_spaces) < threads:
             self._forward_spaces.append(Workspace(self._layout, StepRule(FORWARD_BATCH)))
-        piece_sums = np.empty((len(pieces), GRADIENT_TOTALS))
-
-        def run_lane(lane: int) -> None:
-            space = self._forward_spaces[lane]
-            for number in range(lane, len(pieces), lanes):
-                index, piece = pieces[number]
-                order, out = (
-                    checked_rows(rows[index][piece], chunk.length),
-                    outputs[index][piece] if outputs else None,
-                )
-                space.prepare(chunk, order)
-                sums = space.run(chunk, self._members[index].address, order, self._threads.stop, outputs=out)
-                piece_sums[number] = sums[:GRADIENT_TOTALS]
-
-        self._threads.run([partial(run_lane, lane) for lane in range(lanes)], work / lanes)
-        totals = {index: np.zeros(GRADIENT_TOTALS) for index in rows}
-        for (index, _), sums in zip(pieces, piece_sums, strict=True):
-            totals[index] += sums
+        totals = dict.fromkeys(rows, Totals(0.0, 0.0, 0.0))
+        for index, (weight, loss, metric) in self._threads.run(jobs, work / max(len(jobs), 1), threads):
+            before = totals[index]
+            totals[index] = Totals(before.weight + weight, before.loss + loss, before.metric + metric)
         return totals
 
+    def _forward_part(
+        self, chunk: Chunk, index: int, order: np.ndarray, outputs: np.ndarray | None
+    ) -> tuple[int, tuple[float, float, float]]:
+        space = self._forward_spaces.pop()
+        space.prepare(chunk, order)
+        space.run(chunk, self._members[index].address, order, self._threads.stop, outputs=outputs)
+        totals = _row_totals(space.totals())
+        self._forward_spaces.append(space)
+        return index, totals
+
     def score(self, chunk: Chunk, rows: Mapping[int, np.ndarray]) -> dict[int, Totals]:
-        return {index: Totals(*_row_totals(sums)) for index, sums in self._forward(chunk, rows, {}).items()}
+        return self._forward(chunk, rows, {})
 
     def outputs(self, chunk: Chunk, rows: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
         outputs = {
@@ -177,5 +188,5 @@ class FusedEngine:
         self._threads.close()
 
 
-def _row_totals(sums: np.ndarray) -> tuple[float, float, float]:
-    return float(sums[WEIGHT_TOTAL]), float(sums[LOSS_TOTAL]), float(sums[METRIC_TOTAL])
+def _row_totals(sums: list[float]) -> tuple[float, float, float]:
+    return sums[WEIGHT_TOTAL], sums[LOSS_TOTAL], sums[METRIC_TOTAL]

@@ -37,14 +37,14 @@ def inspect_step(
         layout.write_weights(buffer[0], weights)
         space = Workspace(layout, replace(rule, batch_size=rows), keep_sums=True)
         space.prepare(chunk, order)
-        totals = space.run(
+        space.run(
             chunk,
             np.array([buffer.ctypes.data], np.int64),
             order,
             np.zeros(1, np.int64),
             rates=np.array([float(rate)]),
         )
-        return space, buffer, float(totals[LOSS_TOTAL]) / rows
+        return space, buffer, space.totals()[LOSS_TOTAL] / rows
 
     space, stepped, loss = step(rule)
     # Gradients are applied as they are made, never stored; but SGD's momentum after one step is the gradient.

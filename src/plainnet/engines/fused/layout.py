@@ -10,7 +10,16 @@ from itertools import accumulate
 import numpy as np
 
 from plainnet.engines.fused.matrix import ROW_GROUP
-from plainnet.engines.fused.records import ACTIVATIONS, COLUMN, IDENTITY, LAYER, LINE, Column
+from plainnet.engines.fused.records import (
+    ACTIVATIONS,
+    APART_BYTES,
+    APART_FLOATS,
+    COLUMN,
+    IDENTITY,
+    LAYER,
+    LINE,
+    Column,
+)
 from plainnet.engines.fused.vector import LANES, QUAD
 from plainnet.model.layers import (
     Activation,
@@ -40,9 +49,11 @@ def row_stride(width: int) -> int:
 
 
 def aligned_zeros(count: int, dtype: type = np.float32) -> np.ndarray:
-    raw = np.zeros(count * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + len(raw) - 64].view(dtype)
+    """An array that starts a cache line, and shares none with another."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 2 * APART_BYTES, np.uint8)
+    start = -raw.ctypes.data % APART_BYTES
+    return raw[start : start + size].view(dtype)
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,7 @@ class Layout:
         for layer in network.layers:
             self._place(layer)
         # A weight and its moments are `size` apart: keep their addresses' low bits apart too.
-        self.size = round_up(self.size, 1024) + 21 * LINE
+        self.size = round_up(self.size, 1024) + 11 * APART_FLOATS
 
     @singledispatchmethod
     def _place(self, layer: Layer) -> None:
@@ -121,6 +132,7 @@ class Layout:
     @_place.register
     def _(self, layer: Pixels) -> None:
         self.inputs.update(pixels=layer.count, pixel_values=self._keep(np.array(layer.values)))
+        self.inputs["unit_pixels"] = np.array_equal(layer.values, np.arange(256, dtype=np.float32) / 255)
         self.has_zero_pixels = bool(layer.values[0] == 0)
 
     @_place.register
@@ -176,7 +188,7 @@ class Layout:
 
     def _reserve(self, count: int) -> int:
         offset = self.size
-        self.size += round_up(int(count), LINE)
+        self.size += round_up(int(count), APART_FLOATS)
         return offset
 
     def _keep(self, table: np.ndarray) -> int:

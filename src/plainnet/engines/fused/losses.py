@@ -5,7 +5,7 @@ Each returns the row's loss and metric, and writes δ times `share`: the row's w
 
 import math
 
-from numba import float32
+from numba import float32, int64
 
 from plainnet.engines.fused.activations import exp
 from plainnet.engines.fused.memory import doubles, floats, shift
@@ -145,8 +145,49 @@ def _softmax_cross_entropy(
     return top + math.log(normaliser) - expected_logit, 1.0 if best == answer else 0.0
 
 
+# Two parts, so that a job compiles only its own kind of loss. Each writes δ for rows first..end of a batch of
+# `rows`, and adds them to the totals.
+
+
 @Part
-def score(
+def score_amounts(
+    work: Work,
+    layer: Layer,
+    chunk: Chunk,
+    batch: Longs,
+    first: int,
+    end: int,
+    rows: int,
+    totals: Doubles,
+) -> None:
+    kind, outputs, target_width, stride = work.loss, layer.units, work.target_width, layer.stride
+    all_sums, all_deltas, targets = floats(layer.sums), floats(layer.deltas), floats(chunk.targets)
+    weights, constants, units = chunk.weights, doubles(work.loss_constants), doubles(chunk.target_units)
+    is_plain = kind == SQUARED_ERROR and target_width == 1
+    weight_total = loss_total = metric_total = 0.0
+    each = 1.0 / rows
+    for row in range(first, end):
+        z, deltas = shift(all_sums, row * stride), shift(all_deltas, row * stride)
+        y = shift(targets, batch[row] * target_width)
+        weight = floats(weights)[batch[row]] if weights else 1.0
+        share = weight * each
+        if is_plain:  # the commonest case, in which constants leave no loop and no choice of loss
+            loss, metric = _amounts(int64(SQUARED_ERROR), z, y, deltas, int64(1), share, constants, units)
+        else:
+            loss, metric = _amounts(kind, z, y, deltas, target_width, share, constants, units)
+            if kind == QUANTILES or kind == LOG_QUANTILES:
+                linked = y[0] if kind == QUANTILES else math.log(y[0])
+                loss += _pinball(shift(z, 1), linked, shift(deltas, 1), outputs - 1, share, constants)
+        weight_total += weight
+        loss_total += weight * loss
+        metric_total += weight * metric
+    totals[WEIGHT_TOTAL] += weight_total
+    totals[LOSS_TOTAL] += loss_total
+    totals[METRIC_TOTAL] += metric_total
+
+
+@Part
+def score_classes(
     work: Work,
     layer: Layer,
     chunk: Chunk,
@@ -157,25 +198,20 @@ def score(
     smoothing: float,
     totals: Doubles,
 ) -> None:
-    """Write δ for rows first..end of a batch of `rows`, and add them to the totals."""
     kind, outputs, target_width, stride = work.loss, layer.units, work.target_width, layer.stride
+    all_sums, all_deltas, targets = floats(layer.sums), floats(layer.deltas), floats(chunk.targets)
+    weights = chunk.weights
     weight_total = loss_total = metric_total = 0.0
     each = 1.0 / rows
     for row in range(first, end):
-        z, deltas = shift(floats(layer.sums), row * stride), shift(floats(layer.deltas), row * stride)
-        y = shift(floats(chunk.targets), batch[row] * target_width)
-        weight = floats(chunk.weights)[batch[row]] if chunk.weights else 1.0
+        z, deltas = shift(all_sums, row * stride), shift(all_deltas, row * stride)
+        y = shift(targets, batch[row] * target_width)
+        weight = floats(weights)[batch[row]] if weights else 1.0
         share = weight * each
-        if kind < BINARY:
-            constants, units = doubles(work.loss_constants), doubles(chunk.target_units)
-            loss, metric = _amounts(kind, z, y, deltas, target_width, share, constants, units)
-            if kind == QUANTILES or kind == LOG_QUANTILES:
-                linked = y[0] if kind == QUANTILES else math.log(y[0])
-                loss += _pinball(shift(z, 1), linked, shift(deltas, 1), outputs - 1, share, constants)
-        elif kind == BINARY:
+        if kind == BINARY:
             loss, metric = _binary_cross_entropy(z, y, deltas, outputs, share)
         else:
-            loss, metric = _softmax_cross_entropy(z, int(y[0]), deltas, outputs, share, smoothing)
+            loss, metric = _softmax_cross_entropy(z, int64(y[0]), deltas, outputs, share, smoothing)
         weight_total += weight
         loss_total += weight * loss
         metric_total += weight * metric

@@ -104,7 +104,7 @@ def multiply(
     """
     for first_row in range(0, rows, _ROW_BLOCK):
         # An even count splits into main and short tiles without passing the next multiple of ROW_GROUP.
-        end_row = min(rows + rows % 2, first_row + _ROW_BLOCK)
+        end_row = rows + rows % 2 if rows - first_row < _ROW_BLOCK else first_row + _ROW_BLOCK
         done = 0
         while True:
             count = depth - done if depth - done <= _DEPTH_BLOCK * 5 // 4 else _DEPTH_BLOCK

@@ -6,14 +6,11 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from plainnet.support.jit import helper
+from plainnet.support.jit import helper, processor
 
-# The processor that Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can change.
-_TRIPLE, PROCESSOR, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+_TRIPLE, PROCESSOR, _FEATURES = processor()
 IS_X86 = _TRIPLE.startswith("x86_64")
 FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswith("+"))
 
@@ -33,7 +30,14 @@ yield_core = types.ExternalFunction("plainnet_yield", types.int32())
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     """Emit a call to one of LLVM's built-in functions."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+    return builder.call(function, arguments)
+
+
+def emit_room(builder: Any, element: Any, count: int | None = None) -> Any:
+    """Emit room on the stack, which is taken once a call, even from inside a loop."""
+    with builder.goto_entry_block():
+        return builder.alloca(element, count)
 
 
 def _pointer_to(element: Any) -> Any:
@@ -58,8 +62,7 @@ def on_stack(count: int) -> Any:
     """A function that returns room for so many floats, at the start of a cache line."""
 
     def emit(_: Any, builder: Any, *__: Any) -> Any:
-        with builder.goto_entry_block():
-            room = builder.alloca(ir.FloatType(), count)
+        room = emit_room(builder, ir.FloatType(), count)
         room.align = 64
         return room
 
@@ -96,11 +99,25 @@ def read_shared(_: Any, pointer: Any) -> Any:
 
 
 @intrinsic
-def write_shared(_: Any, pointer: Any, value: Any) -> Any:
+def add_shared(_: Any, pointer: Any, amount: Any) -> Any:
+    """Add to a counter, so that its reader sees everything that was written before."""
+
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        builder.atomic_rmw("xchg", arguments[0], arguments[1], "release")
+        builder.atomic_rmw("add", arguments[0], arguments[1], "release")
 
     return types.void(pointer, types.int64), emit
+
+
+@intrinsic
+def raise_shared_from(_: Any, pointer: Any, value: Any) -> Any:
+    """Add 1 to a counter, unless another thread has moved it from `value`. Returns whether this one did."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        counter, value = arguments
+        outcome = builder.cmpxchg(counter, value, builder.add(value, value.type(1)), "monotonic")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(pointer, types.int64), emit
 
 
 @intrinsic
@@ -110,7 +127,7 @@ def swap_float_mode(_: Any, keep: Any, add: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         if not IS_X86:  # other processors take denormals at full speed
             return _INT32(0)
-        slot = cgutils.alloca_once(builder, _INT32)
+        slot = emit_room(builder, _INT32)
         call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(slot, _BYTE_POINTER))
         before = builder.load(slot)
         builder.store(builder.or_(builder.and_(before, arguments[0]), arguments[1]), slot)

@@ -115,12 +115,13 @@ def step_matrix(
     moments = shift(weights, work.moment_distance)
 
     weight_gradient(layer, x, direction, zeros, rows, 0, inputs, weights, False)
+    momentum, bounded = rule.momentum, rule.bounded  # read once: for all LLVM knows, a store may change them
     squares = norm = zero()
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):
             gradient = load(x, at)
-            moment = fma(load(moments, at), rule.momentum, gradient)
-            ahead = fma(moment, rule.momentum, gradient)  # Nesterov's
+            moment = fma(load(moments, at), momentum, gradient)
+            ahead = fma(moment, momentum, gradient)  # Nesterov's
             squares, norm = fma(gradient, gradient, squares), fma(ahead, ahead, norm)
             store(moments, at, moment)
             store(x, at, ahead)
@@ -142,5 +143,5 @@ def step_matrix(
     for row in range(inputs):
         for at in range(row * stride, row * stride + columns, LANES):
             weight = fma(load(direction, at), size, load(weights, at) * shrink)
-            store(weights, at, hold(weight, weights, at, work.moment_distance) if rule.bounded else weight)
+            store(weights, at, hold(weight, weights, at, work.moment_distance) if bounded else weight)
     return total(squares)

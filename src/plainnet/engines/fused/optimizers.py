@@ -29,13 +29,19 @@ class Update(NamedTuple):
     epsilon: float
 
 
+@inlined
+def _correction(beta: float, steps: float) -> float:
+    """1 - βᵗ. Once βᵗ is under e⁻³⁸ that rounds to 1, and the power would only be slow."""
+    return 1.0 if steps * (1.0 - beta) > 38.0 else 1.0 - beta**steps
+
+
 @helper
 def plan_update(rule: Rule, moment_distance: int, rate: float, step: int) -> Update:
     size, epsilon = rate, 0.0
     if rule.adam:
         # m̂ / (√v̂ + ε), with the corrections moved out of the loop over weights.
-        root_correction = math.sqrt(1.0 - rule.beta2 ** (step + 1.0))
-        size = rate * root_correction / (1.0 - rule.momentum ** (step + 1.0))
+        root_correction = math.sqrt(_correction(rule.beta2, step + 1.0))
+        size = rate * root_correction / _correction(rule.momentum, step + 1.0)
         epsilon = ADAM_EPSILON * root_correction
     penalty, shrink = (0.0, 1.0 - rate * rule.weight_decay) if rule.decoupled else (rule.weight_decay, 1.0)
     return Update(

@@ -1,6 +1,6 @@
 """Prediction from trained weights, safe to call from several threads and after a fork."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -9,7 +9,7 @@ import numpy as np
 from plainnet.encoders.rows import Rows
 from plainnet.engines.fused.engine import FORWARD_BATCH
 from plainnet.engines.fused.layout import Layout, aligned_zeros
-from plainnet.engines.fused.threads import WORTH_A_THREAD, Threads
+from plainnet.engines.fused.threads import Threads, run_on_rows
 from plainnet.engines.fused.trees import CompiledTrees
 from plainnet.engines.fused.workspace import Chunk, Workspace
 from plainnet.engines.interface import StepRule
@@ -38,21 +38,27 @@ class CompiledNetworks:
         work = len(self._buffers) * (
             rows.length * self._row_work + 8 * chunk.nonzeros * self._layout.inputs["sparse_stride"]
         )
-        pool = Threads(max(1, min(threads, rows.length, int(work / WORTH_A_THREAD))))
 
-        def run_share(lane: int) -> None:
-            share = slice(rows.length * lane // pool.count, rows.length * (lane + 1) // pool.count)
+        def run_share(share: slice, stop: np.ndarray) -> None:
             try:
                 space = self._idle_spaces.pop()
             except IndexError:
                 space = Workspace(self._layout, StepRule(FORWARD_BATCH))
             space.prepare(chunk, order[share])
-            space.run(chunk, self._addresses, order[share], pool.stop, outputs=outputs[:, share])
+            space.run(chunk, self._addresses, order[share], stop, outputs=outputs[:, share])
             self._idle_spaces.append(space)
 
-        pool.run([partial(run_share, lane) for lane in range(pool.count)], work / pool.count)
-        pool.close()
+        run_on_rows(run_share, rows.length, work, threads)
         return outputs
+
+    def bound(self, rows: Rows, outputs: np.ndarray) -> Callable[[], object]:
+        """A call that writes to `outputs` for whatever a few dense rows then hold, on one thread at a time.
+
+        The rows are checked only now, so no code may later be higher than it is.
+        """
+        self._network.check_rows(rows)
+        space, order = Workspace(self._layout, StepRule(rows.length)), np.arange(rows.length, dtype=np.int64)
+        return partial(space.run, Chunk(rows), self._addresses, order, Threads(1).stop, outputs=outputs)
 
 
 _COMPILED: WeakKeyDictionary[Group, CompiledNetworks | CompiledTrees] = WeakKeyDictionary()
@@ -66,7 +72,12 @@ def fused_forward(threads: int = 1) -> Forward:
 def _forward(threads: int, group: Group, rows: Rows) -> np.ndarray:
     if group.plan.precision != "float32":
         return numpy_forward(group, rows)
-    if (compiled := _COMPILED.get(group)) is None:
+    return compiled(group).outputs(rows, threads)
+
+
+def compiled(group: Group) -> CompiledNetworks | CompiledTrees:
+    """A group of float32 members, laid out for its kernel once."""
+    if (laid_out := _COMPILED.get(group)) is None:
         kind = CompiledTrees if group.network.trees else CompiledNetworks
-        compiled = _COMPILED[group] = kind(group.network, group.weights)
-    return compiled.outputs(rows, threads)
+        laid_out = _COMPILED[group] = kind(group.network, group.weights)
+    return laid_out

@@ -15,8 +15,12 @@ ACTIVATIONS = get_args(Nonlinearity)
 RELU, LEAKY_RELU, SILU, SIGMOID, TANH, IDENTITY = range(len(ACTIVATIONS))
 
 LINE = 16  # floats in a cache line
+# What different threads write is kept this many bytes apart. It is a line on Apple's processors, and Intel's
+# fetch their lines in pairs.
+APART_BYTES = 128
+APART_FLOATS, APART_WORDS = APART_BYTES // 4, APART_BYTES // 8
 
-# A worker's totals. Each layer's squared gradient norm follows them.
+# A piece's totals. Each layer's squared gradient norm follows them.
 WEIGHT_TOTAL, LOSS_TOTAL, METRIC_TOTAL, GRADIENT_TOTALS = range(4)
 
 
@@ -37,6 +41,7 @@ LAYER = _record(
         "skips_inputs",  # its products with the input pass over zeros: see `skipping.py`
         "skips_deltas",  # likewise, those with its δ
         "rounded",  # its products' factors are rounded to bfloat16: see `rounding.py`
+        "panel",  # rows of the weights whose gradient is made and applied together
         "weights_at",  # (inputs, units)
         "bias_at",
         "transposed_at",  # (units, back_columns) with the stride `input_stride`
@@ -79,7 +84,8 @@ WORK = _record(
         "sparse_stride",
         "sparse_rates",  # the member's, or 0
         "moment_distance",  # from a parameter to its first moment, and from that to its second
-        "pixel_values",
+        "pixel_values",  # the input for each byte
+        "unit_pixels",  # those are byte / 255
         "loss",
         "target_width",
         "loss_constants",  # float64
@@ -95,10 +101,15 @@ WORK = _record(
         "entry_columns",  # int32; -1 if dropped
         "entry_rows",
         "entry_values",
-        "entry_links",  # the previous entry of the same column
-        "touched",  # `nonzeros` column numbers a worker
+        "entry_links",  # the previous entry of the same column: `nonzeros` a worker
+        "touched",  # likewise, column numbers
         "last_entries",  # int32 (sparse,): where each column's chain starts, or -1
-        "arrivals",  # a counter a worker, for barriers
+        "workers",  # in this job's team: see `team.py`
+        "counters",
+        "row_pieces",  # how many pieces of a batch each worker is dealt
+        "step_pieces",  # likewise, of the weights
+        "totals",  # float64 (pieces, totals_stride): kept by piece, so that no sum depends on who took it
+        "totals_stride",
     ]
 )
 

@@ -4,25 +4,26 @@ A row's sums stay in registers while the bits of a mask lead from one of its non
 that remain are added in `multiply`'s order, so the two give the same floats.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from plainnet.engines.fused.matrix import KEEP, ROW_GROUP, leave_registers, multiply
-from plainnet.engines.fused.memory import FEATURES, prefetch_far, shift
-from plainnet.engines.fused.records import LINE, Floats, Longs
-from plainnet.engines.fused.vector import LANES, Tile, add_outer_product, load_tile, zeros_of
+from plainnet.engines.fused.memory import FEATURES, emit_room, prefetch_far, shift
+from plainnet.engines.fused.records import LINE, Floats, Longs, Registers
+from plainnet.engines.fused.vector import LANES, Tile, add_outer_product, load_tile, zero, zeros_of
 from plainnet.support.jit import inlined
 from plainnet.support.parts import Part
 
 STRIP = 8 * LANES  # columns: with fewer vectors, each multiply-add would wait for the last
 CAN_SKIP = "avx2" in FEATURES  # where finding and following the bits is known to be cheap
 
-_row_tile = zeros_of(Tile(1, STRIP // LANES))
-_BLOCK = 64  # rows, and depth: a mask's bits. That much of a strip of `right` stays in the first-level cache
+_row_tile, _half_row_tile = zeros_of(Tile(1, STRIP // LANES)), zeros_of(Tile(1, STRIP // LANES // 2))
+BLOCK = 64  # rows, and depth: a mask's bits. That much of a strip of `right` stays in the first-level cache
 _MOST_NONZEROS = 0.7  # beyond this share, a block is quicker whole
 
 _EIGHT, _INT32, _INT64 = Tile(1, 1, ROW_GROUP), ir.IntType(32), ir.IntType(64)
@@ -31,6 +32,18 @@ _EIGHT, _INT32, _INT64 = Tile(1, 1, ROW_GROUP), ir.IntType(32), ir.IntType(64)
 def _emit_nonzero(builder: Any, pointer: Any) -> Any:
     (values,) = _EIGHT.read(builder, pointer, _INT64(0))
     return builder.fcmp_unordered("!=", values, values.type(None))  # NaN too, so that divergence shows
+
+
+@contextmanager
+def _emit_countdown(builder: Any, first: Any, end: Any) -> Iterator[Any]:
+    """Emit a loop from end - 1 down to `first`, around what the block emits. Yields its index."""
+    builder.store(end, counter := emit_room(builder, _INT64))
+    builder.branch(start := builder.append_basic_block())
+    builder.position_at_end(start)
+    with builder.if_then(builder.icmp_signed(">", builder.load(counter), first)):
+        builder.store(index := builder.sub(builder.load(counter), _INT64(1)), counter)
+        yield index
+        builder.branch(start)
 
 
 @intrinsic
@@ -52,9 +65,8 @@ def _mask_columns(_: Any, masks: Any, pointer: Any, stride: Any, count: Any) -> 
         narrow, wide, halves = ir.VectorType(_INT32, ROW_GROUP), ir.VectorType(_INT64, ROW_GROUP), []
         middle = builder.select(builder.icmp_signed("<", count, _INT64(32)), count, _INT64(32))
         for first, end in ((_INT64(0), middle), (middle, count)):  # 32 bits fit a float's own lane
-            bits = cgutils.alloca_once_value(builder, narrow(None))
-            with cgutils.for_range(builder, builder.sub(end, first)) as loop:
-                row = builder.sub(builder.sub(end, loop.index), _INT64(1))
+            builder.store(narrow(None), bits := emit_room(builder, narrow))
+            with _emit_countdown(builder, first, end) as row:
                 found = builder.sext(
                     _emit_nonzero(builder, builder.gep(pointer, [builder.mul(row, stride)])), narrow
                 )
@@ -68,7 +80,7 @@ def _mask_columns(_: Any, masks: Any, pointer: Any, stride: Any, count: Any) -> 
 
 @intrinsic
 def _new_masks(_: Any) -> Any:
-    return types.CPointer(types.int64)(), lambda _, builder, *__: cgutils.alloca_once(builder, _INT64, _BLOCK)
+    return types.CPointer(types.int64)(), lambda _, builder, *__: emit_room(builder, _INT64, BLOCK)
 
 
 @intrinsic
@@ -78,7 +90,7 @@ def _count_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def _lowest_bit(_: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, given: builder.cttz(given[0], cgutils.true_bit)
+    return types.int64(types.int64), lambda _, builder, __, given: builder.cttz(given[0], ir.IntType(1)(1))
 
 
 @inlined
@@ -119,10 +131,10 @@ def multiply_skipping(
 ) -> None:
     """As `multiply`, for a depth of at least 1. One of `left`'s two steps is 1."""
     masks = _new_masks()
-    for first_row in range(0, rows, _BLOCK):
-        height = rows - first_row if rows - first_row < _BLOCK else _BLOCK
-        for done in range(0, depth, _BLOCK):
-            count, ending = (_BLOCK, KEEP) if depth - done > _BLOCK else (depth - done, finish)
+    for first_row in range(0, rows, BLOCK):
+        height = rows - first_row if rows - first_row < BLOCK else BLOCK
+        for done in range(0, depth, BLOCK):
+            count, ending = (BLOCK, KEEP) if depth - done > BLOCK else (depth - done, finish)
             source, source_stride = (out, out_stride) if done else (start, start_stride)
             block = shift(left, first_row * left_row_step + done * left_depth_step)
             nonzeros = _find_nonzeros(masks, block, left_row_step, left_depth_step, height, count)
@@ -134,9 +146,9 @@ def multiply_skipping(
                     tile = load_tile(
                         _row_tile(), shift(source, (first_row + row) * source_stride + column), 0
                     )
-                    if left_depth_step == 1 and first_row == 0 and done + _BLOCK < depth:
+                    if left_depth_step == 1 and first_row == 0 and done + BLOCK < depth:
                         for line in range(0, STRIP, LINE):  # the next weights, which a team-mate may hold
-                            prefetch_far(strip, (_BLOCK + row) * right_stride + line)
+                            prefetch_far(strip, (BLOCK + row) * right_stride + line)
                     while mask:
                         at = _lowest_bit(mask)
                         mask &= mask - 1
@@ -163,3 +175,51 @@ def multiply_skipping(
                     shift(other, corner),
                     gain,
                 )
+
+
+@inlined
+def _strip_of_row(
+    shape: Registers,
+    out: Floats,
+    start: Floats,
+    left: Floats,
+    right: Floats,
+    stride: int,
+    depth: int,
+    finish: int,
+) -> None:
+    tile, masks = load_tile(shape, start, 0), _new_masks()
+    for done in range(0, depth, BLOCK):
+        _find_nonzeros(masks, shift(left, done), 0, 1, 1, BLOCK if depth - done > BLOCK else depth - done)
+        mask = masks[0]
+        while mask:
+            at = done + _lowest_bit(mask)
+            mask &= mask - 1
+            tile = add_outer_product(tile, shift(left, at), 0, shift(right, at * stride))
+    leave_registers(tile, out, 0, finish, out, 1.0)
+
+
+@Part
+def multiply_row(
+    out: Floats,
+    start: Floats,
+    left: Floats,
+    right: Floats,
+    stride: int,
+    columns: int,
+    depth: int,
+    finish: int,
+) -> None:
+    """As `multiply`, for one row. Its time goes on fetching `right`, so it reads little, and in order."""
+    column = 0
+    while column < columns:
+        operands = shift(out, column), shift(start, column), left, shift(right, column), stride, depth, finish
+        if columns - column >= STRIP:
+            _strip_of_row(_row_tile(), *operands)
+            column += STRIP
+        elif columns - column >= STRIP // 2:
+            _strip_of_row(_half_row_tile(), *operands)
+            column += STRIP // 2
+        else:
+            _strip_of_row(zero(), *operands)
+            column += LANES

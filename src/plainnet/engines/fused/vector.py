@@ -32,21 +32,22 @@ class Tile(types.Type):
         value = ir.Constant(self.registers, ir.Undefined)
         for index, register in enumerate(registers):
             value = builder.insert_value(value, register, index)
+        value.packed = registers  # to spare `unpack` as many instructions again
         return value
 
     def unpack(self, builder: Any, value: Any) -> list[Any]:
+        if hasattr(value, "packed"):
+            return value.packed
         return [builder.extract_value(value, index) for index in range(len(self.registers))]
 
     def addresses(self, builder: Any, pointer: Any, stride: Any) -> list[Any]:
         """Where each register lies in a row-major matrix."""
-        offsets = [
-            builder.add(builder.mul(stride, _INT64(row)), _INT64(vector * self.lanes))
-            for row in range(self.rows)
-            for vector in range(self.vectors)
-        ]
-        return [
-            builder.bitcast(builder.gep(pointer, [offset]), self.register.as_pointer()) for offset in offsets
-        ]
+        found, kind = [], self.register.as_pointer()
+        for row in range(self.rows):  # in few instructions, since Numba emits each one in Python
+            start = builder.gep(pointer, [builder.mul(stride, _INT64(row))]) if row else pointer
+            first = builder.bitcast(start, kind)
+            found += [first, *(builder.gep(first, [_INT64(vector)]) for vector in range(1, self.vectors))]
+        return found
 
     def read(self, builder: Any, pointer: Any, stride: Any) -> list[Any]:
         return [
@@ -153,22 +154,45 @@ def shift_into_exponent(_: Any, x: Any) -> Any:
     return _function(move, x)
 
 
+def _emit_totals(builder: Any, registers: list[Any]) -> list[Any]:
+    """The sum of each register's lanes, by adding its upper half to its lower until one lane is left."""
+
+    def add_halves(first: Any, second: Any, length: int) -> Any:
+        lanes = first.type.count * (1 if second is first else 2)
+        lower = [lane for lane in range(lanes) if lane % length < length // 2]
+        halves = (
+            builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(part))(part))
+            for part in (lower, [lane + length // 2 for lane in lower])
+        )
+        return builder.fadd(*halves)
+
+    count, length = len(registers), registers[0].type.count
+    while length > 1:  # two registers' halves fill one, so they are added together
+        pairs = zip(registers[::2], registers[1::2] or registers, strict=True)
+        registers, length = [add_halves(*pair, length) for pair in pairs], length // 2
+    return [builder.extract_element(registers[0], _INT32(index)) for index in range(count)]
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a vector's lanes."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        register = builder.extract_value(arguments[0], 0)
-        while (half := register.type.count // 2) > 0:
-            low, high = (
-                ir.Constant(ir.VectorType(_INT32, half), list(range(at, at + half))) for at in (0, half)
-            )
-            register = builder.fadd(
-                *(builder.shuffle_vector(register, register, part) for part in (low, high))
-            )
-        return builder.extract_element(register, _INT32(0))
+        return _emit_totals(builder, vector.unpack(builder, arguments[0]))[0]
 
     return types.float32(vector), emit
+
+
+@intrinsic
+def store_totals(_: Any, pointer: Any, stride: Any, tile: Any, start: Any) -> Any:
+    """For a tile one vector wide and two or four high: write each row's `total` + `start` down a column."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        pointer, stride, value, start = arguments
+        for row, each in enumerate(_emit_totals(builder, tile.unpack(builder, value))):
+            builder.store(builder.fadd(each, start), builder.gep(pointer, [builder.mul(stride, _INT64(row))]))
+
+    return types.void(pointer, types.int64, tile, types.float32), emit
 
 
 @intrinsic
@@ -200,7 +224,21 @@ def _loader(tile: Tile) -> Any:
 VECTOR = Tile(1, 1)
 Vector: TypeAlias = Annotated[Any, VECTOR]
 zero, load = zeros_of(VECTOR), _loader(VECTOR)
+WIDE = min(64, 8 * LANES)  # so many sums can stay in registers while scattered rows are added to them
+zero_wide = zeros_of(Tile(1, WIDE // LANES))
 zero_quad, load_quad = zeros_of(Tile(1, 1, QUAD)), _loader(Tile(1, 1, QUAD))
+
+
+@intrinsic
+def load_bytes(_: Any, pointer: Any, offset: Any) -> Any:
+    """A vector of the values of unsigned bytes."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), LANES)
+        at = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), kind.as_pointer())
+        return VECTOR.pack(builder, [builder.uitofp(builder.load(at, align=1, typ=kind), VECTOR.register)])
+
+    return VECTOR(pointer, types.int64), emit
 
 
 @intrinsic

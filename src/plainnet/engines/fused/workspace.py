@@ -3,14 +3,23 @@
 import numpy as np
 
 from plainnet.encoders.rows import Examples, Rows
-from plainnet.engines.fused.dense import PANEL
-from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up, row_stride
+from plainnet.engines.fused.layout import Layout, aligned_zeros, round_up
 from plainnet.engines.fused.losses import LOSSES
 from plainnet.engines.fused.matrix import ROW_GROUP
 from plainnet.engines.fused.muon import scratch_rows
-from plainnet.engines.fused.records import CHUNK, GRADIENT_TOTALS, LINE, RELU, RULE, WORK
+from plainnet.engines.fused.records import (
+    APART_FLOATS,
+    APART_WORDS,
+    CHUNK,
+    GRADIENT_TOTALS,
+    LINE,
+    RELU,
+    RULE,
+    WORK,
+    Layer,
+)
 from plainnet.engines.fused.rounding import CAN_ROUND, LEAST_SIDE, ROW_BLOCK
-from plainnet.engines.fused.skipping import CAN_SKIP, STRIP
+from plainnet.engines.fused.skipping import BLOCK, CAN_SKIP, STRIP
 from plainnet.engines.fused.steps import parts_for, run_batches
 from plainnet.engines.interface import StepRule
 from plainnet.support.errors import require
@@ -18,6 +27,13 @@ from plainnet.support.parts import prepare
 from plainnet.support.wording import option
 
 MAX_BATCH_VALUES = 2**30  # rows × units in one batch: 4 GiB for each buffer of that shape
+
+_PANEL, _NARROW_PANEL = 24, 72  # rows: see `_panel_height`
+
+# A worker is dealt several pieces, so that a quicker team-mate can take some. But each piece of a batch reads
+# all the weights, and each piece of the weights reads all of δ, so small ones would be slow.
+_MOST_PIECES_EACH = 4
+_FEWEST_ROWS_A_PIECE, _FEWEST_PANELS_A_PIECE = 64, 2
 
 _NO_RATES = np.empty(0)
 _NO_NONZEROS = np.zeros(0, np.int64)
@@ -61,6 +77,17 @@ def _contiguous(array: np.ndarray | None, dtype: type) -> np.ndarray | None:
     return None if array is None else np.ascontiguousarray(array, dtype)
 
 
+def _panel_height(layer: Layer) -> int:
+    """The rows of W whose gradient is made and applied together, while it is still in cache."""
+    if layer["rounded"]:
+        return ROW_BLOCK
+    if layer["skips_inputs"]:
+        return BLOCK
+    if layer["skips_deltas"]:
+        return STRIP
+    return _NARROW_PANEL if layer["stride"] <= 2 * LINE else _PANEL
+
+
 class Workspace:
     """Scratch memory for one batch at a time, shared by at most `workers` threads. It holds no weights."""
 
@@ -76,6 +103,7 @@ class Workspace:
         )
         self._layers = self._allocate_layers(rule, keep_sums)
         self._work = self._allocate_work(rule.batch_size)
+        self._deal_pieces(team=1)
         self._rule = np.zeros(1, RULE)
         self._rule["adam"], self._rule["decoupled"] = (
             rule.optimizer != "sgd",
@@ -101,6 +129,7 @@ class Workspace:
             half_zeros = np.append(self.layout.has_zero_pixels, layers["rectified"][:-1] != 0)
             layers["skips_inputs"] = half_zeros & (layers["columns"] >= STRIP) & (layers["inputs"] > 0)
             layers["skips_deltas"] = layers["rectified"] & (layers["inputs"] >= STRIP)
+        layers["panel"] = list(map(_panel_height, layers))
         size = self._rows * int(layers[0]["input_stride"])
         below = self._allocate("input", size)
         below_deltas = self._allocate("input_deltas", size if layers[0]["back_columns"] else 0)
@@ -113,8 +142,16 @@ class Workspace:
             layer["activations"] = below
             below_deltas = layer["deltas"] = self._allocate(("deltas", index), size)
             layer["slopes"] = self._allocate(("slopes", index), 0 if layer["rectified"] else size)
-            layer["unit_gradients"] = self._allocate(("unit_gradients", index), int(layer["stride"]))
+        self._allocate_unit_gradients(layers)
         return layers
+
+    def _allocate_unit_gradients(self, layers: np.ndarray) -> None:
+        """One matrix, with a row for each layer."""
+        stride = round_up(int(layers["stride"].max()), APART_FLOATS)
+        address = self._allocate("unit_gradients", len(layers) * stride)
+        layers["unit_gradients"] = address + 4 * stride * np.arange(len(layers))
+        hidden_units = np.array([*self.layout.network.hidden, 0])
+        self._hidden_places = np.flatnonzero(np.arange(stride) < hidden_units[:, None])
 
     def _allocate_work(self, batch_size: int) -> np.ndarray:
         layout, inputs, objective = self.layout, self.layout.inputs, self.layout.network.objective
@@ -126,10 +163,12 @@ class Workspace:
         rows = np.where(
             layers["muon"],
             scratch_rows(layers["inputs"], layers["units"]),
-            max(ROW_BLOCK, 2 * PANEL, 2 * STRIP),
+            2 * layers["panel"] + LINE,  # a panel's gradient, and a spare one
         )
         scratch_size = max(int((rows * layers["stride"]).max()), 3 * longest_table) + 2 * LINE
-        column_stride = row_stride(batch_size)
+        scratch_size = round_up(scratch_size, APART_FLOATS)
+        column_stride = round_up(batch_size, APART_FLOATS)
+        totals_stride = round_up(GRADIENT_TOTALS + len(layers), APART_WORDS)
         self._arrays["constants"] = np.array(objective.constants, np.float64)
         fields = {
             **inputs,
@@ -147,15 +186,22 @@ class Workspace:
             "scratch": self._allocate("scratch", self.workers * scratch_size),
             "scratch_size": scratch_size,
             "last_entries": self._allocate("last_entries", inputs["sparse"], np.int32),
-            "arrivals": self._allocate("arrivals", self.workers * LINE, np.int64),
+            "counters": self._allocate("counters", (1 + self.workers) * APART_WORDS, np.int64),
+            "totals": self._allocate("totals", self.workers * _MOST_PIECES_EACH * totals_stride, np.float64),
+            "totals_stride": totals_stride,
         }
         self._arrays["last_entries"][:] = -1
         return np.array([tuple(fields.get(name, 0) for name in WORK.names)], WORK)  # type: ignore[union-attr]
 
-    def prepare(self, chunk: Chunk, order: np.ndarray, sparse_rates: np.ndarray | None = None) -> None:
-        """Call before each job, and before any of its workers starts."""
-        if self.workers > 1:
-            self._arrays["arrivals"][:] = 0
+    def prepare(
+        self, chunk: Chunk, order: np.ndarray, sparse_rates: np.ndarray | None = None, team: int = 1
+    ) -> None:
+        """Call before each job, and before any of the `team` of its workers starts."""
+        if team != self._team:
+            self._deal_pieces(team)
+        if team > 1:
+            self._arrays["counters"].fill(0)
+        self._totals.fill(0)
         if self.layout.inputs["sparse"] and len(order):
             self._work["sparse_rates"] = 0 if sparse_rates is None else sparse_rates.ctypes.data
             batch_starts = np.arange(0, len(order), self._work["batch_size"][0])
@@ -164,10 +210,25 @@ class Workspace:
                 require(
                     nonzeros < 2**31, f"A batch has too many non-zero values. Lower {option('batch_size')}."
                 )
-                self._work["nonzeros"] = nonzeros
-                for name in ("entry_columns", "entry_rows", "entry_values", "entry_links"):
+                self._work["nonzeros"] = nonzeros = round_up(nonzeros, APART_FLOATS)
+                for name in ("entry_columns", "entry_rows", "entry_values"):
                     self._work[name] = self._allocate(name, nonzeros)
-                self._work["touched"] = self._allocate("touched", self.workers * nonzeros)
+                for name in ("entry_links", "touched"):
+                    self._work[name] = self._allocate(name, self.workers * nonzeros)
+
+    def _deal_pieces(self, team: int) -> None:
+        """Choose how finely a team of this size cuts the batch and the weights."""
+        work, row_pieces, step_pieces = self._work[0], 1, 1
+        if team > 1:
+            largest = max(self._layers, key=lambda layer: layer["inputs"] * layer["units"])
+            batch_pieces = work["batch_size"] // _FEWEST_ROWS_A_PIECE
+            weights_pieces = int(largest["inputs"] / (_FEWEST_PANELS_A_PIECE * largest["panel"]))
+            row_pieces = min(max(batch_pieces // team, 1), _MOST_PIECES_EACH)
+            step_pieces = min(max(weights_pieces // team, 1), _MOST_PIECES_EACH)
+        work["workers"], work["row_pieces"], work["step_pieces"] = team, row_pieces, step_pieces
+        by_piece = self._arrays["totals"].reshape(-1, work["totals_stride"])
+        self._totals = by_piece[: team * max(row_pieces, step_pieces), : GRADIENT_TOTALS + len(self._layers)]
+        self._team: int = team
 
     def run(
         self,
@@ -181,13 +242,11 @@ class Workspace:
         first_step: int = 0,
         outputs: np.ndarray | None = None,
         worker: int = 0,
-        workers: int = 1,
-    ) -> np.ndarray:
-        """Run the kernel on the members at these int64 addresses, for int64 row numbers. Returns the totals.
+    ) -> None:
+        """Run the kernel on the members at these int64 addresses, for int64 row numbers.
 
         Several members can only predict, into (members, rows, outputs).
         """
-        totals = np.zeros(GRADIENT_TOTALS + len(self._layers) + LINE)  # padded away from other workers'
         run_batches(
             self._work,
             self._layers,
@@ -201,20 +260,19 @@ class Workspace:
             first_step,
             0 if outputs is None else outputs.ctypes.data,
             0 if outputs is None else outputs.strides[0] // outputs.itemsize,
-            totals,
             stop,
             worker,
-            workers,
         )
-        return totals[:-LINE]
+
+    def totals(self) -> list[float]:
+        """The last job's: see `WEIGHT_TOTAL` and those after it."""
+        return (self._totals[0] if len(self._totals) == 1 else self._totals.sum(axis=0)).tolist()
 
     def take_unit_gradients(self) -> np.ndarray:
         """The hidden units' totals since the last call."""
-        parts = [np.empty(0, np.float32)]
-        for index, units in enumerate(self.layout.network.hidden):
-            parts.append(self._arrays["unit_gradients", index][:units].copy())
-            self._arrays["unit_gradients", index][:] = 0
-        return np.concatenate(parts)
+        taken = self._arrays["unit_gradients"][self._hidden_places]
+        self._arrays["unit_gradients"].fill(0)
+        return taken
 
     def batch_values(self, key: str | tuple[str, int], rows: int, columns: int) -> np.ndarray:
         """What the last batch left in "input", or in a layer's "sums", "activations" or "deltas"."""

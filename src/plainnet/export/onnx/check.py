@@ -78,6 +78,8 @@ def feeds(model: Ensemble, table: Table) -> dict[str, np.ndarray]:
         cells = table.column(name)
         if name in texts:
             return _padded([terms_of(cell or "", texts[name]) for cell in cells], "", object)
+        if name in model.schema.names("text"):  # held-out rows have rejected it, so it needs no terms
+            return np.full((table.length, 1), "", object)
         return (
             cells.astype(np.float64)
             if isinstance(cells, np.ndarray)

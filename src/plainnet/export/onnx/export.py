@@ -86,7 +86,8 @@ def _text_encoding(model: Ensemble) -> str:
     require(
         len(encodings) < 2, "The members cut text into terms in different ways, and a graph takes only one."
     )
-    return "".join(encodings)
+    # A text that held-out rows have rejected is still an input, so that a new fit breaks no caller.
+    return "".join(encodings) or ("subword" if model.schema.names("text") else "")
 
 
 def _outputs(member: Member, rows: GraphRows) -> Value:

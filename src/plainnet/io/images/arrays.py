@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from plainnet.io.images.tones import NO_TONES, Tones, as_bytes, fit_tones, ground_for, is_uint16, sampled_rows
+from plainnet.io.images.tones import NO_TONES, Tones, as_bytes, fit_tones, is_uint16, sampled_rows
 from plainnet.support.errors import InputError, require, warn
 
 ImageShape = tuple[int, int, int]  # height, width, channels (1 or 3)
@@ -28,6 +27,8 @@ def as_images(X: Any, shape: ImageShape | None = None, tones: Tones = NO_TONES) 
     array = as_bytes(array, tones, name_of_row)
     if array.shape[1:] == target:
         return np.ascontiguousarray(array)
+    from plainnet.io.images.resizing import as_pil, to_shape  # so that a job on a table loads no Pillow
+
     if own_shape != target and count:
         warn(f"The images are shaped {own_shape}, and were converted to the model's {target}.")
     images = np.empty((count, *target), np.uint8)
@@ -85,28 +86,3 @@ def check_size(count: int, shape: tuple[int, ...]) -> None:
         count * values <= MAX_TOTAL_BYTES,
         f"{count:,} images shaped {shape} take more than {MAX_TOTAL_BYTES >> 30} GiB, which is the limit.",
     )
-
-
-def as_pil(pixels: np.ndarray) -> Image.Image:
-    """From (height, width, channels), uint8."""
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-
-
-def to_shape(
-    image: Image.Image,
-    shape: ImageShape,
-    tones: Tones,
-    resample: Image.Resampling = Image.Resampling.BILINEAR,
-) -> np.ndarray:
-    """An image of 8 bits a channel, stretched to `shape`, with a ground behind anything transparent."""
-    height, width, channels = shape
-    mode = "L" if channels == 1 else "RGB"
-    working_mode = "RGBA" if image.has_transparency_data else mode
-    if image.mode != working_mode:
-        image = image.convert(working_mode)
-    image = image.resize((width, height), resample)
-    if working_mode == "RGBA":
-        level = ground_for(np.asarray(image), tones)
-        ground = Image.new("RGBA", image.size, (level, level, level))
-        image = Image.alpha_composite(ground, image).convert(mode)
-    return np.asarray(image).reshape(shape)

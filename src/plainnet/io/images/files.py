@@ -6,9 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,10 +15,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from PIL.Image import Resampling
 
-from plainnet.io.images.arrays import ImageShape, as_pil, check_size, name_of_row, to_shape
+from plainnet.io.images.arrays import ImageShape, check_size, name_of_row
+from plainnet.io.images.resizing import as_pil, to_shape
 from plainnet.io.images.tones import WHITE, Tones, as_bytes, fit_tones, is_uint16, sampled_rows
 from plainnet.support.devices import usable_cores
 from plainnet.support.errors import InputError, notice, require
+from plainnet.support.threads import side_by_side
 
 MAX_FILE_PIXELS = 80_000_000
 MAX_FILE_SIDE = 65_535  # as in JPEG. Resizing takes memory for each row and column, however few its pixels
@@ -148,9 +148,8 @@ def tones_of_photos(photos: Sequence[Photo]) -> Tones:
         return float(values.max()), is_uint16(values)
 
     deep = [photo for photo in photos if photo.header[1]]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        sample = list(pool.map(thinned, sampled_rows(len(photos))))
-        peaks, are_uint16 = zip((0, False), *pool.map(brightest_in, deep), strict=True)
+    sample = side_by_side(thinned, list(sampled_rows(len(photos))), usable_cores())
+    peaks, are_uint16 = zip((0, False), *side_by_side(brightest_in, deep, usable_cores()), strict=True)
     return fit_tones(sample, max(peaks), any(are_uint16))
 
 
@@ -166,9 +165,7 @@ def decode_files(photos: Sequence[Photo], shape: ImageShape, tones: Tones) -> np
             images[row] = photos[row].pixels(shape, tones, 4 * max(shape[:2]))  # four pixels a side for each
 
     tasks = np.array_split(np.arange(len(photos)), 1 + len(photos) // _PHOTOS_A_TASK)
-    context = copy_context()  # which says where warnings go
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(lambda rows: context.copy().run(decode, rows), tasks))
+    side_by_side(decode, tasks, usable_cores())
     return images
 
 

@@ -26,6 +26,8 @@ class Rates:
 
     def of_steps(self, first_step: int, count: int, total_steps: int) -> np.ndarray:
         """The learning rate of `count` steps from `first_step` on."""
+        if self.schedule == "constant":
+            return np.full(count, self.learning_rate)
         return self.at(np.minimum((first_step + np.arange(count) + 0.5) / total_steps, 1))
 
 

@@ -20,8 +20,9 @@ def _shuffle(rows: np.ndarray, state: np.uint64) -> None:
         state += np.uint64(0x9E3779B97F4A7C15)
         bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        other = int(np.int64(bits >> np.uint64(12)) * 2.0**-52 * (last + 1))
-        rows[last], rows[other] = rows[other], rows[last]
+        other = np.int64(np.int64(bits >> np.uint64(12)) * 2.0**-52 * (last + 1))
+        here, there = np.uint64(last), np.uint64(other)  # Numba tests a signed index for being negative
+        rows[here], rows[there] = rows[there], rows[here]
 
 
 def shuffled(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
@@ -60,7 +61,8 @@ class Feed:
             # A step on a few rows at every shard's end would be noise. Other rows are left out each epoch.
             rest = sizes % batch_size
             sizes = sizes - rest * ((sizes > batch_size) & (2 * rest < batch_size))
-        self._sizes = sizes  # (shards, members): the rows that an epoch trains on
+        self._sizes = sizes.tolist()  # (shards, members): the rows that an epoch trains on
+        self._held_out_sizes = features.sizes[..., 1].tolist()
         self._steps = (-(-sizes // batch_size)).sum(axis=0).tolist()
 
     def steps_per_epoch(self, member: int) -> int:
@@ -71,7 +73,8 @@ class Feed:
 
     def training(self, epoch: int, members: Sequence[int]) -> Iterator[ChunkRows]:
         """Shuffled shards of shuffled rows, in an order that depends only on the seeds and the epoch."""
-        for index in shuffled(np.arange(self.shards), self._seeds[0], epoch).tolist():
+        indexes = shuffled(np.arange(self.shards), self._seeds[0], epoch).tolist() if self.shards > 1 else [0]
+        for index in indexes:
             (shard, chunk, _), turn = self._load(index), epoch * self.shards + index
             examples = shard.examples
             for augment in self._augmentations:
@@ -81,11 +84,13 @@ class Feed:
                 member: shuffled(shard.folds[member].training, self._seeds[member], turn)
                 for member in members
             }
-            yield chunk, {member: order[: self._sizes[index, member]] for member, order in orders.items()}
+            yield chunk, {member: order[: self._sizes[index][member]] for member, order in orders.items()}
 
     def validation(self, members: Sequence[int]) -> Iterator[tuple[FoldedShard, ChunkRows]]:
         """Each shard in which any of these members holds rows out, and those rows."""
-        for index in np.flatnonzero(self._features.sizes[:, list(members), 1].any(axis=1)).tolist():
+        for index, sizes in enumerate(self._held_out_sizes):
+            if not any(sizes[member] for member in members):
+                continue
             shard, _, chunk = self._load(index)
             yield (
                 shard,

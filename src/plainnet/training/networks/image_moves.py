@@ -18,17 +18,31 @@ def _move(pixels: np.ndarray, first: int, shape: np.ndarray, moves: np.ndarray, 
     """
     height, width, channels = shape[0], shape[1], shape[2]
     stride, sources = width * channels, np.empty(width * channels, np.uint64)
+    size = height * stride
     for row in range(len(pixels)):
+        down, right, is_mirrored = moves[row, 0], moves[row, 1], moves[row, 2]
+        image, target = pixels[row, first : first + size], moved[row, first : first + size]
+        if not is_mirrored:
+            # All but the edges of a shifted image is one straight copy.
+            offset = down * stride + right * channels
+            inner, inner_target = image[max(-offset, 0) :], target[max(offset, 0) :]
+            for at in range(size - abs(offset)):
+                inner_target[at] = inner[at]
+            if down == 0 and right == 0:
+                continue
         for x in range(width):
-            column = min(max(x - moves[row, 1], 0), width - 1)
-            column = width - 1 - column if moves[row, 2] else column
+            column = min(max(x - right, 0), width - 1)
+            column = width - 1 - column if is_mirrored else column
             for channel in range(channels):
                 sources[x * channels + channel] = column * channels + channel
+        edge = min(abs(right), width) * channels
         for y in range(height):
-            line = pixels[row, first + min(max(y - moves[row, 0], 0), height - 1) * stride :]
-            target = moved[row, first + y * stride :]
-            for at in range(stride):
-                target[at] = line[sources[at]]
+            start, stop = 0, stride
+            if not is_mirrored and 0 <= y - down < height:
+                start, stop = (0, edge) if right > 0 else (stride - edge, stride)
+            line, target_line = image[min(max(y - down, 0), height - 1) * stride :], target[y * stride :]
+            for at in range(np.uint64(start), np.uint64(stop)):
+                target_line[at] = line[sources[at]]
 
 
 @dataclass(frozen=True)

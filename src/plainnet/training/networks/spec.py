@@ -19,6 +19,7 @@ from plainnet.parameters.words import Nonlinearity, RecipeName
 from plainnet.support.errors import DivergenceError, require
 from plainnet.support.processes import can_fan_out, fan_out
 from plainnet.support.team import current_team
+from plainnet.support.threads import side_by_side
 from plainnet.support.wording import option
 from plainnet.training.candidate import Candidate, Run
 from plainnet.training.features import Features
@@ -131,32 +132,51 @@ class NetworkSpec(Candidate):
         return work.steps * work.products
 
     def fit(self, task: Task, features: Features, runtime: Runtime, file: RunFile | None) -> Run:
+        return self.fit_from((), task, features, runtime, file)
+
+    def fit_from(
+        self, starts: Sequence[Member], task: Task, features: Features, runtime: Runtime, file: RunFile | None
+    ) -> Run:
         network = self.network(features.plan, task.target)
         training, seeds = self.training(network, features), member_seeds(network, features.members, self.seed)
         is_local = file or runtime.deadline or current_team.get().size > 1 or not features.is_portable
         with self.explaining_divergence():
-            if len(seeds) > 1 and not is_local and can_fan_out():
+            if len(seeds) > 1 and not is_local and not starts and can_fan_out():
                 trained = self._train_apart(training, seeds, runtime)
             else:
                 trained = training.run(
-                    lambda: (file and file.read()) or self.first_state(training, seeds), runtime, file
+                    lambda: (
+                        (file and file.read()) or self.first_state(training, seeds, runtime.threads, starts)
+                    ),
+                    runtime,
+                    file,
                 )
         members = tuple(Member(features.plan, network, weights) for weights in trained.weights)
         return Run(self, members, averaged(trained.held_out, network.objective), trained.progress)
 
-    def first_state(self, training: Training, seeds: Sequence[int]) -> RunState:
-        """Untrained members, one for each seed."""
+    def first_state(
+        self, training: Training, seeds: Sequence[int], threads: int = 1, starts: Sequence[Member] = ()
+    ) -> RunState:
+        """A member for each seed. The first have the weights of any `starts`, and the rest are untrained."""
         network, shard = training.network, training.features.read(0)
-        examples, members = shard.examples, []
+        examples = shard.examples
         guess = (
             network.objective.constant_guess(examples.targets, examples.weights)
             if self.start_at_prior
             else None
         )
-        for seed, fold in zip(seeds, shard.folds, strict=True):
-            weights = network.initial_weights(self.start, np.random.default_rng([seed, 0]), guess)
-            sparse_rates = term_rates(network, self.term_rate, self.step.batch_size, examples, fold.training)
-            members.append(MemberState(weights, seed, sparse_rates=sparse_rates))
+
+        def member_state(number: int) -> MemberState:
+            seed, rows = seeds[number], shard.folds[number].training
+            if number < len(starts):
+                weights = starts[number].weights
+            else:
+                weights = network.initial_weights(self.start, np.random.default_rng([seed, 0]), guess)
+            sparse_rates = term_rates(network, self.term_rate, self.step.batch_size, examples, rows)
+            return MemberState(weights, seed, sparse_rates=sparse_rates)
+
+        # Only a sparse layer has enough weights to be worth a thread.
+        members = side_by_side(member_state, range(len(seeds)), threads if network.reads["sparse"] else 1)
         return RunState(Progress([MemberProgress() for _ in seeds]), members)
 
     def _train_apart(self, training: Training, seeds: Sequence[int], runtime: Runtime) -> Trained:

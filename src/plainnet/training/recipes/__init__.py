@@ -9,7 +9,7 @@ from plainnet.training.recipe import Recipe
 from plainnet.training.recipes.images import image_recipe
 from plainnet.training.recipes.pretrained import pretrained_recipe
 from plainnet.training.recipes.problem import Problem, textbook_network
-from plainnet.training.recipes.tables import muon_network, portfolio_recipe
+from plainnet.training.recipes.tables import adamw_network, muon_network, portfolio_recipe
 from plainnet.training.recipes.text import sparse_recipe, text_recipe
 from plainnet.training.settings import changed, flat
 
@@ -33,11 +33,38 @@ def auto_recipe(problem: Problem, effort: Effort, blend: bool = False) -> Recipe
         recipe = image_recipe(problem, effort)
     elif table.schema.kind == "sparse":
         recipe = sparse_recipe(problem)
+    elif table.texts and problem.has_plain_columns:
+        recipe = _with_and_without_text(problem, portfolio_recipe(problem, effort, blend))
     elif table.texts:
         recipe = text_recipe(problem)
     else:
         recipe = portfolio_recipe(problem, effort, blend)
     return with_effort(recipe, effort)
+
+
+def without_a_race(recipe: Recipe, problem: Problem, effort: Effort) -> Recipe:
+    """One network that reads every column, in place of any portfolio in the recipe."""
+    if not recipe.if_noisy:
+        return recipe
+    return with_effort(text_recipe(problem) if problem.table.texts else adamw_network(problem), effort)
+
+
+def _with_and_without_text(problem: Problem, portfolio: Recipe) -> Recipe:
+    """A network that reads the text, and then the `portfolio`, which does not.
+
+    A column of names or comments must not cost a table its best candidates, and terms would make them slow.
+    The text comes first, so that it is read even if there is no time for more, or nothing to weigh them by.
+    """
+    with_text = text_recipe(problem)
+    if portfolio.if_noisy is None:
+        return with_text
+    first = changed(with_text.first, {"name": "with text"})
+    recipe = replace(
+        portfolio,
+        preparation=replace(with_text.preparation, screening=portfolio.preparation.screening),
+        if_noisy=replace(portfolio.if_noisy, judge=1),
+    )
+    return recipe.with_lists(lambda own: [first, *(changed(each, {"unread": ("text",)}) for each in own)])
 
 
 def _with_and_without_pixels(problem: Problem) -> Recipe:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from plainnet.encoders.base import FEWEST_ROWS_TO_NAME
 from plainnet.parameters.words import Effort
 from plainnet.training.recipe import Recipe
-from plainnet.training.recipes import with_effort
+from plainnet.training.recipes import with_effort, without_a_race
 from plainnet.training.recipes.problem import Problem
 from plainnet.training.recipes.tables import sharp_network
 from plainnet.training.settings import changed
@@ -20,11 +20,14 @@ _MOST_NUMBERS_FOR_A_CHOICE = 256  # beyond this, each candidate is slow
 def additive_recipe(usual: Recipe, problem: Problem, effort: Effort) -> Recipe:
     """In place of the `usual` recipe: one in which no feature draws on two columns.
 
-    Texts, images and sparse matrices keep the usual candidates.
+    Texts, images and sparse matrices keep their usual network.
     """
     table = problem.table
     is_plain_table = problem.has_plain_columns and not (table.texts or table.photos)
-    recipe = with_effort(_for_a_table(problem, effort), effort) if is_plain_table else usual
+    if is_plain_table:
+        recipe = with_effort(_for_a_table(problem, effort), effort)
+    else:
+        recipe = without_a_race(usual, problem, effort)
     if problem.has_plain_columns:
         bands = min(_MOST_BANDS, max(_FEWEST_BANDS, problem.rows // _ROWS_A_BAND))
         columns = max(1, len(table.numbers) + len(table.dates))

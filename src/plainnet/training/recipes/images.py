@@ -5,7 +5,7 @@ from math import prod
 
 from plainnet.parameters.words import Effort
 from plainnet.training.recipe import Recipe
-from plainnet.training.recipes.judging import with_judging
+from plainnet.training.recipes.judging import with_continued_judges, with_judging
 from plainnet.training.recipes.problem import Problem, auto_network
 from plainnet.training.settings import changed, flat
 
@@ -30,7 +30,8 @@ def image_recipe(problem: Problem, effort: Effort) -> Recipe:
         recipe = replace(
             recipe, candidates=(plain, shifted, changed(shifted, {"name": "mirrored", "mirror": True}))
         )
-    return with_judging(recipe, problem, costly=values > _SMALL)
+    recipe = with_judging(recipe, problem, costly=values > _SMALL)
+    return with_continued_judges(recipe, problem) if effort == "normal" and problem.rows < _MANY else recipe
 
 
 def _photo_shapes(problem: Problem) -> list[tuple[int, int, int]]:

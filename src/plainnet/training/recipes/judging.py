@@ -1,5 +1,6 @@
 """Folds that judge a recipe's candidates, before members that train on every row replace or join theirs."""
 
+import math
 from collections.abc import Collection
 
 from plainnet.parameters.words import Effort
@@ -10,6 +11,7 @@ USUAL_HOLDOUT = 0.15  # the share of the rows to hold out where nothing is train
 _ENOUGH_ROWS = 2_000  # to weigh and calibrate by
 _SPARED = 0.05  # a share of the rows that a model does not miss
 _FOLDS, _FEW_ROWS = 5, 2_000
+_FEWEST_JUDGED_ROWS, _CONTINUED_SHARE = 500, 0.5
 _RACERS: dict[Effort, int] = {"quick": 2, "normal": 2, "best": 4}  # members on folds, and again on every row
 _ROWS_FOR_FEW_FOLDS = 5_000  # with fewer, two folds would hold out too few rows to weigh and calibrate by
 
@@ -32,6 +34,18 @@ def with_judging(recipe: Recipe, problem: Problem, costly: bool = False) -> Reci
         final_members=recipe.holdout.members,
         keep_best=False,
     )
+
+
+def with_continued_judges(recipe: Recipe, problem: Problem) -> Recipe:
+    """A recipe from `with_judging`, for a fraction of the cost.
+
+    Only so many networks judge as it takes to hold out enough rows. The first then goes on, briefly, with
+    every row, which does as well as a new one that trains on them from the start.
+    """
+    if not recipe.holdout.final_members:
+        return recipe
+    judges = min(recipe.holdout.members, math.ceil(_FOLDS * _FEWEST_JUDGED_ROWS / problem.rows))
+    return recipe.changed(members=judges, continued_share=_CONTINUED_SHARE)
 
 
 def with_racing(recipe: Recipe, problem: Problem, effort: Effort, given: Collection[str]) -> Recipe:

@@ -21,6 +21,8 @@ def with_user_settings(recipe: Recipe, problem: Problem, given: Mapping[str, Any
         settings["monotonic"] = _constraints(given["monotonic"], problem)
         settings["ordinal"] = tuple(column for column, _ in settings["monotonic"])
     if final_members := recipe.holdout.final_members:
+        if any(name in given for name in ("validation_fraction", "patience", "members")):
+            recipe = recipe.changed(continued_share=0.0)  # each of the user's members has a start of its own
         if "validation_fraction" in given or "patience" in given:
             # The user wants members that stop on rows of their own, and none that are trained again.
             stopping = {"keep_best": True, "validation_fraction": USUAL_HOLDOUT}

@@ -43,12 +43,24 @@ def _following(candidate: Candidate) -> Candidate:
 
 
 def series_recipe(recipe: Recipe, names: tuple[str, ...]) -> Recipe:
-    """The recipe's candidates with the series' past, and then its first network as it was."""
+    """The recipe's candidates with the series' past, and then a control for each set of inputs among them.
 
-    def with_a_control(candidates: Sequence[Candidate]) -> list[Candidate]:
-        first = next(candidate for candidate in candidates if not candidate.auxiliary)
-        followers = (changed(first, _GENTLE) if candidate is first else candidate for candidate in candidates)
-        control = changed(first, {"name": "without series", "unread": (*first.unread, *SERIES_KINDS)})
-        return [*map(_following, followers), control]
+    A control is the first network that reads those inputs, as it was.
+    """
 
-    return replace(recipe.changed(series=names).with_lists(with_a_control), on_trial=SERIES_KINDS)
+    def with_controls(candidates: Sequence[Candidate]) -> list[Candidate]:
+        firsts: dict[tuple[str, ...], Candidate] = {}
+        for network in (candidate for candidate in candidates if not candidate.auxiliary):
+            firsts.setdefault(network.unread, network)
+        followers = (changed(each, _GENTLE) if each in firsts.values() else each for each in candidates)
+        controls = (
+            changed(first, {"name": _control_name(first, len(firsts)), "unread": (*unread, *SERIES_KINDS)})
+            for unread, first in firsts.items()
+        )
+        return [*map(_following, followers), *controls]
+
+    return replace(recipe.changed(series=names).with_lists(with_controls), on_trial=SERIES_KINDS)
+
+
+def _control_name(first: Candidate, controls: int) -> str:
+    return "without series" if controls == 1 else f"{first.name}, without series"

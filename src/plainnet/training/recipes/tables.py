@@ -20,11 +20,11 @@ def portfolio_recipe(problem: Problem, effort: Effort, blend: bool = False) -> R
     """As many of the candidates as the effort allows, with a scout before them."""
     if problem.rows >= _MOST_FOR_A_PORTFOLIO:  # which would take twice as long, for little gain
         return sharp_network(problem)
-    # Most candidates differ in their embeddings, which a wide table goes without.
-    is_wide = len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
     portfolio = STEADY if problem.in_time_order else CLOSE
+    # The steady candidates differ mostly in their embeddings, which a wide table goes without.
+    are_alike = portfolio is STEADY and len(problem.table.numbers) > _MOST_EMBEDDED_NUMBERS
     size = portfolio.size_in_a_blend if blend and effort == "normal" else portfolio.sizes[effort]
-    names = list(portfolio.usual)[: 1 if is_wide else size]
+    names = list(portfolio.usual)[: 1 if are_alike else size]
     usual = {name: muon_candidate(problem, name, **portfolio.usual[name]) for name in names}
     for_noise = usual | {
         name: muon_candidate(problem, **changes)

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from plainnet.encoders.rows import Examples
+from plainnet.engines.fused.svm import padded_zeros, sweep
 from plainnet.model.objectives import Objective, SoftmaxCrossEntropy
-from plainnet.training.networks.term_rates import squared, terms_of
-from plainnet.training.svm.kernels import sweep
+from plainnet.training.networks.term_rates import squared_lengths, terms_of, unsigned_indices
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class Machine:
     bias: np.ndarray = field(init=False)  # (outputs,) float32
 
     def __post_init__(self) -> None:
-        self.weights = np.zeros((len(self.emphasis), self.objective.outputs), np.float32)
+        self._padded = padded_zeros(len(self.emphasis), self.objective.outputs)
+        self.weights = self._padded[:, : self.objective.outputs]
         self.bias = np.zeros(self.objective.outputs, np.float32)
         self._rng = np.random.default_rng(self.seed)
         self._shards: dict[int, _RowsState] = {}
@@ -50,16 +51,14 @@ class Machine:
         terms = terms_of(examples.rows)
         if shard not in self._shards:
             signs = _signs(self.objective, examples.targets)
-            lengths = 1 + squared(terms) @ self.emphasis
+            lengths = 1 + squared_lengths(terms, self.emphasis)
             self._shards[shard] = _RowsState(signs, lengths, np.zeros(signs.shape, np.float32))
         state = self._shards[shard]
         weights = np.ones(terms.shape[0]) if examples.weights is None else examples.weights.astype(np.float64)
         with np.errstate(divide="ignore"):
             softness = 0.5 / (self.cost * weights)
         return sweep(
-            # Unsigned, so that the kernel need not allow for indices that count from the end.
-            terms.indptr.astype(np.uint32),
-            terms.indices.astype(np.int32, copy=False).view(np.uint32),
+            *unsigned_indices(terms),
             terms.data,
             self._rng.permutation(rows[weights[rows] > 0]).astype(np.int64),
             state.signs,
@@ -67,14 +66,14 @@ class Machine:
             state.lengths,
             self.emphasis,
             state.duals,
-            self.weights,
+            self._padded,
             self.bias,
-            np.empty_like(self.bias),
+            padded_zeros(2, len(self.bias)),
         )
 
     def scores(self, terms: csr_array) -> np.ndarray:
         """(rows, outputs), for (rows, terms)."""
-        return terms @ self.weights + self.bias
+        return (terms @ self._padded)[:, : len(self.bias)] + self.bias
 
 
 def _signs(objective: Objective, targets: np.ndarray) -> np.ndarray:

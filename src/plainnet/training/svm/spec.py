@@ -4,14 +4,17 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import repeat
 from typing import Self, cast
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from plainnet.datasets.folds import AllRows
+from plainnet.datasets.folds import AllRows, Fold
 from plainnet.model.ensemble import Member
 from plainnet.model.network import perceptron
+from plainnet.support.threads import side_by_side
 from plainnet.training.calibration import fit_confidence
 from plainnet.training.candidate import Candidate, Run
 from plainnet.training.features import Features
@@ -54,42 +57,40 @@ class SvmSpec(Candidate):
         if isinstance(features.folds, AllRows):  # members on the same rows would find the same optimum
             features = features.for_member(0)
         first = features.read(0)
-        emphases = [
-            term_emphasis(features.objective, first.examples, fold.training, self.emphasis_power)
-            for fold in first.folds
-        ]
-        best_loss, best = self._calibrated_run(features, emphases, runtime)
+        emphases = side_by_side(
+            lambda fold: term_emphasis(
+                features.objective, first.examples, fold.training, self.emphasis_power
+            ),
+            first.folds,
+            runtime.threads,
+        )
+        best = self._trial(features, emphases, runtime)
         for step in range(1, _MOST_COSTS):
             if not features.validates or _is_late(runtime):
                 break
-            softer = replace(self, cost=self.cost / _COST_STEP**step)
-            loss, run = softer._calibrated_run(features, emphases, runtime)
-            if loss >= best_loss:
+            softer = replace(self, cost=self.cost / _COST_STEP**step)._trial(features, emphases, runtime)
+            if softer.loss >= best.loss:
                 break
-            best_loss, best = loss, run
-        return best
+            best = softer
+        member_of = partial(_member, scale=best.spec.logit_scale, features=features)
+        members = tuple(side_by_side(member_of, best.machines, runtime.threads))
+        progress = Progress([MemberProgress(kept_epoch=best.epochs) for _ in members], best.epochs)
+        return Run(best.spec, members, best.held_out, progress)
 
     def for_refit(self, run: Run) -> Self:
         return cast(Self, run.candidate)
 
-    def _calibrated_run(
-        self, features: Features, emphases: Sequence[np.ndarray], runtime: Runtime
-    ) -> tuple[float, Run]:
-        """Its held-out log loss, and the run."""
+    def _trial(self, features: Features, emphases: Sequence[np.ndarray], runtime: Runtime) -> "_Trial":
         objective = features.objective
         machines = [Machine(objective, self.cost, each.astype(np.float32), self.seed) for each in emphases]
         epochs = self._solve(machines, features, runtime)
-        scores = averaged(list(_held_out_scores(machines, features)), objective)
+        scores = averaged(list(_held_out_scores(machines, features, runtime.threads)), objective)
         factor, loss = fit_confidence(
             objective, self.logit_scale * scores.outputs, scores.targets, scores.weights
         )
         scale = self.logit_scale * factor
-        return loss, Run(
-            replace(self, logit_scale=scale),
-            tuple(_member(machine, scale, features) for machine in machines),
-            replace(scores, outputs=scale * scores.outputs),
-            Progress([MemberProgress(kept_epoch=epochs) for _ in machines], epochs),
-        )
+        held_out = replace(scores, outputs=scale * scores.outputs)
+        return _Trial(replace(self, logit_scale=scale), machines, epochs, held_out, loss)
 
     def _solve(self, machines: Sequence[Machine], features: Features, runtime: Runtime) -> int:
         """Train each on its fold, on one thread, so `n_jobs` changes nothing. Returns the epochs taken."""
@@ -109,23 +110,40 @@ class SvmSpec(Candidate):
         return self.epochs
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """The machines at one cost."""
+
+    spec: SvmSpec  # with the scale that suits the held-out rows
+    machines: list[Machine]
+    epochs: int
+    held_out: HeldOut  # their scores, times that scale
+    loss: float  # the log loss of those
+
+
 def _is_late(runtime: Runtime) -> bool:
     return runtime.deadline is not None and time.monotonic() > runtime.deadline
 
 
-def _held_out_scores(machines: Sequence[Machine], features: Features) -> Iterator[HeldOut]:
+def _held_out_scores(machines: Sequence[Machine], features: Features, threads: int) -> Iterator[HeldOut]:
     """A part for each shard and machine."""
     rows_before = taken = 0
     for index in range(len(features.shards) if features.validates else 0):
         shard = features.read(index)
         rows = shard.validation_examples.rows
-        for machine, fold in zip(machines, shard.folds, strict=True):
-            scores = machine.scores(terms_of(rows)[fold.validation])
+        score = partial(_scores, terms_of(rows))
+        all_scores = side_by_side(score, list(zip(machines, shard.folds, strict=True)), threads)
+        for fold, scores in zip(shard.folds, all_scores, strict=True):
             yield shard.held_out(fold.validation, scores, rows_before)
         rows_before += rows.length
         taken += len(shard.folds[0].validation)
         if taken >= _ENOUGH_HELD_OUT_ROWS:
             return
+
+
+def _scores(terms: csr_array, machine_and_fold: tuple[Machine, Fold]) -> np.ndarray:
+    machine, fold = machine_and_fold
+    return machine.scores(terms[fold.validation])
 
 
 def _member(machine: Machine, scale: float, features: Features) -> Member:

@@ -119,7 +119,12 @@ class Boosting:
             more = _allowing_constraints(more)
         try:
             booster = lightgbm.train(
-                parameters | more, datasets[0], self.most_rounds, datasets[1:], callbacks=[stopping]
+                parameters | more,
+                datasets[0],
+                self.most_rounds,
+                datasets[1:],
+                callbacks=[stopping],
+                keep_training_booster=True,  # or it writes its trees as text, and reads them back
             )
         except lightgbm.basic.LightGBMError as error:
             raise DivergenceError(f"LightGBM cannot grow these trees: {error}") from error
