@@ -1,6 +1,6 @@
 """What it costs to explain texts, in plain predictions of the same texts.
 
-"Each word left out" predicts every text once for each word, which is what `explain(words=True)` means.
+"Each word left out" predicts every text once for each word, which is the plain way to `explain(words=True)`.
 The long texts are twelve of sst2's test sentences joined.
 """
 

@@ -53,17 +53,29 @@ CASES = {
 }
 
 
+def without_word(text, word):
+    """The text without this word, whatever marks stand around it; and how often it had the word."""
+
+    def is_repeat(other):
+        return (other.strip(",'") or other).casefold() == (word.strip(",'") or word).casefold()
+
+    rest = WRITTEN_WORD.sub(lambda found: "" if is_repeat(found[0]) else found[0], text)
+    return rest, sum(map(is_repeat, WRITTEN_WORD.findall(text)))
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("case", CASES)
 def test_a_words_contribution_is_what_the_prediction_loses_without_it(case, monkeypatch):
     model, columns, y = CASES[case]
     model.fit(X[columns], y)
-    owners, copies = [], []
+    owners, copies, repeats = [], [], []
     for number, row in enumerate(NEW[columns].iter_rows(named=True)):
         for name in (name for name in columns if name in TYPES):
-            for word in WRITTEN_WORD.finditer(row[name]):
+            for word in WRITTEN_WORD.findall(row[name]):
+                rest, count = without_word(row[name], word)
                 owners.append(number)
-                copies.append(row | {name: row[name][: word.start()] + row[name][word.end() :]})
+                copies.append(row | {name: rest})
+                repeats.append(count)
     if hasattr(model, "classes_"):
         whole, without = (
             model.predict_log_proba(NEW[columns])[owners],
@@ -77,7 +89,7 @@ def test_a_words_contribution_is_what_the_prediction_loses_without_it(case, monk
     monkeypatch.setattr(words, "_WORTH_SHARING", 0)
     monkeypatch.setattr(words, "_CHARACTERS_A_BLOCK", 5_000)
     found = model.explain(NEW[columns], words=True)
-    assert found["row"].to_list() == owners and np.abs(expected).max() > 0.1
-    np.testing.assert_allclose(found["contribution"], expected, atol=1e-4)
+    assert found["row"].to_list() == owners and np.abs(expected).max() > 0.1 and max(repeats) > 1
+    np.testing.assert_allclose(found["contribution"], expected / repeats, atol=1e-4)
     unseen = model.explain(NEW[columns][:1].with_columns(body=pl.lit("\u200d fine")), words=True)
     assert unseen.filter(column="body")["contribution"][0] == 0

@@ -39,13 +39,23 @@ def test_among_classes_a_word_moves_the_winner_against_the_runner_up():
     assert found.sort("contribution")["word"][-1] == "dull"
 
 
+@pytest.mark.parametrize("repeated", ["dull dull", "Dull, dull, DULL!", "dull " * 60])
+def test_a_words_repeats_do_not_hide_it(repeated):
+    model = MLPClassifier(random_state=0).fit(TEXTS, Y < 0)
+    said, empty = np.diff(model.predict_log_proba([repeated, None]))[:, 0]
+    found = model.explain([repeated], words=True)["contribution"]
+    assert found.sum() == pytest.approx(said - empty, rel=0.2) and found.min() > 0
+    assert "dull" in model.decide([repeated], reasons=1)["reason_1"][0].lower()
+
+
 def test_predict_writes_the_strongest_words_as_text(plainnet):  # noqa: F811
     X = pl.DataFrame({"note": TEXTS, "size": RNG.random(300)})
     MLPRegressor(column_types={"note": "text"}, random_state=0).fit(X, Y).save("m")
-    pl.DataFrame({"note": ["the film dull fine", "=dull", None], "size": 0.5}).write_csv("new.csv")
+    pl.DataFrame({"note": ["the film dull fine Dull.", "=dull", None], "size": 0.5}).write_csv("new.csv")
     found = pl.read_csv(plainnet("predict", "m", "new.csv", "--explain").out.encode())
     first, formula, empty = found["words_note"]
     assert [each[:7] for each in first.split(", ")[:2]] == ["dull (-", "fine (+"]
+    assert "Dull" not in first
     assert formula.startswith("'=dull (") and not empty
 
 

@@ -1,7 +1,12 @@
-"""The words that moved each prediction: what it would lose if each were left out of its text."""
+"""The words that moved each prediction: what it would lose if each were left out of its text.
 
+A word's repeats stand in for each other, so they are left out together, and share what is lost.
+"""
+
+import string
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
 import numpy as np
@@ -22,6 +27,30 @@ _WORDS_IN_A_CELL = 5
 _SCHEMA = {"row": pl.Int64, "column": pl.String, "word": pl.String}
 
 
+@dataclass
+class _Copies:
+    """Copies of some texts, each without one word; and the words of those texts, in order."""
+
+    rows: list[int] = field(default_factory=list)  # of each copy
+    texts: list[str | None] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    lacking: list[int] = field(default_factory=list)  # for each word, the number of the copy that lacks it
+    characters: int = 0  # in the copies, roughly
+
+    def add(self, row: int, text: str) -> None:
+        spans, repeats = _word_spans(text), defaultdict[str, list[tuple[int, int]]](list)
+        words = [text[start:end] for start, end in spans]
+        keys = list(map(_plain_form, words))
+        for key, span in zip(keys, spans, strict=True):
+            repeats[key].append(span)
+        copy_numbers = {key: number for number, key in enumerate(repeats, len(self.texts))}
+        self.words += words
+        self.lacking += [copy_numbers[key] for key in keys]
+        self.rows += [row] * len(repeats)
+        self.texts += [_without(text, own_spans) for own_spans in repeats.values()]
+        self.characters += len(repeats) * len(text)
+
+
 def explain_words(
     model: Ensemble, table: Table, forward: Forward, first_row: int = 0, rivals: np.ndarray | None = None
 ) -> pl.DataFrame:
@@ -36,16 +65,19 @@ def explain_words(
     whole = explained_scores(target, model.predict_encoded(encoded, forward), rivals)
     frames, changes = [pl.DataFrame(schema=_SCHEMA)], [np.empty((0, target.width))]
     for at, name in enumerate(names):
-        for rows, words, rests, size in _occlusions(list(table.texts[at])):
-            if size > _WORTH_SHARING and reads_only_terms(model, name):
-                predicted, is_changed = predict_edited(model, table, encoded, name, rows, rests, forward)
+        for copies in _occlusions(list(table.texts[at])):
+            rows, texts, lacking = np.array(copies.rows), copies.texts, np.array(copies.lacking)
+            if copies.characters > _WORTH_SHARING and reads_only_terms(model, name):
+                predicted, is_changed = predict_edited(model, table, encoded, name, rows, texts, forward)
             else:
-                copies = table.take(rows)
-                copies = replace(copies, texts=[*copies.texts[:at], rests, *copies.texts[at + 1 :]])
-                predicted, is_changed = model.predict(copies, forward), np.ones(len(rows), bool)
+                edited = table.take(rows)
+                edited = replace(edited, texts=[*edited.texts[:at], texts, *edited.texts[at + 1 :]])
+                predicted, is_changed = model.predict(edited, forward), np.ones(len(rows), bool)
             scores = explained_scores(target, predicted, None if rivals is None else rivals[rows])
-            changes.append(np.where(is_changed[:, None], whole[rows] - scores, 0))
-            frames.append(pl.DataFrame([first_row + rows, [name] * len(rows), words], _SCHEMA, orient="col"))
+            lost = np.where(is_changed[:, None], whole[rows] - scores, 0)  # (copies, targets)
+            changes.append((lost / np.bincount(lacking)[:, None])[lacking])
+            places = [first_row + rows[lacking], [name] * len(lacking), copies.words]
+            frames.append(pl.DataFrame(places, _SCHEMA, orient="col"))
     outputs = [f" ({name})" for name in target.names or range(target.width)] if target.width > 1 else [""]
     pairs = zip(outputs, np.concatenate(changes).T, strict=True)
     contributions = (pl.Series(f"contribution{name}", own) for name, own in pairs)
@@ -67,32 +99,50 @@ def words_in_cells(model: Ensemble, table: Table, forward: Forward) -> dict[str,
 
 
 def _strongest(words: list[str], changes: list[float]) -> str:
-    moving = [(word, change) for word, change in zip(words, changes, strict=True) if change]
-    strongest = sorted(moving, key=lambda pair: -abs(pair[1]))[:_WORDS_IN_A_CELL]
-    return ", ".join(f"{word} ({change:+.3g})" for word, change in strongest)
+    """A repeated word stands once, as it was first written, with the sum of its changes."""
+    spellings, totals = dict[str, str](), defaultdict[str, float](float)
+    for word, change in zip(words, changes, strict=True):
+        totals[spellings.setdefault(_plain_form(word), word)] += change
+    strongest = sorted(totals.items(), key=lambda pair: -abs(pair[1]))[:_WORDS_IN_A_CELL]
+    return ", ".join(f"{word} ({change:+.3g})" for word, change in strongest if change)
 
 
 def count_pieces(text: str) -> int:
-    """How many copies of this text it takes to explain it."""
+    """The most copies of this text that it takes to explain it."""
     from plainnet.encoders.terms.tokens import WRITTEN_WORD
 
     return len(list(islice(WRITTEN_WORD.finditer(text), MOST_PIECES)))
 
 
-def _occlusions(texts: list[str | None]) -> Iterator[tuple[np.ndarray, list[str], list[str | None], int]]:
-    """In blocks: for each word, its row, itself, and its text without it; and about their characters."""
+def _occlusions(texts: list[str | None]) -> Iterator[_Copies]:
+    """The copies of these texts, in blocks that each have a word."""
+    copies = _Copies()
+    for row, text in enumerate(texts):
+        copies.add(row, text or "")
+        if copies.characters + _CHARACTERS_FOR_SUMS * len(copies.rows) > _CHARACTERS_A_BLOCK:
+            yield copies
+            copies = _Copies()
+    if copies.rows:
+        yield copies
+
+
+def _word_spans(text: str) -> list[tuple[int, int]]:
+    """Where each word starts and ends; or each phrase, if the words are too many."""
     from plainnet.encoders.terms.tokens import WRITTEN_WORD
 
-    rows, words, rests, size = [], [], list[str | None](), 0
-    for row, text in enumerate(text or "" for text in texts):
-        spans = [found.span() for found in WRITTEN_WORD.finditer(text)]
-        if len(spans) > MOST_PIECES:
-            cuts = [piece * len(spans) // MOST_PIECES for piece in range(MOST_PIECES + 1)]
-            spans = [(spans[first][0], spans[after - 1][1]) for first, after in pairwise(cuts)]
-        rows += [row] * len(spans)
-        words += [text[start:end] for start, end in spans]
-        rests += [(text[:start] + text[end:]).strip() or None for start, end in spans]
-        size += len(spans) * len(text)
-        if rows and (size + _CHARACTERS_FOR_SUMS * len(rows) > _CHARACTERS_A_BLOCK or row == len(texts) - 1):
-            yield np.array(rows), words, rests, size
-            rows, words, rests, size = [], [], [], 0
+    spans = [found.span() for found in WRITTEN_WORD.finditer(text)]
+    if len(spans) <= MOST_PIECES:
+        return spans
+    cuts = [piece * len(spans) // MOST_PIECES for piece in range(MOST_PIECES + 1)]
+    return [(spans[first][0], spans[after - 1][1]) for first, after in pairwise(cuts)]
+
+
+def _plain_form(word: str) -> str:
+    """What its repeats have in common: "Dull," and "dull!" are one word."""
+    return (word.strip(string.punctuation) or word).casefold()
+
+
+def _without(text: str, spans: list[tuple[int, int]]) -> str | None:
+    for start, end in reversed(spans):
+        text = text[:start] + text[end:]
+    return text.strip() or None
