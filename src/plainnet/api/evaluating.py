@@ -35,6 +35,7 @@ from plainnet.prediction.predictor import Predictor
 from plainnet.report.run import Run
 from plainnet.report.writers import page_for
 from plainnet.support.errors import require
+from plainnet.support.seeds import checked_seed
 from plainnet.training.targets import fit_target
 
 Ours = Estimator | Predictor
@@ -116,10 +117,7 @@ def cross_validate(
     """
     require(hasattr(model, "fit"), f"cross_validate takes one estimator, not a {type(model).__name__}.")
     require(not isinstance(X, TableScan), "cross_validate needs all the rows at once. Use read_table.")
-    require(
-        isinstance(random_state, Integral) and 0 <= random_state < 2**32,
-        f"random_state must be a whole number, not {random_state!r}.",
-    )
+    random_state = checked_seed(random_state)
     require_same_order(X, by=by)
     if isinstance(model, Estimator):
         require(
@@ -137,7 +135,7 @@ def cross_validate(
         data = _for_a_foreign_model(read_dataset(X, y, classifies, sample_weight, groups))
         answer = partial(_fit_foreign_fold, model, Given(X, y, data), fit_target(data))
     require_no_missing_codes(data)
-    splits = folds_of(data, folds, int(random_state))
+    splits = folds_of(data, folds, random_state)
     # A mistake in these is refused before the fits, and not after them.
     segments = Source.in_python(held_out_rows(data, splits), X).segments(by)
     more_metrics = user_metrics(metrics, fit_target(data), data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike, fspath
 from typing import Any, cast
 
@@ -23,6 +23,7 @@ from plainnet.rivals.base import read_one_target
 from plainnet.rivals.catalogue import DEFAULT_TRANSFORMER, RIVALS
 from plainnet.support.devices import choose_device
 from plainnet.support.errors import notice, require, warn
+from plainnet.support.seeds import checked_seed
 from plainnet.support.wording import counted, listed
 from plainnet.training.advice import advise_on, tell_of_positive_class
 from plainnet.training.targets import NO_OPTIONS, TargetOptions, fit_target
@@ -158,10 +159,7 @@ def set_up(
         sum(choice is not None for choice in (folds, test_fraction, X_test)) <= 1,
         "Give only one of a number of folds, a test fraction and test data.",
     )
-    require(
-        isinstance(seed, Integral) and 0 <= seed < 2**32,
-        f"random_state must be a whole number, not {seed!r}.",
-    )
+    seed = checked_seed(seed)
     require_same_order(X, y=y)
     require_same_order(X_test, y_test=y_test)
     data = read_one_target(X, y, task, column_types, **arguments)
