@@ -7,6 +7,7 @@ from benchmarks.common import calibration_error, print_table, verdict
 from plainnet import MLPClassifier, MLPRegressor
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
+QUANTILES = (0.1, 0.5, 0.9)
 
 
 def coverage_row(split):
@@ -16,6 +17,12 @@ def coverage_row(split):
         shares.append(np.mean((low <= split.y_test) & (split.y_test <= high)))
     within = abs(shares[COVERAGES.index(0.9)] - 0.9) <= 0.03
     return split.name, *(f"{share:.1%}" for share in shares), verdict(within)
+
+
+def quantiles_row(split):
+    model = MLPRegressor(quantiles=QUANTILES, random_state=0).fit(split.X, split.y)
+    shares = np.mean(split.y_test[:, None] <= model.predict_quantiles(split.X_test), axis=0)
+    return split.name, *(f"{share:.1%}" for share in shares)
 
 
 def calibration_row(split):
@@ -38,6 +45,8 @@ def main():
         "90% within 3 points",
     )
     print_table(header, [coverage_row(split) for split in splits if split.regression])
+    header = ("under the quantile", *map(str, QUANTILES))
+    print_table(header, [quantiles_row(split) for split in splits if split.regression])
     header = ("table", "mean confidence", "accuracy", "calibration error")
     print_table(header, [calibration_row(split) for split in splits if not split.regression])
 

@@ -9,11 +9,12 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_validate
 
-from plainnet import MLPClassifier, MLPRegressor, load
+from plainnet import BlendRegressor, MLPClassifier, MLPRegressor, load
 from plainnet.encoders.statistics import StatisticsEncoder
-from plainnet.model.objectives import BinaryCrossEntropy, SoftmaxCrossEntropy
+from plainnet.model.objectives import BinaryCrossEntropy, Quantiles, SoftmaxCrossEntropy
 from plainnet.support.errors import InputError
-from plainnet.training.calibration import fit_confidence
+from plainnet.training.calibration import fit_confidence, fit_shifts
+from plainnet.training.held_out import HeldOut
 
 QUICK = {"effort": "quick", "random_state": 0, "n_jobs": 1}
 
@@ -80,6 +81,41 @@ def test_quantiles_match_the_noise_in_the_order_asked_and_never_cross(reloaded):
     assert np.median(np.abs(model.predict(X) - mean) / deviation) < 0.2
     far_out = model.predict_quantiles(np.random.default_rng(2).normal(scale=20, size=(2000, 2)))
     assert (np.diff(far_out[:, np.argsort(wanted)]) >= 0).all()
+
+
+@pytest.mark.parametrize("kind", [MLPRegressor, BlendRegressor])
+@pytest.mark.parametrize("form", [np.positive, np.exp], ids=["plain", "over orders of magnitude"])
+def test_quantiles_hold_their_share_of_new_rows_although_training_rows_are_memorised(reloaded, kind, form):
+    rng, levels = np.random.default_rng(0), [0.1, 0.9]
+    X = rng.normal(size=(6000, 20))
+    y = form(np.sin(2 * X[:, :5]).sum(axis=1) + X[:, 5] * X[:, 6] + rng.normal(0, 0.3, 6000))
+    model = reloaded(kind(quantiles=levels, **QUICK).fit(X[:1500], y[:1500]))
+    shares = (y[1500:, None] <= model.predict_quantiles(X[1500:])).mean(axis=0)
+    np.testing.assert_allclose(shares, levels, atol=0.06)
+
+
+def test_a_quantiles_shift_is_that_quantile_of_the_weighted_excesses():
+    rng, levels = np.random.default_rng(0), (0.25, 0.9)
+    excesses, means = rng.normal(size=(2, 4000, 1))
+    counts = rng.integers(1, 4, 4000) + 3 * (excesses[:, 0] > 0)
+    rows = HeldOut(np.arange(4000), np.repeat(means, 3, axis=1), means + excesses, counts)
+    expected = [0, *np.quantile(np.repeat(excesses, counts), levels)]
+    np.testing.assert_allclose(fit_shifts(Quantiles(levels), rows), expected, atol=0.01)
+
+
+def test_a_surge_in_the_latest_rows_does_not_move_the_quantiles_of_rows_in_time_order():
+    X, y, mean, _ = widening(3000, 0)
+    surge = 30 * (np.arange(3000) >= 2900) * (np.arange(3000) % 2)
+    days = pd.date_range("2020-01-01", periods=3000, freq="h")
+    rows = pd.DataFrame(X, columns=["a", "b"]).assign(hour=days)
+    model = MLPRegressor(quantiles=[0.95], time_by="hour", **QUICK).fit(rows, y + surge)
+    assert np.median(model.predict_quantiles(rows[:2000])[:, 0] - mean[:2000]) < 12
+
+
+def test_a_quantile_beyond_all_the_held_out_rows_is_not_drawn_in():
+    outputs = np.tile([0.0, -9, 9], (50, 1))
+    rows = HeldOut(np.arange(50), outputs, np.linspace(-1, 1, 50)[:, None], np.ones(50))
+    assert not fit_shifts(Quantiles((0.001, 0.999)), rows).any()
 
 
 @pytest.mark.parametrize("quantiles", [None, [0.05, 0.95]])
@@ -164,3 +200,9 @@ def test_more_effort_is_more_work_and_what_the_user_sets_stays(reloaded):
     assert work[0] < work[1] < work[2]
     settings = MLPClassifier(effort="best", members=2, epochs=3).fit(X, y).settings_
     assert (settings["members"], settings["epochs"]) == (2, 3)
+
+
+@pytest.mark.parametrize("seed", [-1, 2**32, np.int64(-5)])
+def test_a_seed_out_of_range_is_refused_by_name(seed):
+    with pytest.raises(InputError, match="random_state must be a whole number from 0"):
+        MLPRegressor(random_state=seed).fit(*widening(50, 0)[:2])

@@ -199,7 +199,7 @@ def test_quantiles_over_orders_of_magnitude_are_right_at_every_size(kind, rng, t
     (low, high), small = model.predict_quantiles(X).T, y < np.quantile(y, 0.25)
     for rows in (small, ~small):
         # The band is for 80% of all rows. Rows that are chosen by their y are covered less often.
-        assert np.mean((low <= y)[rows] & (y <= high)[rows]) > 0.65
+        assert np.mean((low <= y)[rows] & (y <= high)[rows]) > 0.7
         assert 1 < np.median((high / low)[rows]) < 2.2  # the noise gives 1.29, and a quick fit up to 1.85
         assert np.median(np.abs(model.predict(X) / y - 1)[rows]) < 0.15
     model.to_onnx(tmp_path / "graph", interval=0.9)  # which checks it against `predict`

@@ -134,6 +134,11 @@ class Network:
         """The weights of the network whose outputs are `factor` times as large."""
         return weights | {name: weights[name] * np.float32(factor) for name in self.dense[-1].shapes}
 
+    def shifted(self, weights: Weights, shifts: np.ndarray) -> Weights:
+        """The weights of the network whose outputs are larger by these (outputs,) amounts."""
+        _, bias, *_ = self.dense[-1].shapes
+        return weights | {bias: weights[bias] + shifts.astype(weights[bias].dtype)}
+
     def check_weights(self, weights: Weights) -> None:
         shapes = {name: array.shape for name, array in weights.items()}
         ensure(shapes == self.weight_shapes, "The weights do not have the network's shapes.")

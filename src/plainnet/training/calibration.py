@@ -1,11 +1,12 @@
-"""How far a classifier's held-out rows say to trust its logits."""
+"""What held-out rows say to correct: a classifier's confidence, and a regressor's quantiles."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from plainnet.model.objectives import Objective
+from plainnet.encoders.numbers import in_proportion
+from plainnet.model.objectives import Objective, Quantiles
 from plainnet.model.target import Target
 from plainnet.training.held_out import HeldOut
 
@@ -44,3 +45,23 @@ def calibrated(target: Target, held_out: HeldOut) -> tuple[HeldOut, float]:
 def confidence_for(factor: float, members: int) -> float:
     """The factor for members that are to be averaged, from that for one alone."""
     return factor**_SHARE_OF_SOFTENING if factor < 1 and members > 1 else factor
+
+
+def fit_shifts(objective: Objective, held_out: HeldOut) -> np.ndarray:
+    """(outputs,): what to add to a last layer, so that each quantile has its share of the rows under it.
+
+    A network's errors are smaller on its own rows than on new ones, so its quantiles lie too close together.
+    Every other kind of output gets 0.
+    """
+    shifts, count = np.zeros(objective.outputs), len(held_out.row_ids)
+    if not isinstance(objective, Quantiles) or count < _FEWEST_ROWS:
+        return shifts
+    excesses = objective.linked(held_out.targets) - held_out.outputs  # (rows, outputs)
+    # A new row's excess falls below the k-th smallest of n with the chance k / (n + 1).
+    chances = np.arange(1, count + 1) / (count + 1)
+    for output, level in enumerate(objective.levels, 1):
+        order = np.argsort(excesses[:, output])
+        ranked = excesses[order[in_proportion(held_out.weights[order], count)], output]
+        # A level that is beyond every row's chance may only move outwards.
+        shifts[output] = np.interp(level, chances, ranked, left=min(ranked[0], 0), right=max(ranked[-1], 0))
+    return shifts

@@ -29,7 +29,7 @@ class Candidate(Variant):
     name: str  # among the recipe's candidates
     seed: int = 0
     unread: tuple[str, ...] = ()  # the kinds of encoder in the shared plan that it goes without
-    calibrate: bool = False  # a classifier's logits are scaled to suit its held-out rows
+    calibrate: bool = False  # held-out rows correct a classifier's logits, and a regressor's quantiles
     # It only adds to the recipe's main candidates: it trains only if rows are held out, and is never the
     # model alone.
     auxiliary: bool = False

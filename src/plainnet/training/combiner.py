@@ -14,7 +14,7 @@ from plainnet.model.objectives import Quantiles
 from plainnet.model.record import CandidateRecord
 from plainnet.model.target import SMALLEST_PROBABILITY, Target
 from plainnet.training.baselines import fit_trust, trusted_plan, trusted_rows
-from plainnet.training.calibration import calibrated, confidence_for
+from plainnet.training.calibration import calibrated, confidence_for, fit_shifts
 from plainnet.training.candidate import Run
 from plainnet.training.held_out import HeldOut, is_beyond_chance
 from plainnet.training.recipe import Recipe
@@ -30,11 +30,12 @@ _BEYOND_CHANCE = 2.0  # standard errors
 
 @dataclass(frozen=True)
 class Combiner:
-    """Each sequence has an entry for each finished run."""
+    """The weights, the confidences and the held-out rows have an entry for each finished run."""
 
     weights: np.ndarray
     confidences: tuple[float, ...]  # the factor on its logits: 1 / temperature
-    held_out: tuple[HeldOut, ...]  # its outputs times that, for the rows that every run held out
+    held_out: tuple[HeldOut, ...]  # its corrected outputs, for the rows that every run held out
+    shifts: np.ndarray  # (outputs,): added to every member's last layer, to calibrate any quantiles
     trust: float = 1.0  # the one factor on all the runs' corrections to their baselines, if they have any
 
     @classmethod
@@ -50,14 +51,17 @@ class Combiner:
         weights = _weights(target, held_out, ~is_control, recipe.keeps_best_only)
         if all(run.candidate.unasked for run in compress(runs.finished, weights)):
             weights = (1 - LEAST_WEIGHT) * weights + LEAST_WEIGHT * np.eye(len(weights))[0]
-        outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
-        trust = fit_trust(target, replace(held_out[weights.argmax()], outputs=outputs))
+        trust = fit_trust(target, _mean_outputs(held_out, weights))
         held_out = [trusted_rows(rows, trust) for rows in held_out]
         if is_control.any():
             control = _weights(target, held_out, is_control, recipe.keeps_best_only)
             if is_control.all() or _is_clearly_better(target, held_out, control, weights):
                 weights = control
-        return cls(weights, tuple(confidences), tuple(held_out), trust)
+        shifts = np.zeros(target.objective.outputs)
+        if recipe.first.calibrate:
+            shifts = fit_shifts(target.objective, _mean_outputs(held_out, weights))
+            held_out = [replace(rows, outputs=rows.outputs + shifts) for rows in held_out]
+        return cls(weights, tuple(confidences), tuple(held_out), shifts, trust)
 
     def predicted(self, target: Target) -> np.ndarray:
         """The combined model's predictions for the held-out rows."""
@@ -69,7 +73,7 @@ class Combiner:
         members, records = list[Member](), list[CandidateRecord]()
         for number, run in enumerate(runs.finished):
             weight = float(self.weights[number])
-            members += self._tempered_members(number, run, recipe) if weight else []
+            members += self._calibrated_members(number, run, recipe) if weight else []
             settings = recipe.settings_of(run.candidate) | quantiles | {"members": len(run.members)}
             error = _error(target, self.held_out[number], self.held_out[number].predicted(target))
             records.append(CandidateRecord(run.candidate.name, error, weight, run.seconds, settings))
@@ -84,18 +88,18 @@ class Combiner:
         shown = max(main, key=lambda number: self.weights[number])
         return runs.finished[shown].as_model(target, members, records[shown].settings, records)
 
-    def _tempered_members(self, number: int, run: Run, recipe: Recipe) -> list[Member]:
-        """The temperature is folded into each last layer, so that nothing that walks the layers needs it."""
+    def _calibrated_members(self, number: int, run: Run, recipe: Recipe) -> list[Member]:
+        """The temperature and the shifts are folded into each last layer, so nothing else needs them."""
         # Members that trained on the same rows agree too well for their mean to be any softer.
         averaged = int(np.count_nonzero(self.weights)) if recipe.holdout.final_members else len(run.members)
         factor = confidence_for(self.confidences[number], averaged)
         weight = float(self.weights[number]) / sum(member.share for member in run.members)
-        return [
-            replace(
-                member, weights=member.network.scaled(member.weights, factor), share=weight * member.share
-            )
-            for member in run.members
-        ]
+        members = []
+        for member in run.members:
+            tempered = member.network.scaled(member.weights, factor)
+            shifted = member.network.shifted(tempered, self.shifts)
+            members.append(replace(member, weights=shifted, share=weight * member.share))
+        return members
 
 
 def _weights(target: Target, held_out: Sequence[HeldOut], among: np.ndarray, best_only: bool) -> np.ndarray:
@@ -131,6 +135,12 @@ def _is_clearly_better(
     )
     gains = weights * (tried_squares - control_squares)  # (rows,)
     return is_beyond_chance(gains, _BEYOND_CHANCE)
+
+
+def _mean_outputs(held_out: Sequence[HeldOut], weights: np.ndarray) -> HeldOut:
+    """The heaviest run's rows, with the weighted mean of all the runs' outputs."""
+    outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
+    return replace(held_out[weights.argmax()], outputs=outputs)
 
 
 def _combined(target: Target, held_out: Sequence[HeldOut], weights: np.ndarray) -> np.ndarray:

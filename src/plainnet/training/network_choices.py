@@ -92,6 +92,9 @@ class NetworkChoices(Choices):
         series = series_in(data, task.target, with_user_settings(recipe, problem, self.settings))
         recipe = recipe if series is None else series_recipe(recipe, series)
         recipe = with_user_settings(recipe, problem, self.settings)
+        if data.times is not None and task.target.is_regression:
+            # The latest rows' errors share a drift of their own, which would misplace the next quantiles.
+            recipe = recipe.changed(calibrate=False)
         only_judges = bool(recipe.holdout.final_members)
         recipe = recipe.changed(member_features=not only_judges, texts_as_new=only_judges)
         refits = only_judges or (is_auto and data.times is not None)
