@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_validate
 
 from plainnet import BlendRegressor, MLPClassifier, MLPRegressor, load
 from plainnet.encoders.statistics import StatisticsEncoder
+from plainnet.model.intervals import fit_intervals
 from plainnet.model.objectives import BinaryCrossEntropy, Quantiles, SoftmaxCrossEntropy
 from plainnet.support.errors import InputError
 from plainnet.training.calibration import fit_confidence, fit_shifts
@@ -206,3 +207,14 @@ def test_more_effort_is_more_work_and_what_the_user_sets_stays(reloaded):
 def test_a_seed_out_of_range_is_refused_by_name(seed):
     with pytest.raises(InputError, match="random_state must be a whole number from 0"):
         MLPRegressor(random_state=seed).fit(*widening(50, 0)[:2])
+
+
+@pytest.mark.parametrize("side", [1, -1], ids=["high", "low"])
+@pytest.mark.parametrize("rows", [250, 3000])
+def test_intervals_go_on_widening_for_the_noisiest_rows(rows, side):
+    rng = np.random.default_rng(0)
+    past, later = rng.lognormal(size=rows), np.quantile(rng.lognormal(size=9999), [0.5, 0.9, 0.99])
+    intervals = fit_intervals(side * past[:, None], side * rng.normal(past, past / 5), np.ones(rows))
+    lower, upper = intervals.around(side * later[:, None], 0.9).T
+    covered = norm.cdf(upper, side * later, later / 5) - norm.cdf(lower, side * later, later / 5)
+    np.testing.assert_allclose(covered, 0.9, atol=0.09)

@@ -11,7 +11,8 @@ from plainnet.model.baselines import Baseline
 from plainnet.support.errors import ensure
 
 FEWEST_ROWS = 20
-_ROWS_A_BAND, _MOST_BANDS = 300, 12
+_ROWS_A_BAND, _MOST_BANDS = 100, 12
+_STEPS_BEYOND = 2.0 ** np.arange(7)  # in distances between the two outermost bands
 _SCORES = 2001
 _SCORE_STEP = 1 / 32  # of the usual error
 
@@ -98,6 +99,24 @@ def _guide(predictions: np.ndarray) -> np.ndarray:
     return np.ptp(predictions[:, 1:], axis=1) if predictions.shape[1] > 2 else predictions[:, 0]
 
 
+def _with_ends_continued(guides: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With more points beyond each end, where the spread goes on rising if it rose to that end.
+
+    Half of an outer band's rows lie beyond its middle, and the largest errors are usually among them.
+    """
+    if len(guides) < 2:
+        return guides, spreads
+
+    def beyond(outer: int, inner: int) -> np.ndarray:
+        """(2, steps): guides and spreads, going outwards."""
+        places = guides[outer] + _STEPS_BEYOND * (guides[outer] - guides[inner])
+        rise = spreads[outer] - spreads[inner] if guides[outer] != guides[inner] else 0
+        return np.array([places, spreads[outer] + _STEPS_BEYOND * max(rise, 0)])
+
+    guides, spreads = np.hstack([beyond(0, 1)[:, ::-1], [guides, spreads], beyond(-1, -2)])
+    return guides, spreads
+
+
 def _rounded_outwards(scores: np.ndarray) -> np.ndarray:
     """An exact error, added to a prediction, would be a row's target. Widening never costs coverage."""
     sizes = np.abs(scores)
@@ -127,6 +146,7 @@ def fit_intervals(
     bands = np.array_split(np.argsort(guide), min(_MOST_BANDS, max(1, len(guide) // _ROWS_A_BAND)))
     guides = np.array([np.median(guide[band]) for band in bands])
     spreads = np.maximum([np.abs(errors[band]).mean() for band in bands], 1e-300)
+    guides, spreads = _with_ends_continued(guides, spreads)
     scores = np.sort(errors / np.interp(guide, guides, spreads))
     if len(scores) > _SCORES:
         # Their quantiles, which np.quantile would search for although they are sorted.

@@ -140,7 +140,7 @@ def _is_clearly_better(
 def _mean_outputs(held_out: Sequence[HeldOut], weights: np.ndarray) -> HeldOut:
     """The heaviest run's rows, with the weighted mean of all the runs' outputs."""
     outputs = np.tensordot(weights, [rows.outputs for rows in held_out], 1)
-    return replace(held_out[weights.argmax()], outputs=outputs)
+    return replace(held_out[int(weights.argmax())], outputs=outputs)
 
 
 def _combined(target: Target, held_out: Sequence[HeldOut], weights: np.ndarray) -> np.ndarray:
