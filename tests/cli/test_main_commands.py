@@ -3,6 +3,8 @@
 
 import csv
 import io
+import re
+import shlex
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -363,3 +365,17 @@ def test_every_messy_file_trains(plainnet, shared_data, manifest):
         assert result["task"] == entry["task"]
         assert result["rows"] >= entry["rows"] - 1  # one row of the fires lacks a comma
         assert result["metrics"][error] < result["baseline"][error], entry["name"]
+
+
+@pytest.mark.parametrize("name", ["Payment ID", "buyer's $id"])
+def test_advice_about_a_column_can_be_pasted_into_a_shell(plainnet, name):
+    rows = {
+        name: [f"P{number:05}" for number in range(60)],
+        "x": np.arange(60) % 7,
+        "y": np.arange(60) % 5 / 2,
+    }
+    pl.DataFrame(rows).write_csv("payments.csv")
+    command = ("fit", "payments.csv", "--target", "y", "--model", "linear")
+    advice = re.search(r"If it is a feature, pass (.*)\.\n", plainnet(*command).err)[1]
+    assert shlex.split(advice) == ["--categorical", name]
+    assert "is ignored" not in plainnet(*command, *shlex.split(advice)).err

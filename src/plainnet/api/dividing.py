@@ -142,7 +142,7 @@ def _cut_points(name: str, cuts: Any) -> tuple[list[float], Wanted]:
         moments = np.array([str(cut) for cut in cuts if not isinstance(cut, Real)], "datetime64[s]")
     except ValueError:
         moments = np.array([], "datetime64[s]")
-    example = either(f'by={{"{name}": [30, 60]}}', f"--by {name}=30,60")
+    example = either(f'by={{"{name}": [30, 60]}}', option("by", f"{name}=30,60"))
     require(
         cuts and len(moments) == len(cuts) and not np.isnat(moments).any(),
         f"The cut points of {name!r} must be numbers, as in {example}, or dates such as 2024-07-01, "

@@ -47,7 +47,7 @@ from plainnet.io.names import find_name, match_names
 from plainnet.io.notation import FEW
 from plainnet.support.errors import require, warn
 from plainnet.support.extras import is_sparse
-from plainnet.support.wording import either, listed
+from plainnet.support.wording import listed, typed_as
 
 _NOT_IN_NUMPY = (pl.Boolean, pl.Int128, pl.UInt128)  # as numbers
 
@@ -179,9 +179,7 @@ def type_frame(
 
 
 def _tell_of_ignoring(column: Column, reason: str) -> None:
-    name, kind = column.name, column.type
-    flag = {"number": "--numeric", "category": "--categorical"}.get(kind, "--text")
-    keeping = either(f'column_types={{"{name}": "{kind}"}}', f"{flag} {name}")
+    name, keeping = column.name, typed_as(column.name, column.type)
     advice = "" if reason == EMPTY else f" If it is a feature, pass {keeping}."
     warn(f"Column {name!r} {reason}, so it is ignored.{advice}")
 

@@ -15,7 +15,7 @@ from plainnet.io.frames import Frame
 from plainnet.io.names import looks_like_id
 from plainnet.io.options import Settled
 from plainnet.support.errors import require, warn
-from plainnet.support.wording import either, listed
+from plainnet.support.wording import either, listed, typed_as
 
 
 def with_found_groups(
@@ -71,11 +71,10 @@ def _tell_of(group: Suspect, unwanted: list[str], data: Dataset) -> None:
     finding = (
         f"Column {group.name!r} looks like an id that repeats, and {data.name!r} hardly varies within it"
     )
-    kind, flag = ("category", "--categorical") if group.names_rows else ("number", "--numeric")
+    kind = "category" if group.names_rows else "number"
     if group.name in data.table.schema.names("date"):
-        kind, flag = "date", "--categorical"  # no flag types a column as dates
-    keeping = either(f'column_types={{"{group.name}": "{kind}"}}', f"{flag} {group.name}")
-    otherwise = f"If it is an ordinary {kind}, pass {keeping}."
+        kind = "date"
+    otherwise = f"If it is an ordinary {kind}, pass {typed_as(group.name, kind)}."
     require(
         any(column.name not in unwanted for column in data.table.schema.used),
         f"{finding}. No other column is left to learn from. {otherwise}",

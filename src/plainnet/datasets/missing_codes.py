@@ -7,7 +7,7 @@ import numpy as np
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.target_ends import Ends, TargetEnds, added_ends, ends_of
 from plainnet.support.errors import InputError
-from plainnet.support.wording import either
+from plainnet.support.wording import typed_as
 
 Range = tuple[float, float]
 
@@ -50,7 +50,7 @@ def require_no_code_among_amounts(name: str, targets: TargetEnds, usual: Range |
     for ends in targets:
         for code in _codes_at(ends, _FEWEST_AMOUNTS):
             if not (usual and usual[0] <= code <= usual[1]):
-                raise _refusal(name, code, "number", "--numeric")
+                raise _refusal(name, code, "number")
 
 
 def missing_codes_in(amounts: np.ndarray) -> list[float]:
@@ -63,12 +63,11 @@ def _require_no_code_among_classes(data: Dataset) -> None:
     if all(isinstance(label, int | float) for label in labels):
         values = np.sort(np.array(labels, np.float64))
         if codes := _codes_at(Ends(values, np.ones(len(values), np.int64), data.rows), _FEWEST_CLASSES):
-            raise _refusal(data.name, codes[0], "category", "--categorical")
+            raise _refusal(data.name, codes[0], "category")
 
 
-def _refusal(name: str, code: float, kind: str, flag: str) -> InputError:
-    first_name = name.split(", ")[0]
-    typing = either(f'column_types={{"{first_name}": "{kind}"}}', f"{flag} {first_name}")
+def _refusal(name: str, code: float, kind: str) -> InputError:
+    typing = typed_as(name.split(", ")[0], kind)
     return InputError(
         f'The target {name!r} holds {code:.10g}, which looks like a code for "missing". Make those cells '
         f"gaps, and their rows are skipped. If the value is real, say so in training with {typing}."

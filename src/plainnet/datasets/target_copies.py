@@ -10,7 +10,7 @@ from plainnet.columns.table import Strings
 from plainnet.datasets.dataset import Dataset
 from plainnet.io.names import plain
 from plainnet.support.errors import InputError
-from plainnet.support.wording import either
+from plainnet.support.wording import either, option, typed_as
 
 _FEWEST_ROWS = 20  # among fewer, chance explains too much
 _FEWEST_OFF_THE_USUAL = 10  # rows outside the commonest class, likewise
@@ -42,9 +42,8 @@ def require_target_apart(data: Dataset, typed: Collection[str]) -> None:
 
 
 def _refusal(name: str, is_number: bool) -> InputError:
-    kind, flag = ("number", "--numeric") if is_number else ("category", "--categorical")
-    dropping = either("Drop the column, or pass its name as y", f"Leave it out with --drop {name}")
-    keeping = either(f'column_types={{"{name}": "{kind}"}}', f"{flag} {name}")
+    dropping = either("Drop the column, or pass its name as y", f"Leave it out with {option('drop', name)}")
+    keeping = typed_as(name, "number" if is_number else "category")
     return InputError(
         f"The target is still {either('in X', 'among the features')}, as the column {name!r}, or is made "
         f"from that alone. {dropping}. If it will be known when you predict, pass {keeping}."

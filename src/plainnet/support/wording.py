@@ -1,6 +1,8 @@
 """How messages are worded: numbers, lists of values, and options as their reader wrote them."""
 
+import json
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -33,9 +35,17 @@ def option(name: str, value: object = None, of: str = "") -> str:
     """
     if _command_line:
         flag = "--" + name.replace("_", "-")
-        return flag if value is None or value is True else f"{flag} {value}"
+        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
     written = f'"{value}"' if isinstance(value, str) else value
     return f"{of}'s " * bool(of) + (name if value is None else f"{name}={written}")
+
+
+def typed_as(column: str, kind: str) -> str:
+    """The option that makes a column a "number", a "category" or a "text", ready to be pasted."""
+    # No flag types a column as dates.
+    flag = {"number": "--numeric", "category": "--categorical", "date": "--categorical"}.get(kind, "--text")
+    written = json.dumps({column: kind}, ensure_ascii=False)
+    return either(f"column_types={written}", f"{flag} {shlex.quote(column)}")
 
 
 def number(value: float | None, digits: int = 4) -> str:
