@@ -1,5 +1,6 @@
 """Each kind of page answers its reader's question, with figures that other libraries agree on."""
 
+import re
 import shlex
 from datetime import date, timedelta
 
@@ -10,12 +11,15 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from report_pages import cells, panel, run, titles, value
+from scipy.stats import binomtest
 from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
 from plainnet import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor, compare, load
 from plainnet.comparison.report import write_comparison
 from plainnet.report.charts import _tick, drawn_rows
+from plainnet.report.model_report import _leading_columns
+from plainnet.report.training import gap_between_curves
 from plainnet.support.errors import InputError
 
 QUICK = {"hidden_layer_sizes": (16,), "epochs": 10, "members": 1, "random_state": 0}
@@ -165,6 +169,49 @@ def test_later_rows_are_set_beside_the_same_week_a_year_before(view, tmp_path):
     page, naive = view(path), np.abs(units[:, 120:] - units[:, 68:98]).mean()
     assert f"against {naive:.4g} for the same week a year before" in page.inner_text("header")
     assert "A naive guess does as well" in page.inner_text(".diagnoses") and "Error by period" in titles(page)
+
+
+def test_the_linear_rival_reads_a_shops_number_as_the_network_does(view, tmp_path):
+    rng, shops = np.random.default_rng(0), np.tile(np.arange(1, 9), 60)
+    weeks = np.datetime64("2024-01-01") + 7 * np.repeat(np.arange(60), 8)
+    table = pl.DataFrame({"shop": shops, "week": weeks, "units": 100 * (shops % 2) + rng.normal(size=480)})
+    table.write_csv(data := tmp_path / "sales.csv")
+    flags = "--target", "units", "--time-by", "week", "--effort", "quick"
+    assert run("fit", data, *flags, "--report", tmp_path / "r.html") == 0
+    page = view(tmp_path / "r.html")
+    assert all(re.fullmatch(r"202\d-\d\d-\d\d", row["week"]) for row in cells(page, "The worst periods"))
+    linear = re.search(r"(\S+) for a linear model", page.inner_text("header"))
+    assert value(linear[1]) < 1.5  # the noise gives 0.8, and a line through the shops' numbers 48
+
+
+@pytest.mark.parametrize(
+    ("lows", "named"), [((1, 1, 1), "“a”, “b” and “c”"), ((1, -1, 1), "“a”"), ((-1, 1, 1), None)]
+)
+def test_no_column_is_said_to_lead_while_a_larger_one_is_passed_over(lows, named):
+    said = _leading_columns(pl.DataFrame({"column": list("abc"), "importance": [9, 8, 7], "low": lows}))
+    assert said.endswith(f"relies most on {named}.") if named else "cannot tell" in said
+
+
+def test_the_bound_on_a_missed_goal_allows_for_the_rows_that_chose_the_threshold(report):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_400, 2))
+    y = X[:, 0] + rng.normal(size=len(X)) > 1.5
+    model = MLPClassifier(threshold="recall=0.8", effort="quick", random_state=0).fit(X[:400], y[:400])
+    header = report(model, X[400:] - [0.5, 0], y[400:]).inner_text("header")
+    chosen_on, lowest = re.search(r"chosen on about (\d+) such rows.* down to about (\d+)%", header).groups()
+    assert 0.5 < int(chosen_on) / (0.8 * y[:400].sum()) < 1.5
+    exact = binomtest(round(0.8 * int(chosen_on)), int(chosen_on)).proportion_ci(0.9).low
+    assert int(lowest) == pytest.approx(100 * exact, abs=2)
+
+
+def test_a_validation_loss_that_climbs_after_the_kept_epoch_is_explained():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 4))
+    y = 2 * X[:, 0] + rng.normal(size=len(X)) > 4
+    model = MLPClassifier(effort="quick", random_state=0).fit(X[:3000], y[:3000])
+    losses, epoch = model.history_["val_loss"], round(np.mean(model.model_.record.kept_epochs))
+    assert losses[-1] > 1.5 * losses[epoch - 1]
+    assert f"keeps the weights from about epoch {epoch}." in gap_between_curves(model.model_)
 
 
 def test_overconfidence_is_said_in_words(report):

@@ -205,3 +205,23 @@ def test_a_model_of_the_first_release_answers_its_own_examples(path):
     typed = {column["name"]: column["typed_example"] for column in client.get("/model").json()["columns"]}
     (answer,), expected = ask(client, typed)["answers"], load(path).predict(typed)[0]
     assert answer == str(expected) or float(answer.replace(",", "")) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_number_that_names_no_known_series_is_named_as_a_new_level_is(serve, rng):
+    weeks = np.datetime64("2024-01-01") + 7 * np.repeat(np.arange(60), 4)
+    shops = np.tile([1, 2, 4, 5], 60)
+    table = pl.DataFrame({"shop": shops, "week": weeks, "sales": 100 * shops + rng.normal(size=240)})
+    client = serve(MLPRegressor(time_by="week", effort="quick", random_state=0).fit(table, "sales"))
+    for shop, is_new in ((2, False), (3, True), (2.5, True)):
+        row = {"shop": shop, "week": "2025-02-24"}
+        notes = remarks(ask(client, {name: str(cell) for name, cell in row.items()}), "notes")
+        assert notes == ({"shop": f"“shop” is “{shop}”, which training did not have."} if is_new else {})
+        warnings = client.post("/predict", json={"rows": [row]}).json().get("warnings", [])
+        assert warnings == [f"Column 'shop' has '{shop}', which training did not have."] * is_new
+
+
+@pytest.mark.parametrize(("x", "words"), [("-30", "under 0.1%"), ("30", "over 99.9%")])
+def test_a_probability_beside_a_threshold_is_never_rounded_to_a_certainty(serve, rng, x, words):
+    X = pl.DataFrame({"x": rng.normal(size=300)})
+    client = serve(LogisticRegression(threshold=0.2).fit(X, X["x"] + rng.normal(size=300) > 0))
+    assert f"is {words}, which" in ask(client, {"x": x})["sentences"][0]

@@ -106,11 +106,17 @@ class CodeEncoder(Encoder):
 
     def encode(self, source: Table) -> np.ndarray:
         codes = np.empty((source.length, len(self.columns)), np.int32)
-        for at, (name, known) in enumerate(zip(self.columns, self.values, strict=True)):
-            codes[:, at] = _places(known, values := _whole(source, name))
-            if name in self.rare and len(others := np.flatnonzero(codes[:, at] == 0)):
-                places = self.rare[name].places(values[others])
-                codes[others, at] = np.where(places > 0, len(known) + places, 0)
+        for at, name in enumerate(self.columns):
+            codes[:, at] = self.codes_of(name, _whole(source, name))
+        return codes
+
+    def codes_of(self, column: str, values: np.ndarray) -> np.ndarray:
+        """The code of each of these floats in one column."""
+        known = self.values[self.columns.index(column)]
+        codes = _places(known, values)
+        if column in self.rare and len(others := np.flatnonzero(codes == 0)):
+            places = self.rare[column].places(values[others])
+            codes[others] = np.where(places > 0, len(known) + places, 0)
         return codes
 
     def _count_levels(self, column: str) -> int:

@@ -14,6 +14,7 @@ from plainnet.columns.table import Table
 from plainnet.datasets.dataset import Dataset
 from plainnet.datasets.resampling import cross_validation_folds
 from plainnet.encoders.pretrained import PretrainedEncoder
+from plainnet.evaluation.coded_numbers import with_codes_as_categories
 from plainnet.evaluation.metrics import Scores
 from plainnet.evaluation.scored import Scored, constant_guess, guesses
 from plainnet.io.images.files import MAX_STORED_PIXELS
@@ -130,6 +131,8 @@ def _fit_and_predict(
     scored: Scored, seen: Dataset, held_out: Table, choices: LinearChoices
 ) -> tuple[np.ndarray, LinearChoices]:
     """The predictions, and the choices with the penalty settled, since to choose it once is enough."""
+    seen = replace(seen, table=with_codes_as_categories(scored.model, seen.table))
+    held_out = with_codes_as_categories(scored.model, held_out)
     with _quietly():
         model = fit(seen, choices, Runtime()).model
     penalty = cast(LinearStatistics, model.record.linear).penalty

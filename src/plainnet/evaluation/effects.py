@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from plainnet.columns.schema import ColumnType
-from plainnet.encoders.codes import CodeEncoder
 from plainnet.encoders.text import TextEncoder, fit_text
+from plainnet.evaluation.coded_numbers import as_levels, coded_numbers
 from plainnet.evaluation.mixing import neutral_rows, take
 from plainnet.evaluation.scored import Scored
 from plainnet.model.target import SMALLEST_PROBABILITY
@@ -51,12 +51,7 @@ def _as_levels(scored: Scored, column: str) -> pl.Series | None:
     kind, cells = scored.model.schema.places[column][0], scored.table.column(column)
     if kind == "category":
         return pl.Series("level", cells, pl.String)
-    coded = (
-        name for plan in scored.model.plans for each in plan.of_type(CodeEncoder) for name in each.columns
-    )
-    if kind == "number" and column in coded:
-        return pl.Series("level", cells, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
-    return None
+    return as_levels(cells) if column in coded_numbers(scored.model) else None
 
 
 def _common_levels(cells: pl.Series) -> tuple[list, np.ndarray]:

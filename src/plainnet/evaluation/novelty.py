@@ -11,10 +11,10 @@ import numpy as np
 
 from plainnet.columns.schema import Column
 from plainnet.columns.table import Strings, Table
-from plainnet.encoders.categories import Levels
 from plainnet.encoders.plan import Plan
 from plainnet.encoders.rows import Rows
 from plainnet.encoders.text import TextEncoder
+from plainnet.evaluation.coded_numbers import as_levels, series_numbers
 from plainnet.model.embedding import compact_vectors, compact_width, embedding_member
 from plainnet.model.ensemble import Ensemble
 from plainnet.support.errors import require, warn
@@ -45,15 +45,15 @@ def _oddities(model: Ensemble, table: Table) -> Iterator[_Oddities]:
     """For each column that the model uses, if it has a summary of them."""
     if (summaries := model.record.columns) is None:
         return
-    levels = levels_of(model)
+    new = dict(_new_levels(model, table))
     for column, gaps, lowest, highest, rare in zip(table.schema.used, *vars(summaries).values(), strict=True):
         cells, is_new, beyond = (
             table.column(column.name),
             np.zeros(table.length, bool),
             np.zeros(table.length),
         )
-        if column.name in levels:
-            is_new = _is_new(levels[column.name], cells)
+        if column.name in new:
+            is_new = new[column.name]
         elif column.type in _FAR and highest > lowest:  # a constant column has no effect, so is never far
             with np.errstate(over="ignore", invalid="ignore"):
                 outside = np.maximum(lowest - cells, cells - highest) / (highest - lowest)
@@ -69,18 +69,24 @@ def _is_empty(cells: np.ndarray | Strings) -> np.ndarray:
     return cells.is_null().to_numpy()
 
 
-def _is_new(levels: Levels, cells: Strings) -> np.ndarray:
-    return (np.asarray(levels.encode(cells)) == 0) & ~_is_empty(cells)
+def _new_levels(model: Ensemble, table: Table) -> Iterator[tuple[str, np.ndarray]]:
+    """Each category, and each number that names a series, with the (rows,) that training did not have."""
+    for name, levels in levels_of(model).items():
+        cells = table.column(name)
+        yield name, (np.asarray(levels.encode(cells)) == 0) & ~_is_empty(cells)
+    for name, encoder in series_numbers(model).items():
+        cells = table.column(name)
+        yield name, (encoder.codes_of(name, cells) == 0) & ~_is_empty(cells)
 
 
 def _marked(cells: Strings, marks: np.ndarray) -> list[str | None]:
     return [cells[row] for row in np.flatnonzero(marks).tolist()]
 
 
-def _new_levels(model: Ensemble, table: Table) -> Iterator[tuple[str, list[str | None]]]:
-    """Each category column, with its cells that hold a level that training did not have."""
-    for name, levels in levels_of(model).items():
-        yield name, _marked(table.column(name), _is_new(levels, table.column(name)))
+def _marked_levels(table: Table, name: str, marks: np.ndarray) -> list[str | None]:
+    """The distinct cells of these rows, as text."""
+    cells = table.column(name)
+    return list(dict.fromkeys(_marked(as_levels(cells) if isinstance(cells, np.ndarray) else cells, marks)))
 
 
 def unfamiliarity(
@@ -127,9 +133,10 @@ def _share_of_unknown_words(encoder: TextEncoder, cells: Strings) -> np.ndarray:
 
 def warn_of_unknown_levels(model: Ensemble, table: Table) -> None:
     """A warning for each column, which names its levels that training did not have."""
-    for name, new in _new_levels(model, table):
-        if new:
-            warn(f"Column {name!r} has {listed(list(dict.fromkeys(new)))}, which training did not have.")
+    for name, is_new in _new_levels(model, table):
+        if is_new.any():
+            levels = listed(_marked_levels(table, name, is_new))
+            warn(f"Column {name!r} has {levels}, which training did not have.")
 
 
 def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
@@ -142,7 +149,7 @@ def warn_if_unlike_training(model: Ensemble, table: Table) -> None:
         if odd.is_empty.mean() > odd.usually_empty + _SURPRISE:
             faults.append(f"{name!r} is mostly empty")
         elif odd.is_new.mean() > odd.usually_new + _SURPRISE:
-            examples = list(dict.fromkeys(_marked(table.column(name), odd.is_new)))[:3]
+            examples = _marked_levels(table, name, odd.is_new)[:3]
             faults.append(f"{name!r} mostly has new levels, such as {listed(examples)}")
         elif (odd.beyond > 1).mean() > _SURPRISE:
             span = f" of {number(lowest)} to {number(highest)}" if odd.column.type == "number" else ""

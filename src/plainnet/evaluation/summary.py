@@ -199,8 +199,11 @@ def _heading(
         first = f"{kind} {rows}: log loss {model.record.history['train_loss'][-1]:.6f}, {scores}"
     second = line(("Log-likelihood", likelihood, ",.3f"), ("AIC", aic, ",.3f"), ("BIC", bic, ",.3f"))
     name = "F" if isinstance(target.objective, SquaredError) else "χ²"
+    title = f"The test that every slope is 0: {name}"
     third = line(
-        (f"That every slope is 0: {name}", test, ".6g"), ("slopes", fit.test_freedom, ".0f"), ("p", p, ".2g")
+        (title, test, ".6g"),
+        ("slopes", fit.test_freedom, ".0f"),
+        ("p", p, ".2g"),
     )
     return tuple(filter(None, (first, second, third * (not np.isnan(test).all()))))
 

@@ -236,10 +236,13 @@ def _particulars(scored: Scored, run: Run, periods: Periods | None) -> Iterator[
 
 
 def _leading_columns(importance: pl.DataFrame) -> str:
-    """Up to three that matter in every shuffle, and at least a twentieth as much as the first."""
-    rise = pl.col("importance")
-    names = importance.head(3).filter(pl.col("low") > 0, rise > 0.05 * rise.first())["column"]
-    if names.is_empty():
+    """The first three, while each matters in every shuffle and a twentieth as much as the first."""
+    if importance.is_empty():
         return ""
+    rise = pl.col("importance")
+    stands_out = (pl.col("low") > 0) & (rise > 0.05 * rise.first())
+    names = importance.head(3).filter(stands_out.cum_min())["column"]
+    if names.is_empty():
+        return " These rows cannot tell which column it relies on most."
     *others, last = map(quoted, names)
     return f" It relies most on {', '.join(others)} and {last}." if others else f" It relies most on {last}."

@@ -84,8 +84,9 @@ def _printable(value: object) -> object:
 
 
 def _breakable(text: str) -> Markup:
-    """Let a long_name_like_this wrap at its underscores."""
-    return Markup("_<wbr>").join(str(_printable(text)).split("_"))
+    """Let a long_name_like_this wrap at its underscores, and keep a date from wrapping at its hyphens."""
+    escaped = str(Markup("_<wbr>").join(str(_printable(text)).split("_")))
+    return Markup(re.sub(r"\b\d{4}-\d\d-\d\d\b", r'<span class="date">\g<0></span>', escaped))
 
 
 def _whole_words(command: str) -> Markup:

@@ -48,9 +48,13 @@ def goal_sentence(scored: Scored, threshold: Any) -> str:
         return start
     caught, missed, false = _counts(scored, np.array([scored.threshold]))[:, 0]
     rows = int(caught + (missed if goal.score == "recall" else false))
+    # Chance moves the threshold as well as this score, so both counts of rows set the bound.
+    summary = scored.model.record.predictions
+    chosen_on = max(1, round(rows * summary.rows / scored.table.length)) if summary else rows
+    lowest = lower_bound(goal.level, rows * chosen_on / (rows + chosen_on))
     return (
-        f"{start} A goal is met on average, and on {counted(rows, 'row')} chance alone can take it down to "
-        f"about {lower_bound(goal.level, rows):.0%}."
+        f"{start} The threshold was chosen on about {counted(chosen_on, 'such row')} and is scored on "
+        f"{rows:,}, so chance alone can take it down to about {lowest:.0%}."
     )
 
 
@@ -108,9 +112,10 @@ def threshold_panels(scored: Scored) -> list[Panel]:
         Grid(
             title="What each threshold gives",
             note=f"A row is called {name} when its probability is at least the threshold. "
-            f"The one in use is marked. A goal is met on the {counted(int(sought.sum()), 'row')} of that "
-            f"class here. On new rows, the one for {_QUOTED_RECALL:.0%} may give as little as "
-            f"{lower_bound(_QUOTED_RECALL, sought.sum()):.0%}, so aim higher if you must not fall short.",
+            f"The one in use is marked. One that is “for” a recall reaches it on the "
+            f"{counted(int(sought.sum()), 'row')} of that class here. On new rows, the one for "
+            f"{_QUOTED_RECALL:.0%} may give as little as {lower_bound(_QUOTED_RECALL, sought.sum()):.0%}, "
+            "so aim higher if you must not fall short.",
             headings=["threshold", "caught", "missed", "falsely flagged", "recall", "precision"],
             rows=rows,
             right=range(6),

@@ -17,6 +17,7 @@ from plainnet.support.wording import number
 
 _MOST_COLUMNS = 500
 _MOST_LAYERS_DRAWN = 4
+_CLEAR_RISE = 1.2  # the last validation loss, over that of the kept weights
 _WIDE_GAP, _WIDE_RATIO = 0.1, 1.5  # between the curves of accuracy, and of the mean absolute error
 
 
@@ -35,6 +36,8 @@ def training_panels(model: Ensemble) -> list[Panel]:
         )
         count = len(model.record.kept_epochs)
         whose = ", those of the candidate with the most weight" * (count < len(model.members))
+        if model.record.settings.get("final_members"):
+            whose = ", which held rows out before the model's own trained on every row"
         note += f"Each line is the mean of {count} networks{whose}. " * (count > 1)
     note += "No rows were held out during training." * ("val_loss" not in history)
     for key, quantity in (("loss", "loss"), ("mae", "mean absolute error"), ("accuracy", "accuracy")):
@@ -55,7 +58,7 @@ def gap_between_curves(model: Ensemble) -> str:
     elif "val_mae" in last and last["val_mae"] > _WIDE_RATIO * last["train_mae"]:
         quantity, ends = "mean absolute error", [number(last[f"{side}_mae"]) for side in ("train", "val")]
     else:
-        return ""
+        return _late_rise(model)
     return (
         f"The curves of {quantity} end far apart, at {ends[0]} in training and {ends[1]} in validation. That "
         "alone is no fault, since a network can learn its own rows by heart and still do well on others. "
@@ -63,11 +66,26 @@ def gap_between_curves(model: Ensemble) -> str:
     )
 
 
+def _late_rise(model: Ensemble) -> str:
+    """Why a validation loss that climbs again is no fault. Empty unless the kept weights precede that."""
+    losses, kept = model.record.history.get("val_loss"), model.record.kept_epochs
+    if not losses or not kept:
+        return ""
+    epoch = round(float(np.mean(kept)))
+    if not 0 < epoch < len(losses) or losses[-1] < _CLEAR_RISE * losses[epoch - 1]:
+        return ""
+    return (
+        "The validation loss rises in the late epochs, as training starts to learn its own rows by heart. "
+        f"That is no fault, since the model keeps the weights from about epoch {epoch}."
+    )
+
+
 def network_panels(model: Ensemble) -> list[Panel]:
     """None for a linear model, or for a blend that kept only trees."""
     if model.record.linear or not (members := [each for each in model.members if not each.network.trees]):
         return []
-    network = max(members, key=lambda member: (bool(member.network.hidden), member.share)).network
+    members = [member for member in members if member.network.hidden] or members  # an SVM is no network
+    network = max(members, key=lambda member: member.share).network
     ending = network.objective.link.replace("identity", "")
     width, outputs = network.dense[0].inputs + network.dense[0].sparse, network.outputs
     hidden = [
@@ -75,7 +93,8 @@ def network_panels(model: Ensemble) -> list[Panel]:
     ]
     note = f"{network.weight_count:,} weights"
     if len(members) > 1:
-        note += f" in {'each' if len(model.groups) == 1 else 'one'} of {len(members)} networks"
+        are_alike = all(member.network.weight_count == network.weight_count for member in members)
+        note += f" in {'each' if are_alike else 'one'} of {len(members)} networks"
         note += ", whose answers are averaged"
     if len(hidden) > _MOST_LAYERS_DRAWN:
         hidden = [*hidden[:2], (0, f"{len(hidden) - 3} more\nlayers"), hidden[-1]]

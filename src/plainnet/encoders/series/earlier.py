@@ -58,7 +58,7 @@ class EarlierForecastEncoder(EarlierSeriesEncoder):
     """A line through the series' features, to which the network only adds."""
 
     kind, part, position = "forecast", "offset", 92
-    summary = "a forecast from those is the starting point"
+    summary = "those give a first forecast, which the network corrects"
 
     def for_training(self, sample: Sample, by_member: bool) -> TrainingFeatures:
         assert sample.outcomes

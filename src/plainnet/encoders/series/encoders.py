@@ -51,12 +51,12 @@ class SeriesEncoder(_PastTable):
 
 class BaselineEncoder(_PastTable):
     kind, part, position = "series' baseline", "offset", 94
-    summary = "a forecast from those is the starting point"
+    summary = "those give a first forecast, which the network corrects"
 
 
 class SpreadEncoder(_PastTable):
     kind, part, position = "series' spread", "spread", 95
-    summary = "that forecast's usual error is the unit"
+    summary = "its corrections are in proportion to that forecast's usual error"
 
     def scaled(self, factor: float) -> "SpreadEncoder":
         """With every known series' spread times this. A new series has only the network to go by."""

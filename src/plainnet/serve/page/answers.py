@@ -58,11 +58,11 @@ class Prediction:
             yield f"The probability of {name} is {own}, which {verb} the model's threshold of {least}."
         if "lower" in found:
             ends = f"{number(found['lower'])} and {number(found['upper'])}"
-            yield f"For {COVERAGE:.0%} of rows like this, the true value is between {ends}."
+            yield f"The true value is likely between {ends}. Such a range holds for {COVERAGE:.0%} of rows."
         for level, value in zip(self.model.quantiles, self._values("quantile_"), strict=True):
             yield f"For {100 * level:g}% of rows like this, it is at most {number(value)}."
         if "confidence" in found:
-            yield f"Confidence: {_chance(found['confidence'])}. That is how likely the answer is."
+            yield f"Confidence: {_chance(found['confidence'])}. That is the chance that this answer is right."
         if found.get("unfamiliar") is not None:
             yield (
                 f"Unfamiliarity: {number(found['unfamiliar'], 2)}. A usual training row has about 1, and a "
@@ -93,8 +93,17 @@ class Prediction:
                         sign * np.array([float(effect) for _, effect in words]),
                     )
             if len(columns) > 1 or not texts:
-                note = f"How much each column raises or lowers {subject}, against a typical row."
+                note = f"How much each column raises or lowers {subject}, against {self._neutral_row}."
                 yield _signed_bars(f"What moved{of}", note, columns, sign * by_column[output])
+
+    @property
+    def _neutral_row(self) -> str:
+        """What the contributions start from. It is not the form's first row, which has common levels."""
+        if self.model.record.linear:
+            return "the average training row"
+        if self.model.schema.names("category"):
+            return "a row of typical numbers and unknown categories"
+        return "a typical row"
 
     def _probabilities(self) -> Bars:
         chances, target = self._chances, self.target
@@ -156,6 +165,8 @@ def _chance(value: float) -> str:
 
 
 def _told_apart(threshold: float, chance: float) -> tuple[str, str]:
-    """Both as percentages, with enough decimals to show which is the larger."""
+    """Both as percentages, with enough decimals to show which is the larger, and to make no certainty."""
+    if threshold >= 0.001 > chance or threshold <= 0.999 < chance:
+        return f"{threshold:.1%}", _chance(chance)
     decimals = next((count for count in range(1, 6) if f"{threshold:.{count}%}" != f"{chance:.{count}%}"), 1)
     return f"{threshold:.{decimals}%}", f"{chance:.{decimals}%}"

@@ -9,6 +9,7 @@ import numpy as np
 from plainnet.columns.cell_readers import date_in, level_in, number_in, text_in
 from plainnet.columns.schema import Column
 from plainnet.columns.unreadable import Unreadable
+from plainnet.evaluation.coded_numbers import series_numbers
 from plainnet.io.images.files import Photo, decode_files
 from plainnet.model.ensemble import Ensemble
 from plainnet.prediction.columns import ONLY_PREDICTIONS
@@ -82,14 +83,20 @@ def picture_problems(service: Service, names: list[str], files: Mapping[str, byt
 
 def doubts(model: Ensemble, typed: Mapping[str, str], values: Mapping[str, Any]) -> Iterator[Remark]:
     """Each cell that is empty, new, outside training, or read otherwise than it may have been meant."""
-    levels, summaries = levels_of(model), model.record.columns
+    levels, series, summaries = levels_of(model), series_numbers(model), model.record.columns
+
+    def is_new(name: str, value: Any) -> bool:
+        if name in series:
+            return not series[name].codes_of(name, np.array([value]))[0]
+        return name in levels and not levels[name].knows(value)
+
     for at, column in enumerate(model.schema.used):
         name, value, text = quoted(column.name), values.get(column.name), typed.get(column.name, "").strip()
         if value is None:
             how = f"{name} is {_quote(text)}, which counts as empty" if text else f"{name} is empty"
             never = summaries is not None and not summaries.gaps[at]
             yield Remark(column.name, f"{how}, as it never was in training." if never else f"{how}.")
-        elif column.name in levels and not levels[column.name].knows(value):
+        elif is_new(column.name, value):
             yield Remark(column.name, f"{name} is {_quote(text)}, which training did not have.")
         elif column.type in ("number", "date"):
             if column.type == "number" and not _is_plainly(text, value):

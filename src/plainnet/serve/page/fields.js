@@ -71,12 +71,16 @@ function pictureField(column, id) {
   };
 }
 
+// A date's format as people write it: "%d/%m/%Y" becomes "DD/MM/YYYY".
+const DATE_PARTS = {d: "DD", m: "MM", Y: "YYYY", y: "YY", b: "Mon", B: "Month", H: "hh", I: "hh", M: "mm", S: "ss", p: "AM"};
+const inPlainLetters = format => format.replace(/%(\w)/g, (code, letter) => DATE_PARTS[letter] ?? code);
+
 function columnField(column, at) {
   const id = `field-${at}`;
   if (column.type === "image") return pictureField(column, id);
   if (column.levels?.length) return choiceField(column, id);
   const control = column.type === "text" ? make("textarea", {id, rows: 4}) : make("input", {id});
-  return field(column.name, column.format, control);
+  return field(column.name, inPlainLetters(column.format), control);
 }
 
 // A table that is pasted in, or taken from a text file.
