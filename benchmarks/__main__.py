@@ -9,7 +9,7 @@ ALL = (
     "california", "startup", "large_table", "least_squares", "reading", "tables", "prediction", "intervals",
     "text", "fashion", "report", "rivals", "scale", "portfolio", "controls", "serving", "drift",
     "pretrained", "adamw", "p_values", "deciding", "forecasts", "additive", "privacy", "evaluation",
-    "overload", "explanations",
+    "overload", "explanations", "bfloat16",
 )  # fmt: skip
 
 HELD_TO_AVX2 = {

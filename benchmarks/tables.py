@@ -211,7 +211,8 @@ def plot(points, tables, path):
             ours = MODELS[model][0] == "plainnet"
             axes.scatter(*point, s=50, color="C0" if ours else "0.45")
             label = f"plainnet, {model}" if ours and model != "plainnet" else model
-            axes.annotate(label, point, xytext=(0, 8), textcoords="offset points", ha="center")
+            above = -16 if model == "blend" else 8  # the blend lies next to the best effort
+            axes.annotate(label, point, xytext=(0, above), textcoords="offset points", ha="center")
         axes.set(
             xscale="log", xlabel=f"seconds to fit {tables} tables", ylabel="median error over CatBoost's"
         )
