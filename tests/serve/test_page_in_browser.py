@@ -52,6 +52,7 @@ def fits_every_width(page):
 
 def test_what_is_typed_and_chosen_is_what_is_predicted_and_it_survives_a_reload(page, address, buyers):  # noqa: F811
     page.goto(address)
+    assert page.get_by_label("sold (as DD/MM/YYYY)").input_value().endswith("/2024")
     town = page.get_by_label("town", exact=True)
     town.select_option(label=SCRIPT)
     assert set(town.locator("option").all_text_contents()) == {"(empty)", *TOWNS, "Another value…"}
